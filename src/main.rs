@@ -4,15 +4,9 @@ mod cli;
 mod cluster;
 mod daemon;
 mod engine;
-mod health;
-mod manifest;
-mod plan;
-mod record;
 mod render;
 mod serve;
 mod source;
-mod spec;
-mod status;
 
 use std::process::ExitCode;
 
@@ -54,11 +48,4 @@ fn main() -> ExitCode {
             2
         }
     })
-}
-
-/// Property tests try the same cases at every run.
-#[cfg(test)]
-fn seeded() -> proptest::test_runner::Config {
-    let rng_seed = proptest::test_runner::RngSeed::Fixed(1);
-    proptest::test_runner::Config { rng_seed, failure_persistence: None, ..Default::default() }
 }

@@ -5,9 +5,9 @@ use anyhow::{Result, bail};
 use super::Ending;
 use super::arguments::{Global, NewApp, Repo};
 use super::lock::{pin_all, replace_file, write_and_report};
-use crate::manifest::yaml;
 use crate::render::Pinning;
-use crate::spec::is_dns_label;
+use trueup_core::manifest::yaml;
+use trueup_core::spec::is_dns_label;
 
 fn is_chart(new: &NewApp) -> bool {
     new.repo.is_some() || new.source.starts_with("oci://")

@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 
-use crate::plan::DEFAULT_NAMESPACE;
-use crate::spec::{Span, is_dns_label};
+use trueup_core::plan::DEFAULT_NAMESPACE;
+use trueup_core::spec::{Span, is_dns_label};
 
 /// Makes Kubernetes clusters match a git repository, and tells the truth about the result.
 #[derive(Parser)]

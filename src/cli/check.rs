@@ -8,10 +8,10 @@ use super::arguments::{Global, Offline, Repo};
 use super::offline::{in_parallel, wishes};
 use super::output::{print, print_json};
 use super::{Ending, show};
-use crate::plan::{App, Wish, World};
 use crate::render::Renderer;
-use crate::spec::AppName;
-use crate::status::{Problem, count, one_line};
+use trueup_core::plan::{App, Wish, World};
+use trueup_core::spec::AppName;
+use trueup_core::status::{Problem, count, one_line};
 
 fn is_floating(image: &str) -> bool {
     let tag = image.rsplit('/').next().and_then(|name| name.split_once(':')).map(|(_, tag)| tag);

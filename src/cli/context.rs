@@ -9,11 +9,11 @@ use anyhow::{Context, Result, bail};
 use super::arguments::{Apps, Global, Repo};
 use crate::cluster::{Api, Target};
 use crate::engine::Options;
-use crate::manifest::yaml;
-use crate::plan::Role;
 use crate::render::Repository;
 use crate::source::{Fetcher, Origin};
-use crate::spec::{AppName, Config, unknown_name};
+use trueup_core::manifest::yaml;
+use trueup_core::plan::Role;
+use trueup_core::spec::{AppName, Config, unknown_name};
 
 pub fn read_text(file: &Path) -> Result<String> {
     Ok(yaml::decode(&std::fs::read(file).with_context(|| format!("{} cannot be read", file.display()))?).into())
@@ -30,7 +30,10 @@ impl Global {
     pub fn config(&self, repo: &Repo) -> Result<Config> {
         let parse = |file: &Path| {
             Config::parse(file, &read_text(file)?).map_err(|fault| {
-                anyhow::anyhow!(crate::status::Problem::from_fault(crate::status::Reason::InvalidSpec, fault))
+                anyhow::anyhow!(trueup_core::status::Problem::from_fault(
+                    trueup_core::status::Reason::InvalidSpec,
+                    fault
+                ))
             })
         };
         let mut config = self.config.as_deref().map(parse).transpose()?.unwrap_or_default();

@@ -13,12 +13,12 @@ use super::render::objects_of;
 use super::sync::settle;
 use super::{Ending, show};
 use crate::engine::{Engine, Options};
-use crate::manifest::diff::unified;
-use crate::manifest::{Json, Masker, ObjectId, asks_to_stay};
-use crate::plan::{Action, AppPreview, Change, Role, Wish, World};
 use crate::render::Repository;
-use crate::spec::AppName;
-use crate::status::{Kept, count, printable};
+use trueup_core::manifest::diff::unified;
+use trueup_core::manifest::{Json, Masker, ObjectId, asks_to_stay};
+use trueup_core::plan::{Action, AppPreview, Change, Role, Wish, World};
+use trueup_core::spec::AppName;
+use trueup_core::status::{Kept, count, printable};
 
 /// A forge takes about 65,000 characters in a comment.
 const MAX_COMMENT: usize = 60_000;
@@ -84,7 +84,7 @@ pub fn against_base(global: &Global, repo: &Repo, apps: &Apps, base: &str, offli
     };
     let mut after = wishes(&renderer, only.as_ref());
     // A chart's random values are no change unless the chart or its values changed.
-    let same_chart = |app: &crate::plan::App| {
+    let same_chart = |app: &trueup_core::plan::App| {
         let (old, new) = (before.apps.get(&app.name)?.wished()?, app.wished()?);
         (old.chart.as_ref()?.inputs == new.chart.as_ref()?.inputs && old.trace.inputs == new.trace.inputs)
             .then(|| (app.name.clone(), old.clone()))

@@ -5,9 +5,9 @@ use super::arguments::{Format, Global, Offline, Repo};
 use super::offline::wishes;
 use super::output::{print, print_json};
 use super::{Ending, show};
-use crate::plan::Wish;
-use crate::spec::AppName;
-use crate::status::printable;
+use trueup_core::plan::Wish;
+use trueup_core::spec::AppName;
+use trueup_core::status::printable;
 
 pub fn graph(global: &Global, repo: &Repo, offline: &Offline) -> Result<Ending> {
     let opened = global.open(repo)?;
@@ -49,8 +49,9 @@ pub fn graph(global: &Global, repo: &Repo, offline: &Offline) -> Result<Ending> 
         }
     }
     print(&printable(&text))?;
-    let unrendered =
-        |app: &crate::plan::App| if let Wish::Faulty(problem) = &app.wish { Some((**problem).clone()) } else { None };
+    let unrendered = |app: &trueup_core::plan::App| {
+        if let Wish::Faulty(problem) = &app.wish { Some((**problem).clone()) } else { None }
+    };
     let faults: Vec<_> = world
         .apps
         .values()

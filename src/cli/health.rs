@@ -8,10 +8,10 @@ use super::Ending;
 use super::arguments::{Apps, Global, Repo};
 use super::context::read_text;
 use super::output::print;
-use crate::health::{StatusHint, judge};
-use crate::manifest::{Fault, GroupKind, Json, ObjectId, yaml};
-use crate::spec::Settings;
-use crate::status::one_line;
+use trueup_core::health::{StatusHint, judge};
+use trueup_core::manifest::{Fault, GroupKind, Json, ObjectId, yaml};
+use trueup_core::spec::Settings;
+use trueup_core::status::one_line;
 
 fn objects_in(text: &str) -> Result<Vec<Value>, Fault> {
     let mut objects = Vec::new();

@@ -13,12 +13,12 @@ use super::context::read_text;
 use super::output::print;
 use super::{Ending, show};
 use crate::cluster::{Api, Call, Paths, Store, Worker, discover};
-use crate::health::Finding;
-use crate::manifest::fields::INSTALLER;
-use crate::manifest::{Node, ObjectId, set_pointer, yaml};
-use crate::plan::{DEFAULT_NAMESPACE, Effect, Identity, Inquiry};
 use crate::source::is_local;
-use crate::status::{Problem, Reason};
+use trueup_core::health::Finding;
+use trueup_core::manifest::fields::INSTALLER;
+use trueup_core::manifest::{Node, ObjectId, set_pointer, yaml};
+use trueup_core::plan::{DEFAULT_NAMESPACE, Effect, Identity, Inquiry};
+use trueup_core::status::{Problem, Reason};
 
 const MANIFESTS: &str = include_str!("../../deploy/kubernetes/base/trueup.yaml");
 const HOST_NETWORK: [(&str, &str); 2] = [

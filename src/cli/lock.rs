@@ -16,8 +16,8 @@ use super::output::{print, print_json};
 use super::{Ending, show};
 use crate::render::{Pinning, Pool};
 use crate::source::Vendor;
-use crate::spec::{AppName, Lock, Pin};
-use crate::status::{Problem, count, printable};
+use trueup_core::spec::{AppName, Lock, Pin};
+use trueup_core::status::{Problem, count, printable};
 
 #[derive(Serialize)]
 struct Change {

@@ -28,8 +28,8 @@ pub use arguments::Cli;
 use arguments::Command;
 pub use output::{ClosedPipe, start_logging};
 
-use crate::record::Request;
 use crate::render::{Pinning, remove_scratch};
+use trueup_core::record::Request;
 
 /// How a command that did its job ended.
 #[derive(Clone, Copy, PartialEq)]

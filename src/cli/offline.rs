@@ -9,10 +9,10 @@ use jiff::Timestamp;
 
 use super::arguments::Offline;
 use super::context::read_text;
-use crate::plan::{Identity, Role, Wish, World};
 use crate::render::{Cluster, Facts, Renderer};
 use crate::source::{Fetcher, locked};
-use crate::spec::{AppName, read_document};
+use trueup_core::plan::{Identity, Role, Wish, World};
+use trueup_core::spec::{AppName, read_document};
 
 /// Most of a render's time is spent waiting for a server or a program.
 const THREADS: usize = 8;

@@ -91,7 +91,7 @@ impl Write for LogWriter {
             0 => String::new(),
             lines => rewind(lines) + "\x1b[J",
         };
-        let _ = write!(out, "{erase}{}", crate::status::printable(&String::from_utf8_lossy(line)));
+        let _ = write!(out, "{erase}{}", trueup_core::status::printable(&String::from_utf8_lossy(line)));
         Ok(line.len())
     }
 

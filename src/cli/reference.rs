@@ -9,7 +9,7 @@ use schemars::schema_for;
 use super::arguments::SchemaOf;
 use super::output::print;
 use super::{Cli, Ending};
-use crate::spec::{AppKeys, ClusterSpec, Config, RepoSpec};
+use trueup_core::spec::{AppKeys, ClusterSpec, Config, RepoSpec};
 
 pub fn schema_text(file: SchemaOf) -> String {
     let schema = match file {

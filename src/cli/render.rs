@@ -4,9 +4,9 @@ use super::arguments::{Apps, Global, Offline, Repo};
 use super::offline::wishes;
 use super::output::print;
 use super::{Ending, show};
-use crate::manifest::{Masker, yaml};
-use crate::plan::Wish;
-use crate::record::{Content, Manifests, Role};
+use trueup_core::manifest::{Masker, yaml};
+use trueup_core::plan::Wish;
+use trueup_core::record::{Content, Manifests, Role};
 
 /// The objects that an app's sources gave, and a masker for what was secret in them.
 pub fn objects_of(content: &Content) -> Result<(Vec<(usize, serde_json::Value)>, Masker)> {

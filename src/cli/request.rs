@@ -12,11 +12,11 @@ use super::sync::{interrupted, print_report, write};
 use super::{Ending, show};
 use crate::cluster::{Attempt, Contender, Mailbox};
 use crate::engine::{Engine, Options};
-use crate::plan::Role;
-use crate::record::Request;
 use crate::source::{Fetcher, Origin};
-use crate::spec::AppName;
-use crate::status::{KeptObject, Report, count, short_revision};
+use trueup_core::plan::Role;
+use trueup_core::record::Request;
+use trueup_core::spec::AppName;
+use trueup_core::status::{KeptObject, Report, count, short_revision};
 
 const LONGEST_WAIT: Duration = Duration::from_secs(280);
 

@@ -3,7 +3,7 @@ use anyhow::Result;
 use super::Ending;
 use super::arguments::{Global, Repo};
 use crate::daemon::{self, ConfigSource};
-use crate::spec::{ClusterConfig, Span};
+use trueup_core::spec::{ClusterConfig, Span};
 
 pub async fn run(
     global: Global,

@@ -5,7 +5,9 @@ use std::fmt::Write;
 use console::{Style, style};
 
 use super::output::Room;
-use crate::status::{AppReport, Health, KeptObject, Problem, Reason, Report, State, count, printable, short_revision};
+use trueup_core::status::{
+    AppReport, Health, KeptObject, Problem, Reason, Report, State, count, printable, short_revision,
+};
 
 /// With more apps than this, Healthy ones are counted rather than listed.
 const MOST_LISTED: usize = 40;

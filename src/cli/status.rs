@@ -12,9 +12,9 @@ use super::output::{Display, Room, print, print_json};
 use super::sync::{interrupted, print_report, settle};
 use super::{Ending, show};
 use crate::engine::{Engine, Options};
-use crate::plan::{App, Role};
-use crate::spec::unknown_name;
-use crate::status::{Report, printable, short_revision};
+use trueup_core::plan::{App, Role};
+use trueup_core::spec::unknown_name;
+use trueup_core::status::{Report, printable, short_revision};
 
 /// An engine that has read the records, and judges by them alone.
 pub async fn observer(global: &Global, is_lasting: bool) -> Result<Engine> {

@@ -13,8 +13,8 @@ use super::{Ending, show};
 use crate::cluster::{Api, Attempt, Contender, Lease, Store, Target};
 use crate::engine::after::{self, Allowed, Progress};
 use crate::engine::{Engine, Options, log_change};
-use crate::plan::Role;
-use crate::status::Report;
+use trueup_core::plan::Role;
+use trueup_core::status::Report;
 
 const REDRAW: Duration = Duration::from_millis(120);
 /// A run that ends does not wait longer than this for an API server that has gone.

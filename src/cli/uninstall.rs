@@ -8,7 +8,7 @@ use super::arguments::Global;
 use super::install::{manifests, worker};
 use super::output::print;
 use crate::cluster::{Attempt, Call, Contender, OrMissing, Paths, Worker};
-use crate::manifest::ObjectId;
+use trueup_core::manifest::ObjectId;
 
 /// Pods take their grace period to stop, and a killed one's Lease 15 s more to lapse.
 const PATIENCE: Duration = Duration::from_secs(60);

@@ -14,9 +14,9 @@ use tokio::sync::Semaphore;
 
 use super::connect::{Target, describe};
 use super::error::ApiError;
-use crate::manifest::{GroupKind, ObjectId, yaml};
-use crate::plan::Catalog;
 use crate::source::locked;
+use trueup_core::manifest::{GroupKind, ObjectId, yaml};
+use trueup_core::plan::Catalog;
 
 const CONCURRENT_REQUESTS: usize = 32;
 /// Longer than the 30 s that the server gives a webhook, so that its message about one arrives.
@@ -325,7 +325,7 @@ impl Api {
         while let Some(items) = pages.next().await? {
             for item in items {
                 let mut item: Value = serde_json::from_slice(&item).map_err(unreadable)?;
-                crate::manifest::remove_pointer(&mut item, "/metadata/managedFields");
+                trueup_core::manifest::remove_pointer(&mut item, "/metadata/managedFields");
                 all.push(item);
             }
         }

@@ -8,10 +8,10 @@ use super::api::{Call, Paths};
 use super::error::{ApiError, OrMissing};
 use super::refusal::Failure;
 use super::worker::{Work, Worker, keep_ignored};
-use crate::manifest::{Digest, Json, set_pointer};
-use crate::plan::{Effect, Live, Method, Refusal, Survey, Task, stage};
-use crate::record::Entry;
-use crate::status::{Kept, Problem, Reason};
+use trueup_core::manifest::{Digest, Json, set_pointer};
+use trueup_core::plan::{Effect, Live, Method, Refusal, Survey, Task, stage};
+use trueup_core::record::Entry;
+use trueup_core::status::{Kept, Problem, Reason};
 
 const RUN_KEY: &str = "trueup/run";
 const CONFLICTS: usize = 6;
@@ -63,7 +63,7 @@ impl Worker {
         withheld_ttl: Option<i64>,
     ) -> Effect {
         let warnings =
-            warnings.iter().map(|warning| crate::status::one_line(&work.masker().text(warning), 400)).collect();
+            warnings.iter().map(|warning| trueup_core::status::one_line(&work.masker().text(warning), 400)).collect();
         let (id, live) = (work.batch.entry(task).id.clone(), Live::of(object, &self.identity, &task.lens));
         Effect::Applied { id, digest, live, ignored: task.ignored.clone(), warnings, withheld_ttl }
     }

@@ -4,8 +4,8 @@ use serde::Deserialize;
 
 use super::api::{Api, Call, unreadable};
 use super::error::ApiError;
-use crate::manifest::{GroupKind, Json};
-use crate::plan::{Catalog, Served};
+use trueup_core::manifest::{GroupKind, Json};
+use trueup_core::plan::{Catalog, Served};
 
 const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,\
                           application/json;g=apidiscovery.k8s.io;v=v2beta1;as=APIGroupDiscoveryList";

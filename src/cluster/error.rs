@@ -2,8 +2,8 @@ use std::fmt;
 
 use serde_json::Value;
 
-use crate::manifest::Json;
-use crate::status::{Problem, Reason};
+use trueup_core::manifest::Json;
+use trueup_core::status::{Problem, Reason};
 
 /// A request that did not succeed.
 #[derive(Clone, Debug, Default)]

@@ -3,7 +3,7 @@ use serde_json::json;
 
 use super::Store;
 use super::api::{Api, Call};
-use crate::status::{AppReport, one_line};
+use trueup_core::status::{AppReport, one_line};
 
 /// A Kubernetes Event about an app's record. It is only a courtesy, so a failure is only logged.
 pub async fn announce(api: &Api, namespace: &str, report: &AppReport) {

@@ -9,10 +9,10 @@ use serde_json::Value;
 use super::api::{Call, escape};
 use super::error::{ApiError, OrMissing};
 use super::worker::{Worker, setback};
-use crate::health::{self, Evidence, Finding, Trouble, diagnose};
-use crate::manifest::{GroupKind, Json, Masker, ObjectId};
-use crate::plan::{Effect, Inquiry, Lens, Live};
-use crate::status::{Health, Problem};
+use trueup_core::health::{self, Evidence, Finding, Trouble, diagnose};
+use trueup_core::manifest::{GroupKind, Json, Masker, ObjectId};
+use trueup_core::plan::{Effect, Inquiry, Lens, Live};
+use trueup_core::status::{Health, Problem};
 
 /// The events of this many pods are read, the least ready first.
 const PODS_EXAMINED: usize = 2;

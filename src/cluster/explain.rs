@@ -4,11 +4,11 @@ use serde_json::Value;
 
 use super::preflight::Rehearsed;
 use super::worker::Worker;
-use crate::manifest::diff::{comparable, unified};
-use crate::manifest::{Json, Masker, remove_pointer};
-use crate::plan::{Difference, Task};
-use crate::record::Entry;
-use crate::status::list;
+use trueup_core::manifest::diff::{comparable, unified};
+use trueup_core::manifest::{Json, Masker, remove_pointer};
+use trueup_core::plan::{Difference, Task};
+use trueup_core::record::Entry;
+use trueup_core::status::list;
 
 impl Worker {
     pub(super) async fn explain(

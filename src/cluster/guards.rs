@@ -7,9 +7,9 @@ use serde_json::Value;
 use super::api::{Call, Paths};
 use super::error::{ApiError, OrMissing};
 use super::worker::Worker;
-use crate::manifest::{GroupKind, Json, ObjectId, asks_to_stay};
-use crate::plan::Survey;
-use crate::status::{Kept, list};
+use trueup_core::manifest::{GroupKind, Json, ObjectId, asks_to_stay};
+use trueup_core::plan::Survey;
+use trueup_core::status::{Kept, list};
 
 const CLAIM: &str = "PersistentVolumeClaim";
 const VOLUME: &str = "PersistentVolume";

@@ -12,8 +12,8 @@ use tokio::task::JoinHandle;
 
 use super::api::{Api, Call};
 use super::error::{ApiError, OrMissing};
-use crate::manifest::{Digest, Json, set_pointer};
 use crate::source::cache_folder;
+use trueup_core::manifest::{Digest, Json, set_pointer};
 
 const DURATION: Duration = Duration::from_secs(15);
 const RENEW_EVERY: Duration = Duration::from_secs(5);
@@ -70,7 +70,7 @@ impl Contender {
     /// Whether the holder lives, if that is known yet.
     fn is_alive(&mut self, lease: &Value) -> Option<bool> {
         let (holder, renewed) = (lease.text("/spec/holderIdentity"), lease.text("/spec/renewTime"));
-        let is_ancient = renewed.parse().is_ok_and(|at| crate::health::later(at, ANCIENT) < Timestamp::now());
+        let is_ancient = renewed.parse().is_ok_and(|at| trueup_core::health::later(at, ANCIENT) < Timestamp::now());
         let pulse = File::open(pulse_file(holder)).ok().map(|file| file.try_lock_shared().is_err());
         if holder.is_empty()
             || holder == self.name

@@ -9,9 +9,9 @@ use serde_json::{Value, json};
 use super::api::{Api, Call};
 use super::error::{ApiError, OrMissing};
 use super::store::LABEL;
-use crate::health::later;
-use crate::manifest::Json;
-use crate::record::Request;
+use trueup_core::health::later;
+use trueup_core::manifest::Json;
+use trueup_core::record::Request;
 
 const REQUEST: &str = "trueup/request";
 const ANSWER: &str = "trueup/answer";

@@ -7,11 +7,11 @@ use super::error::ApiError;
 use super::refusal::{self, Failure};
 use super::store::StoreError;
 use super::worker::{Work, Worker, keep_ignored};
-use crate::manifest::fields::Taking;
-use crate::manifest::{Json, Masker, ObjectId, set_pointer};
-use crate::plan::{Effect, Method, Passed, Survey, Task};
-use crate::record::Entry;
-use crate::status::{Problem, Reason};
+use trueup_core::manifest::fields::Taking;
+use trueup_core::manifest::{Json, Masker, ObjectId, set_pointer};
+use trueup_core::plan::{Effect, Method, Passed, Survey, Task};
+use trueup_core::record::Entry;
+use trueup_core::status::{Problem, Reason};
 
 pub struct Rehearsed {
     /// The object as it would be. None where a plain apply fails.

@@ -4,10 +4,10 @@ use super::api::{Call, Paths};
 use super::error::{ApiError, OrMissing};
 use super::guards::terminating;
 use super::worker::Worker;
-use crate::manifest::fields::is_managed_by;
-use crate::manifest::{Json, ObjectId};
-use crate::plan::{Effect, Pruning, Survey};
-use crate::status::Kept;
+use trueup_core::manifest::fields::is_managed_by;
+use trueup_core::manifest::{Json, ObjectId};
+use trueup_core::plan::{Effect, Pruning, Survey};
+use trueup_core::status::Kept;
 
 const AT_ONCE: usize = 8;
 

@@ -9,10 +9,10 @@ use serde_json::{Map, Value, json};
 
 use super::api::{Api, Call, unreadable};
 use super::error::{ApiError, OrMissing};
-use crate::manifest::{Digest, Json};
-use crate::record::{self, ClusterRecord, FORMAT, Manifests, Packed, Record};
 use crate::source::locked;
-use crate::spec::{AppName, is_dns_label};
+use trueup_core::manifest::{Digest, Json};
+use trueup_core::record::{self, ClusterRecord, FORMAT, Manifests, Packed, Record};
+use trueup_core::spec::{AppName, is_dns_label};
 
 pub const LABEL: &str = "trueup/record";
 const FORMAT_KEY: &str = "trueup/format";

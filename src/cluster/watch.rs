@@ -12,8 +12,8 @@ use tokio::time::timeout;
 
 use super::api::{Api, Call, unreadable};
 use super::error::ApiError;
-use crate::health::StatusHint;
-use crate::manifest::{Json, ObjectId, set_pointer};
+use trueup_core::health::StatusHint;
+use trueup_core::manifest::{Json, ObjectId, set_pointer};
 
 /// The server sends a bookmark each minute, so a longer silence is a dead connection.
 const LONGEST_SILENCE: Duration = Duration::from_secs(150);

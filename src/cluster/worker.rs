@@ -9,11 +9,11 @@ use super::api::{Api, Call, Paths};
 use super::error::{ApiError, OrMissing};
 use super::refusal::Failure;
 use super::store::{Store, StoreError};
-use crate::manifest::{GroupKind, Json, Masker, ObjectId, remove_pointer, set_pointer};
-use crate::plan::{Batch, Catalog, Effect, Identity, Step, Task};
-use crate::record::{Content, Manifests};
-use crate::spec::AppName;
-use crate::status::{Problem, Reason};
+use trueup_core::manifest::{GroupKind, Json, Masker, ObjectId, remove_pointer, set_pointer};
+use trueup_core::plan::{Batch, Catalog, Effect, Identity, Step, Task};
+use trueup_core::record::{Content, Manifests};
+use trueup_core::spec::AppName;
+use trueup_core::status::{Problem, Reason};
 
 /// A parsed CRD takes megabytes, so an app parses only this many objects at a time.
 const OBJECTS_AT_ONCE: usize = 8;

@@ -15,11 +15,11 @@ use super::follow::Follower;
 use crate::cluster::{Api, Attempt, Contender, Lease, Mailbox, Store, Target, announce};
 use crate::engine::after::{Progress, Sight};
 use crate::engine::{Engine, Options, log_change};
-use crate::plan::Role;
-use crate::record::Request;
 use crate::source::locked;
-use crate::spec::{AppName, ClusterConfig, IMPLICIT_CLUSTER};
-use crate::status::{AppReport, ClusterView, Duty, Reason, State};
+use trueup_core::plan::Role;
+use trueup_core::record::Request;
+use trueup_core::spec::{AppName, ClusterConfig, IMPLICIT_CLUSTER};
+use trueup_core::status::{AppReport, ClusterView, Duty, Reason, State};
 
 const STANDBY_POLL: Duration = Duration::from_secs(1);
 const RECONNECT_GAP: Duration = Duration::from_secs(5);

@@ -11,7 +11,7 @@ use super::fetch::Good;
 use crate::engine::Engine;
 use crate::engine::after::{self, Allowed, Progress, Sight};
 use crate::render::Repository;
-use crate::status::{Reason, Refusal, short_revision};
+use trueup_core::status::{Reason, Refusal, short_revision};
 
 /// A head, how far the earlier cluster had come, and what had been promoted.
 type Considered = (Arc<Repository>, Option<Sight>, Option<String>);

@@ -23,8 +23,8 @@ pub use reload::ConfigSource;
 use crate::engine::after::Sight;
 use crate::serve::{self, Metrics, Sources};
 use crate::source::{http_client, locked, shown};
-use crate::spec::{ClusterConfig, Config};
-use crate::status::{AppReport, Board};
+use trueup_core::spec::{ClusterConfig, Config};
+use trueup_core::status::{AppReport, Board};
 
 type Question = (String, oneshot::Sender<Option<AppReport>>);
 

@@ -3,7 +3,7 @@ use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 
-use crate::spec::Config;
+use trueup_core::spec::Config;
 
 /// Where the configuration comes from, and whether it or a file that it names has changed.
 pub struct ConfigSource {

@@ -5,8 +5,8 @@ use std::time::Duration;
 use jiff::Timestamp;
 use sd_notify::{NotifyState, notify};
 
-use crate::health::later;
-use crate::status::{Board, Duty};
+use trueup_core::health::later;
+use trueup_core::status::{Board, Duty};
 
 /// An engine that has not gone round its loop for this long is stuck.
 const STUCK: Duration = Duration::from_secs(30);
@@ -56,7 +56,7 @@ impl Systemd {
             Duty::Observing => format!("{name}: observed"),
         });
         let lines = board.is_config_refused.then(|| "the new configuration is refused".into()).into_iter().chain(lines);
-        let status = crate::status::one_line(&lines.collect::<Vec<_>>().join("; "), 500);
+        let status = trueup_core::status::one_line(&lines.collect::<Vec<_>>().join("; "), 500);
         if status != self.status && notify(&[NotifyState::Status(&status)]).is_ok() {
             self.status = status;
         }

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use crate::record::ClusterRecord;
 use crate::render::{Cluster, Repository};
 use crate::source::{Origin, Outcome};
-use crate::spec::AppName;
-use crate::status::{list, short_revision};
+use trueup_core::record::ClusterRecord;
+use trueup_core::spec::AppName;
+use trueup_core::status::{list, short_revision};
 
 /// How far the earlier cluster has come.
 #[derive(Clone, Debug, Default, PartialEq)]

@@ -4,9 +4,9 @@ use jiff::Timestamp;
 
 use super::{Done, Engine};
 use crate::cluster::{StoreError, Worker};
-use crate::plan::{Decision, Effect, Inquiry, Step, decide};
-use crate::record;
-use crate::spec::AppName;
+use trueup_core::plan::{Decision, Effect, Inquiry, Step, decide};
+use trueup_core::record;
+use trueup_core::spec::AppName;
 
 /// Twice the bound on requests, so that a step between two requests leaves none unused.
 const MAX_STEPS: usize = 64;
@@ -117,7 +117,7 @@ impl Engine {
                 let problem = error.problem();
                 Done::Step(
                     name,
-                    vec![Effect::Setback(crate::status::Problem {
+                    vec![Effect::Setback(trueup_core::status::Problem {
                         message: format!("its record cannot be saved: {}", problem.message),
                         ..problem
                     })],

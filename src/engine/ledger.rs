@@ -8,9 +8,9 @@ use serde_json::Value;
 
 use super::{Done, Engine};
 use crate::cluster::{Mailbox, Sighting, Store, StoreError};
-use crate::manifest::Json;
-use crate::plan::Role;
-use crate::record::{ClusterRecord, Request};
+use trueup_core::manifest::Json;
+use trueup_core::plan::Role;
+use trueup_core::record::{ClusterRecord, Request};
 
 pub struct Ledger {
     saved: Option<ClusterRecord>,

@@ -8,12 +8,12 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use tokio::runtime::Handle;
 
 use crate::cluster::{Api, Call, Paths, Store};
-use crate::manifest::{Digest, Json, Node, ObjectId};
-use crate::plan::Catalog;
-use crate::record::{Manifests, Packed};
 use crate::render::{Cluster, Facts, Live};
 use crate::source::Outcome;
-use crate::spec::{AppName, Var, Vars};
+use trueup_core::manifest::{Digest, Json, Node, ObjectId};
+use trueup_core::plan::Catalog;
+use trueup_core::record::{Manifests, Packed};
+use trueup_core::spec::{AppName, Var, Vars};
 
 struct LiveFacts {
     api: Arc<Api>,

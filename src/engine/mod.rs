@@ -17,10 +17,10 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
 use crate::cluster::{Api, ApiError, Mailbox, Sighting, Store, StoreError, discover};
-use crate::plan::{Catalog, Effect, Identity, Role, World};
-use crate::record::{ClusterRecord, Record};
-use crate::spec::AppName;
-use crate::status::{AppReport, Reason, State};
+use trueup_core::plan::{Catalog, Effect, Identity, Role, World};
+use trueup_core::record::{ClusterRecord, Record};
+use trueup_core::spec::AppName;
+use trueup_core::status::{AppReport, Reason, State};
 
 /// Watch events wait here. It is small, as each is a parsed object.
 const BACKLOG: usize = 32;

@@ -9,13 +9,13 @@ use tokio::sync::Semaphore;
 use tokio::task::{AbortHandle, spawn_blocking};
 
 use super::{Done, Engine, live_facts};
-use crate::manifest::Digest;
-use crate::plan::{App, Role, Wish};
-use crate::record::Content;
 use crate::render::{Cluster, Earlier, Pool, Renderer};
 use crate::source::{Fetcher, Outcome};
-use crate::spec::{AppName, AppSpec, IMPLICIT_CLUSTER, Settings};
-use crate::status::{Problem, Reason};
+use trueup_core::manifest::Digest;
+use trueup_core::plan::{App, Role, Wish};
+use trueup_core::record::Content;
+use trueup_core::spec::{AppName, AppSpec, IMPLICIT_CLUSTER, Settings};
+use trueup_core::status::{Problem, Reason};
 
 /// For all clusters. Apps that read only the repository have their own, so no slow server delays them.
 static REMOTE_TURNS: LazyLock<Semaphore> = LazyLock::new(|| Semaphore::new(12));

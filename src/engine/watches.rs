@@ -10,10 +10,10 @@ use tokio::task::AbortHandle;
 
 use super::{Done, Engine};
 use crate::cluster::{ApiError, Call, Paths, Query, Sighting, discover, watch};
-use crate::health::{has_status, is_builtin};
-use crate::manifest::{GroupKind, ObjectId};
-use crate::plan::{Catalog, Live, PodWatch, Role, Sight, distributions};
-use crate::spec::AppName;
+use trueup_core::health::{has_status, is_builtin};
+use trueup_core::manifest::{GroupKind, ObjectId};
+use trueup_core::plan::{Catalog, Live, PodWatch, Role, Sight, distributions};
+use trueup_core::spec::AppName;
 
 /// These matter whoever made them.
 const UNFILTERED: [&str; 4] =
@@ -264,7 +264,7 @@ impl Engine {
         self.tasks.spawn(async move {
             let nodes = api.json(Call::get("/api/v1/nodes").with("limit", "5")).await;
             Done::Distributions(
-                nodes.map(|nodes| distributions(&catalog, crate::manifest::Json::list(&nodes, "/items"))),
+                nodes.map(|nodes| distributions(&catalog, trueup_core::manifest::Json::list(&nodes, "/items"))),
             )
         });
     }

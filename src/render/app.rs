@@ -3,11 +3,11 @@
 use serde_json::Value;
 
 use super::{Earlier, Pinning, Renderer, chart, kustomize, sops, unread, unrenderable};
-use crate::manifest::{Fault, NOT_AN_OBJECT, Node, Object, objects_in, yaml};
-use crate::record::{ChartTrace, Pinned};
 use crate::source::{Kind, Outcome, Tree, join, render_failed, split};
-use crate::spec::{AppSpec, Chart, Remote, Source, Vars};
-use crate::status::{Problem, list};
+use trueup_core::manifest::{Fault, NOT_AN_OBJECT, Node, Object, objects_in, yaml};
+use trueup_core::record::{ChartTrace, Pinned};
+use trueup_core::spec::{AppSpec, Chart, Remote, Source, Vars};
+use trueup_core::status::{Problem, list};
 
 pub struct Pass<'a> {
     pub renderer: &'a Renderer,

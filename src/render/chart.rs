@@ -9,9 +9,9 @@ use super::curiosity::curiosity;
 use super::helm::{self, Release};
 use super::stage::Stage;
 use super::{sops, unrenderable};
-use crate::manifest::{Digest, Node, yaml};
 use crate::source::{Archive, Kind, Outcome, Tree, join, render_failed};
-use crate::spec::{Chart, ChartLocation, Range, Remote, Vars, parse_version};
+use trueup_core::manifest::{Digest, Node, yaml};
+use trueup_core::spec::{Chart, ChartLocation, Range, Remote, Vars, parse_version};
 
 pub const FILE: &str = "Chart.yaml";
 const MAX_NESTING: usize = 10;

@@ -6,10 +6,10 @@ use serde_json::{Value, json};
 
 use super::app::{Pass, Rendered};
 use super::{patches, sops};
-use crate::manifest::{Digest, GroupKind, Json, ObjectId, is_builtin_cluster_scoped, normalise, set_pointer};
-use crate::record::{Content, Entry, Hook, Packed, Role};
 use crate::source::{Outcome, render_failed};
-use crate::status::{Problem, Reason};
+use trueup_core::manifest::{Digest, GroupKind, Json, ObjectId, is_builtin_cluster_scoped, normalise, set_pointer};
+use trueup_core::record::{Content, Entry, Hook, Packed, Role};
+use trueup_core::status::{Problem, Reason};
 
 const ALWAYS_THERE: &[&str] = &["default", "kube-system", "kube-public", "kube-node-lease"];
 
@@ -110,7 +110,7 @@ impl Draft {
 
     pub fn into_content(self, pass: Pass) -> Content {
         let (entries, secrets) = (self.entries(), pass.all_secrets());
-        let masker: crate::manifest::Masker = secrets.iter().collect();
+        let masker: trueup_core::manifest::Masker = secrets.iter().collect();
         let mut chart = pass.chart;
         if let Some(chart) = &mut chart {
             let own = entries.iter().zip(&self.from_chart).filter(|(_, is_from_chart)| **is_from_chart);

@@ -2,8 +2,8 @@ use std::collections::{BTreeSet, HashSet};
 use std::ffi::OsString;
 use std::sync::Arc;
 
-use crate::manifest::{Digest, GroupKind};
-use crate::record::{Manifests, Packed};
+use trueup_core::manifest::{Digest, GroupKind};
+use trueup_core::record::{Manifests, Packed};
 
 /// What a render may know of the cluster.
 #[derive(Clone, Default)]

@@ -9,9 +9,9 @@ use tokio::process::Command;
 use super::content::fill_namespace;
 use super::stage::Stage;
 use super::{Facts, program};
-use crate::manifest::{Json, normalise, objects_in, yaml};
 use crate::source::{Outcome, render_failed};
-use crate::spec::{Settings, parse_version};
+use trueup_core::manifest::{Json, normalise, objects_in, yaml};
+use trueup_core::spec::{Settings, parse_version};
 
 pub struct Release<'a> {
     pub name: &'a str,
@@ -95,7 +95,7 @@ pub fn has_remote_reference(schema: &[u8]) -> bool {
 /// The objects of a release that was installed with this version and these values.
 pub fn released_objects(encoded: &str, version: &str, values: &Value, namespace: &str) -> Option<Vec<Value>> {
     let packed = BASE64_STANDARD.decode(BASE64_STANDARD.decode(encoded).ok()?).ok()?;
-    let release: Value = serde_json::from_str(&crate::record::decompress(&packed).ok()?).ok()?;
+    let release: Value = serde_json::from_str(&trueup_core::record::decompress(&packed).ok()?).ok()?;
     if release.text("/chart/metadata/version") != version || !release.members("/config").eq(values.members("")) {
         return None;
     }

@@ -1,8 +1,8 @@
 //! Finds the files and addresses that a kustomization, or a plugin's configuration, names.
 
-use crate::manifest::{Node, Shape, yaml};
 use crate::source::{Outcome, is_local};
-use crate::spec::Remote;
+use trueup_core::manifest::{Node, Shape, yaml};
+use trueup_core::spec::Remote;
 
 /// How a kustomization uses a path.
 #[derive(Clone, Copy, PartialEq)]

@@ -10,10 +10,10 @@ use super::app::{Pass, Place, Rendered, collect};
 use super::kustomization::{Use, each_reference, folded, holds_yaml, keep_tags_as_typed, parse_remote};
 use super::stage::Stage;
 use super::{Renderer, program, sops, unrenderable};
-use crate::manifest::{Digest, Fault, Node, yaml};
 use crate::source::{Kind, Outcome, is_local, join, render_failed};
-use crate::spec::{Remote, Vars};
-use crate::status::Problem;
+use trueup_core::manifest::{Digest, Fault, Node, yaml};
+use trueup_core::spec::{Remote, Vars};
+use trueup_core::status::Problem;
 
 pub const FILES: &[&str] = &["kustomization.yaml", "kustomization.yml", "Kustomization"];
 const MAX_FOLDERS: usize = 2000;

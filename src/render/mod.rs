@@ -25,8 +25,8 @@ pub use renderer::{Earlier, Pinning, Renderer};
 pub use repository::{Cluster, Repository};
 pub use scratch::remove_scratch;
 
-use crate::manifest::Fault;
-use crate::status::{Problem, Reason};
+use trueup_core::manifest::Fault;
+use trueup_core::status::{Problem, Reason};
 
 fn unrenderable(fault: Fault) -> Problem {
     Problem::from_fault(Reason::RenderFailed, fault)

@@ -8,9 +8,9 @@ use serde_json::{Value, json};
 use super::app::{Pass, Rendered, collect};
 use super::stage::Stage;
 use super::{kustomize, unrenderable};
-use crate::manifest::{Json, Node, ObjectId, remove_pointer, set_pointer, yaml};
 use crate::source::{Outcome, render_failed};
-use crate::spec::Patch;
+use trueup_core::manifest::{Json, Node, ObjectId, remove_pointer, set_pointer, yaml};
+use trueup_core::spec::Patch;
 
 const LOCAL_CONFIG: &str = "/metadata/annotations/config.kubernetes.io~1local-config";
 

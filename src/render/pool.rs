@@ -4,10 +4,10 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
-use crate::manifest::Digest;
-use crate::record::{compress, decompress};
 use crate::source::{Outcome, locked};
-use crate::spec::{Pin, Remote};
+use trueup_core::manifest::Digest;
+use trueup_core::record::{compress, decompress};
+use trueup_core::spec::{Pin, Remote};
 
 /// Time for a commit to prove itself on one cluster and reach the next.
 const KEPT_FOR: Duration = Duration::from_secs(3600);

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::manifest::ObjectId;
+use trueup_core::manifest::ObjectId;
 
 /// Where two renders differ, the value is random, and the recorded one is put back.
 pub fn keep_recorded(first: &mut [Value], second: &[Value], recorded: &[Value]) {

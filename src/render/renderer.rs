@@ -7,11 +7,11 @@ use super::app::Pass;
 use super::content::Draft;
 use super::pool::Resolution;
 use super::{Cluster, Facts, Pool, random};
-use crate::manifest::Digest;
-use crate::record::{Content, Pinned, Trace};
 use crate::source::{Fetcher, Outcome, Vendor, render_failed};
-use crate::spec::{AppSpec, Pin, Remote, Vars};
-use crate::status::{Problem, Reason};
+use trueup_core::manifest::Digest;
+use trueup_core::record::{Content, Pinned, Trace};
+use trueup_core::spec::{AppSpec, Pin, Remote, Vars};
+use trueup_core::status::{Problem, Reason};
 
 pub struct Renderer {
     pub cluster: Arc<Cluster>,

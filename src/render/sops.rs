@@ -10,8 +10,8 @@ use aes_gcm::{AesGcm, KeyInit, Nonce};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use sha2::{Digest, Sha256, Sha512};
 
-use crate::manifest::{Json, Node, Object, Shape, yaml};
-use crate::status::list;
+use trueup_core::manifest::{Json, Node, Object, Shape, yaml};
+use trueup_core::status::list;
 
 const OPENING: &str = "ENC[AES256_GCM,";
 const OTHER_KEY_TYPES: &[&str] = &["pgp", "kms", "gcp_kms", "azure_kv", "hc_vault"];

@@ -2,8 +2,8 @@ use std::collections::BTreeMap;
 use std::{fs, io};
 
 use super::scratch::{self, Scratch};
-use crate::manifest::Digest;
 use crate::source::{Outcome, render_failed};
+use trueup_core::manifest::Digest;
 
 const MAX_STAGED: usize = 512 << 20;
 
@@ -44,7 +44,7 @@ impl Stage {
                     header.set_size(bytes.len() as u64);
                     archive.append_data(&mut header, format!("chart{}", &path[folder.len()..]), &bytes[..])?;
                 }
-                archive.finish().map(|()| crate::record::compress(archive.get_ref()))
+                archive.finish().map(|()| trueup_core::record::compress(archive.get_ref()))
             };
             let bytes = fill().map_err(|error| render_failed(format!("{folder} cannot be packed: {error}")))?;
             self.files.insert(format!("{folder}.tgz"), bytes);

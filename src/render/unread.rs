@@ -2,9 +2,9 @@
 
 use super::app::{Pass, is_manifest, is_yaml};
 use super::chart;
-use crate::health::is_builtin;
-use crate::manifest::{GroupKind, objects_in, yaml};
 use crate::source::{Outcome, join};
+use trueup_core::health::is_builtin;
+use trueup_core::manifest::{GroupKind, objects_in, yaml};
 
 pub fn warnings(pass: &Pass) -> Outcome<Vec<String>> {
     let (tree, spec, folder) = (&pass.tree, pass.spec, join("apps", pass.app));

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::status::{AppReport, Board, ClusterView, Duty, Reason, Report, State};
+use trueup_core::status::{AppReport, Board, ClusterView, Duty, Reason, Report, State};
 
 pub const COMMIT: &str = "4be1c07aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa";
 

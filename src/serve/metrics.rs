@@ -12,7 +12,7 @@ use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
 
 use super::{Sources, duty_name, is_authoritative};
-use crate::status::{Board, Duty, State};
+use trueup_core::status::{Board, Duty, State};
 
 const BUCKETS_IN_SECONDS: [f64; 12] = [0.5, 1.0, 2.5, 5.0, 10.0, 20.0, 40.0, 60.0, 120.0, 300.0, 600.0, 1800.0];
 

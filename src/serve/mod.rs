@@ -20,8 +20,8 @@ pub use notifications::notify;
 pub use operations::operations;
 pub use page::page;
 
-use crate::spec::Config;
-use crate::status::{AppReport, Board, ClusterView, Duty, Reason, State};
+use trueup_core::spec::Config;
+use trueup_core::status::{AppReport, Board, ClusterView, Duty, Reason, State};
 
 /// Gives the report of a cluster's app, with its `detail` filled.
 type Detail = dyn Fn(String, String) -> BoxFuture<'static, Option<AppReport>> + Send + Sync;

@@ -6,7 +6,7 @@ use tar::EntryType;
 
 use super::tree::{Kind, MAX_FILE, Store, check_size, split};
 use super::{Outcome, render_failed};
-use crate::manifest::Digest;
+use trueup_core::manifest::Digest;
 
 const MAX_UNPACKED: u64 = 512 << 20;
 const MAX_ENTRIES: usize = 100_000;

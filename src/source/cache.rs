@@ -7,7 +7,7 @@ use std::time::SystemTime;
 use sha2::{Digest as _, Sha256};
 
 use super::{Outcome, fetch_failed};
-use crate::manifest::Digest;
+use trueup_core::manifest::Digest;
 
 const DEFAULT_SIZE: u64 = 2 << 30;
 
@@ -38,7 +38,7 @@ impl Cache {
         Ok(folder)
     }
 
-    pub fn unusable(&self, error: impl std::fmt::Display) -> crate::status::Problem {
+    pub fn unusable(&self, error: impl std::fmt::Display) -> trueup_core::status::Problem {
         fetch_failed(format!("the cache in {} cannot be written: {error}", self.root.display()))
             .with_hint("free some space there, or point XDG_CACHE_HOME elsewhere")
     }

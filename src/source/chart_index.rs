@@ -3,9 +3,9 @@
 use url::Url;
 
 use super::{Outcome, fetch_failed};
-use crate::manifest::{Node, yaml};
-use crate::spec::{Range, unknown_name};
-use crate::status::list;
+use trueup_core::manifest::{Node, yaml};
+use trueup_core::spec::{Range, unknown_name};
+use trueup_core::status::list;
 
 pub struct Published {
     pub version: String,
@@ -14,7 +14,7 @@ pub struct Published {
 
 pub fn newest<T>(name: &str, range: &str, candidates: Vec<T>, version: impl Fn(&T) -> String) -> Outcome<T> {
     let mut known: Vec<String> = candidates.iter().map(&version).collect();
-    known.sort_by_key(|text| std::cmp::Reverse(crate::spec::parse_version(text)));
+    known.sort_by_key(|text| std::cmp::Reverse(trueup_core::spec::parse_version(text)));
     let found = Range::parse(range).map_err(fetch_failed)?.newest(candidates, version);
     found.ok_or_else(|| {
         fetch_failed(format!("the chart {name} has no version in `{range}`"))

@@ -7,8 +7,8 @@ use serde_json::Value;
 use url::Url;
 
 use super::{Outcome, fetch_failed};
-use crate::manifest::{Json, yaml};
-use crate::spec::{Config, Credential};
+use trueup_core::manifest::{Json, yaml};
+use trueup_core::spec::{Config, Credential};
 
 /// An entry with the port wins over one without.
 pub fn find<'a>(config: &'a Config, url: &Url) -> Option<&'a Credential> {

@@ -13,9 +13,9 @@ use super::links::{RawLink, looks_moving, release_behind};
 use super::mirror::Mirror;
 use super::oci::{Registry, split_tag};
 use super::{Archive, Outcome, Tree, Vendor, chart_index, fetch_failed, locked};
-use crate::manifest::Json;
-use crate::spec::{ChartLocation, Config, Pin, Remote};
-use crate::status::{Problem, Reason};
+use trueup_core::manifest::Json;
+use trueup_core::spec::{ChartLocation, Config, Pin, Remote};
+use trueup_core::status::{Problem, Reason};
 
 pub struct Fetcher {
     pub config: Arc<Config>,

@@ -7,8 +7,8 @@ use std::{fs, io};
 
 use super::tree::{Kind, MAX_FILE, Store, check_size, join};
 use super::{Outcome, locked, render_failed};
-use crate::manifest::Digest;
-use crate::status::Problem;
+use trueup_core::manifest::Digest;
+use trueup_core::status::Problem;
 
 /// Files on disk, as they are.
 pub struct Folder {

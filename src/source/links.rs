@@ -2,7 +2,7 @@
 
 use url::Url;
 
-use crate::spec::is_commit_id;
+use trueup_core::spec::is_commit_id;
 
 /// A link to a file at a git ref, on GitHub or GitLab.
 #[derive(Debug, PartialEq)]

@@ -12,8 +12,8 @@ use url::Url;
 
 use super::cache::Cache;
 use super::{Outcome, credentials, fetch_failed, host_keys, locked, nagle, shown};
-use crate::manifest::Digest;
-use crate::spec::{Config, is_commit_id};
+use trueup_core::manifest::Digest;
+use trueup_core::spec::{Config, is_commit_id};
 
 const DEADLINE: Duration = Duration::from_secs(600);
 /// Each fetch adds a pack and libgit2 never merges them, so past this many the mirror starts afresh.
@@ -299,7 +299,7 @@ impl Mirror {
         }
     }
 
-    fn failed(&self, error: &git2::Error) -> crate::status::Problem {
+    fn failed(&self, error: &git2::Error) -> trueup_core::status::Problem {
         let why = error.message().replace(&self.url, &shown(&self.url));
         let problem = fetch_failed(format!("{} cannot be fetched: {why}", shown(&self.url)));
         // libgit2 reports a certificate for another name as "SSL error: received early EOF".

@@ -27,7 +27,7 @@ pub use origin::{Checkout, Origin};
 pub use tree::{Kind, Tree, join, split};
 pub use vendor::Vendor;
 
-use crate::status::{Problem, Reason};
+use trueup_core::status::{Problem, Reason};
 
 pub type Outcome<T> = Result<T, Problem>;
 

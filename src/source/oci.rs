@@ -7,8 +7,8 @@ use url::{Host, Url};
 
 use super::http::{Http, Reply};
 use super::{Outcome, credentials, fetch_failed, locked};
-use crate::manifest::Json;
-use crate::spec::Config;
+use trueup_core::manifest::Json;
+use trueup_core::spec::Config;
 
 const MANIFESTS: &str =
     "application/vnd.oci.image.manifest.v1+json, application/vnd.docker.distribution.manifest.v2+json";

@@ -9,8 +9,8 @@ use super::folder::Folder;
 use super::git_store::GitStore;
 use super::mirror::{Mirror, is_local, may_be_commit_id};
 use super::{Fetcher, Outcome, Tree, Vendor, credentials, fetch_failed, signature};
-use crate::manifest::Digest;
-use crate::status::short_revision;
+use trueup_core::manifest::Digest;
+use trueup_core::status::short_revision;
 
 /// One revision's files.
 #[derive(Clone)]

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Mutex};
 
 use super::{Outcome, locked, render_failed};
-use crate::manifest::Digest;
+use trueup_core::manifest::Digest;
 
 pub const MAX_FILE: u64 = 64 << 20;
 const MAX_LINKS: usize = 40;
@@ -163,7 +163,7 @@ impl Tree {
     }
 
     pub fn text(&self, path: &str) -> Outcome<String> {
-        Ok(crate::manifest::yaml::decode(&self.read(path)?).into())
+        Ok(trueup_core::manifest::yaml::decode(&self.read(path)?).into())
     }
 
     /// Sorted; empty if there is no such folder.

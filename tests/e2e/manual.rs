@@ -107,7 +107,7 @@ fn assert_each_has_a_row(names: &[&str], page: &str) {
 
 #[test]
 fn every_reason_has_its_remedy() {
-    let body = between(include_str!("../../src/status/problem.rs"), "pub enum Reason {", "\n}");
+    let body = between(include_str!("../../core/src/status/problem.rs"), "pub enum Reason {", "\n}");
     let lines = body.lines().map(str::trim).filter(|line| line.starts_with(char::is_uppercase));
     let variants: Vec<_> = lines.map(|line| line.trim_end_matches(',')).collect();
     assert_each_has_a_row(&variants, include_str!("../../docs/health.md"));
@@ -115,7 +115,7 @@ fn every_reason_has_its_remedy() {
 
 #[test]
 fn every_reason_to_keep_an_object_is_explained() {
-    let body = between(include_str!("../../src/status/kept.rs"), "pub fn reason(", "\n    }");
+    let body = between(include_str!("../../core/src/status/kept.rs"), "pub fn reason(", "\n    }");
     let strings: Vec<_> = body.split('"').skip(1).step_by(2).collect();
     assert_each_has_a_row(&strings, include_str!("../../docs/deleting.md"));
 }

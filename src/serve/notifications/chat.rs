@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use serde_json::{Value, json};
 
 use super::news::Change;
-use crate::status::{State, count, one_line, short_revision};
+use trueup_core::status::{State, count, one_line, short_revision};
 
 const MAX_IN_WORDS: usize = 10;
 const MAX_IN_JSON: usize = 100;

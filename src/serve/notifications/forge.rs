@@ -5,8 +5,8 @@ use serde_json::{Value, json};
 use url::Url;
 
 use super::news::{CommitStatus, Outcome};
-use crate::spec::Forge;
-use crate::status::one_line;
+use trueup_core::spec::Forge;
+use trueup_core::status::one_line;
 
 /// GitHub's limit, and the lowest.
 const MAX_DESCRIPTION: usize = 140;

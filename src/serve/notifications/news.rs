@@ -6,8 +6,8 @@ use std::sync::Arc;
 use serde::Serialize;
 
 use crate::serve::{is_authoritative, is_in_trouble};
-use crate::spec::{AppName, is_commit_id};
-use crate::status::{AppReport, Board, Duty, Reason, Refusal, Report, State};
+use trueup_core::spec::{AppName, is_commit_id};
+use trueup_core::status::{AppReport, Board, Duty, Reason, Refusal, Report, State};
 
 /// Forges limit the statuses of a commit, and its first few causes say enough.
 const MAX_CAUSES_PER_FAILURE: usize = 5;

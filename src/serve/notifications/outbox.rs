@@ -8,7 +8,7 @@ use tokio::task::JoinHandle;
 use super::chat::Digest;
 use super::news::{Change, CommitStatus};
 use super::send::{Letter, send};
-use crate::spec::Notify;
+use trueup_core::spec::Notify;
 
 const MAX_QUEUED_DIGESTS: usize = 32;
 /// One commit makes a status for each cluster of a fleet.

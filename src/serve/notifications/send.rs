@@ -13,7 +13,7 @@ use super::chat::Digest;
 use super::forge;
 use super::news::CommitStatus;
 use crate::serve::secret;
-use crate::spec::{Forge, Notify};
+use trueup_core::spec::{Forge, Notify};
 
 const DEADLINE: Duration = Duration::from_secs(10);
 const PAUSES_IN_SECONDS: [u64; 4] = [1, 4, 15, 40];

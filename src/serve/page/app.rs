@@ -6,7 +6,7 @@ use super::cluster::verdict;
 use super::graph;
 use super::parts::{frame, mark, moment, notes, prose, revision};
 use super::query::Query;
-use crate::status::{AppDetail, AppReport, Board, Health, ObjectReport, State, count};
+use trueup_core::status::{AppDetail, AppReport, Board, Health, ObjectReport, State, count};
 
 const MAX_OBJECTS: usize = 500;
 

@@ -5,7 +5,7 @@ use maud::{Markup, html};
 use super::graph;
 use super::parts::{mark, notes, prose, revision};
 use super::query::Query;
-use crate::status::{AppReport, ClusterView, Duty, Report, State, count};
+use trueup_core::status::{AppReport, ClusterView, Duty, Report, State, count};
 
 const MAX_KEPT: usize = 50;
 

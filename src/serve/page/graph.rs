@@ -7,7 +7,7 @@ use maud::{Markup, html};
 use super::layout::{Layout, NODE_HEIGHT};
 use super::parts::glyph;
 use super::query::Query;
-use crate::status::{AppReport, Report, count, one_line};
+use trueup_core::status::{AppReport, Report, count, one_line};
 
 /// More than this is a tangle, not a picture.
 const MAX_NODES: usize = 40;

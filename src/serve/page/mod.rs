@@ -23,8 +23,8 @@ use tokio::net::TcpListener;
 
 use super::server::{Reply, not_found, only_allows, plain, reply, serve};
 use super::{Sources, duty_name};
-use crate::status::{AppReport, Board, ClusterView, Duty};
 use query::Query;
+use trueup_core::status::{AppReport, Board, ClusterView, Duty};
 
 const POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; \
                       form-action 'self'; base-uri 'none'; frame-ancestors 'none'";

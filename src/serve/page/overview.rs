@@ -6,7 +6,7 @@ use super::cluster::{self, Room};
 use super::parts::{frame, mark, moment};
 use super::query::Query;
 use crate::serve::is_in_trouble;
-use crate::status::{AppReport, Board, ClusterView, Duty, State, count};
+use trueup_core::status::{AppReport, Board, ClusterView, Duty, State, count};
 
 type Cluster<'a> = (&'a String, &'a ClusterView);
 

@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use maud::{DOCTYPE, Markup, html};
 
-use crate::status::{Board, State, short_revision};
+use trueup_core::status::{Board, State, short_revision};
 
 pub fn frame(board: &Board, title: &str, content: &Markup) -> Markup {
     html! {

@@ -2,7 +2,7 @@
 
 use url::form_urlencoded;
 
-use crate::status::{AppReport, State};
+use trueup_core::status::{AppReport, State};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Query {

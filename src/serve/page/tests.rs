@@ -2,7 +2,7 @@ use super::layout::{Layout, NODE_HEIGHT};
 use super::query::Query;
 use super::{names_loopback, overview};
 use crate::serve::fixtures::{board, crashing, healthy};
-use crate::status::{AppReport, State};
+use trueup_core::status::{AppReport, State};
 
 fn overview_of(apps: impl IntoIterator<Item = AppReport>, query: &str) -> String {
     overview::render(&board(apps), &Query::parse(query)).into_string()

@@ -16,7 +16,7 @@ fn survives(old: &Value, new: &Value) -> bool {
 #[test]
 fn records_of_format_1_open_whole() {
     let secrets: Vec<Value> =
-        serde_json::from_str(include_str!("../../tests/fixtures/formats/1/records.json")).unwrap();
+        serde_json::from_str(include_str!("../../../tests/fixtures/formats/1/records.json")).unwrap();
     assert_eq!(secrets.iter().map(Json::name).collect::<Vec<_>>(), ["app.web", "cluster"]);
     for secret in &secrets {
         let stored = BASE64_STANDARD.decode(secret.text("/data/record")).unwrap();

@@ -38,7 +38,7 @@ const DELIBERATE_DIFFERENCES: &[&str] = &[
 #[test]
 fn manifests_mean_what_they_mean_to_kubectl() {
     let mut differences = Vec::new();
-    for line in include_str!("../../tests/fixtures/yaml-cases.jsonl").lines() {
+    for line in include_str!("../../../tests/fixtures/yaml-cases.jsonl").lines() {
         let case: Value = serde_json::from_str(line).unwrap();
         let bytes = case["bytes_base64"].as_str().map(|encoded| BASE64_STANDARD.decode(encoded).unwrap());
         let agrees = match read(&bytes.unwrap_or_else(|| case.text("/yaml").into())) {
@@ -114,7 +114,7 @@ proptest::proptest! {
 
 #[test]
 fn what_is_emitted_reads_back_as_it_was_read() {
-    let cases = include_str!("../../tests/fixtures/yaml-cases.jsonl").lines();
+    let cases = include_str!("../../../tests/fixtures/yaml-cases.jsonl").lines();
     let read = |text: &str| -> Option<Vec<_>> {
         super::yaml::parse(text).ok()?.documents.into_iter().map(|it| it.into_json().ok()).collect()
     };

@@ -82,7 +82,7 @@ fn ranges_choose_what_helm_chooses() {
 
 #[test]
 fn a_lock_of_format_1_opens_and_is_written_back_unchanged() {
-    let text = include_str!("../../tests/fixtures/formats/1/trueup.lock");
+    let text = include_str!("../../../tests/fixtures/formats/1/trueup.lock");
     assert_eq!(Lock::parse(text).unwrap().to_text(), text);
     assert!(Lock::parse("version: 2\nnew: key").unwrap_err().message.contains("upgrade trueup"));
 }
