@@ -5,11 +5,11 @@ use console::style;
 use serde_json::json;
 
 use super::arguments::{Global, Offline, Repo};
-use super::offline::{in_parallel, wishes};
+use super::offline::{desired_state, in_parallel};
 use super::output::{print, print_json};
 use super::{Ending, show};
 use crate::render::Renderer;
-use trueup_core::plan::{App, Wish, World};
+use trueup_core::plan::{App, Desired, World};
 use trueup_core::spec::AppName;
 use trueup_core::status::{Problem, count, one_line};
 
@@ -20,9 +20,9 @@ fn is_floating(image: &str) -> bool {
 }
 
 fn faults_of(world: &World, app: &App) -> Vec<Problem> {
-    let unrendered = if let Wish::Faulty(problem) = &app.wish { Some((**problem).clone()) } else { None };
+    let unrendered = if let Desired::Faulty(problem) = &app.desired { Some((**problem).clone()) } else { None };
     let contested = app
-        .wished()
+        .desired_content()
         .into_iter()
         .flat_map(|content| &content.entries)
         .filter_map(|entry| world.ownership_problem(app, entry));
@@ -30,7 +30,7 @@ fn faults_of(world: &World, app: &App) -> Vec<Problem> {
 }
 
 fn warnings_of(renderer: &Renderer, app: &App) -> Vec<String> {
-    let Some(content) = app.wished() else { return Vec::new() };
+    let Some(content) = app.desired_content() else { return Vec::new() };
     let floating: BTreeSet<&String> = content.images.values().filter(|image| is_floating(image)).collect();
     let mut warnings = content.warnings.clone();
     warnings.extend(floating.iter().map(|image| format!("the image {image} floats; give it a version or a digest")));
@@ -53,7 +53,7 @@ pub fn check(global: &Global, repo: &Repo, offline: &Offline) -> Result<Ending> 
     let (mut apps, mut assumption) = (BTreeSet::new(), None);
     for name in &names {
         let renderer = offline.renderer(opened.repository.cluster(Some(name))?, &opened.fetcher)?;
-        let world = wishes(&renderer, None);
+        let world = desired_state(&renderer, None);
         let all: Vec<&App> = world.apps.values().map(|app| &**app).collect();
         for (app, found) in all.iter().zip(in_parallel(&all, |app| warnings_of(&renderer, app))) {
             warnings.extend(found.iter().map(|warning| (app.name.clone(), one_line(warning, 500))));

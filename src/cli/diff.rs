@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::arguments::{Apps, Format, Global, Offline, Repo};
-use super::offline::wishes;
+use super::offline::desired_state;
 use super::output::{print, print_json};
 use super::render::objects_of;
 use super::sync::settle;
@@ -16,7 +16,7 @@ use crate::engine::{Engine, Options};
 use crate::render::Repository;
 use trueup_core::manifest::diff::unified;
 use trueup_core::manifest::{Json, Masker, ObjectId, asks_to_stay};
-use trueup_core::plan::{Action, AppPreview, Change, Role, Wish, World};
+use trueup_core::plan::{Action, AppPreview, Change, Desired, Role, World};
 use trueup_core::spec::AppName;
 use trueup_core::status::{Kept, count, printable};
 
@@ -33,7 +33,8 @@ pub async fn against_cluster(global: &Global, repo: &Repo, apps: &Apps) -> Resul
     let mut previews = Vec::new();
     for app in engine.world.apps.values().filter(|app| !app.is_passive) {
         let mut preview = engine.world.preview(app, Timestamp::now());
-        if let Some(content) = app.wished().filter(|_| preview.changes.iter().any(|change| change.unchecked.is_some()))
+        if let Some(content) =
+            app.desired_content().filter(|_| preview.changes.iter().any(|change| change.unchecked.is_some()))
         {
             let (mut objects, masker) = objects_of(content)?;
             for change in &mut preview.changes {
@@ -49,7 +50,7 @@ pub async fn against_cluster(global: &Global, repo: &Repo, apps: &Apps) -> Resul
 /// Every object of every app that rendered, with its app.
 fn declared(world: &World, masker: &mut Masker) -> Result<BTreeMap<ObjectId, (AppName, Value)>> {
     let mut all = BTreeMap::new();
-    for (app, content) in world.apps.values().filter_map(|app| Some((app, app.wished()?))) {
+    for (app, content) in world.apps.values().filter_map(|app| Some((app, app.desired_content()?))) {
         let (objects, secrets) = objects_of(content)?;
         masker.merge(secrets);
         all.extend(
@@ -79,18 +80,18 @@ pub fn against_base(global: &Global, repo: &Repo, apps: &Apps, base: &str, offli
     let only = apps.among(head.apps.iter().chain(earlier.iter().flat_map(|cluster| &cluster.apps)))?;
     let renderer = offline.renderer(head, &opened.fetcher)?;
     let before = match earlier {
-        Some(cluster) => wishes(&offline.renderer(cluster, &opened.fetcher)?, only.as_ref()),
-        None => wishes(&renderer, Some(&Default::default())),
+        Some(cluster) => desired_state(&offline.renderer(cluster, &opened.fetcher)?, only.as_ref()),
+        None => desired_state(&renderer, Some(&Default::default())),
     };
-    let mut after = wishes(&renderer, only.as_ref());
+    let mut after = desired_state(&renderer, only.as_ref());
     // A chart's random values are no change unless the chart or its values changed.
     let same_chart = |app: &trueup_core::plan::App| {
-        let (old, new) = (before.apps.get(&app.name)?.wished()?, app.wished()?);
+        let (old, new) = (before.apps.get(&app.name)?.desired_content()?, app.desired_content()?);
         (old.chart.as_ref()?.inputs == new.chart.as_ref()?.inputs && old.trace.inputs == new.trace.inputs)
             .then(|| (app.name.clone(), old.clone()))
     };
     for (name, old) in after.apps.values().filter_map(|app| same_chart(app)).collect::<Vec<_>>() {
-        after.set_wish(&name, Wish::Content(old), None, Timestamp::now());
+        after.set_desired(&name, Desired::Content(old), None, Timestamp::now());
     }
     offline.assumption(&after).into_iter().for_each(|assumption| tracing::info!("{assumption}"));
 
@@ -108,7 +109,7 @@ pub fn against_base(global: &Global, repo: &Repo, apps: &Apps, base: &str, offli
             add(&app, &mut |preview| preview.changes.extend(change.take()));
         }
     }
-    let is_faulty = |name: &AppName| after.apps.get(name).is_some_and(|app| app.wished().is_none());
+    let is_faulty = |name: &AppName| after.apps.get(name).is_some_and(|app| app.desired_content().is_none());
     for (id, (app, object)) in old.iter().filter(|(_, (app, _))| !is_faulty(app)) {
         let change = || {
             kept_offline(&before, app, id, object)
@@ -117,7 +118,7 @@ pub fn against_base(global: &Global, repo: &Repo, apps: &Apps, base: &str, offli
         add(app, &mut |preview| preview.changes.push(change()));
     }
     for app in after.apps.values() {
-        if let Wish::Faulty(problem) = &app.wish {
+        if let Desired::Faulty(problem) = &app.desired {
             add(&app.name, &mut |preview| preview.problem = Some((**problem).clone()));
         }
     }

@@ -2,17 +2,17 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::arguments::{Format, Global, Offline, Repo};
-use super::offline::wishes;
+use super::offline::desired_state;
 use super::output::{print, print_json};
 use super::{Ending, show};
-use trueup_core::plan::Wish;
+use trueup_core::plan::Desired;
 use trueup_core::spec::AppName;
 use trueup_core::status::printable;
 
 pub fn graph(global: &Global, repo: &Repo, offline: &Offline) -> Result<Ending> {
     let opened = global.open(repo)?;
     let cluster = opened.repository.cluster(global.cluster_name(&opened.fetcher.config).as_deref())?;
-    let world = wishes(&offline.renderer(cluster, &opened.fetcher)?, None);
+    let world = desired_state(&offline.renderer(cluster, &opened.fetcher)?, None);
     let (edges, mut unplaced, mut order) =
         (world.edges(), world.apps.keys().collect::<Vec<_>>(), Vec::<&AppName>::new());
     // Edges are between objects, so apps may wait on each other; those come last, by name.
@@ -50,7 +50,7 @@ pub fn graph(global: &Global, repo: &Repo, offline: &Offline) -> Result<Ending> 
     }
     print(&printable(&text))?;
     let unrendered = |app: &trueup_core::plan::App| {
-        if let Wish::Faulty(problem) = &app.wish { Some((**problem).clone()) } else { None }
+        if let Desired::Faulty(problem) = &app.desired { Some((**problem).clone()) } else { None }
     };
     let faults: Vec<_> = world
         .apps

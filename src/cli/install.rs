@@ -17,7 +17,7 @@ use crate::source::is_local;
 use trueup_core::health::Finding;
 use trueup_core::manifest::fields::INSTALLER;
 use trueup_core::manifest::{Node, ObjectId, set_pointer, yaml};
-use trueup_core::plan::{DEFAULT_NAMESPACE, Effect, Identity, Inquiry};
+use trueup_core::plan::{DEFAULT_NAMESPACE, DiagnoseRequest, Effect, Identity};
 use trueup_core::status::{Problem, Reason};
 
 const MANIFESTS: &str = include_str!("../../deploy/kubernetes/base/trueup.yaml");
@@ -154,18 +154,18 @@ pub async fn install(global: &Global, options: &Installation) -> Result<Ending> 
 async fn await_running(worker: &Worker, deployment: &ObjectId, timeout: Duration) -> Option<Problem> {
     let (began, mut last) = (Instant::now(), Problem::new(Reason::NotReady, ""));
     while began.elapsed() < timeout {
-        let inquiry = Inquiry {
+        let inquiry = DiagnoseRequest {
             objects: vec![(deployment.clone(), Default::default())],
             settle: Duration::ZERO,
             contents: Vec::new(),
             masker: None,
         };
-        let problem = match worker.inquire(inquiry).await.into_iter().next() {
+        let problem = match worker.diagnose(inquiry).await.into_iter().next() {
             Some(Effect::Diagnosed { finding: Finding::Trouble(trouble), .. }) => trouble.problem,
             Some(Effect::Diagnosed { live, .. }) if live.verdict.holds_app_back() => {
                 Problem::new(live.verdict.reason, live.verdict.message)
             }
-            Some(Effect::Setback(problem)) => problem,
+            Some(Effect::TransientError(problem)) => problem,
             _ => return None,
         };
         if problem.message != last.message {

@@ -11,7 +11,7 @@ use super::arguments::Offline;
 use super::context::read_text;
 use crate::render::{Cluster, Facts, Renderer};
 use crate::source::{Fetcher, locked};
-use trueup_core::plan::{Identity, Role, Wish, World};
+use trueup_core::plan::{Desired, Identity, Role, World};
 use trueup_core::spec::{AppName, read_document};
 
 /// Most of a render's time is spent waiting for a server or a program.
@@ -33,7 +33,8 @@ impl Offline {
             .kube_version
             .clone()
             .unwrap_or_else(|| format!("{} (choose with --kube-version)", Facts::ASSUMED_VERSION));
-        let has_chart = world.apps.values().any(|app| app.wished().is_some_and(|content| content.chart.is_some()));
+        let has_chart =
+            world.apps.values().any(|app| app.desired_content().is_some_and(|content| content.chart.is_some()));
         has_chart.then(|| format!("with no cluster, charts are rendered as a first install on Kubernetes {version}, and `lookup` finds nothing"))
     }
 }
@@ -60,7 +61,7 @@ pub fn in_parallel<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync)
 }
 
 /// A world that holds nothing but the wishes of `only`, or of every app.
-pub fn wishes(renderer: &Renderer, only: Option<&BTreeSet<AppName>>) -> World {
+pub fn desired_state(renderer: &Renderer, only: Option<&BTreeSet<AppName>>) -> World {
     let names: Vec<&AppName> =
         renderer.cluster.apps.iter().filter(|name| only.is_none_or(|only| only.contains(*name))).collect();
     let rendered = in_parallel(&names, |name| {
@@ -68,15 +69,15 @@ pub fn wishes(renderer: &Renderer, only: Option<&BTreeSet<AppName>>) -> World {
         let content = spec.as_ref().map_err(Clone::clone).and_then(|spec| renderer.render(name, spec, &[]));
         (
             content.map_or_else(
-                |problem| Wish::Faulty(Box::new(problem.bounded())),
-                |content| Wish::Content(Arc::new(content)),
+                |problem| Desired::Faulty(Box::new(problem.bounded())),
+                |content| Desired::Content(Arc::new(content)),
             ),
             spec.ok().map(|spec| spec.settings),
         )
     });
     let mut world = World::new(Role::Rehearsal, Identity::new(""), Default::default(), Arc::default());
     for (name, (wish, settings)) in names.into_iter().zip(rendered) {
-        world.set_wish(name, wish, settings, Timestamp::now());
+        world.set_desired(name, wish, settings, Timestamp::now());
     }
     world.rescope_all();
     world

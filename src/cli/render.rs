@@ -1,11 +1,11 @@
 use anyhow::Result;
 
 use super::arguments::{Apps, Global, Offline, Repo};
-use super::offline::wishes;
+use super::offline::desired_state;
 use super::output::print;
 use super::{Ending, show};
 use trueup_core::manifest::{Masker, yaml};
-use trueup_core::plan::Wish;
+use trueup_core::plan::Desired;
 use trueup_core::record::{Content, Manifests, Role};
 
 /// The objects that an app's sources gave, and a masker for what was secret in them.
@@ -19,15 +19,17 @@ pub fn render(global: &Global, repo: &Repo, apps: &Apps, offline: &Offline, show
     let opened = global.open(repo)?;
     let cluster = opened.repository.cluster(global.cluster_name(&opened.fetcher.config).as_deref())?;
     let only = apps.among(cluster.apps.iter())?;
-    let world = wishes(&offline.renderer(cluster, &opened.fetcher)?, only.as_ref());
+    let world = desired_state(&offline.renderer(cluster, &opened.fetcher)?, only.as_ref());
     offline.assumption(&world).into_iter().for_each(|assumption| tracing::info!("{assumption}"));
     let mut is_well = true;
     for (name, app) in &world.apps {
-        if let Wish::Faulty(problem) = &app.wish {
+        if let Desired::Faulty(problem) = &app.desired {
             tracing::error!("{}", show::fault(name, problem).trim_end());
             is_well = false;
         }
-        let Some((objects, masker)) = app.wished().map(|content| objects_of(content)).transpose()? else { continue };
+        let Some((objects, masker)) = app.desired_content().map(|content| objects_of(content)).transpose()? else {
+            continue;
+        };
         for (_, mut object) in objects {
             if !shows_secrets {
                 masker.object(&mut object);

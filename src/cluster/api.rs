@@ -304,7 +304,7 @@ impl Api {
             };
             let may_repeat = retry_after.is_some()
                 || error.code == 429
-                || call.method == Method::GET && error.is_passing() && call.deadline >= DEADLINE;
+                || call.method == Method::GET && error.is_transient() && call.deadline >= DEADLINE;
             if !may_repeat || attempt == ATTEMPTS || started.elapsed() > DEADLINE / 2 {
                 return Err(error);
             }

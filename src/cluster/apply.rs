@@ -9,7 +9,7 @@ use super::error::{ApiError, OrMissing};
 use super::refusal::Failure;
 use super::worker::{Work, Worker, keep_ignored};
 use trueup_core::manifest::{Digest, Json, set_pointer};
-use trueup_core::plan::{Effect, Live, Method, Refusal, Survey, Task, stage};
+use trueup_core::plan::{DeleteCheck, Effect, LiveObject, Method, ObjectTask, Refusal, stage};
 use trueup_core::record::Entry;
 use trueup_core::status::{Kept, Problem, Reason};
 
@@ -19,8 +19,8 @@ const CONFLICTS: usize = 6;
 impl Worker {
     /// Concurrently inside a stage. A refusal or a setback stops the later stages; a wait does not.
     pub(super) async fn in_stages(&self, work: &Work<'_>, is_verifying: bool) -> Vec<Effect> {
-        let stage_of = |task: &Task| stage(&work.batch.entry(task).id.kind);
-        let stages: Vec<&[Task]> = work.batch.tasks.chunk_by(|a, b| stage_of(a) == stage_of(b)).collect();
+        let stage_of = |task: &ObjectTask| stage(&work.batch.entry(task).id.kind);
+        let stages: Vec<&[ObjectTask]> = work.batch.tasks.chunk_by(|a, b| stage_of(a) == stage_of(b)).collect();
         let mut effects = Vec::new();
         for tasks in stages {
             effects.extend(match is_verifying {
@@ -30,7 +30,7 @@ impl Worker {
             let stops = |effect: &Effect| {
                 matches!(
                     effect,
-                    Effect::Setback(_) | Effect::Checked { result: Err(Refusal { is_wait: false, .. }), .. }
+                    Effect::TransientError(_) | Effect::Checked { result: Err(Refusal { is_wait: false, .. }), .. }
                 )
             };
             if !is_verifying && effects.iter().any(stops) {
@@ -40,7 +40,12 @@ impl Worker {
         effects
     }
 
-    pub(super) async fn apply(&self, work: &Work<'_>, task: &Task, method: &Method) -> Result<Vec<Effect>, Failure> {
+    pub(super) async fn apply(
+        &self,
+        work: &Work<'_>,
+        task: &ObjectTask,
+        method: &Method,
+    ) -> Result<Vec<Effect>, Failure> {
         let (entry, (manifest, withheld_ttl)) = (work.batch.entry(task), self.manifest(work, task));
         if *method == Method::Recreate {
             // Time has passed since the preflight, and a deletion must rest on what is true now.
@@ -56,7 +61,7 @@ impl Worker {
     fn applied(
         &self,
         work: &Work,
-        task: &Task,
+        task: &ObjectTask,
         digest: Digest,
         object: &Value,
         warnings: Vec<String>,
@@ -64,14 +69,15 @@ impl Worker {
     ) -> Effect {
         let warnings =
             warnings.iter().map(|warning| trueup_core::status::one_line(&work.masker().text(warning), 400)).collect();
-        let (id, live) = (work.batch.entry(task).id.clone(), Live::of(object, &self.identity, &task.lens));
+        let (id, live) =
+            (work.batch.entry(task).id.clone(), LiveObject::of(object, &self.identity, &task.health_policy));
         Effect::Applied { id, digest, live, ignored: task.ignored.clone(), warnings, withheld_ttl }
     }
 
     async fn write(
         &self,
         entry: &Entry,
-        task: &Task,
+        task: &ObjectTask,
         mut manifest: Value,
         method: &Method,
     ) -> Result<(Value, Vec<String>), ApiError> {
@@ -130,7 +136,12 @@ impl Worker {
     }
 
     /// An object that bears this run's mark is taken as started, so a crash runs no hook twice.
-    pub(super) async fn start_hook(&self, work: &Work<'_>, task: &Task, mark: Digest) -> Result<Vec<Effect>, Failure> {
+    pub(super) async fn start_hook(
+        &self,
+        work: &Work<'_>,
+        task: &ObjectTask,
+        mark: Digest,
+    ) -> Result<Vec<Effect>, Failure> {
         let (entry, (mut manifest, ttl)) = (work.batch.entry(task), self.manifest(work, task));
         let failed = |error: ApiError| Failure::of(&entry.id, &error);
         set_pointer(
@@ -144,7 +155,7 @@ impl Worker {
             }
             let may_go = matches!(
                 self.guard(&entry.id, &live, &[]).await.map_err(failed)?,
-                Survey::Deletable | Survey::Held(Kept::Terminating { .. })
+                DeleteCheck::Deletable | DeleteCheck::Held(Kept::Terminating { .. })
             );
             if task.may_replace && may_go {
                 self.make_way(entry, Some(live)).await?;

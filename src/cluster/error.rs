@@ -31,7 +31,7 @@ impl ApiError {
         }
     }
 
-    pub fn is_passing(&self) -> bool {
+    pub fn is_transient(&self) -> bool {
         matches!(self.code, 0 | 408 | 429 | 500 | 502..=504)
     }
 

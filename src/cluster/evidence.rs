@@ -11,7 +11,7 @@ use super::error::{ApiError, OrMissing};
 use super::worker::{Worker, setback};
 use trueup_core::health::{self, Evidence, Finding, Trouble, diagnose};
 use trueup_core::manifest::{GroupKind, Json, Masker, ObjectId};
-use trueup_core::plan::{Effect, Inquiry, Lens, Live};
+use trueup_core::plan::{DiagnoseRequest, Effect, HealthPolicy, LiveObject};
 use trueup_core::status::{Health, Problem};
 
 /// The events of this many pods are read, the least ready first.
@@ -19,7 +19,7 @@ const PODS_EXAMINED: usize = 2;
 const LOG_DEADLINE: Duration = Duration::from_secs(4);
 
 impl Worker {
-    pub async fn inquire(&self, inquiry: Inquiry) -> Vec<Effect> {
+    pub async fn diagnose(&self, inquiry: DiagnoseRequest) -> Vec<Effect> {
         let mut gathered = Masker::default();
         for content in
             inquiry.contents.iter().filter(|content| content.manifests.has_secrets && inquiry.masker.is_none())
@@ -30,17 +30,26 @@ impl Worker {
             }
         }
         let masker = inquiry.masker.clone().unwrap_or_else(|| Arc::new(gathered));
-        let looks: Vec<_> =
-            inquiry.objects.iter().map(|(id, lens)| self.look(id, lens, inquiry.settle, &masker)).collect();
+        let looks: Vec<_> = inquiry
+            .objects
+            .iter()
+            .map(|(id, health_policy)| self.look(id, health_policy, inquiry.settle, &masker))
+            .collect();
         let looks = futures::future::join_all(looks).await.into_iter();
-        let effects = looks.map(|look| look.unwrap_or_else(|error| Effect::Setback(error.problem())));
+        let effects = looks.map(|look| look.unwrap_or_else(|error| Effect::TransientError(error.problem())));
         effects.chain(inquiry.contents.first().map(|newest| Effect::Masker(newest.digest, masker.clone()))).collect()
     }
 
-    async fn look(&self, id: &ObjectId, lens: &Lens, settle: Duration, masker: &Masker) -> Result<Effect, ApiError> {
+    async fn look(
+        &self,
+        id: &ObjectId,
+        health_policy: &HealthPolicy,
+        settle: Duration,
+        masker: &Masker,
+    ) -> Result<Effect, ApiError> {
         let object =
             self.get(id, "").await?.ok_or_else(|| ApiError::unanswered(format!("{} has just gone", id.spoken())))?;
-        let live = Live::of(&object, &self.identity, lens);
+        let live = LiveObject::of(&object, &self.identity, health_policy);
         let mut finding = match self.find(id, object, &live, settle).await {
             Err(error) if error.code == 403 && !live.verdict.holds_app_back() => {
                 Finding::Excused(format!("its pods were not checked: {error}"))
@@ -55,7 +64,13 @@ impl Worker {
         Ok(Effect::Diagnosed { id: id.clone(), live, finding })
     }
 
-    async fn find(&self, id: &ObjectId, object: Value, live: &Live, settle: Duration) -> Result<Finding, ApiError> {
+    async fn find(
+        &self,
+        id: &ObjectId,
+        object: Value,
+        live: &LiveObject,
+        settle: Duration,
+    ) -> Result<Finding, ApiError> {
         let clear = Finding::Clear { settles_at: None };
         if id.is(GroupKind::CRD) {
             let verdict = health::judge(&object, None, Default::default());
@@ -113,7 +128,7 @@ impl Worker {
                     .await;
                 evidence
                     .events
-                    .extend(events.or_else(|error| if error.is_passing() { Err(error) } else { Ok(Vec::new()) })?);
+                    .extend(events.or_else(|error| if error.is_transient() { Err(error) } else { Ok(Vec::new()) })?);
             }
         }
         Ok(diagnose(&evidence, settle, Timestamp::now()))

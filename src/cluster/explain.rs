@@ -6,7 +6,7 @@ use super::preflight::Rehearsed;
 use super::worker::Worker;
 use trueup_core::manifest::diff::{comparable, unified};
 use trueup_core::manifest::{Json, Masker, remove_pointer};
-use trueup_core::plan::{Difference, Task};
+use trueup_core::plan::{Difference, ObjectTask};
 use trueup_core::record::Entry;
 use trueup_core::status::list;
 
@@ -14,7 +14,7 @@ impl Worker {
     pub(super) async fn explain(
         &self,
         entry: &Entry,
-        task: &Task,
+        task: &ObjectTask,
         mut manifest: Value,
         live: Option<Value>,
         rehearsed: &Rehearsed,

@@ -8,20 +8,20 @@ use super::api::{Call, Paths};
 use super::error::{ApiError, OrMissing};
 use super::worker::Worker;
 use trueup_core::manifest::{GroupKind, Json, ObjectId, asks_to_stay};
-use trueup_core::plan::Survey;
+use trueup_core::plan::DeleteCheck;
 use trueup_core::status::{Kept, list};
 
 const CLAIM: &str = "PersistentVolumeClaim";
 const VOLUME: &str = "PersistentVolume";
 const MAX_OWNER_DEPTH: usize = 5;
 
-pub fn terminating(object: &Value) -> Survey {
+pub fn terminating(object: &Value) -> DeleteCheck {
     let finalizers = object.list("/metadata/finalizers").iter().chain(object.list("/spec/finalizers"));
-    Survey::Held(Kept::Terminating { finalizers: finalizers.map(|name| name.text("").to_owned()).collect() })
+    DeleteCheck::Held(Kept::Terminating { finalizers: finalizers.map(|name| name.text("").to_owned()).collect() })
 }
 
 /// What Kubernetes puts in every Namespace, or leaves behind in one.
-fn is_furniture(kind: &GroupKind, name: &str) -> bool {
+fn is_system_created(kind: &GroupKind, name: &str) -> bool {
     match kind.as_str() {
         "ServiceAccount" => name == "default",
         "ConfigMap" => matches!(name, "kube-root-ca.crt" | "openshift-service-ca.crt" | "istio-ca-root-cert"),
@@ -31,7 +31,12 @@ fn is_furniture(kind: &GroupKind, name: &str) -> bool {
 
 impl Worker {
     /// `leaving` are objects that are deleted first, and so do not count.
-    pub(super) async fn guard(&self, id: &ObjectId, live: &Value, leaving: &[ObjectId]) -> Result<Survey, ApiError> {
+    pub(super) async fn guard(
+        &self,
+        id: &ObjectId,
+        live: &Value,
+        leaving: &[ObjectId],
+    ) -> Result<DeleteCheck, ApiError> {
         let kept = match id.kind.as_str() {
             _ if live.has("/metadata/deletionTimestamp") => return Ok(terminating(live)),
             _ if asks_to_stay(live) => Some(Kept::Annotated),
@@ -41,7 +46,7 @@ impl Worker {
             GroupKind::NAMESPACE => self.residents(id, leaving).await?,
             _ => self.owned_data(id, live.text("/metadata/uid")).await?,
         };
-        Ok(kept.map_or(Survey::Deletable, Survey::Held))
+        Ok(kept.map_or(DeleteCheck::Deletable, DeleteCheck::Held))
     }
 
     fn is_own_installation(&self, id: &ObjectId, live: &Value) -> bool {
@@ -80,7 +85,7 @@ impl Worker {
             .catalog
             .kinds
             .iter()
-            .filter(|(kind, served)| served.is_namespaced && served.is_stored && !is_furniture(kind, ""));
+            .filter(|(kind, served)| served.is_namespaced && served.is_stored && !is_system_created(kind, ""));
         let kinds: Vec<&GroupKind> = stored.map(|(kind, _)| kind).collect();
         let lists = futures::future::join_all(
             kinds.iter().map(|kind| self.metadata_of(kind, &namespace.name)).collect::<Vec<_>>(),
@@ -98,10 +103,11 @@ impl Worker {
                     .list("/metadata/ownerReferences")
                     .iter()
                     .any(|owner| !self.catalog.is_cluster_scoped(&GroupKind::of(owner)));
-                let is_passing =
+                let is_transient =
                     has_owner_here && !id.is(CLAIM) || item.has("/metadata/deletionTimestamp") || leaving.contains(&id);
                 residents.extend(
-                    (!is_passing && !is_furniture(kind, &id.name)).then(|| format!("{} {}", kind.kind(), id.name)),
+                    (!is_transient && !is_system_created(kind, &id.name))
+                        .then(|| format!("{} {}", kind.kind(), id.name)),
                 );
             }
         }
@@ -144,10 +150,10 @@ impl Worker {
     }
 
     /// A StatefulSet's claims, which by default it does not own.
-    pub(super) async fn templated_data(&self, id: &ObjectId, live: &Value) -> Result<Survey, ApiError> {
+    pub(super) async fn templated_data(&self, id: &ObjectId, live: &Value) -> Result<DeleteCheck, ApiError> {
         let templates = live.list("/spec/volumeClaimTemplates");
         if templates.is_empty() || !id.is("StatefulSet.apps") {
-            return Ok(Survey::Deletable);
+            return Ok(DeleteCheck::Deletable);
         }
         let stems: Vec<String> = templates.iter().map(|template| format!("{}-{}", template.name(), id.name)).collect();
         let is_its = |name: &&str| {
@@ -155,7 +161,7 @@ impl Worker {
         };
         let all = self.metadata_of(&GroupKind::parse(CLAIM), &id.namespace).await?;
         let claims: Vec<String> = all.iter().map(Json::name).filter(is_its).map(String::from).collect();
-        Ok(if claims.is_empty() { Survey::Deletable } else { Survey::Held(Kept::UsesData { claims }) })
+        Ok(if claims.is_empty() { DeleteCheck::Deletable } else { DeleteCheck::Held(Kept::UsesData { claims }) })
     }
 
     /// `strangers` are owners already known not to. A Pod's own claim is scratch space, so no chain passes through one.

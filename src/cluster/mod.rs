@@ -27,5 +27,5 @@ pub use events::announce;
 pub use lease::{Attempt, Contender, Lease};
 pub use mailbox::Mailbox;
 pub use store::{Store, StoreError};
-pub use watch::{Query, Sighting, watch};
+pub use watch::{Query, WatchEvent, watch};
 pub use worker::Worker;

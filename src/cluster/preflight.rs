@@ -9,7 +9,7 @@ use super::store::StoreError;
 use super::worker::{Work, Worker, keep_ignored};
 use trueup_core::manifest::fields::Taking;
 use trueup_core::manifest::{Json, Masker, ObjectId, set_pointer};
-use trueup_core::plan::{Effect, Method, Passed, Survey, Task};
+use trueup_core::plan::{DeleteCheck, Effect, Method, ObjectTask, Passed};
 use trueup_core::record::Entry;
 use trueup_core::status::{Problem, Reason};
 
@@ -21,7 +21,7 @@ pub struct Rehearsed {
 }
 
 impl Worker {
-    pub(super) fn taking<'a>(&'a self, task: &'a Task, leftovers: &'a [String]) -> Taking<'a> {
+    pub(super) fn taking<'a>(&'a self, task: &'a ObjectTask, leftovers: &'a [String]) -> Taking<'a> {
         Taking { manager: &self.identity.manager, adopting: task.is_adopting, ignored: &task.ignored, leftovers }
     }
 
@@ -36,7 +36,7 @@ impl Worker {
         Ok(work.each(&work.batch.tasks, |task| self.check(work, task, &masker)).await)
     }
 
-    async fn check(&self, work: &Work<'_>, task: &Task, masker: &Masker) -> Result<Vec<Effect>, Failure> {
+    async fn check(&self, work: &Work<'_>, task: &ObjectTask, masker: &Masker) -> Result<Vec<Effect>, Failure> {
         let (entry, (mut manifest, _)) = (work.batch.entry(task), self.manifest(work, task));
         let wants_live = work.batch.explains || !task.ignored.is_empty();
         let live = if wants_live {
@@ -71,7 +71,12 @@ impl Worker {
         self.api.json(self.acting(replace.dry_run())).await
     }
 
-    pub(super) async fn rehearse(&self, entry: &Entry, task: &Task, manifest: &Value) -> Result<Rehearsed, Failure> {
+    pub(super) async fn rehearse(
+        &self,
+        entry: &Entry,
+        task: &ObjectTask,
+        manifest: &Value,
+    ) -> Result<Rehearsed, Failure> {
         let (id, failed) = (&entry.id, |error: ApiError| Failure::of(&entry.id, &error));
         let path = self.catalog.path(id, &entry.version).map_err(failed)?;
         let reply =
@@ -101,7 +106,7 @@ impl Worker {
     async fn rehearse_other_ways(
         &self,
         entry: &Entry,
-        task: &Task,
+        task: &ObjectTask,
         manifest: &Value,
         error: &ApiError,
     ) -> Result<Rehearsed, Failure> {
@@ -124,7 +129,7 @@ impl Worker {
             if !has_null && self.taking(task, &leftovers).over(&live).is_some() {
                 match self.rehearse_replacement(entry, manifest, &live).await {
                     Ok(_) => return by(Method::TakeOver(leftovers)),
-                    Err(other) if other.is_passing() || other.code == 409 => return Err(failed(other)),
+                    Err(other) if other.is_transient() || other.code == 409 => return Err(failed(other)),
                     Err(_) => {}
                 }
             }
@@ -138,7 +143,7 @@ impl Worker {
             );
             return Err(Failure::refused(problem.with_hint(hint)));
         }
-        if let Survey::Held(kept) = self.guard(id, &live, &[]).await.map_err(failed)? {
+        if let DeleteCheck::Held(kept) = self.guard(id, &live, &[]).await.map_err(failed)? {
             return Err(Failure::refused(
                 problem
                     .with_hint(format!("`recreate` does not apply, as {kept}; undo the change, or delete it by hand")),

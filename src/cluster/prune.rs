@@ -6,7 +6,7 @@ use super::guards::terminating;
 use super::worker::Worker;
 use trueup_core::manifest::fields::is_managed_by;
 use trueup_core::manifest::{Json, ObjectId};
-use trueup_core::plan::{Effect, Pruning, Survey};
+use trueup_core::plan::{DeleteCheck, Effect, Pruning};
 use trueup_core::status::Kept;
 
 const AT_ONCE: usize = 8;
@@ -22,13 +22,13 @@ impl Worker {
                 effects.push(match survey {
                     Err(error)
                         if !self.catalog.stale.contains(id.kind.group())
-                            && (error.is_passing() && !error.message.contains("webhook") || error.code == 401) =>
+                            && (error.is_transient() && !error.message.contains("webhook") || error.code == 401) =>
                     {
-                        Effect::Setback(error.problem().about(id))
+                        Effect::TransientError(error.problem().about(id))
                     }
                     survey => Effect::Surveyed {
                         id: id.clone(),
-                        survey: survey.unwrap_or_else(|error| Survey::Refused(error.problem().message)),
+                        survey: survey.unwrap_or_else(|error| DeleteCheck::Refused(error.problem().message)),
                     },
                 });
             }
@@ -43,23 +43,23 @@ impl Worker {
         uid: Option<&str>,
         pruning: &Pruning,
         deletes: bool,
-    ) -> Result<Survey, ApiError> {
-        let Some(live) = self.get(id, "").await? else { return Ok(Survey::Gone) };
+    ) -> Result<DeleteCheck, ApiError> {
+        let Some(live) = self.get(id, "").await? else { return Ok(DeleteCheck::Gone) };
         // With no UID on record, a crash came between the intent and the answer.
         let is_recorded =
             uid.map_or_else(|| is_managed_by(&live, &self.identity.manager), |uid| uid == live.text("/metadata/uid"));
         if !is_recorded || self.identity.rival(&live).is_some() {
-            return Ok(Survey::Gone);
+            return Ok(DeleteCheck::Gone);
         }
         let is_waived =
             |kept: &Kept| pruning.confirmed.contains(&(id.clone(), kept.reason())) && kept.yields_to_confirmation();
         let survey = match self.guard(id, &live, &pruning.leaving).await? {
-            Survey::Deletable if pruning.is_whole_app => self.templated_data(id, &live).await?,
+            DeleteCheck::Deletable if pruning.is_whole_app => self.templated_data(id, &live).await?,
             survey => survey,
         };
         match survey {
-            Survey::Held(kept) if !is_waived(&kept) => return Ok(Survey::Held(kept)),
-            _ if !deletes => return Ok(Survey::Deletable),
+            DeleteCheck::Held(kept) if !is_waived(&kept) => return Ok(DeleteCheck::Held(kept)),
+            _ if !deletes => return Ok(DeleteCheck::Deletable),
             _ => {}
         }
         let delete = self.acting(Call::delete(self.catalog.path(id, "")?, Some(live.text("/metadata/uid"))));
@@ -70,7 +70,7 @@ impl Worker {
             }
             Ok(_) => {
                 tracing::info!(app = %self.app, "deleted {}", id.spoken());
-                Ok(Survey::Gone)
+                Ok(DeleteCheck::Gone)
             }
             Err(error) if error.code == 409 => Err(ApiError::unanswered(error.message)),
             Err(error) => Err(error),

@@ -29,7 +29,7 @@ const NOT_YET: &[&str] = &[
 #[derive(Debug)]
 pub enum Failure {
     Refused(Refusal),
-    Setback(Problem),
+    TransientError(Problem),
 }
 
 impl Failure {
@@ -54,14 +54,16 @@ impl Failure {
                 waits(Reason::WaitingForKind, "its kind is not served yet")
             }
             500 if says(MISFITS) => Self::refused(rejected(id, error)),
-            _ if error.is_passing() || matches!(error.code, 401 | 409) => Self::Setback(error.problem().about(id)),
+            _ if error.is_transient() || matches!(error.code, 401 | 409) => {
+                Self::TransientError(error.problem().about(id))
+            }
             _ => Self::refused(rejected(id, error)),
         }
     }
 
     pub fn into_effect(self, entry: &Entry, masker: &Masker) -> Effect {
         match self {
-            Self::Setback(problem) => Effect::Setback(problem.masked(masker)),
+            Self::TransientError(problem) => Effect::TransientError(problem.masked(masker)),
             Self::Refused(Refusal { problem, is_wait }) => Effect::Checked {
                 id: entry.id.clone(),
                 digest: entry.digest,

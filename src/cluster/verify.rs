@@ -4,16 +4,16 @@ use super::refusal::Failure;
 use super::worker::{Work, Worker, keep_ignored};
 use trueup_core::manifest::diff::{changed_fields, comparable};
 use trueup_core::manifest::fields::displaced_managers;
-use trueup_core::plan::{Drift, Effect, Live, Method, Task};
+use trueup_core::plan::{Drift, Effect, LiveObject, Method, ObjectTask};
 use trueup_core::status::Reason;
 
 impl Worker {
-    pub(super) async fn verify(&self, work: &Work<'_>, task: &Task) -> Result<Vec<Effect>, Failure> {
+    pub(super) async fn verify(&self, work: &Work<'_>, task: &ObjectTask) -> Result<Vec<Effect>, Failure> {
         let (entry, (mut manifest, _)) = (work.batch.entry(task), self.manifest(work, task));
         let (id, ignored) = (entry.id.clone(), task.ignored.clone());
         let found =
-            self.get(&id, &entry.version).await.map_err(|error| Failure::Setback(error.problem().about(&id)))?;
-        let live = found.as_ref().map(|object| Live::of(object, &self.identity, &task.lens));
+            self.get(&id, &entry.version).await.map_err(|error| Failure::TransientError(error.problem().about(&id)))?;
+        let live = found.as_ref().map(|object| LiveObject::of(object, &self.identity, &task.health_policy));
         let (drift, method) = match (found, &live) {
             (Some(object), Some(seen)) if seen.deleted_at.is_none() => {
                 keep_ignored(&mut manifest, &object, &task.ignored);
@@ -44,7 +44,7 @@ impl Worker {
                     {
                         return Ok(vec![Effect::Unverifiable { id, live: seen.clone(), ignored }]);
                     }
-                    Err(setback @ Failure::Setback(_)) => return Err(setback),
+                    Err(setback @ Failure::TransientError(_)) => return Err(setback),
                     Err(refusal) => (
                         Some(Drift { fields: vec!["in a way that cannot be checked".into()], ..Drift::default() }),
                         Err(refusal),

@@ -32,7 +32,7 @@ pub struct Query {
     pub crd: Option<(Arc<str>, i64)>,
 }
 
-pub enum Sighting {
+pub enum WatchEvent {
     Hint(StatusHint),
     Present(Value),
     Gone(Value),
@@ -47,12 +47,12 @@ struct Watcher<K> {
     api: Arc<Api>,
     query: Query,
     key: K,
-    out: Sender<(K, Sighting)>,
+    out: Sender<(K, WatchEvent)>,
     version: Option<String>,
     failures: u32,
 }
 
-pub async fn watch<K: Clone>(api: Arc<Api>, query: Query, key: K, out: Sender<(K, Sighting)>) {
+pub async fn watch<K: Clone>(api: Arc<Api>, query: Query, key: K, out: Sender<(K, WatchEvent)>) {
     let mut watcher = Watcher { api, query, key, out, version: None, failures: 0 };
     while !watcher.out.is_closed() {
         let Err(error) = watcher.follow().await else {
@@ -66,16 +66,16 @@ pub async fn watch<K: Clone>(api: Arc<Api>, query: Query, key: K, out: Sender<(K
         } else {
             Duration::from_millis(100 << watcher.failures.min(6))
         };
-        if is_lasting || !error.is_passing() {
+        if is_lasting || !error.is_transient() {
             watcher.version = None;
         }
-        watcher.tell(if is_lasting { Sighting::Failed(error) } else { Sighting::Interrupted }).await;
+        watcher.tell(if is_lasting { WatchEvent::Failed(error) } else { WatchEvent::Interrupted }).await;
         tokio::time::sleep(pause).await;
     }
 }
 
 impl<K: Clone> Watcher<K> {
-    async fn tell(&self, sighting: Sighting) {
+    async fn tell(&self, sighting: WatchEvent) {
         let _ = self.out.send((self.key.clone(), sighting)).await;
     }
 
@@ -111,14 +111,14 @@ impl<K: Clone> Watcher<K> {
                 let version = self.query.api_version.rsplit('/').next().unwrap_or_default();
                 Ok(StatusHint::from_crd(&serde_json::json!({"spec": {"versions": slim.spec.versions}}), version))
             }
-            Err(error) if error.is_passing() => Err(error),
+            Err(error) if error.is_transient() => Err(error),
             Err(_) => Ok(StatusHint::Unsure),
         }
     }
 
     async fn list(&self) -> Result<String, ApiError> {
         if let Some((crd, _)) = &self.query.crd {
-            self.tell(Sighting::Hint(self.hint(crd).await?)).await;
+            self.tell(WatchEvent::Hint(self.hint(crd).await?)).await;
         }
         let call = self.call().bulky();
         let mut pages = self.api.pages(if self.query.is_metadata_only { call.metadata_list() } else { call });
@@ -127,10 +127,10 @@ impl<K: Clone> Watcher<K> {
             for item in items {
                 let object = self.typed(serde_json::from_slice(&item).map_err(unreadable)?);
                 listed.insert(ObjectId::of(&object));
-                self.tell(Sighting::Present(object)).await;
+                self.tell(WatchEvent::Present(object)).await;
             }
         }
-        self.tell(Sighting::Listed(pages.version.parse().unwrap_or(0), listed)).await;
+        self.tell(WatchEvent::Listed(pages.version.parse().unwrap_or(0), listed)).await;
         Ok(pages.version)
     }
 
@@ -179,8 +179,8 @@ impl<K: Clone> Watcher<K> {
         (self.version, self.failures) = (Some(object.text("/metadata/resourceVersion").into()), 0);
         match event.text("/type") {
             "BOOKMARK" => {}
-            "DELETED" => self.tell(Sighting::Gone(self.typed(object))).await,
-            _ => self.tell(Sighting::Present(self.typed(object))).await,
+            "DELETED" => self.tell(WatchEvent::Gone(self.typed(object))).await,
+            _ => self.tell(WatchEvent::Present(self.typed(object))).await,
         }
         Ok(())
     }

@@ -10,7 +10,7 @@ use super::error::{ApiError, OrMissing};
 use super::refusal::Failure;
 use super::store::{Store, StoreError};
 use trueup_core::manifest::{GroupKind, Json, Masker, ObjectId, remove_pointer, set_pointer};
-use trueup_core::plan::{Batch, Catalog, Effect, Identity, Step, Task};
+use trueup_core::plan::{Batch, Catalog, Effect, Identity, ObjectTask, Step};
 use trueup_core::record::{Content, Manifests};
 use trueup_core::spec::AppName;
 use trueup_core::status::{Problem, Reason};
@@ -45,7 +45,7 @@ impl Work<'_> {
     }
 
     /// Runs `work` on some of the tasks, several at a time.
-    pub async fn each<'t, F>(&self, tasks: &'t [Task], work: impl Fn(&'t Task) -> F) -> Vec<Effect>
+    pub async fn each<'t, F>(&self, tasks: &'t [ObjectTask], work: impl Fn(&'t ObjectTask) -> F) -> Vec<Effect>
     where
         F: Future<Output = Result<Vec<Effect>, Failure>>,
     {
@@ -62,7 +62,7 @@ impl Work<'_> {
 }
 
 pub fn setback(error: StoreError) -> Effect {
-    Effect::Setback(Problem::new(Reason::ApiUnavailable, error.to_string()).bounded())
+    Effect::TransientError(Problem::new(Reason::ApiUnavailable, error.to_string()).bounded())
 }
 
 impl Worker {
@@ -72,7 +72,7 @@ impl Worker {
             Step::Preflight(batch) | Step::Apply(batch) | Step::Verify(batch) | Step::StartHook(batch, _) => {
                 self.on_batch(&step, batch).await
             }
-            Step::Survey(pruning) => Ok(self.prune(pruning, false).await),
+            Step::CheckDelete(pruning) => Ok(self.prune(pruning, false).await),
             Step::Delete(pruning) => Ok(self.prune(pruning, true).await),
             Step::ReleaseTtl(jobs) => {
                 let patches = jobs.iter().map(|(id, ttl)| {
@@ -110,7 +110,9 @@ impl Worker {
                     .await
             };
             effects.push(
-                send.await.or_missing().map_or_else(|error| Effect::Setback(error.problem().about(id)), |_| done),
+                send.await
+                    .or_missing()
+                    .map_or_else(|error| Effect::TransientError(error.problem().about(id)), |_| done),
             );
         }
         effects
@@ -125,7 +127,7 @@ impl Worker {
     }
 
     /// The manifest as it is sent, and the TTL that was left out of it.
-    pub fn manifest(&self, work: &Work, task: &Task) -> (Value, Option<i64>) {
+    pub fn manifest(&self, work: &Work, task: &ObjectTask) -> (Value, Option<i64>) {
         let entry = work.batch.entry(task);
         let mut manifest = entry.scoped(work.manifests.get(task.index));
         set_pointer(

@@ -13,7 +13,7 @@ use tracing::Instrument;
 use super::Shared;
 use super::follow::Follower;
 use crate::cluster::{Api, Attempt, Contender, Lease, Mailbox, Store, Target, announce};
-use crate::engine::after::{Progress, Sight};
+use crate::engine::after::{Progress, Upstream};
 use crate::engine::{Engine, Options, log_change};
 use crate::source::locked;
 use trueup_core::plan::Role;
@@ -85,7 +85,7 @@ impl Driver {
         });
     }
 
-    fn set_proved(&self, seen: Sight) {
+    fn set_proved(&self, seen: Upstream) {
         self.shared.proved.send_if_modified(|proved| proved.insert(self.name.clone(), seen.clone()) != Some(seen));
     }
 

@@ -9,12 +9,12 @@ use jiff::Timestamp;
 use super::Shared;
 use super::fetch::Good;
 use crate::engine::Engine;
-use crate::engine::after::{self, Allowed, Progress, Sight};
+use crate::engine::after::{self, Allowed, Progress, Upstream};
 use crate::render::Repository;
 use trueup_core::status::{Reason, Refusal, short_revision};
 
 /// A head, how far the earlier cluster had come, and what had been promoted.
-type Considered = (Arc<Repository>, Option<Sight>, Option<String>);
+type Considered = (Arc<Repository>, Option<Upstream>, Option<String>);
 
 /// Lasts for as long as the Lease is held.
 pub struct Follower {
@@ -52,9 +52,9 @@ impl Follower {
         }
         engine.share_work(head.pool);
         if let Some(good) = head.good.filter(|good| good.confirmed >= self.began) {
-            let is_same = |(repository, sight, promoted): &Considered| {
+            let is_same = |(repository, upstream, promoted): &Considered| {
                 Arc::ptr_eq(repository, &good.repository)
-                    && *sight == self.sight()
+                    && *upstream == self.upstream()
                     && *promoted == engine.world.cluster.promoted
             };
             if !self.considered.as_ref().is_some_and(is_same) {
@@ -72,7 +72,7 @@ impl Follower {
     }
 
     /// Of the cluster that this one comes after.
-    fn sight(&self) -> Option<Sight> {
+    fn upstream(&self) -> Option<Upstream> {
         let earlier = self.after.as_ref()?;
         let is_listed = self.shared.config.borrow().clusters.iter().any(|listed| listed.name == *earlier);
         let unknown = match is_listed {
@@ -86,10 +86,10 @@ impl Follower {
         let Good { repository, origin, fetcher, first_seen, .. } = good;
         let (head, own) = (repository.cluster(self.cluster.as_deref()), engine.world.cluster.clone());
         self.after = head.as_ref().ok().and_then(|head| head.spec.after.clone());
-        let sight = self.sight();
-        self.considered = Some((repository.clone(), sight.clone(), own.promoted.clone()));
-        let sight = sight.unwrap_or_else(|| Ok(Progress::default()));
-        let problem = match tokio::task::spawn_blocking(move || after::allowed(&origin, head?, sight, &own)).await? {
+        let upstream = self.upstream();
+        self.considered = Some((repository.clone(), upstream.clone(), own.promoted.clone()));
+        let upstream = upstream.unwrap_or_else(|| Ok(Progress::default()));
+        let problem = match tokio::task::spawn_blocking(move || after::allowed(&origin, head?, upstream, &own)).await? {
             // Forgetting that it was considered makes the next poll try again.
             Err(problem) if problem.reason == Reason::FetchFailed => {
                 let note =

@@ -20,7 +20,7 @@ use tokio::task::{JoinHandle, JoinSet};
 
 pub use reload::ConfigSource;
 
-use crate::engine::after::Sight;
+use crate::engine::after::Upstream;
 use crate::serve::{self, Metrics, Sources};
 use crate::source::{http_client, locked, shown};
 use trueup_core::spec::{ClusterConfig, Config};
@@ -38,7 +38,7 @@ struct Shared {
     /// Counts webhook deliveries.
     pushes: watch::Sender<u64>,
     /// How far each cluster has come, for those that come after it.
-    proved: watch::Sender<BTreeMap<String, Sight>>,
+    proved: watch::Sender<BTreeMap<String, Upstream>>,
     /// How many clusters this replica drives, or is about to.
     driving: Mutex<usize>,
     pulses: Mutex<HashMap<String, Timestamp>>,

@@ -16,11 +16,11 @@ pub struct Progress {
 }
 
 /// An `Err` is why the cluster cannot be seen.
-pub type Sight = Result<Progress, String>;
+pub type Upstream = Result<Progress, String>;
 
 impl Progress {
     /// `name` is what the configuration calls the cluster that `record` was read from.
-    pub fn of(name: &str, record: Option<&ClusterRecord>) -> Sight {
+    pub fn of(name: &str, record: Option<&ClusterRecord>) -> Upstream {
         let Some(record) = record else { return Ok(Self::default()) };
         if ![name, ""].contains(&record.cluster.as_str()) {
             return Err(format!("its kubeconfig leads to the records of the cluster {}", record.cluster));
@@ -64,12 +64,12 @@ fn choose<'a>(
 }
 
 /// It may fetch, so it blocks.
-pub fn allowed(origin: &Origin, head: Cluster, sight: Sight, own: &ClusterRecord) -> Outcome<Allowed> {
+pub fn allowed(origin: &Origin, head: Cluster, upstream: Upstream, own: &ClusterRecord) -> Outcome<Allowed> {
     let Some(earlier) = head.spec.after.clone() else {
         return Ok(Allowed { cluster: Some(Arc::new(head)), note: None, ends_promotion: true });
     };
     let newest = head.repository.revision.clone();
-    let passed = sight.iter().flat_map(|it| &it.proved).chain(&own.promoted).map(String::as_str);
+    let passed = upstream.iter().flat_map(|it| &it.proved).chain(&own.promoted).map(String::as_str);
     let chosen = choose(&newest, own.revision.as_deref(), passed, |commit, other| origin.descends(commit, other))?;
     let ends_promotion =
         chosen.zip(own.promoted.as_ref()).is_some_and(|(it, promoted)| origin.descends(it, promoted) == Ok(true));
@@ -77,7 +77,7 @@ pub fn allowed(origin: &Origin, head: Cluster, sight: Sight, own: &ClusterRecord
         return Ok(Allowed { cluster: Some(Arc::new(head)), note: None, ends_promotion });
     }
     let waits = format!("commit {} waits until it has proved itself on {earlier}", short_revision(&newest));
-    let note = match &sight {
+    let note = match &upstream {
         Ok(progress) if progress.unproved.is_empty() => format!("{waits}; `trueup promote` lets it past"),
         Ok(progress) => {
             format!("{waits}, where {} must be Healthy; `trueup promote` lets it past", list(&progress.unproved))

@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::{Done, Engine};
 use crate::cluster::{StoreError, Worker};
-use trueup_core::plan::{Decision, Effect, Inquiry, Step, decide};
+use trueup_core::plan::{Decision, DiagnoseRequest, Effect, Step, decide};
 use trueup_core::record;
 use trueup_core::spec::AppName;
 
@@ -117,7 +117,7 @@ impl Engine {
                 let problem = error.problem();
                 Done::Step(
                     name,
-                    vec![Effect::Setback(trueup_core::status::Problem {
+                    vec![Effect::TransientError(trueup_core::status::Problem {
                         message: format!("its record cannot be saved: {}", problem.message),
                         ..problem
                     })],
@@ -129,7 +129,7 @@ impl Engine {
             Step::Save => {
                 let (changes, encoded) = (app.saving.changes, record::encode(&app.record));
                 // A wish that came from the record has its manifests only in chunks, which must outlive its rollback.
-                let wished = app.wished().filter(|content| content.manifests.bytes.is_none());
+                let wished = app.desired_content().filter(|content| content.manifests.bytes.is_none());
                 let manifests: Vec<_> =
                     app.record.contents().chain(wished).map(|content| content.manifests.clone()).collect();
                 self.tasks.spawn(async move {
@@ -146,10 +146,10 @@ impl Engine {
         };
     }
 
-    fn start_inquiry(&mut self, name: &AppName, inquiry: Inquiry) {
+    fn start_inquiry(&mut self, name: &AppName, inquiry: DiagnoseRequest) {
         let (worker, name) = (self.worker(name), name.clone());
         self.world.begin_inquiry(&name, &inquiry);
         self.schedule.inquiries += 1;
-        self.tasks.spawn(async move { Done::Inquiry(name, worker.inquire(inquiry).await) });
+        self.tasks.spawn(async move { Done::DiagnoseRequest(name, worker.diagnose(inquiry).await) });
     }
 }

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::{Done, Engine};
-use crate::cluster::{Mailbox, Sighting, Store, StoreError};
+use crate::cluster::{Mailbox, Store, StoreError, WatchEvent};
 use trueup_core::manifest::Json;
 use trueup_core::plan::Role;
 use trueup_core::record::{ClusterRecord, Request};
@@ -77,7 +77,7 @@ impl Engine {
         match saved {
             Ok(record) => (self.ledger.saved, self.ledger.failures) = (Some(record), 0),
             Err(StoreError::Api(error))
-                if self.options.is_lasting || error.is_passing() && self.ledger.failures < 60 =>
+                if self.options.is_lasting || error.is_transient() && self.ledger.failures < 60 =>
             {
                 tracing::warn!("the cluster's record cannot be saved: {error}");
                 self.ledger.failures += 1;
@@ -110,19 +110,19 @@ impl Engine {
                 mailbox.discard(&letter).await;
                 return Done::Nothing;
             };
-            while mailbox.answer(&letter, &answer).await.is_err_and(|error| error.is_passing()) {
+            while mailbox.answer(&letter, &answer).await.is_err_and(|error| error.is_transient()) {
                 tokio::time::sleep(Duration::from_secs(1)).await;
             }
             Done::Nothing
         });
     }
 
-    pub(super) fn take_record_sighting(&mut self, sighting: Sighting) {
+    pub(super) fn take_record_sighting(&mut self, sighting: WatchEvent) {
         match (self.options.role, sighting) {
-            (Role::Writer, Sighting::Present(secret)) => self.open_letter(&secret),
-            (Role::Writer, Sighting::Gone(secret)) => self.restore(&secret),
-            (_, Sighting::Present(secret)) if self.store.knows(&secret) => {}
-            (_, Sighting::Present(secret) | Sighting::Gone(secret)) => {
+            (Role::Writer, WatchEvent::Present(secret)) => self.open_letter(&secret),
+            (Role::Writer, WatchEvent::Gone(secret)) => self.restore(&secret),
+            (_, WatchEvent::Present(secret)) if self.store.knows(&secret) => {}
+            (_, WatchEvent::Present(secret) | WatchEvent::Gone(secret)) => {
                 let store = self.store.clone();
                 match Store::app_of(&secret) {
                     Some(app) => {

@@ -42,7 +42,7 @@ impl Live for LiveFacts {
                 .iter()
                 .max_by_key(|it| it.label("version").parse::<u64>().ok())
                 .map(|it| it.text("/data/release").to_owned())),
-            Err(error) if error.is_passing() => Err(error.to_string()),
+            Err(error) if error.is_transient() => Err(error.to_string()),
             Err(_) => Ok(None),
         }
     }

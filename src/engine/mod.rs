@@ -16,7 +16,7 @@ use jiff::Timestamp;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
-use crate::cluster::{Api, ApiError, Mailbox, Sighting, Store, StoreError, discover};
+use crate::cluster::{Api, ApiError, Mailbox, Store, StoreError, WatchEvent, discover};
 use trueup_core::plan::{Catalog, Effect, Identity, Role, World};
 use trueup_core::record::{ClusterRecord, Record};
 use trueup_core::spec::AppName;
@@ -40,7 +40,7 @@ pub struct Options {
 /// What a background task ended with.
 enum Done {
     Step(AppName, Vec<Effect>),
-    Inquiry(AppName, Vec<Effect>),
+    DiagnoseRequest(AppName, Vec<Effect>),
     Catalog(Result<Catalog, ApiError>),
     Distributions(Result<Vec<String>, ApiError>),
     Survey(rendering::Surveyed),
@@ -65,7 +65,7 @@ pub struct Engine {
     store: Arc<Store>,
     mailbox: Mailbox,
     tasks: JoinSet<Done>,
-    sightings: mpsc::Receiver<(watches::Scope, Sighting)>,
+    sightings: mpsc::Receiver<(watches::Scope, WatchEvent)>,
     watches: watches::Watches,
     rendering: rendering::Rendering,
     ledger: ledger::Ledger,
@@ -223,7 +223,7 @@ impl Engine {
                 self.world.apps.get_mut(&name).into_iter().for_each(|app| app.is_busy = false);
                 self.absorb(&name, effects, now);
             }
-            Ok(Done::Inquiry(name, effects)) => {
+            Ok(Done::DiagnoseRequest(name, effects)) => {
                 self.schedule.inquiries -= 1;
                 self.world.apps.get_mut(&name).into_iter().for_each(|app| app.is_inquiring = false);
                 self.absorb(&name, effects, now);
@@ -250,7 +250,9 @@ impl Engine {
     }
 
     fn absorb(&mut self, name: &AppName, effects: Vec<Effect>, now: Timestamp) {
-        if let Some(Effect::Setback(problem)) = effects.iter().find(|effect| matches!(effect, Effect::Setback(_))) {
+        if let Some(Effect::TransientError(problem)) =
+            effects.iter().find(|effect| matches!(effect, Effect::TransientError(_)))
+        {
             tracing::warn!(app = %name, "{}; trying again", problem.sentence());
         }
         self.world.absorb(name, effects, now);

@@ -12,7 +12,7 @@ use super::{Done, Engine, live_facts};
 use crate::render::{Cluster, Earlier, Pool, Renderer};
 use crate::source::{Fetcher, Outcome};
 use trueup_core::manifest::Digest;
-use trueup_core::plan::{App, Role, Wish};
+use trueup_core::plan::{App, Desired, Role};
 use trueup_core::record::Content;
 use trueup_core::spec::{AppName, AppSpec, IMPLICIT_CLUSTER, Settings};
 use trueup_core::status::{Problem, Reason};
@@ -87,12 +87,12 @@ fn follows(content: &Content) -> bool {
 }
 
 fn reads_facts(app: &App) -> bool {
-    let chart = app.wished().and_then(|content| content.chart.as_ref());
+    let chart = app.desired_content().and_then(|content| content.chart.as_ref());
     chart.is_some_and(|chart| chart.is_provisional || chart.groups.is_some())
 }
 
 fn is_worth_retrying(app: &App) -> bool {
-    matches!(&app.wish, Wish::Faulty(problem) if matches!(problem.reason, Reason::FetchFailed | Reason::RenderFailed | Reason::DigestMismatch))
+    matches!(&app.desired, Desired::Faulty(problem) if matches!(problem.reason, Reason::FetchFailed | Reason::RenderFailed | Reason::DigestMismatch))
 }
 
 /// What the survey needs to know of an app.
@@ -163,7 +163,7 @@ impl Engine {
     }
 
     pub(super) fn note_new_facts(&mut self) {
-        let is_provisional = |app: &App| app.wished().is_some_and(|content| content.is_provisional());
+        let is_provisional = |app: &App| app.desired_content().is_some_and(|content| content.is_provisional());
         // CRDs come in bursts, and each render of a large chart takes seconds.
         let delay = if self.world.apps.values().any(|app| is_provisional(app)) { 500 } else { 2000 };
         if !self.rendering.running.is_empty()
@@ -196,7 +196,10 @@ impl Engine {
                         || is_worth_retrying(app)
                             && rendering.retries.get(name).is_none_or(|(_, failures)| *failures < 4)
                 }
-                _ => is_retry_due || app.wished().or(app.record.last_wished()).is_some_and(|content| follows(content)),
+                _ => {
+                    is_retry_due
+                        || app.desired_content().or(app.record.last_wished()).is_some_and(|content| follows(content))
+                }
             }
         };
         let due: Vec<bool> = cluster.apps.iter().map(|name| cause == Cause::Revision || is_due(name)).collect();
@@ -205,9 +208,10 @@ impl Engine {
         }
         let known = |name: &AppName| {
             let app = self.world.apps.get(name);
-            let is_wished =
-                |app: &&App| app.wished().is_some() && !app.is_rendering && !rendering.running.contains_key(name);
-            let content = app.and_then(|app| app.wished().or(app.record.last_wished()).cloned());
+            let is_wished = |app: &&App| {
+                app.desired_content().is_some() && !app.is_rendering && !rendering.running.contains_key(name)
+            };
+            let content = app.and_then(|app| app.desired_content().or(app.record.last_wished()).cloned());
             Known { content, wished: app.map(|app| &**app).filter(is_wished).map(|app| Digest::of(app.settings())) }
         };
         let apps: Vec<(AppName, Known, bool)> =
@@ -246,7 +250,7 @@ impl Engine {
         if cause == Cause::Revision {
             self.rendering.surveyed = Some(cluster.repository.revision.clone());
             self.world.note_apps_in_git(&cluster.apps);
-            let has_left = |app: &&App| !cluster.apps.contains(&app.name) && !matches!(app.wish, Wish::Removed);
+            let has_left = |app: &&App| !cluster.apps.contains(&app.name) && !matches!(app.desired, Desired::Removed);
             self.rendering.removals =
                 self.world.apps.values().map(|app| &**app).filter(has_left).map(|app| app.name.clone()).collect();
             for name in self.rendering.removals.clone() {
@@ -271,17 +275,21 @@ impl Engine {
             app.is_passive = self.options.only.as_ref().is_some_and(|only| !only.contains(&name));
             match (finding, &renderer) {
                 (Finding::Fresh(content, settings), _) => {
-                    self.world.set_wish(&name, Wish::Content(content), Some(*settings), now)
+                    self.world.set_desired(&name, Desired::Content(content), Some(*settings), now)
                 }
-                (Finding::Faulty(problem), _) => self.world.set_wish(&name, Wish::Faulty(Box::new(problem)), None, now),
+                (Finding::Faulty(problem), _) => {
+                    self.world.set_desired(&name, Desired::Faulty(Box::new(problem)), None, now)
+                }
                 (Finding::Stale(unless_moved, is_remote), Some(renderer)) => {
-                    let wished = app.wished().map(|content| Earlier {
+                    let wished = app.desired_content().map(|content| Earlier {
                         content: content.clone(),
                         is_released: app.record.released.is_some(),
                     });
                     let earlier = wished.into_iter().chain(earlier(app)).chain(renamed.iter().cloned()).collect();
                     // A faulty app stays faulty, and a followed one keeps its content, until there is news.
-                    if !matches!(app.wish, Wish::Faulty(_)) && (unless_moved.is_none() || app.wished().is_none()) {
+                    if !matches!(app.desired, Desired::Faulty(_))
+                        && (unless_moved.is_none() || app.desired_content().is_none())
+                    {
                         self.world.begin_rendering(&name);
                     }
                     self.start_render(name, renderer.clone(), unless_moved, earlier, is_remote);
@@ -302,7 +310,7 @@ impl Engine {
         if is_marked || self.world.cluster.abandoned.is_empty() || self.options.role != Role::Writer {
             for name in std::mem::take(&mut self.rendering.removals) {
                 self.rendering.retries.remove(&name);
-                self.world.set_wish(&name, Wish::Removed, None, Timestamp::now());
+                self.world.set_desired(&name, Desired::Removed, None, Timestamp::now());
             }
         }
     }
@@ -347,8 +355,8 @@ impl Engine {
             let pause = Duration::from_secs(5 << failures.min(6));
             self.rendering.retries.insert(app.clone(), (Instant::now() + pause, failures + 1));
         }
-        let wish = result.map_or_else(|problem| Wish::Faulty(Box::new(problem.bounded())), Wish::Content);
-        self.world.set_wish(&app, wish, settings, Timestamp::now());
+        let wish = result.map_or_else(|problem| Desired::Faulty(Box::new(problem.bounded())), Desired::Content);
+        self.world.set_desired(&app, wish, settings, Timestamp::now());
         if self.rendering.running.is_empty() {
             self.rendering.running.shrink_to_fit();
             self.world.rescope_all();

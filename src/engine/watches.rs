@@ -9,10 +9,10 @@ use tokio::sync::mpsc::Sender;
 use tokio::task::AbortHandle;
 
 use super::{Done, Engine};
-use crate::cluster::{ApiError, Call, Paths, Query, Sighting, discover, watch};
+use crate::cluster::{ApiError, Call, Paths, Query, WatchEvent, discover, watch};
 use trueup_core::health::{has_status, is_builtin};
 use trueup_core::manifest::{GroupKind, ObjectId};
-use trueup_core::plan::{Catalog, Live, PodWatch, Role, Sight, distributions};
+use trueup_core::plan::{Catalog, LiveObject, PodWatch, Role, WatchState, distributions};
 use trueup_core::spec::AppName;
 
 /// These matter whoever made them.
@@ -40,7 +40,7 @@ impl Drop for Running {
 }
 
 pub struct Watches {
-    sender: Sender<(Scope, Sighting)>,
+    sender: Sender<(Scope, WatchEvent)>,
     running: HashMap<Scope, (Query, Running)>,
     pods: HashMap<AppName, Vec<(PodWatch, Running)>>,
     /// What the world cares about may have changed.
@@ -52,7 +52,7 @@ pub struct Watches {
 }
 
 impl Watches {
-    pub fn new(sender: Sender<(Scope, Sighting)>) -> Self {
+    pub fn new(sender: Sender<(Scope, WatchEvent)>) -> Self {
         let (running, pods, discoveries) = Default::default();
         Self { sender, running, pods, is_stale: true, discoveries, is_discovery_running: false, nodes_read: None }
     }
@@ -181,40 +181,44 @@ impl Engine {
         }
     }
 
-    pub(super) fn take_sighting(&mut self, scope: Scope, sighting: Sighting) {
+    pub(super) fn take_sighting(&mut self, scope: Scope, sighting: WatchEvent) {
         let now = Timestamp::now();
         // An event may outlive its watch in the channel.
         if !matches!(scope, Scope::Pods(..)) && !self.watches.running.contains_key(&scope) {
             return;
         }
         match (scope, sighting) {
-            (Scope::Pods(app, workload), Sighting::Present(_) | Sighting::Gone(_)) => self.world.cue(&app, &workload),
+            (Scope::Pods(app, workload), WatchEvent::Present(_) | WatchEvent::Gone(_)) => {
+                self.world.cue(&app, &workload)
+            }
             (Scope::Records, sighting) => self.take_record_sighting(sighting),
-            (Scope::Kind(kind) | Scope::Named(ObjectId { kind, .. }), Sighting::Hint(hint)) => {
+            (Scope::Kind(kind) | Scope::Named(ObjectId { kind, .. }), WatchEvent::Hint(hint)) => {
                 self.world.set_hint(&kind, hint)
             }
-            (Scope::Named(id), Sighting::Present(object)) => self.world.see_expected(&id, Some(&object)),
-            (Scope::Named(id), Sighting::Gone(_) | Sighting::Failed(_)) => self.world.see_expected(&id, None),
-            (Scope::Named(id), Sighting::Listed(_, listed)) if listed.is_empty() => self.world.see_expected(&id, None),
+            (Scope::Named(id), WatchEvent::Present(object)) => self.world.see_expected(&id, Some(&object)),
+            (Scope::Named(id), WatchEvent::Gone(_) | WatchEvent::Failed(_)) => self.world.see_expected(&id, None),
+            (Scope::Named(id), WatchEvent::Listed(_, listed)) if listed.is_empty() => {
+                self.world.see_expected(&id, None)
+            }
             (Scope::Kind(kind), sighting) => {
                 let shapes_the_api = matches!(kind.as_str(), GroupKind::CRD | GroupKind::API_SERVICE);
                 if shapes_the_api
                     && self.world.has_sight(&kind)
-                    && !matches!(&sighting, Sighting::Failed(error) if error.code == 403)
+                    && !matches!(&sighting, WatchEvent::Failed(error) if error.code == 403)
                 {
                     self.watches.cue_discovery();
                 }
                 self.watches.is_stale |=
-                    shapes_the_api || matches!(sighting, Sighting::Listed(..) | Sighting::Failed(_));
+                    shapes_the_api || matches!(sighting, WatchEvent::Listed(..) | WatchEvent::Failed(_));
                 self.schedule.is_sweep_wanted |= self.watches.is_stale;
                 match sighting {
-                    Sighting::Present(object) => self.world.see(&object, now),
-                    Sighting::Gone(object) => {
-                        self.world.see_gone(&ObjectId::of(&object), Live::version_of(&object), now)
+                    WatchEvent::Present(object) => self.world.see(&object, now),
+                    WatchEvent::Gone(object) => {
+                        self.world.see_gone(&ObjectId::of(&object), LiveObject::version_of(&object), now)
                     }
-                    Sighting::Listed(version, listed) => self.world.see_all(&kind, version, &listed, now),
+                    WatchEvent::Listed(version, listed) => self.world.see_all(&kind, version, &listed, now),
                     // These four must be known before anything is decided, so an outage only delays them.
-                    Sighting::Failed(error)
+                    WatchEvent::Failed(error)
                         if error.code != 403 && !self.world.has_sight(&kind) && UNFILTERED.contains(&kind.as_str()) =>
                     {
                         tracing::warn!("{kind} cannot be listed: {error}");
@@ -222,11 +226,11 @@ impl Engine {
                             self.tasks.spawn(async move { Done::Fatal(error.to_string()) });
                         }
                     }
-                    Sighting::Failed(error) => {
-                        let sight = if error.code == 403 { Sight::Forbidden } else { Sight::Failed };
+                    WatchEvent::Failed(error) => {
+                        let sight = if error.code == 403 { WatchState::Forbidden } else { WatchState::Failed };
                         self.world.set_sight(&kind, Some(sight(error.to_string())));
                     }
-                    Sighting::Hint(_) | Sighting::Interrupted => {}
+                    WatchEvent::Hint(_) | WatchEvent::Interrupted => {}
                 }
             }
             _ => {}

@@ -7,10 +7,10 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::app::{Check, Diagnosis, Setback, SurveyMemo};
+use super::app::{Check, Diagnosis, SurveyMemo, TransientError};
 use super::drift::{FIGHT_MEMORY, fight_pause, seal};
-use super::ties::Tie;
-use super::{Decision, Effect, Lens, Live, Passed, Refusal, Sight, Survey, World};
+use super::ties::ObjectRelation;
+use super::{Decision, DeleteCheck, Effect, HealthPolicy, LiveObject, Passed, Refusal, WatchState, World};
 use crate::health::{StatusHint, later};
 use crate::manifest::{Digest, GroupKind, ObjectId};
 use crate::record::Outcome;
@@ -20,11 +20,18 @@ use crate::status::{Kept, Problem, Reason, State};
 impl World {
     pub fn see(&mut self, object: &Value, now: Timestamp) {
         let id = ObjectId::of(object);
-        let settings =
-            self.ties.apps(&id, Tie::Holds).next().and_then(|name| self.apps.get(name)).map(|app| app.settings());
-        let unheld = || Lens { rule: None, hint: self.hints.get(&id.kind).copied().unwrap_or_default() };
-        let live =
-            Live::of(object, &self.identity, &settings.map_or_else(unheld, |settings| self.lens(settings, &id.kind)));
+        let settings = self
+            .ties
+            .apps(&id, ObjectRelation::Holds)
+            .next()
+            .and_then(|name| self.apps.get(name))
+            .map(|app| app.settings());
+        let unheld = || HealthPolicy { rule: None, hint: self.hints.get(&id.kind).copied().unwrap_or_default() };
+        let live = LiveObject::of(
+            object,
+            &self.identity,
+            &settings.map_or_else(unheld, |settings| self.health_policy(settings, &id.kind)),
+        );
         self.put_live(&id, Ok(live), now);
     }
 
@@ -38,10 +45,10 @@ impl World {
         for id in absent.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
             self.put_live(&id, Err(version), now);
         }
-        self.set_sight(kind, Some(Sight::Clear));
+        self.set_sight(kind, Some(WatchState::Current));
     }
 
-    pub fn set_sight(&mut self, kind: &GroupKind, sight: Option<Sight>) {
+    pub fn set_sight(&mut self, kind: &GroupKind, sight: Option<WatchState>) {
         if self.sights.get(kind) == sight.as_ref() {
             return;
         }
@@ -66,9 +73,9 @@ impl World {
             app.settings().expect.iter().any(|it| self.expected_id(app.settings(), it).as_ref() == Some(id))
         };
         let apps: Vec<&super::App> = self.apps.values().map(|app| &**app).filter(expects).collect();
-        let lens = apps.first().map(|app| self.lens(app.settings(), &id.kind)).unwrap_or_default();
+        let health_policy = apps.first().map(|app| self.health_policy(app.settings(), &id.kind)).unwrap_or_default();
         let names: Vec<AppName> = apps.iter().map(|app| app.name.clone()).collect();
-        self.expected.insert(id.clone(), object.map(|object| Live::of(object, &self.identity, &lens)));
+        self.expected.insert(id.clone(), object.map(|object| LiveObject::of(object, &self.identity, &health_policy)));
         self.dirty.extend(names);
     }
 
@@ -84,7 +91,7 @@ impl World {
         }
     }
 
-    pub fn begin_inquiry(&mut self, name: &AppName, inquiry: &super::Inquiry) {
+    pub fn begin_inquiry(&mut self, name: &AppName, inquiry: &super::DiagnoseRequest) {
         let Some(app) = self.apps.get_mut(name) else { return };
         app.is_inquiring = true;
         for (id, _) in &inquiry.objects {
@@ -92,7 +99,7 @@ impl World {
         }
     }
 
-    fn put_live(&mut self, id: &ObjectId, new: Result<Live, u64>, now: Timestamp) {
+    fn put_live(&mut self, id: &ObjectId, new: Result<LiveObject, u64>, now: Timestamp) {
         let version = new.as_ref().map_or_else(|version| *version, |live| live.version);
         let is_stale = match self.live.get(id) {
             Some(Ok(old)) => version < old.version,
@@ -102,14 +109,14 @@ impl World {
         if is_stale && version != 0 {
             return;
         }
-        let is_tracked = self.ties.apps(id, Tie::Holds).next().is_some();
+        let is_tracked = self.ties.apps(id, ObjectRelation::Holds).next().is_some();
         let old = if new.is_ok() || is_tracked {
             self.live.insert(id.clone(), new.map(Box::new))
         } else {
             self.live.remove(id)
         };
         let (old, new) = (old.and_then(Result::ok), self.live(id).cloned());
-        let presence = |live: &Live| (live.uid.clone(), live.generation, live.deleted_at);
+        let presence = |live: &LiveObject| (live.uid.clone(), live.generation, live.deleted_at);
         if id.kind.is_foundation() && old.as_deref().map(presence) != new.as_ref().map(presence) {
             self.has_news = true;
             if id.is(GroupKind::CRD) && self.has_sight(&id.kind) {
@@ -117,7 +124,7 @@ impl World {
                 self.epoch += 1;
             }
             if old.is_some() {
-                self.dirty.extend(self.ties.apps(id, Tie::Implies).cloned());
+                self.dirty.extend(self.ties.apps(id, ObjectRelation::Implies).cloned());
             }
         }
         let targets = [old.and_then(|live| live.scales), new.and_then(|live| live.scales)];
@@ -126,7 +133,7 @@ impl World {
                 targets.iter().zip([false, true]).filter_map(|(target, is_tied)| Some((target.as_ref()?, is_tied)))
             {
                 // No app can have an autoscaler's full name, so this tie is the autoscaler's own.
-                self.ties.set(target, Tie::Scales, &id.to_string().into(), is_tied);
+                self.ties.set(target, ObjectRelation::Scales, &id.to_string().into(), is_tied);
                 self.touch(target);
             }
         }
@@ -140,9 +147,9 @@ impl World {
         let earlier = self.app_mut(name).setback.take();
         for effect in effects {
             match effect {
-                Effect::Setback(problem) => {
+                Effect::TransientError(problem) => {
                     let count = earlier.as_ref().map_or(0, |setback| setback.count) + 1;
-                    self.app_mut(name).setback = Some(Box::new(Setback { problem, at: now, count }));
+                    self.app_mut(name).setback = Some(Box::new(TransientError { problem, at: now, count }));
                 }
                 effect => self.absorb_one(name, effect, now),
             }
@@ -202,8 +209,8 @@ impl World {
                 self.app_mut(name).drifts.entry(id).or_default().is_unverifiable = true;
             }
             Effect::Surveyed { id, survey } => {
-                if matches!(survey, Survey::Gone | Survey::Held(Kept::Terminating { .. })) {
-                    self.deletions += u64::from(survey == Survey::Gone);
+                if matches!(survey, DeleteCheck::Gone | DeleteCheck::Held(Kept::Terminating { .. })) {
+                    self.deletions += u64::from(survey == DeleteCheck::Gone);
                     self.has_news = true;
                 }
                 let repeats = self.apps[name]
@@ -236,7 +243,7 @@ impl World {
                 {
                     *known = live.clone();
                 }
-                if self.live(&id).is_some() && self.ties.has(&id, Tie::Holds, name) {
+                if self.live(&id).is_some() && self.ties.has(&id, ObjectRelation::Holds, name) {
                     self.put_live(&id, Ok(live), now);
                 }
             }
@@ -257,7 +264,7 @@ impl World {
                 self.app_mut(name).is_forgotten = false;
                 self.app_mut(name).saving.touch(true, now);
             }
-            Effect::Setback(_) => {}
+            Effect::TransientError(_) => {}
         }
     }
 
@@ -315,7 +322,7 @@ impl World {
             (decision.is_judged, decision.is_at_rest, decision.is_acknowledged);
         // A check that takes a moment, such as after a scaling, should not make the state flicker.
         let is_a_moment = !decision.is_judged
-            && app.has_its_wish()
+            && app.is_up_to_date()
             && app.record.is_proven
             && app.setback.is_none()
             && app.report.is_some();
@@ -336,7 +343,7 @@ impl World {
         if before.2 == Some((State::Blocked, Some(Reason::WaitingForApp)))
             && after.2.is_some_and(|(state, _)| state == State::Progressing)
         {
-            app.wished_at = now;
+            app.changed_at = now;
         }
         self.has_news |= before != after;
         self.epoch += u64::from(before.2 != after.2 && app.state() == Some(State::Healthy));
@@ -344,6 +351,6 @@ impl World {
 }
 
 /// The outcome that a live Job or Pod has reached by itself, if it needs no explaining.
-pub fn success(live: &Live) -> Option<Outcome> {
+pub fn success(live: &LiveObject) -> Option<Outcome> {
     (live.verdict.is_finished && !live.verdict.holds_app_back()).then_some(Outcome::Succeeded)
 }

@@ -3,8 +3,8 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::ties::Tie;
-use super::{Drift, Passed, Refusal, Survey};
+use super::ties::ObjectRelation;
+use super::{DeleteCheck, Drift, Passed, Refusal};
 use crate::health::Finding;
 use crate::manifest::{Digest, Masker, ObjectId};
 use crate::record::{Content, Past, Record};
@@ -13,7 +13,7 @@ use crate::status::{AppReport, PastRevision, Problem, State};
 
 /// What git asks of an app.
 #[derive(Clone, Debug, Default)]
-pub enum Wish {
+pub enum Desired {
     /// No commit has been read.
     #[default]
     Unknown,
@@ -27,10 +27,10 @@ pub enum Wish {
 pub struct App {
     pub name: AppName,
     pub record: Record,
-    pub wish: Wish,
+    pub desired: Desired,
     /// From git, until the record takes them.
     pub(super) new_settings: Option<Box<Settings>>,
-    pub wished_at: Timestamp,
+    pub changed_at: Timestamp,
     pub is_rendering: bool,
     /// Only watched: it is outside `--app`.
     pub is_passive: bool,
@@ -38,7 +38,7 @@ pub struct App {
     pub is_inquiring: bool,
     pub is_forgotten: bool,
     pub saving: Saving,
-    pub(super) setback: Option<Box<Setback>>,
+    pub(super) setback: Option<Box<TransientError>>,
     /// By the entry's digest.
     pub(super) checks: HashMap<Digest, Check>,
     pub(super) drifts: HashMap<ObjectId, DriftMemo>,
@@ -47,7 +47,7 @@ pub struct App {
     pub(super) masker: Option<(Digest, Arc<Masker>)>,
     /// Objects that `prune --yes` has released, each with the reason that was listed. It waives no other.
     pub(super) confirmed: HashMap<ObjectId, &'static str>,
-    pub(super) ties: Vec<(ObjectId, Tie)>,
+    pub(super) ties: Vec<(ObjectId, ObjectRelation)>,
     /// When an app that had been Healthy stopped being so.
     pub(super) unwell_since: Option<Timestamp>,
     pub report: Option<Arc<AppReport>>,
@@ -92,7 +92,7 @@ impl Saving {
     }
 }
 
-pub struct Setback {
+pub struct TransientError {
     pub problem: Problem,
     pub at: Timestamp,
     pub count: u32,
@@ -118,7 +118,7 @@ pub struct DriftMemo {
 }
 
 pub struct SurveyMemo {
-    pub survey: Survey,
+    pub survey: DeleteCheck,
     pub at: Timestamp,
     pub deletions: u64,
     /// How many surveys before this one found the same.
@@ -143,14 +143,14 @@ impl App {
         self.new_settings.as_deref().unwrap_or(&self.record.settings)
     }
 
-    pub fn wished(&self) -> Option<&Arc<Content>> {
-        if let Wish::Content(content) = &self.wish { Some(content) } else { None }
+    pub fn desired_content(&self) -> Option<&Arc<Content>> {
+        if let Desired::Content(content) = &self.desired { Some(content) } else { None }
     }
 
     pub fn is_removed(&self) -> bool {
-        match self.wish {
-            Wish::Removed => true,
-            Wish::Unknown => self.record.has_left_git,
+        match self.desired {
+            Desired::Removed => true,
+            Desired::Unknown => self.record.has_left_git,
             _ => false,
         }
     }
@@ -162,7 +162,7 @@ impl App {
     /// What should be live.
     pub fn target(&self) -> Option<&Arc<Content>> {
         let rolled_back = self.record.rollback.as_ref().map(|rollback| &rollback.to);
-        rolled_back.or(self.wished()).or(self.record.current.as_ref()).filter(|_| !self.is_removed())
+        rolled_back.or(self.desired_content()).or(self.record.current.as_ref()).filter(|_| !self.is_removed())
     }
 
     pub fn is_current(&self, content: &Content) -> bool {
@@ -170,11 +170,11 @@ impl App {
     }
 
     /// What git asks for is what the record has as live.
-    pub fn has_its_wish(&self) -> bool {
-        match &self.wish {
-            Wish::Content(content) => self.is_current(content) && self.record.rollback.is_none(),
-            Wish::Faulty(_) => false,
-            Wish::Unknown | Wish::Removed => true,
+    pub fn is_up_to_date(&self) -> bool {
+        match &self.desired {
+            Desired::Content(content) => self.is_current(content) && self.record.rollback.is_none(),
+            Desired::Faulty(_) => false,
+            Desired::Unknown | Desired::Removed => true,
         }
     }
 
@@ -207,6 +207,6 @@ impl App {
         self.is_judged
             && !self.is_rendering
             && self.state() == Some(State::Healthy)
-            && (self.is_passive || self.has_its_wish())
+            && (self.is_passive || self.is_up_to_date())
     }
 }

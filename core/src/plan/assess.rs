@@ -6,8 +6,8 @@ use std::time::Duration;
 use super::absorb::success;
 use super::decide::Planner;
 use super::edit::Edit;
-use super::standing::Standing;
-use super::{Inquiry, Live, PodWatch, Role, Step, stage};
+use super::standing::ApplyReadiness;
+use super::{DiagnoseRequest, LiveObject, PodWatch, Role, Step, stage};
 use crate::health::{Finding, later};
 use crate::manifest::{GroupKind, Masker, ObjectId};
 use crate::record::{self, Content, Entry, Outcome};
@@ -54,7 +54,7 @@ impl<'a> Planner<'a> {
             let concern = match item.filter(|item| item.applied == Some(entry.digest) && !has_moved) {
                 None if self.has_run_before(entry) => None,
                 None if self.is_borrowed(entry) || self.would_downgrade(entry) => self.borrowed_concern(entry),
-                None if has_moved || !self.app.has_its_wish() && item.is_some_and(|item| item.applied.is_some()) => {
+                None if has_moved || !self.app.is_up_to_date() && item.is_some_and(|item| item.applied.is_some()) => {
                     None
                 }
                 None => Some(Concern::waiting(Problem::new(Reason::NotReady, "it has not been applied yet").about(id))),
@@ -111,8 +111,10 @@ impl<'a> Planner<'a> {
             return Some(Concern::failing(Problem::new(reason, format!("the API of {} {what}", id.kind)).about(id)));
         }
         match self.sight(id)? {
-            Standing::Deferred(problem) | Standing::Blocked { problem, .. } => Some(Concern::failing(problem)),
-            Standing::Imminent(problem) => {
+            ApplyReadiness::Deferred(problem) | ApplyReadiness::Blocked { problem, .. } => {
+                Some(Concern::failing(problem))
+            }
+            ApplyReadiness::Imminent(problem) => {
                 self.is_undecided = true;
                 Some(Concern::waiting(problem))
             }
@@ -133,7 +135,7 @@ impl<'a> Planner<'a> {
                 owner.name
             ));
         }
-        if world.live(id).is_some() || world.sight(&id.kind) != Some(&super::Sight::Clear) {
+        if world.live(id).is_some() || world.sight(&id.kind) != Some(&super::WatchState::Current) {
             return None;
         }
         self.decision.follows_news = true;
@@ -161,7 +163,7 @@ impl<'a> Planner<'a> {
         Some(concern)
     }
 
-    fn live_concern(&mut self, id: &ObjectId, live: &Live, is_unserved: bool) -> Option<Concern> {
+    fn live_concern(&mut self, id: &ObjectId, live: &LiveObject, is_unserved: bool) -> Option<Concern> {
         let verdict = &live.verdict;
         let is_well = !verdict.holds_app_back() && !is_unserved;
         let own_words = || {
@@ -204,7 +206,7 @@ impl<'a> Planner<'a> {
             }
         };
         if is_due {
-            self.to_diagnose.push((id.clone(), self.world.lens(self.app.settings(), &id.kind)));
+            self.to_diagnose.push((id.clone(), self.world.health_policy(self.app.settings(), &id.kind)));
         }
         if let (Some(pods), false) = (&verdict.pods, is_settled || verdict.is_finished) {
             self.decision.pods.push(PodWatch { workload: id.clone(), selector: pods.selector.clone() });
@@ -305,12 +307,12 @@ impl<'a> Planner<'a> {
         }
     }
 
-    pub fn inquiry(&mut self) -> Option<Inquiry> {
+    pub fn inquiry(&mut self) -> Option<DiagnoseRequest> {
         let newest = self.running().filter(|_| self.wants_masker || !self.to_diagnose.is_empty())?;
         let earlier = self.app.record.current.iter().chain(self.app.record.previous().map(|past| &past.content));
         let contents = [newest].into_iter().chain(earlier.filter(|it| it.digest != newest.digest)).cloned().collect();
         let mut objects = std::mem::take(&mut self.to_diagnose);
         objects.dedup_by(|a, b| a.0 == b.0);
-        Some(Inquiry { objects, settle: self.app.settings().settle, contents, masker: self.masker().cloned() })
+        Some(DiagnoseRequest { objects, settle: self.app.settings().settle, contents, masker: self.masker().cloned() })
     }
 }

@@ -2,8 +2,8 @@
 
 use super::decide::Planner;
 use super::prune::Fate;
-use super::ties::{Tie, kind_key};
-use super::{App, Role, Wish};
+use super::ties::{ObjectRelation, kind_key};
+use super::{App, Desired, Role};
 use crate::manifest::{GroupKind, ObjectId};
 use crate::record::{Entry, Item};
 use crate::status::Kept;
@@ -21,7 +21,7 @@ impl Planner<'_> {
                 Fate::Keep(Kept::MovedTo(heir.name.clone()))
             });
         }
-        if matches!(self.app.wish, Wish::Unknown)
+        if matches!(self.app.desired, Desired::Unknown)
             && let Some(kept @ (Kept::MovedTo(_) | Kept::KindDeclaredBy(_) | Kept::NamespaceProtectedBy(_))) =
                 &item.kept
         {
@@ -31,10 +31,10 @@ impl Planner<'_> {
             _ if self.is_suspended() => Kept::Suspended,
             GroupKind::NAMESPACE => Kept::NamespaceProtectedBy(format!(
                 "objects of the app {}",
-                world.ties.apps(id, Tie::ResidesIn).next()?
+                world.ties.apps(id, ObjectRelation::ResidesIn).next()?
             )),
             GroupKind::CRD => Kept::KindDeclaredBy(
-                world.ties.apps(&kind_key(world.catalog.kind_of_crd(&id.name)?), Tie::Uses).next()?.clone(),
+                world.ties.apps(&kind_key(world.catalog.kind_of_crd(&id.name)?), ObjectRelation::Uses).next()?.clone(),
             ),
             _ => return None,
         };
@@ -48,7 +48,7 @@ impl Planner<'_> {
         match world.rendering.first().or(world.faulty.first()) {
             _ if world.cluster.abandoned.contains(&app.name) => Some(Kept::NoAppRemains),
             Some(other) => Some(Kept::AwaitsRender(other.clone())),
-            None if matches!(app.wish, Wish::Unknown)
+            None if matches!(app.desired, Desired::Unknown)
                 && (record.rollback.is_none() || item.kept.is_some() && item.kept != Some(Kept::AwaitsHealth)) =>
             {
                 Some(item.kept.clone().unwrap_or_else(|| Kept::Unverified("the repository has not been read".into())))
@@ -69,7 +69,7 @@ impl Planner<'_> {
             self.app.is_removed()
                 && other.record.current.is_none()
                 && (is_awaited || world.arrivals.contains(&other.name))
-                || other.wished().is_some_and(|wished| wished.entries.iter().any(is_namesake))
+                || other.desired_content().is_some_and(|wished| wished.entries.iter().any(is_namesake))
         };
         // A rehearsal applies nothing, so there only an app that would be refused counts.
         let is_held = |other: &&App| {

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 
 use super::assess::Assessment;
 use super::edit::Edit;
-use super::{App, Batch, Inquiry, Lens, Method, PodWatch, Role, Step, Task, Wish, World};
+use super::{App, Batch, Desired, DiagnoseRequest, HealthPolicy, Method, ObjectTask, PodWatch, Role, Step, World};
 use crate::health::later;
 use crate::manifest::ObjectId;
 use crate::record::{Content, Obstacle};
@@ -22,7 +22,7 @@ const LAZY_SAVE: Duration = Duration::from_secs(10);
 #[derive(Debug, Default)]
 pub struct Decision {
     pub step: Option<Step>,
-    pub inquiry: Option<Inquiry>,
+    pub inquiry: Option<DiagnoseRequest>,
     /// None for an app that has left git.
     pub report: Option<AppReport>,
     pub pods: Vec<PodWatch>,
@@ -41,24 +41,24 @@ pub struct Decision {
 pub struct Hold {
     pub obstacle: Obstacle,
     /// Likely to end in a moment, and so not worth recording.
-    pub is_passing: bool,
+    pub is_transient: bool,
 }
 
 impl Hold {
     pub fn blocked(problem: Problem, is_final: bool) -> Self {
-        Self { obstacle: Obstacle { state: State::Blocked, problem, is_final }, is_passing: false }
+        Self { obstacle: Obstacle { state: State::Blocked, problem, is_final }, is_transient: false }
     }
 
     pub fn waiting(problem: Problem) -> Self {
-        Self { obstacle: Obstacle { state: State::Progressing, problem, is_final: false }, is_passing: false }
+        Self { obstacle: Obstacle { state: State::Progressing, problem, is_final: false }, is_transient: false }
     }
 
     fn recorded(obstacle: Obstacle) -> Self {
-        Self { obstacle, is_passing: false }
+        Self { obstacle, is_transient: false }
     }
 
     pub fn working(what: &str) -> Self {
-        Self { is_passing: true, ..Self::waiting(Problem::new(Reason::NotReady, what)) }
+        Self { is_transient: true, ..Self::waiting(Problem::new(Reason::NotReady, what)) }
     }
 }
 
@@ -69,7 +69,7 @@ pub struct Planner<'a> {
     pub now: Timestamp,
     pub decision: Decision,
     pub edit: Option<Edit>,
-    pub to_diagnose: Vec<(ObjectId, Lens)>,
+    pub to_diagnose: Vec<(ObjectId, HealthPolicy)>,
     pub notes: Vec<String>,
     /// A look is needed before the app can be judged.
     pub is_undecided: bool,
@@ -130,12 +130,12 @@ impl<'a> Planner<'a> {
         self.app.is_suspended() || self.world.cluster.is_suspended
     }
 
-    pub fn task(&self, content: &Content, index: usize) -> Task {
+    pub fn task(&self, content: &Content, index: usize) -> ObjectTask {
         let (id, settings) = (&content.entries[index].id, self.app.settings());
         let item = self.app.record.inventory.get(id);
-        Task {
+        ObjectTask {
             index,
-            lens: self.world.lens(settings, &id.kind),
+            health_policy: self.world.health_policy(settings, &id.kind),
             ignored: self.ignored(id),
             method: Method::Plain,
             is_adopting: item.is_none_or(|item| item.uid.is_none()),
@@ -146,7 +146,7 @@ impl<'a> Planner<'a> {
         }
     }
 
-    pub fn batch(&self, content: &Arc<Content>, tasks: impl IntoIterator<Item = Task>) -> Batch {
+    pub fn batch(&self, content: &Arc<Content>, tasks: impl IntoIterator<Item = ObjectTask>) -> Batch {
         Batch {
             content: content.clone(),
             tasks: tasks.into_iter().take(BATCH).collect(),
@@ -182,10 +182,10 @@ impl<'a> Planner<'a> {
             self.amend(Edit::TakeSettings);
         }
         // The mark of abandonment must be stored first, and the engine holds the wish back until it is.
-        if !matches!(app.wish, Wish::Unknown) && app.is_removed() != record.has_left_git {
+        if !matches!(app.desired, Desired::Unknown) && app.is_removed() != record.has_left_git {
             self.amend(Edit::LeftGit(app.is_removed()));
         }
-        let (Some(wished), Some(recorded)) = (app.wished(), record.last_wished()) else { return };
+        let (Some(wished), Some(recorded)) = (app.desired_content(), record.last_wished()) else { return };
         if wished.digest == recorded.digest && !Arc::ptr_eq(wished, recorded) && !wished.is_provisional() {
             self.amend(Edit::Retrace(wished.clone()));
         }
@@ -221,21 +221,24 @@ impl<'a> Planner<'a> {
             self.is_undecided = true;
             return Some(Hold::working("it is being rendered"));
         }
-        let fault =
-            if let Wish::Faulty(problem) = &app.wish { Some(Hold::blocked((**problem).clone(), true)) } else { None };
+        let fault = if let Desired::Faulty(problem) = &app.desired {
+            Some(Hold::blocked((**problem).clone(), true))
+        } else {
+            None
+        };
         if self.is_suspended() {
             let unapplied =
                 Problem::new(Reason::NotReady, "it changed in git while suspended, and that is not applied yet");
             return fault.or_else(|| {
-                if matches!(app.wish, Wish::Unknown) {
+                if matches!(app.desired, Desired::Unknown) {
                     recorded()
                 } else {
-                    (!app.has_its_wish()).then(|| Hold::waiting(unapplied))
+                    (!app.is_up_to_date()).then(|| Hold::waiting(unapplied))
                 }
             });
         }
         // Without git, an obstacle may be about content that this process has never seen.
-        let is_blind = matches!(app.wish, Wish::Unknown) && record.rollback.is_none();
+        let is_blind = matches!(app.desired, Desired::Unknown) && record.rollback.is_none();
         // Going back to the current content would forget the hooks that have begun, and so run them again.
         if (is_blind || fault.is_some()) && record.next.is_some() {
             return fault
@@ -265,7 +268,9 @@ impl<'a> Planner<'a> {
         }
         if assessment.concerns.is_empty()
             && (hold.is_none()
-                || matches!(app.wish, Wish::Faulty(_)) && self.decision.step.is_none() && record.hook_run.is_none())
+                || matches!(app.desired, Desired::Faulty(_))
+                    && self.decision.step.is_none()
+                    && record.hook_run.is_none())
         {
             return self.amend(Edit::Prove);
         }
@@ -289,7 +294,8 @@ impl<'a> Planner<'a> {
     }
 
     fn record_obstacle(&mut self, hold: Option<&Hold>) {
-        let is_deciding = self.is_busy_with_its_wish() || self.app.is_busy || hold.is_some_and(|hold| hold.is_passing);
+        let is_deciding =
+            self.is_busy_with_its_wish() || self.app.is_busy || hold.is_some_and(|hold| hold.is_transient);
         let obstacle =
             hold.map(|hold| Obstacle { problem: self.masked(hold.obstacle.problem.clone()), ..hold.obstacle.clone() });
         if !is_deciding && obstacle != self.app.record.obstacle {
@@ -333,7 +339,7 @@ impl<'a> Planner<'a> {
         let decision = &mut self.decision;
         decision.is_judged = !self.is_undecided;
         decision.is_at_rest = (decision.is_at_rest || app.is_removed()) && is_idle && !app.is_rendering || gave_up;
-        let is_recorded = hold.is_none_or(|hold| !hold.is_passing) || app.has_its_wish() && !app.is_rendering;
+        let is_recorded = hold.is_none_or(|hold| !hold.is_transient) || app.is_up_to_date() && !app.is_rendering;
         decision.is_acknowledged = is_recorded && !has_edit && !app.saving.is_urgent() && !app.is_rendering;
         decision.step = step.filter(|step| !app.is_busy && (is_free || matches!(step, Step::Edit(_))));
         decision.inquiry = inquiry.filter(|_| is_free && !app.is_inquiring && !world.is_closing);

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use super::assess::Concern;
 use super::decide::{Planner, backoff};
-use super::ties::Tie;
-use super::{Drift, Live, Task};
+use super::ties::ObjectRelation;
+use super::{Drift, LiveObject, ObjectTask};
 use crate::health::later;
 use crate::manifest::{Digest, ObjectId};
 use crate::record::{Content, Item};
@@ -22,7 +22,7 @@ pub fn fight_pause(repairs: u32) -> Duration {
 }
 
 /// A fingerprint holds only while the same fields are ignored.
-pub fn seal(live: &Live, ignored: &[String]) -> Digest {
+pub fn seal(live: &LiveObject, ignored: &[String]) -> Digest {
     if ignored.is_empty() { live.fingerprint } else { Digest::of(&(live.fingerprint, ignored)) }
 }
 
@@ -38,19 +38,25 @@ fn describe(id: &ObjectId, drift: &Drift) -> Problem {
 
 impl Planner<'_> {
     pub fn ignored(&self, id: &ObjectId) -> Vec<String> {
-        let replicas = self.world.ties.apps(id, Tie::Scales).next().map(|_| "/spec/replicas".to_owned());
+        let replicas = self.world.ties.apps(id, ObjectRelation::Scales).next().map(|_| "/spec/replicas".to_owned());
         self.app.settings().ignored_paths(id).cloned().chain(replicas).collect()
     }
 
     /// Whether an applied object is as it was left. One that must be looked at is added to `tasks`.
-    pub fn drift(&mut self, content: &Content, index: usize, item: &Item, tasks: &mut Vec<Task>) -> Option<Concern> {
+    pub fn drift(
+        &mut self,
+        content: &Content,
+        index: usize,
+        item: &Item,
+        tasks: &mut Vec<ObjectTask>,
+    ) -> Option<Concern> {
         let (entry, settings) = (&content.entries[index], self.app.settings());
         let (id, live) = (&entry.id, self.world.live(&entry.id));
         let sealed = live.map(|live| seal(live, &self.ignored(id)));
         let memo = self.app.drifts.get(id);
         if live.is_some_and(|live| live.judged_by != settings.health_rule(&id.kind).map(Digest::of)) {
             self.is_undecided = true;
-            self.to_diagnose.push((id.clone(), self.world.lens(settings, &id.kind)));
+            self.to_diagnose.push((id.clone(), self.world.health_policy(settings, &id.kind)));
         }
         if sealed == Some(item.fingerprint) || live.is_some_and(|live| live.deleted_at.is_some()) {
             if memo.is_some_and(|memo| memo.is_unverifiable) {
@@ -67,7 +73,7 @@ impl Planner<'_> {
         let may_write = may_repair && !is_paused && (refusal.is_none() || self.is_retry_due(entry));
         let seen = memo.and_then(|memo| memo.seen.as_ref()).filter(|(at, _)| *at == sealed).map(|(_, drift)| drift);
         if may_write || seen.is_none() {
-            tasks.push(Task { may_write, ..self.task(content, index) });
+            tasks.push(ObjectTask { may_write, ..self.task(content, index) });
         }
         let Some(drift) = seen else {
             self.is_undecided = true;

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use super::ties::Tie;
-use super::{Wish, World};
+use super::ties::ObjectRelation;
+use super::{Desired, World};
 use crate::manifest::{Digest, ObjectId};
 use crate::record::{Content, HookRun, Obstacle, Outcome, Past, Rollback};
 use crate::spec::AppName;
@@ -75,7 +75,7 @@ impl World {
                     });
                     *content = Arc::new(Content { revision: content.revision.clone(), chart, ..(*new).clone() });
                 }
-                app.wish = record.last_wished().cloned().map_or(Wish::Content(new), Wish::Content);
+                app.desired = record.last_wished().cloned().map_or(Desired::Content(new), Desired::Content);
             }
             Edit::Track(_) => {}
             Edit::Begin { content, is_released, .. } => {
@@ -147,7 +147,7 @@ impl World {
             // A finished Job that moves between apps must not run again.
             let item_of = |other: &AppName| self.apps.get(other).filter(|_| other != name)?.record.inventory.get(id);
             let is_finished = |item: &&crate::record::Item| item.applied == Some(*digest) && item.outcome.is_some();
-            let finished = self.ties.apps(id, Tie::Holds).filter_map(item_of).find(is_finished).cloned();
+            let finished = self.ties.apps(id, ObjectRelation::Holds).filter_map(item_of).find(is_finished).cloned();
             let app = self.app_mut(name);
             app.surveys.remove(id);
             app.confirmed.remove(id);

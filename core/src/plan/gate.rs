@@ -74,8 +74,8 @@ impl<'a> Planner<'a> {
         let need = self.unmet_need(self.app)?;
         self.decision.follows_news = true;
         let problem = Problem::new(Reason::WaitingForApp, format!("needs {}", list(&self.app.settings().needs)));
-        let is_passing = need.is_ok_and(|need| !need.is_judged && need.state().is_none_or(|state| state.is_well()));
-        Some(Hold { is_passing, ..Hold::blocked(problem, false) })
+        let is_transient = need.is_ok_and(|need| !need.is_judged && need.state().is_none_or(|state| state.is_well()));
+        Some(Hold { is_transient, ..Hold::blocked(problem, false) })
     }
 
     /// Follows `needs` to the root of the chain. Also says whether that app has come to rest.

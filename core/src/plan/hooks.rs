@@ -5,8 +5,8 @@ use std::sync::Arc;
 use super::assess::Concern;
 use super::decide::{Hold, Planner};
 use super::edit::Edit;
-use super::standing::Standing;
-use super::{Pruning, Step, Survey, Task};
+use super::standing::ApplyReadiness;
+use super::{DeleteCheck, ObjectTask, Pruning, Step};
 use crate::manifest::{Digest, GroupKind};
 use crate::record::{Content, Entry, HookEvent, HookPhase, HookRun, Outcome};
 use crate::status::{Problem, Reason, State};
@@ -146,10 +146,12 @@ impl<'a> Planner<'a> {
     fn start_hook(&mut self, content: &Arc<Content>, index: usize, mark: Digest) -> Option<Concern> {
         let entry = &content.entries[index];
         match self.obstruction(entry) {
-            Some(Standing::Blocked { problem, is_final }) => {
+            Some(ApplyReadiness::Blocked { problem, is_final }) => {
                 return Some(Concern { is_final, ..Concern::failing(problem) });
             }
-            Some(Standing::Imminent(problem) | Standing::Deferred(problem)) => return Some(Concern::waiting(problem)),
+            Some(ApplyReadiness::Imminent(problem) | ApplyReadiness::Deferred(problem)) => {
+                return Some(Concern::waiting(problem));
+            }
             _ => {}
         }
         let refusal = self.app.checks.get(&entry.digest).and_then(|check| check.result.as_ref().err());
@@ -157,7 +159,8 @@ impl<'a> Planner<'a> {
             self.amend(Edit::Track(vec![(entry.id.clone(), mark)]));
         } else if refusal.is_none() || self.is_retry_due(entry) {
             let may_replace = !content.lasting().any(|(_, other)| other.id == entry.id);
-            let task = Task { may_replace, withholds_ttl: true, ignored: Vec::new(), ..self.task(content, index) };
+            let task =
+                ObjectTask { may_replace, withholds_ttl: true, ignored: Vec::new(), ..self.task(content, index) };
             self.propose(Step::StartHook(self.batch(content, [task]), mark));
         }
         refusal.map(|it| {
@@ -180,8 +183,8 @@ impl<'a> Planner<'a> {
             };
             match self.app.surveys.get(&entry.id).map(|memo| &memo.survey) {
                 _ if content.lasting().any(|(_, other)| other.id == entry.id) => {}
-                None | Some(Survey::Deletable) => objects.push((entry.id.clone(), Some(uid))),
-                Some(Survey::Gone | Survey::Held(crate::status::Kept::Terminating { .. })) => {
+                None | Some(DeleteCheck::Deletable) => objects.push((entry.id.clone(), Some(uid))),
+                Some(DeleteCheck::Gone | DeleteCheck::Held(crate::status::Kept::Terminating { .. })) => {
                     self.amend(Edit::HookDeleted(entry.id.clone()))
                 }
                 Some(_) => {}

@@ -35,14 +35,14 @@ impl Identity {
 
 /// How to judge one object.
 #[derive(Clone, Debug, Default)]
-pub struct Lens {
+pub struct HealthPolicy {
     pub rule: Option<HealthRule>,
     pub hint: StatusHint,
 }
 
 /// All that is kept of a live object.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Live {
+pub struct LiveObject {
     pub uid: Box<str>,
     pub version: u64,
     pub generation: i64,
@@ -56,8 +56,8 @@ pub struct Live {
     pub scales: Option<Box<ObjectId>>,
 }
 
-impl Live {
-    pub fn of(object: &Value, identity: &Identity, lens: &Lens) -> Self {
+impl LiveObject {
+    pub fn of(object: &Value, identity: &Identity, health_policy: &HealthPolicy) -> Self {
         // CRDs are large, so only their metadata is watched, and discovery tells whether they work.
         let is_crd = GroupKind::of(object).as_str() == GroupKind::CRD;
         let deleted_at = object.text("/metadata/deletionTimestamp").parse().ok();
@@ -69,9 +69,9 @@ impl Live {
             verdict: if is_crd && deleted_at.is_none() {
                 Verdict::healthy()
             } else {
-                health::judge(object, lens.rule.as_ref(), lens.hint)
+                health::judge(object, health_policy.rule.as_ref(), health_policy.hint)
             },
-            judged_by: lens.rule.as_ref().map(Digest::of),
+            judged_by: health_policy.rule.as_ref().map(Digest::of),
             rival: identity.rival(object).map(Into::into),
             deleted_at,
             scales: if let Role::Scales(target) = Role::of(object, false) { Some(target) } else { None },

@@ -27,13 +27,14 @@ mod tests;
 mod ties;
 mod world;
 
-pub use app::{App, Wish};
+pub use app::{App, Desired};
 pub use catalog::{Catalog, Served, distributions};
 pub use decide::{Decision, decide};
-pub use live::{DEFAULT_NAMESPACE, Identity, Lens, Live};
+pub use live::{DEFAULT_NAMESPACE, HealthPolicy, Identity, LiveObject};
 pub use order::stage;
 pub use preview::{Action, AppPreview, Change};
 pub use step::{
-    Batch, Difference, Drift, Effect, Inquiry, Method, Passed, PodWatch, Pruning, Refusal, Step, Survey, Task,
+    Batch, DeleteCheck, DiagnoseRequest, Difference, Drift, Effect, Method, ObjectTask, Passed, PodWatch, Pruning,
+    Refusal, Step,
 };
-pub use world::{Role, Sight, World};
+pub use world::{Role, WatchState, World};

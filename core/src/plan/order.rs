@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::Serialize;
 
 use super::World;
-use super::ties::{Tie, kind_key};
+use super::ties::{ObjectRelation, kind_key};
 use crate::health::is_builtin;
 use crate::manifest::{GroupKind, ObjectId};
 use crate::spec::AppName;
@@ -62,14 +62,15 @@ impl World {
             for id in app.target().into_iter().flat_map(|content| &content.entries).map(|entry| &entry.id) {
                 let namespace = ObjectId::of_namespace(&id.namespace);
                 add(
-                    self.owner(&namespace).filter(|owner| self.ties.has(&namespace, Tie::Declares, owner)),
+                    self.owner(&namespace).filter(|owner| self.ties.has(&namespace, ObjectRelation::Declares, owner)),
                     namespace.spoken(),
                 );
                 match self.definition(&id.kind) {
                     Some((provider, _)) => add(Some(&provider.name), format!("CRD of {}", id.kind)),
-                    None => {
-                        add(self.ties.apps(&kind_key(&id.kind), Tie::Provides).next(), format!("provides {}", id.kind))
-                    }
+                    None => add(
+                        self.ties.apps(&kind_key(&id.kind), ObjectRelation::Provides).next(),
+                        format!("provides {}", id.kind),
+                    ),
                 }
             }
         }

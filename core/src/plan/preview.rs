@@ -6,8 +6,8 @@ use serde::Serialize;
 use super::decide::Planner;
 use super::prune::Fate;
 use super::rollout::refusals;
-use super::standing::Standing;
-use super::{App, Method, Step, Wish, World};
+use super::standing::ApplyReadiness;
+use super::{App, Desired, Method, Step, World};
 use crate::manifest::ObjectId;
 use crate::record::{HookPhase, Role};
 use crate::spec::AppName;
@@ -94,7 +94,7 @@ impl Planner<'_> {
         {
             let leaving =
                 fates.iter().filter(|(.., fate)| *fate == Fate::Delete).map(|(id, ..)| (*id).clone()).collect();
-            self.propose(Step::Survey(self.pruning(unsurveyed(foundations), leaving)));
+            self.propose(Step::CheckDelete(self.pruning(unsurveyed(foundations), leaving)));
         }
         self.decision.is_at_rest = true;
         self.finish(None);
@@ -120,7 +120,7 @@ impl Planner<'_> {
                 match (&it.standing, app.checks.get(&it.entry.digest).map(|check| &check.result)) {
                     _ if self.is_applied(it.entry)
                         && app.record.inventory.get(id).is_some_and(|item| item.outcome.is_some()) => {}
-                    (Standing::Ready(method), Some(Ok(passed))) => {
+                    (ApplyReadiness::Ready(method), Some(Ok(passed))) => {
                         let Some(difference) = &passed.difference else { continue };
                         let action = if *method == Method::Recreate {
                             Action::Recreate
@@ -132,7 +132,7 @@ impl Planner<'_> {
                         preview.changes.push(Change::new(action, id, difference.text.clone()));
                         preview.warnings.extend(passed.warnings.iter().map(|text| format!("{}: {text}", id.spoken())));
                     }
-                    (Standing::Imminent(why) | Standing::Deferred(why), _)
+                    (ApplyReadiness::Imminent(why) | ApplyReadiness::Deferred(why), _)
                         if !self.is_applied(it.entry) || self.world.live(id).is_none() =>
                     {
                         let action = if self.world.live(id).is_some() { Action::Change } else { Action::Create };
@@ -153,10 +153,10 @@ impl Planner<'_> {
             }
         }
         let is_frozen = self.is_suspended() || app.record.rollback.is_some();
-        if is_frozen && app.wished().is_some_and(|wished| !app.is_current(wished)) {
+        if is_frozen && app.desired_content().is_some_and(|wished| !app.is_current(wished)) {
             preview.warnings.push("it differs in git, but that is not applied until it is resumed".into());
         }
-        if let Wish::Faulty(problem) = &app.wish {
+        if let Desired::Faulty(problem) = &app.desired {
             preview.problem = Some((**problem).clone());
         }
         if let Some(setback) = &app.setback {

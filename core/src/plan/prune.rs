@@ -6,8 +6,8 @@ use std::time::Duration;
 use super::decide::{BATCH, Planner};
 use super::edit::Edit;
 use super::hooks::hooks_of;
-use super::ties::Tie;
-use super::{Pruning, Role, Step, Survey, Wish, stage};
+use super::ties::ObjectRelation;
+use super::{DeleteCheck, Desired, Pruning, Role, Step, stage};
 use crate::health::{is_builtin, later};
 use crate::manifest::{GroupKind, ObjectId};
 use crate::record::{HookEvent, HookPhase, Item, Outcome};
@@ -43,7 +43,7 @@ impl<'a> Planner<'a> {
         // A rollback leaves the Namespaces and CRDs that git still asks for, and the Jobs that `resume` must not run again.
         let has_succeeded =
             |id: &ObjectId| record.inventory.get(id).is_some_and(|item| item.outcome == Some(Outcome::Succeeded));
-        let wished = app.wished().or(record.last_wished()).filter(|_| !app.is_removed());
+        let wished = app.desired_content().or(record.last_wished()).filter(|_| !app.is_removed());
         declared.extend(
             wished
                 .into_iter()
@@ -61,8 +61,9 @@ impl<'a> Planner<'a> {
         let is_home =
             |id: &ObjectId| id.is(GroupKind::NAMESPACE) && *id.name == *app.settings().namespace && !app.is_removed();
         // With no commit read, only what the last writer listed is known to have left.
-        let is_blind =
-            matches!(app.wish, Wish::Unknown | Wish::Faulty(_)) && record.rollback.is_none() && !app.is_removed();
+        let is_blind = matches!(app.desired, Desired::Unknown | Desired::Faulty(_))
+            && record.rollback.is_none()
+            && !app.is_removed();
         record
             .inventory
             .iter()
@@ -91,26 +92,27 @@ impl<'a> Planner<'a> {
         }
         let Some(memo) = self.app.surveys.get(id) else { return Fate::Unsurveyed };
         // The watch may report an object gone before its deletion is answered.
-        let may_have_gone =
-            matches!(memo.survey, Survey::Held(Kept::Terminating { .. })) && memo.version.is_none() && memo.repeats < 3;
+        let may_have_gone = matches!(memo.survey, DeleteCheck::Held(Kept::Terminating { .. }))
+            && memo.version.is_none()
+            && memo.repeats < 3;
         let has_changed = may_have_gone
             || memo.version != self.world.live(id).map(|live| live.version)
             || id.kind.is_foundation() && memo.deletions != self.world.deletions;
         match &memo.survey {
-            Survey::Gone => Fate::Release { has_moved: false },
-            Survey::Deletable if self.app.settings().prune => Fate::Delete,
+            DeleteCheck::Gone => Fate::Release { has_moved: false },
+            DeleteCheck::Deletable if self.app.settings().prune => Fate::Delete,
             _ if has_changed && self.reached(later(memo.at, Duration::from_millis(200))) => Fate::Unsurveyed,
             _ if self.world.role == Role::Writer && self.reached(later(memo.at, SURVEY_LIFE)) => Fate::Unsurveyed,
             survey => {
                 self.is_expectant |= has_changed;
                 match survey {
-                    Survey::Held(kept @ (Kept::Terminating { .. } | Kept::Annotated)) => Fate::Keep(kept.clone()),
+                    DeleteCheck::Held(kept @ (Kept::Terminating { .. } | Kept::Annotated)) => Fate::Keep(kept.clone()),
                     _ if !self.app.settings().prune => Fate::Keep(Kept::PruneOff),
-                    Survey::Held(kept) if waived == Some(kept.reason()) && kept.yields_to_confirmation() => {
+                    DeleteCheck::Held(kept) if waived == Some(kept.reason()) && kept.yields_to_confirmation() => {
                         Fate::Delete
                     }
-                    Survey::Held(kept) => Fate::Keep(kept.clone()),
-                    Survey::Refused(why) => Fate::Keep(Kept::Unverified(why.clone())),
+                    DeleteCheck::Held(kept) => Fate::Keep(kept.clone()),
+                    DeleteCheck::Refused(why) => Fate::Keep(Kept::Unverified(why.clone())),
                     _ => Fate::Delete,
                 }
             }
@@ -149,7 +151,8 @@ impl<'a> Planner<'a> {
     pub fn prune(&mut self) {
         let (app, record) = (self.app, &self.app.record);
         if app.is_forgotten {
-            let is_anothers = |id: &&ObjectId| self.world.ties.apps(id, Tie::Holds).any(|other| *other != app.name);
+            let is_anothers =
+                |id: &&ObjectId| self.world.ties.apps(id, ObjectRelation::Holds).any(|other| *other != app.name);
             let own: Vec<_> = record.inventory.keys().filter(|id| !is_anothers(id)).take(BATCH).cloned().collect();
             return self.propose(if own.is_empty() { Step::Erase } else { Step::Unlabel(own) });
         }
@@ -189,8 +192,8 @@ impl<'a> Planner<'a> {
                 Fate::Keep(Kept::AwaitsHealth) if is_starting || is_new && is_healing => {}
                 // A foundation that the app still declares has not left git.
                 Fate::Keep(Kept::MovedTo(_))
-                    if self.world.ties.has(id, Tie::Declares, &self.app.name)
-                        || self.world.ties.has(id, Tie::Implies, &self.app.name) => {}
+                    if self.world.ties.has(id, ObjectRelation::Declares, &self.app.name)
+                        || self.world.ties.has(id, ObjectRelation::Implies, &self.app.name) => {}
                 Fate::Keep(kept) if item.kept.as_ref() != Some(kept) => {
                     reasons.push(((*id).clone(), Some(kept.clone())))
                 }
@@ -212,7 +215,7 @@ impl<'a> Planner<'a> {
             fates.iter().filter(move |(id, _, its)| *its == fate && id.kind.is_foundation() == foundations)
         };
         if of(Fate::Unsurveyed, false).next().is_some() {
-            self.propose(Step::Survey(self.pruning(of(Fate::Unsurveyed, false), Vec::new())));
+            self.propose(Step::CheckDelete(self.pruning(of(Fate::Unsurveyed, false), Vec::new())));
             return None;
         }
         let is_held = |(.., fate): &(_, _, Fate)| matches!(fate, Fate::Keep(kept) if !matches!(kept, Kept::Annotated | Kept::Terminating { .. }));
@@ -245,7 +248,7 @@ impl<'a> Planner<'a> {
                 None
             });
         } else if of(Fate::Unsurveyed, true).next().is_some() {
-            self.propose(Step::Survey(self.pruning(of(Fate::Unsurveyed, true), Vec::new())));
+            self.propose(Step::CheckDelete(self.pruning(of(Fate::Unsurveyed, true), Vec::new())));
         } else if of(Fate::Delete, true).next().is_some() {
             self.propose(Step::Delete(self.pruning(of(Fate::Delete, true), Vec::new())));
         }
@@ -289,7 +292,7 @@ impl<'a> Planner<'a> {
         let is_deleting = |other: &super::App| {
             let is_leaving = |id: &ObjectId, item: &Item| {
                 matches!(item.kept, None | Some(Kept::Terminating { .. }))
-                    && !self.world.ties.has(id, Tie::Declares, &other.name)
+                    && !self.world.ties.has(id, ObjectRelation::Declares, &other.name)
             };
             other.name != self.app.name
                 && !other.is_at_rest

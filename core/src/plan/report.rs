@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::assess::{Assessment, Concern};
 use super::decide::{Hold, Planner};
-use super::{Wish, World};
+use super::{Desired, World};
 use crate::health::{chain_position, later};
 use crate::manifest::GroupKind;
 use crate::record::{self, Outcome, changes_between};
@@ -40,7 +40,7 @@ impl Planner<'_> {
         let (app, record) = (self.app, &self.app.record);
         match record.applied_at {
             _ if app.target().is_none_or(|target| !app.is_current(target)) => {
-                record.hook_run.as_ref().map_or(app.wished_at, |run| run.started.max(app.wished_at))
+                record.hook_run.as_ref().map_or(app.changed_at, |run| run.started.max(app.changed_at))
             }
             _ if record.next.is_some() => record.hook_run.as_ref().map_or(self.now, |run| run.started),
             Some(applied_at) if !record.is_proven => applied_at,
@@ -54,7 +54,7 @@ impl Planner<'_> {
 
     /// A run that ends gives every app its whole timeout, however long ago it was applied.
     pub fn is_overdue(&mut self) -> bool {
-        let since = if self.app.record.is_proven && self.app.has_its_wish() && self.app.unwell_since.is_none() {
+        let since = if self.app.record.is_proven && self.app.is_up_to_date() && self.app.unwell_since.is_none() {
             Timestamp::MIN
         } else {
             self.since()
@@ -119,7 +119,7 @@ impl Planner<'_> {
                 return (State::Blocked, Some(problem), is_final);
             }
             let is_blocked =
-                obstacle.state != State::Progressing || !hold.is_some_and(|hold| hold.is_passing) && self.is_late();
+                obstacle.state != State::Progressing || !hold.is_some_and(|hold| hold.is_transient) && self.is_late();
             return (
                 if is_blocked { State::Blocked } else { State::Progressing },
                 Some(obstacle.problem.clone()),
@@ -139,7 +139,7 @@ impl Planner<'_> {
                 list(others.filter_map(|other| Some(other.problem.object.as_ref()?.spoken())))
             ));
         }
-        let is_late = !cause.is_failing && !hold.is_some_and(|hold| hold.is_passing) && self.is_late();
+        let is_late = !cause.is_failing && !hold.is_some_and(|hold| hold.is_transient) && self.is_late();
         if is_late {
             problem
                 .evidence
@@ -154,7 +154,7 @@ impl Planner<'_> {
         let mut problem = problem.map(|problem| self.masked(problem));
         let is_waiting_for_app =
             problem.as_ref().is_some_and(|it| it.reason == Reason::WaitingForApp && it.object.is_none());
-        let is_working = hold.is_some_and(|hold| hold.is_passing) && self.world.is_rendering();
+        let is_working = hold.is_some_and(|hold| hold.is_transient) && self.world.is_rendering();
         self.decision.is_at_rest =
             is_final || !self.is_writing() || !is_waiting_for_app && !is_working && self.is_overdue();
 
@@ -191,7 +191,7 @@ impl Planner<'_> {
         let changed = suspect.zip(last_good).map(|(new, old)| changes_between(&old.content, new)).unwrap_or_default();
 
         self.add_notes(state);
-        let content = record.current.as_ref().or(app.wished());
+        let content = record.current.as_ref().or(app.desired_content());
         let is_shown = |entry: &&record::Entry| entry.role != record::Role::Implied && entry.hook().is_none();
         let objects = content.map_or(0, |content| content.entries.iter().filter(is_shown).count());
         self.decision.report = Some(AppReport {
@@ -248,7 +248,7 @@ impl Planner<'_> {
         self.notes.extend(
             (!unknown.is_empty()).then(|| format!("its spec names the kind {}, which is not served", list(unknown))),
         );
-        if let (Wish::Faulty(problem), true) = (&app.wish, state != State::Blocked) {
+        if let (Desired::Faulty(problem), true) = (&app.desired, state != State::Blocked) {
             self.notes.push(format!("in git it is faulty ({}): {}", problem.reason, problem.sentence()));
         }
         let warnings = record

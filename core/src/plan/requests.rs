@@ -95,7 +95,7 @@ impl World {
             if request.app().is_some() {
                 app.saving.touch(true, now);
             }
-            (app.is_at_rest, app.is_judged, app.wished_at) = (false, false, now);
+            (app.is_at_rest, app.is_judged, app.changed_at) = (false, false, now);
             self.retie(&name);
         }
         self.has_news = true;
@@ -145,7 +145,7 @@ impl World {
         let is_changed = |app: &App| {
             let is_this_commits =
                 is_new && app.record.current.as_ref().is_some_and(|content| content.revision == revision);
-            !app.is_removed() && (!app.has_its_wish() || !app.record.is_proven || is_this_commits)
+            !app.is_removed() && (!app.is_up_to_date() || !app.record.is_proven || is_this_commits)
         };
         let changed: Vec<AppName> = apps().filter(|app| is_changed(app)).map(|app| app.name.clone()).collect();
         self.cluster.revision = Some(revision.into());

@@ -5,9 +5,9 @@ use std::time::Duration;
 
 use super::decide::{Hold, Planner};
 use super::edit::Edit;
-use super::standing::Standing;
-use super::ties::Tie;
-use super::{Step, Task, stage};
+use super::standing::ApplyReadiness;
+use super::ties::ObjectRelation;
+use super::{ObjectTask, Step, stage};
 use crate::health::{chain_position, later};
 use crate::manifest::{Digest, ObjectId};
 use crate::record::{Content, Entry, HookPhase};
@@ -19,14 +19,14 @@ const A_MOMENT: Duration = Duration::from_secs(5);
 pub struct Pending<'a> {
     pub index: usize,
     pub entry: &'a Entry,
-    pub standing: Standing,
+    pub standing: ApplyReadiness,
 }
 
 fn keys(pending: &[&Pending]) -> Vec<(ObjectId, Digest)> {
     pending.iter().map(|it| (it.entry.id.clone(), it.entry.digest)).collect()
 }
 
-fn first_problem(pending: &[Pending], pick: impl Fn(&Standing) -> Option<&Problem>) -> Option<Problem> {
+fn first_problem(pending: &[Pending], pick: impl Fn(&ApplyReadiness) -> Option<&Problem>) -> Option<Problem> {
     let mut problems: Vec<&Problem> = pending.iter().filter_map(|it| pick(&it.standing)).collect();
     // The order of the files must not change the report.
     problems.sort_by_key(|problem| {
@@ -36,21 +36,19 @@ fn first_problem(pending: &[Pending], pick: impl Fn(&Standing) -> Option<&Proble
 }
 
 pub fn refusals(pending: &[Pending]) -> Option<Hold> {
-    let problem =
-        first_problem(
-            pending,
-            |standing| if let Standing::Blocked { problem, .. } = standing { Some(problem) } else { None },
-        )?;
+    let problem = first_problem(pending, |standing| {
+        if let ApplyReadiness::Blocked { problem, .. } = standing { Some(problem) } else { None }
+    })?;
     Some(Hold::blocked(
         problem,
-        pending.iter().any(|it| matches!(it.standing, Standing::Blocked { is_final: true, .. })),
+        pending.iter().any(|it| matches!(it.standing, ApplyReadiness::Blocked { is_final: true, .. })),
     ))
 }
 
 impl<'a> Planner<'a> {
     pub fn pending(&mut self, content: &'a Content) -> Vec<Pending<'a>> {
         let all = content.lasting().map(|(index, entry)| Pending { index, entry, standing: self.standing(entry) });
-        let mut pending: Vec<_> = all.filter(|it| !matches!(it.standing, Standing::Done)).collect();
+        let mut pending: Vec<_> = all.filter(|it| !matches!(it.standing, ApplyReadiness::Done)).collect();
         pending.sort_by_key(|it| (stage(&it.entry.id.kind), &it.entry.id));
         pending
     }
@@ -75,7 +73,7 @@ impl<'a> Planner<'a> {
             });
             if pending
                 .iter()
-                .any(|it| it.entry.id.kind.is_foundation() && !matches!(it.standing, Standing::Blocked { .. }))
+                .any(|it| it.entry.id.kind.is_foundation() && !matches!(it.standing, ApplyReadiness::Blocked { .. }))
             {
                 pending.retain(|it| it.entry.id.kind.is_foundation());
             }
@@ -91,16 +89,12 @@ impl<'a> Planner<'a> {
         if self.apply(content, &pending, true) {
             return Some(Hold::working("its Namespaces and CRDs are being laid"));
         }
-        let imminent =
-            first_problem(
-                &pending,
-                |standing| if let Standing::Imminent(problem) = standing { Some(problem) } else { None },
-            );
-        let deferred =
-            first_problem(
-                &pending,
-                |standing| if let Standing::Deferred(problem) = standing { Some(problem) } else { None },
-            );
+        let imminent = first_problem(&pending, |standing| {
+            if let ApplyReadiness::Imminent(problem) = standing { Some(problem) } else { None }
+        });
+        let deferred = first_problem(&pending, |standing| {
+            if let ApplyReadiness::Deferred(problem) = standing { Some(problem) } else { None }
+        });
         let imminent = imminent.map(|problem| self.wait_a_moment(content, problem));
         if content.is_provisional() {
             let again = || Hold::working("it is rendered again once its kinds are served");
@@ -120,7 +114,7 @@ impl<'a> Planner<'a> {
         }
         // A post hook often supplies the certificate that the app's own webhook lacks.
         let has_webhook = || content.lasting().any(|(_, entry)| entry.id.kind.kind().ends_with("WebhookConfiguration"));
-        let awaits_webhook = |it: &Pending| matches!(&it.standing, Standing::Deferred(problem) if problem.reason == Reason::WebhookUnavailable);
+        let awaits_webhook = |it: &Pending| matches!(&it.standing, ApplyReadiness::Deferred(problem) if problem.reason == Reason::WebhookUnavailable);
         let may_run_hooks = pending.is_empty() || pending.iter().all(awaits_webhook) && has_webhook();
         may_run_hooks
             .then(|| self.hooks(content, HookPhase::Post))
@@ -131,7 +125,7 @@ impl<'a> Planner<'a> {
 
     /// A missing CRD, or a missing Namespace that another app has objects in.
     fn is_awaited_by_others(&self, entry: &Entry) -> bool {
-        let has_guests = || self.world.ties.apps(&entry.id, Tie::ResidesIn).any(|app| *app != self.app.name);
+        let has_guests = || self.world.ties.apps(&entry.id, ObjectRelation::ResidesIn).any(|app| *app != self.app.name);
         entry.id.kind.is_foundation()
             && self.world.live(&entry.id).is_none()
             && (entry.definition().is_some() || has_guests())
@@ -144,7 +138,7 @@ impl<'a> Planner<'a> {
                 return Hold::blocked(concern.problem, false);
             }
         }
-        match self.reached(later(self.app.wished_at, A_MOMENT)) {
+        match self.reached(later(self.app.changed_at, A_MOMENT)) {
             _ if self.world.is_rendering() => Hold::working("it waits for other apps to render"),
             true => Hold::waiting(problem),
             false => Hold::working(&problem.sentence()),
@@ -153,7 +147,7 @@ impl<'a> Planner<'a> {
 
     /// Says whether some object has never been checked.
     pub fn preflight(&mut self, content: &Arc<Content>, pending: &[Pending]) -> bool {
-        let is_unchecked = |it: &Pending| matches!(it.standing, Standing::Unchecked);
+        let is_unchecked = |it: &Pending| matches!(it.standing, ApplyReadiness::Unchecked);
         let mut due = Vec::new();
         for it in pending {
             if is_unchecked(it)
@@ -173,7 +167,7 @@ impl<'a> Planner<'a> {
     /// Says whether there was anything to apply. Nothing is written before its record lists it.
     fn apply(&mut self, content: &Arc<Content>, pending: &[Pending], only_foundations: bool) -> bool {
         let is_ready = |it: &&Pending| {
-            matches!(it.standing, Standing::Ready(_)) && (!only_foundations || it.entry.id.kind.is_foundation())
+            matches!(it.standing, ApplyReadiness::Ready(_)) && (!only_foundations || it.entry.id.kind.is_foundation())
         };
         let ready: Vec<&Pending> = pending.iter().filter(is_ready).collect();
         let is_tracked =
@@ -182,7 +176,7 @@ impl<'a> Planner<'a> {
             self.amend(Edit::Track(keys(&ready)));
         } else if !ready.is_empty() {
             let task = |it: &&Pending| match &it.standing {
-                Standing::Ready(method) => Task { method: method.clone(), ..self.task(content, it.index) },
+                ApplyReadiness::Ready(method) => ObjectTask { method: method.clone(), ..self.task(content, it.index) },
                 _ => self.task(content, it.index),
             };
             // What is ready goes ahead of another try at what is deferred.

@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use super::decide::{Planner, backoff};
-use super::ties::{Tie, kind_key};
-use super::{App, Method, Role, Sight, World};
+use super::ties::{ObjectRelation, kind_key};
+use super::{App, Method, Role, WatchState, World};
 use crate::health::{is_builtin, later};
 use crate::manifest::{GroupKind, ObjectId};
 use crate::record::{self, Entry};
@@ -15,7 +15,7 @@ use crate::status::{Problem, Reason, State, list};
 const EAGER: Duration = Duration::from_secs(120);
 
 #[derive(Debug)]
-pub enum Standing {
+pub enum ApplyReadiness {
     /// Applied, or someone else's to apply.
     Done,
     Unchecked,
@@ -49,13 +49,13 @@ impl Planner<'_> {
         if !id.kind.is_foundation() {
             return false;
         }
-        let is_unseen = matches!(world.sight(&id.kind), Some(Sight::Forbidden(_)));
+        let is_unseen = matches!(world.sight(&id.kind), Some(WatchState::Forbidden(_)));
         let is_someone_elses = match world.live(id) {
             Some(live) if live.rival.is_some() => !self.app.record.inventory.contains_key(id),
             live => {
                 entry.role == record::Role::Implied
                     && (live.is_some() || is_unseen)
-                    && world.ties.apps(id, Tie::Holds).next().is_none()
+                    && world.ties.apps(id, ObjectRelation::Holds).next().is_none()
             }
         };
         is_someone_elses || !self.may_make(id) && world.owner(id).is_some_and(|owner| *owner != self.app.name)
@@ -64,14 +64,19 @@ impl Planner<'_> {
     /// A Namespace that apps only imply is made by whichever gets to it first, so that none waits on another's fault.
     fn may_make(&self, namespace: &ObjectId) -> bool {
         let ties = &self.world.ties;
-        ties.has(namespace, Tie::Implies, &self.app.name)
-            && [Tie::Declares, Tie::Holds].iter().all(|tie| ties.apps(namespace, *tie).next().is_none())
+        ties.has(namespace, ObjectRelation::Implies, &self.app.name)
+            && [ObjectRelation::Declares, ObjectRelation::Holds]
+                .iter()
+                .all(|tie| ties.apps(namespace, *tie).next().is_none())
     }
 
     /// Earlier content must not put back an older CRD.
     pub fn would_downgrade(&self, entry: &Entry) -> bool {
-        let is_wished =
-            || self.app.wished().is_some_and(|wished| wished.entries.iter().any(|other| other.digest == entry.digest));
+        let is_wished = || {
+            self.app
+                .desired_content()
+                .is_some_and(|wished| wished.entries.iter().any(|other| other.digest == entry.digest))
+        };
         entry.definition().is_some() && self.world.live(&entry.id).is_some() && !is_wished()
     }
 
@@ -89,17 +94,17 @@ impl Planner<'_> {
         self.app.record.inventory.get(&entry.id).is_some_and(|item| item.applied == Some(entry.digest))
     }
 
-    pub fn standing(&mut self, entry: &Entry) -> Standing {
+    pub fn standing(&mut self, entry: &Entry) -> ApplyReadiness {
         let is_done = self.is_applied(entry) && self.world.role != Role::Rehearsal;
         let is_left_out = self.has_run_before(entry) || self.has_moved_on(entry) || self.would_downgrade(entry);
         if is_done || is_left_out || self.is_borrowed(entry) {
-            return Standing::Done;
+            return ApplyReadiness::Done;
         }
         self.obstruction(entry).unwrap_or_else(|| self.checked(entry))
     }
 
     /// What keeps the object from even being dry-run.
-    pub fn obstruction(&mut self, entry: &Entry) -> Option<Standing> {
+    pub fn obstruction(&mut self, entry: &Entry) -> Option<ApplyReadiness> {
         let standing = self
             .ownership(entry)
             .or_else(|| self.kind(entry))
@@ -108,8 +113,8 @@ impl Planner<'_> {
         self.decision.follows_news = true;
         Some(match standing {
             // An app that is still rendering may bring what is missing, or give up what is contested.
-            Standing::Blocked { problem, .. } if self.world.is_rendering() && !self.was_blocked_by(&problem) => {
-                Standing::Imminent(problem)
+            ApplyReadiness::Blocked { problem, .. } if self.world.is_rendering() && !self.was_blocked_by(&problem) => {
+                ApplyReadiness::Imminent(problem)
             }
             standing => standing,
         })
@@ -120,12 +125,12 @@ impl Planner<'_> {
             && self.app.record.obstacle.as_ref().is_some_and(|obstacle| obstacle.problem.reason == problem.reason)
     }
 
-    fn ownership(&self, entry: &Entry) -> Option<Standing> {
-        Some(Standing::Blocked { problem: self.world.ownership_problem(self.app, entry)?, is_final: true })
+    fn ownership(&self, entry: &Entry) -> Option<ApplyReadiness> {
+        Some(ApplyReadiness::Blocked { problem: self.world.ownership_problem(self.app, entry)?, is_final: true })
     }
 
     /// Imminent while `provider` is on its way to laying what is awaited; deferred once it is stuck.
-    fn awaiting(&self, provider: &App, problem: Problem) -> Standing {
+    fn awaiting(&self, provider: &App, problem: Problem) -> ApplyReadiness {
         let is_stuck = provider.is_judged
             && provider.report.as_ref().is_some_and(|report| {
                 report.state != State::Progressing
@@ -133,13 +138,13 @@ impl Planner<'_> {
                     && report.reason != Some(Reason::WaitingForApp)
             });
         if provider.name == self.app.name || !is_stuck && !provider.is_passive {
-            Standing::Imminent(problem)
+            ApplyReadiness::Imminent(problem)
         } else {
-            Standing::Deferred(problem)
+            ApplyReadiness::Deferred(problem)
         }
     }
 
-    fn kind(&self, entry: &Entry) -> Option<Standing> {
+    fn kind(&self, entry: &Entry) -> Option<ApplyReadiness> {
         let (world, kind, version) = (self.world, &entry.id.kind, &entry.version);
         let is_served = world.catalog.serves(kind, version);
         let problem = |reason: Reason, message: String| Problem::new(reason, message).about(&entry.id);
@@ -154,12 +159,12 @@ impl Planner<'_> {
             let will_serve = crd.definition().is_some_and(|definition| definition.served_versions.contains(version));
             let is_laid = provider.record.inventory.get(&crd.id).is_some_and(|item| item.applied == Some(crd.digest));
             let is_frozen = provider.record.rollback.is_some()
-                || provider.wished().is_none()
+                || provider.desired_content().is_none()
                 || world.live(&crd.id).is_some_and(|live| live.rival.is_some());
             match self.awaiting(provider, waits()) {
                 standing if !is_served && will_serve => return Some(standing),
                 // Checking against the old schema would refuse what the new one allows.
-                standing @ Standing::Imminent(_)
+                standing @ ApplyReadiness::Imminent(_)
                     if is_served && !is_laid && !is_frozen && provider.state() != Some(State::Blocked) =>
                 {
                     return Some(standing);
@@ -173,16 +178,19 @@ impl Planner<'_> {
         if is_served {
             return None;
         }
-        if let Some(provider) =
-            world.ties.apps(&kind_key(kind), Tie::Provides).next().filter(|_| !world.catalog.kinds.contains_key(kind))
+        if let Some(provider) = world
+            .ties
+            .apps(&kind_key(kind), ObjectRelation::Provides)
+            .next()
+            .filter(|_| !world.catalog.kinds.contains_key(kind))
         {
-            return Some(Standing::Deferred(problem(
+            return Some(ApplyReadiness::Deferred(problem(
                 Reason::WaitingForKind,
                 format!("it waits for the kind {kind}, which the app {provider} provides"),
             )));
         }
         if world.catalog.stale.contains(kind.group()) {
-            return Some(Standing::Deferred(problem(
+            return Some(ApplyReadiness::Deferred(problem(
                 Reason::ApiUnavailable,
                 format!("the API {} does not answer", kind.group()),
             )));
@@ -219,10 +227,10 @@ impl Planner<'_> {
                 .with_hint(hint)
             }
         };
-        Some(Standing::Blocked { problem, is_final: true })
+        Some(ApplyReadiness::Blocked { problem, is_final: true })
     }
 
-    fn namespace(&self, entry: &Entry) -> Option<Standing> {
+    fn namespace(&self, entry: &Entry) -> Option<ApplyReadiness> {
         if entry.id.namespace.is_empty() {
             return None;
         }
@@ -232,18 +240,18 @@ impl Planner<'_> {
         };
         match (world.live(&namespace), world.sight(&namespace.kind)) {
             (Some(live), _) => {
-                live.deleted_at.map(|_| Standing::Imminent(problem(Reason::MissingReference, "is being deleted")))
+                live.deleted_at.map(|_| ApplyReadiness::Imminent(problem(Reason::MissingReference, "is being deleted")))
             }
-            (None, Some(Sight::Forbidden(_))) => None,
+            (None, Some(WatchState::Forbidden(_))) => None,
             (None, _) => Some(match world.owner(&namespace).and_then(|owner| world.apps.get(owner)) {
-                _ if self.may_make(&namespace) => Standing::Imminent(problem(Reason::NotReady, "is to be made")),
+                _ if self.may_make(&namespace) => ApplyReadiness::Imminent(problem(Reason::NotReady, "is to be made")),
                 Some(owner) => self.awaiting(
                     owner,
                     problem(Reason::WaitingForApp, &format!("is to be made by the app {}", owner.name)),
                 ),
                 None => {
                     let hint = "declare the Namespace in some app, or make it this app's `namespace`";
-                    Standing::Blocked {
+                    ApplyReadiness::Blocked {
                         problem: problem(Reason::MissingReference, "does not exist").with_hint(hint),
                         is_final: false,
                     }
@@ -253,33 +261,34 @@ impl Planner<'_> {
     }
 
     /// Nothing is written that could not then be watched.
-    pub fn sight(&self, id: &ObjectId) -> Option<Standing> {
+    pub fn sight(&self, id: &ObjectId) -> Option<ApplyReadiness> {
         let problem = |reason: Reason, message: &str| Problem::new(reason, message).about(id);
         match self.world.sight(&id.kind) {
-            Some(Sight::Clear) => None,
-            None => Some(Standing::Imminent(problem(Reason::NotReady, "its kind is being listed"))),
-            Some(Sight::Failed(why)) => {
-                Some(Standing::Deferred(problem(Reason::ApiUnavailable, &format!("its kind cannot be listed: {why}"))))
-            }
-            Some(Sight::Forbidden(why)) => {
+            Some(WatchState::Current) => None,
+            None => Some(ApplyReadiness::Imminent(problem(Reason::NotReady, "its kind is being listed"))),
+            Some(WatchState::Failed(why)) => Some(ApplyReadiness::Deferred(problem(
+                Reason::ApiUnavailable,
+                &format!("its kind cannot be listed: {why}"),
+            ))),
+            Some(WatchState::Forbidden(why)) => {
                 let problem = problem(Reason::Rejected, why).with_hint("grant trueup that verb on that resource");
-                Some(Standing::Blocked { problem, is_final: true })
+                Some(ApplyReadiness::Blocked { problem, is_final: true })
             }
         }
     }
 
-    fn checked(&mut self, entry: &Entry) -> Standing {
+    fn checked(&mut self, entry: &Entry) -> ApplyReadiness {
         match self.app.checks.get(&entry.digest).map(|check| &check.result) {
-            None => Standing::Unchecked,
-            Some(Ok(passed)) => Standing::Ready(passed.method.clone()),
+            None => ApplyReadiness::Unchecked,
+            Some(Ok(passed)) => ApplyReadiness::Ready(passed.method.clone()),
             Some(Err(refusal))
                 if refusal.is_wait && matches!(refusal.problem.reason, Reason::WaitingForKind | Reason::NotReady) =>
             {
-                Standing::Imminent(refusal.problem.clone())
+                ApplyReadiness::Imminent(refusal.problem.clone())
             }
-            Some(Err(refusal)) if refusal.is_wait => Standing::Deferred(refusal.problem.clone()),
+            Some(Err(refusal)) if refusal.is_wait => ApplyReadiness::Deferred(refusal.problem.clone()),
             Some(Err(refusal)) => {
-                Standing::Blocked { problem: self.naming_the_crd(entry, refusal.problem.clone()), is_final: true }
+                ApplyReadiness::Blocked { problem: self.naming_the_crd(entry, refusal.problem.clone()), is_final: true }
             }
         }
     }
@@ -315,7 +324,7 @@ impl Planner<'_> {
             .crd_of(&entry.id.kind)
             .and_then(|crd| self.world.crd_changes.get(&crd))
             .is_some_and(|at| *at > check.at);
-        let is_eager = self.world.started_at.is_some() || self.now < later(self.app.wished_at, EAGER);
+        let is_eager = self.world.started_at.is_some() || self.now < later(self.app.changed_at, EAGER);
         if crd_changed || is_eager && check.epoch != self.world.epoch && !refusal.is_wait {
             self.is_expectant = true;
             return self

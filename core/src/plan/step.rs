@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::edit::Edit;
-use super::{Lens, Live};
+use super::{HealthPolicy, LiveObject};
 use crate::health::Finding;
 use crate::manifest::{Digest, Masker, ObjectId};
 use crate::record::{Content, Entry};
@@ -24,7 +24,7 @@ pub enum Step {
     /// With the mark of this run.
     StartHook(Batch, Digest),
     ReleaseTtl(Vec<(ObjectId, i64)>),
-    Survey(Pruning),
+    CheckDelete(Pruning),
     Delete(Pruning),
     Unlabel(Vec<ObjectId>),
 }
@@ -41,7 +41,7 @@ impl Step {
             Self::Verify(batch) => format!("verify {}", batch.tasks.len()),
             Self::StartHook(..) => "start a hook".into(),
             Self::ReleaseTtl(jobs) => format!("release the TTL of {}", jobs.len()),
-            Self::Survey(pruning) => format!("survey {}", pruning.objects.len()),
+            Self::CheckDelete(pruning) => format!("survey {}", pruning.objects.len()),
             Self::Delete(pruning) => format!("delete {}", pruning.objects.len()),
             Self::Unlabel(objects) => format!("unlabel {}", objects.len()),
         }
@@ -51,16 +51,16 @@ impl Step {
 #[derive(Debug)]
 pub struct Batch {
     pub content: Arc<Content>,
-    pub tasks: Vec<Task>,
+    pub tasks: Vec<ObjectTask>,
     /// For `diff`: say how each object would change.
     pub explains: bool,
 }
 
 #[derive(Debug)]
-pub struct Task {
+pub struct ObjectTask {
     /// In the content's entries.
     pub index: usize,
-    pub lens: Lens,
+    pub health_policy: HealthPolicy,
     /// JSON pointers to the fields that others may change.
     pub ignored: Vec<String>,
     pub method: Method,
@@ -73,7 +73,7 @@ pub struct Task {
 }
 
 impl Batch {
-    pub fn entry(&self, task: &Task) -> &Entry {
+    pub fn entry(&self, task: &ObjectTask) -> &Entry {
         &self.content.entries[task.index]
     }
 }
@@ -100,8 +100,8 @@ pub struct Pruning {
 
 /// A look at pods and events, which may run beside a step.
 #[derive(Debug)]
-pub struct Inquiry {
-    pub objects: Vec<(ObjectId, Lens)>,
+pub struct DiagnoseRequest {
+    pub objects: Vec<(ObjectId, HealthPolicy)>,
     pub settle: Duration,
     /// Whose secrets to mask, newest first. A pod may print an earlier revision's.
     pub contents: Vec<Arc<Content>>,
@@ -124,7 +124,7 @@ pub enum Effect {
     Applied {
         id: ObjectId,
         digest: Digest,
-        live: Live,
+        live: LiveObject,
         ignored: Vec<String>,
         warnings: Vec<String>,
         withheld_ttl: Option<i64>,
@@ -137,23 +137,23 @@ pub enum Effect {
     /// `live` is None for an object that is not there.
     Verified {
         id: ObjectId,
-        live: Option<Live>,
+        live: Option<LiveObject>,
         ignored: Vec<String>,
         drift: Option<Drift>,
     },
     /// The server refused the dry run that would tell.
     Unverifiable {
         id: ObjectId,
-        live: Live,
+        live: LiveObject,
         ignored: Vec<String>,
     },
     Surveyed {
         id: ObjectId,
-        survey: Survey,
+        survey: DeleteCheck,
     },
     Diagnosed {
         id: ObjectId,
-        live: Live,
+        live: LiveObject,
         finding: Finding,
     },
     Masker(Digest, Arc<Masker>),
@@ -163,7 +163,7 @@ pub enum Effect {
     Saved(u64),
     Erased,
     /// A failure that says nothing about the app, such as a lost connection.
-    Setback(Problem),
+    TransientError(Problem),
 }
 
 #[derive(Clone, Debug, Default)]
@@ -194,7 +194,7 @@ pub struct Drift {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Survey {
+pub enum DeleteCheck {
     /// Not there, or not the object that was recorded.
     Gone,
     Deletable,

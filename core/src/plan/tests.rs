@@ -55,7 +55,7 @@ impl Simulation {
         };
         let mut world = World::new(Role::Writer, Identity::new("state"), Default::default(), Arc::new(catalog.clone()));
         let now = Timestamp::UNIX_EPOCH + Duration::from_secs(1000);
-        catalog.kinds.keys().for_each(|kind| world.set_sight(kind, Some(Sight::Clear)));
+        catalog.kinds.keys().for_each(|kind| world.set_sight(kind, Some(WatchState::Current)));
         world.see(&json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "shop"}}), now);
         Self { world, now, cluster: BTreeMap::new(), stored: BTreeMap::new(), log: Vec::new() }
     }
@@ -69,12 +69,12 @@ impl Simulation {
             let digest = Digest::of(&entries.iter().map(|entry| entry.digest).collect::<BTreeSet<_>>());
             match entries.is_empty() {
                 true if self.world.apps.contains_key(&name) => {
-                    self.world.set_wish(&name, Wish::Removed, None, self.now)
+                    self.world.set_desired(&name, Desired::Removed, None, self.now)
                 }
                 true => {}
-                false => self.world.set_wish(
+                false => self.world.set_desired(
                     &name,
-                    Wish::Content(Arc::new(Content { digest, entries, ..Content::default() })),
+                    Desired::Content(Arc::new(Content { digest, entries, ..Content::default() })),
                     Some(Settings::default()),
                     self.now,
                 ),
@@ -91,7 +91,7 @@ impl Simulation {
             }
             Step::Erase => self.stored.remove(name).map(|_| Effect::Erased).into_iter().collect(),
             Step::Preflight(batch) => {
-                let passed = |task: &Task| Effect::Checked {
+                let passed = |task: &ObjectTask| Effect::Checked {
                     id: batch.entry(task).id.clone(),
                     digest: batch.entry(task).digest,
                     result: Ok(Passed::default()),
@@ -99,15 +99,17 @@ impl Simulation {
                 batch.tasks.iter().map(passed).collect()
             }
             Step::Apply(batch) => batch.tasks.iter().map(|task| self.apply(name, batch.entry(task))).collect(),
-            Step::Survey(pruning) => {
-                pruning.objects.into_iter().map(|(id, _)| Effect::Surveyed { id, survey: Survey::Deletable }).collect()
-            }
+            Step::CheckDelete(pruning) => pruning
+                .objects
+                .into_iter()
+                .map(|(id, _)| Effect::Surveyed { id, survey: DeleteCheck::Deletable })
+                .collect(),
             Step::Delete(pruning) => {
                 let delete = |(id, _): (ObjectId, _)| {
                     self.log.push(format!("deleted {id}"));
                     self.cluster.remove(&id);
                     self.world.see_gone(&id, 0, self.now);
-                    Effect::Surveyed { id, survey: Survey::Gone }
+                    Effect::Surveyed { id, survey: DeleteCheck::Gone }
                 };
                 pruning.objects.into_iter().map(delete).collect()
             }
@@ -120,7 +122,7 @@ impl Simulation {
         self.log.push(format!("applied {}", entry.id));
         let (uid, digest) = self.cluster.entry(entry.id.clone()).or_insert((self.log.len().to_string(), entry.digest));
         *digest = entry.digest;
-        let live = Live::of(&json!({"metadata": {"uid": uid}}), &self.world.identity, &Lens::default());
+        let live = LiveObject::of(&json!({"metadata": {"uid": uid}}), &self.world.identity, &HealthPolicy::default());
         Effect::Applied {
             id: entry.id.clone(),
             digest: entry.digest,

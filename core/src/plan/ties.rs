@@ -8,7 +8,7 @@ use crate::record::Role;
 use crate::spec::AppName;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Tie {
+pub enum ObjectRelation {
     /// Its record lists the object.
     Holds,
     Declares,
@@ -32,21 +32,21 @@ pub fn kind_key(kind: &GroupKind) -> ObjectId {
 }
 
 #[derive(Default)]
-pub struct Ties(BTreeSet<(ObjectId, Tie, AppName)>);
+pub struct Relations(BTreeSet<(ObjectId, ObjectRelation, AppName)>);
 
-impl Ties {
+impl Relations {
     /// In order of name.
-    pub fn apps(&self, id: &ObjectId, tie: Tie) -> impl Iterator<Item = &AppName> + use<'_> {
+    pub fn apps(&self, id: &ObjectId, tie: ObjectRelation) -> impl Iterator<Item = &AppName> + use<'_> {
         let id = id.clone();
         let from = self.0.range((id.clone(), tie, AppName::default())..);
         from.take_while(move |(other, its_tie, _)| *its_tie == tie && *other == id).map(|(.., app)| app)
     }
 
-    pub fn has(&self, id: &ObjectId, tie: Tie, app: &AppName) -> bool {
+    pub fn has(&self, id: &ObjectId, tie: ObjectRelation, app: &AppName) -> bool {
         self.0.contains(&(id.clone(), tie, app.clone()))
     }
 
-    pub fn set(&mut self, id: &ObjectId, tie: Tie, app: &AppName, is_tied: bool) {
+    pub fn set(&mut self, id: &ObjectId, tie: ObjectRelation, app: &AppName, is_tied: bool) {
         let entry = (id.clone(), tie, app.clone());
         if is_tied {
             self.0.insert(entry)
@@ -57,28 +57,38 @@ impl Ties {
 }
 
 /// Sorted. Content that is suspended, rolled back to or not yet replaced counts as declared.
-pub fn ties_of(app: &App) -> Vec<(ObjectId, Tie)> {
-    let mut ties: Vec<_> = app.record.inventory.keys().map(|id| (id.clone(), Tie::Holds)).collect();
+pub fn ties_of(app: &App) -> Vec<(ObjectId, ObjectRelation)> {
+    let mut ties: Vec<_> = app.record.inventory.keys().map(|id| (id.clone(), ObjectRelation::Holds)).collect();
     let frozen = app.record.current.as_ref().filter(|_| app.is_suspended() || app.is_passive && !app.is_removed());
-    let mut contents: Vec<_> = [app.target(), app.wished(), frozen].into_iter().flatten().collect();
+    let mut contents: Vec<_> = [app.target(), app.desired_content(), frozen].into_iter().flatten().collect();
     contents.dedup_by_key(|content| content.digest);
     let (mut kinds, mut namespaces) = (BTreeSet::new(), BTreeSet::new());
     for entry in contents.iter().flat_map(|content| &content.entries) {
-        ties.push((entry.id.clone(), if entry.role == Role::Implied { Tie::Implies } else { Tie::Declares }));
+        ties.push((
+            entry.id.clone(),
+            if entry.role == Role::Implied { ObjectRelation::Implies } else { ObjectRelation::Declares },
+        ));
         kinds.insert(&entry.id.kind);
         namespaces.extend(Some(&entry.id.namespace).filter(|name| !name.is_empty()));
         match &entry.role {
-            Role::Defines(definition) => ties.push((kind_key(&definition.kind), Tie::Defines)),
-            Role::Scales(target) => ties.push(((**target).clone(), Tie::Scales)),
+            Role::Defines(definition) => ties.push((kind_key(&definition.kind), ObjectRelation::Defines)),
+            Role::Scales(target) => ties.push(((**target).clone(), ObjectRelation::Scales)),
             _ => {}
         }
     }
     ties.extend(
-        kinds.into_iter().filter(|kind| !crate::health::is_builtin(kind)).map(|kind| (kind_key(kind), Tie::Uses)),
+        kinds
+            .into_iter()
+            .filter(|kind| !crate::health::is_builtin(kind))
+            .map(|kind| (kind_key(kind), ObjectRelation::Uses)),
     );
-    ties.extend(namespaces.into_iter().map(|name| (ObjectId::of_namespace(name), Tie::ResidesIn)));
+    ties.extend(namespaces.into_iter().map(|name| (ObjectId::of_namespace(name), ObjectRelation::ResidesIn)));
     ties.extend(
-        app.settings().provides.iter().filter(|_| !app.is_removed()).map(|kind| (kind_key(kind), Tie::Provides)),
+        app.settings()
+            .provides
+            .iter()
+            .filter(|_| !app.is_removed())
+            .map(|kind| (kind_key(kind), ObjectRelation::Provides)),
     );
     ties.sort();
     ties.dedup();

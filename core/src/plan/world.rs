@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::ties::{Tie, Ties, kind_key, ties_of};
-use super::{App, Catalog, Identity, Lens, Live, Wish};
+use super::ties::{ObjectRelation, Relations, kind_key, ties_of};
+use super::{App, Catalog, Desired, HealthPolicy, Identity, LiveObject};
 use crate::health::StatusHint;
 use crate::manifest::{GroupKind, ObjectId, is_builtin_cluster_scoped};
 use crate::record::{ClusterRecord, Content, Record};
@@ -24,8 +24,8 @@ pub enum Role {
 
 /// How well a kind's objects are known. A kind with none has not been listed yet.
 #[derive(Clone, Debug, PartialEq)]
-pub enum Sight {
-    Clear,
+pub enum WatchState {
+    Current,
     Forbidden(String),
     Failed(String),
 }
@@ -48,13 +48,13 @@ pub struct World {
     /// Something changed that an app may be waiting for in another.
     pub has_news: bool,
     pub repairs: u64,
-    pub(super) sights: HashMap<GroupKind, Sight>,
+    pub(super) sights: HashMap<GroupKind, WatchState>,
     pub(super) hints: HashMap<GroupKind, StatusHint>,
     /// An `Err` is the resourceVersion at which the object went, so that a late reply cannot bring it back.
-    pub(super) live: HashMap<ObjectId, Result<Box<Live>, u64>>,
+    pub(super) live: HashMap<ObjectId, Result<Box<LiveObject>, u64>>,
     /// Objects that apps `expect`, once they have been looked for.
-    pub(super) expected: HashMap<ObjectId, Option<Live>>,
-    pub(super) ties: Ties,
+    pub(super) expected: HashMap<ObjectId, Option<LiveObject>>,
+    pub(super) ties: Relations,
     pub(super) crd_changes: HashMap<ObjectId, Timestamp>,
     /// When trueup last wrote a role or a binding.
     pub(super) rights_changed_at: Option<Timestamp>,
@@ -115,7 +115,7 @@ impl World {
 
     pub fn remove_app(&mut self, name: &AppName) {
         let app = self.app_mut(name);
-        (app.record, app.wish, app.new_settings) = (Record::default(), Wish::Removed, None);
+        (app.record, app.desired, app.new_settings) = (Record::default(), Desired::Removed, None);
         self.retie(name);
         self.apps.remove(name);
         self.has_news = true;
@@ -131,28 +131,28 @@ impl World {
         !self.rendering.is_empty()
     }
 
-    pub fn set_wish(&mut self, name: &AppName, wish: Wish, settings: Option<Settings>, now: Timestamp) {
+    pub fn set_desired(&mut self, name: &AppName, wish: Desired, settings: Option<Settings>, now: Timestamp) {
         let wish = match wish {
-            Wish::Content(content) => Wish::Content(self.rescoped(&content).unwrap_or(content)),
+            Desired::Content(content) => Desired::Content(self.rescoped(&content).unwrap_or(content)),
             other => other,
         };
         self.rendering.remove(name);
-        if matches!(wish, Wish::Faulty(_)) {
+        if matches!(wish, Desired::Faulty(_)) {
             self.faulty.insert(name.clone())
         } else {
             self.faulty.remove(name)
         };
         let app = self.app_mut(name);
         let is_same =
-            matches!((&app.wish, &wish), (Wish::Content(old), Wish::Content(new)) if old.digest == new.digest);
+            matches!((&app.desired, &wish), (Desired::Content(old), Desired::Content(new)) if old.digest == new.digest);
         let settings = settings.map(|settings| settings.after(&app.record.settings));
         let new_settings = settings.filter(|settings| *settings != app.record.settings).map(Box::new);
         if !is_same || new_settings.is_some() {
-            (app.wished_at, app.is_judged, app.is_acknowledged) = (now, false, false);
+            (app.changed_at, app.is_judged, app.is_acknowledged) = (now, false, false);
             app.checks.clear();
-            app.confirmed.retain(|_, _| matches!(wish, Wish::Removed));
+            app.confirmed.retain(|_, _| matches!(wish, Desired::Removed));
         }
-        (app.wish, app.new_settings, app.is_rendering) = (wish, new_settings, false);
+        (app.desired, app.new_settings, app.is_rendering) = (wish, new_settings, false);
         self.retie(name);
         self.has_news = true;
     }
@@ -179,13 +179,13 @@ impl World {
         for name in self.apps.keys().cloned().collect::<Vec<_>>() {
             let app = &self.apps[&name];
             let fix = |content: Option<&Arc<Content>>| content.and_then(|content| self.rescoped(content));
-            let (wished, current) = (fix(app.wished()), fix(app.record.current.as_ref()));
+            let (wished, current) = (fix(app.desired_content()), fix(app.record.current.as_ref()));
             if wished.is_none() && current.is_none() {
                 continue;
             }
             let catalog = self.catalog.clone();
             let app = self.app_mut(&name);
-            app.wish = wished.map_or_else(|| app.wish.clone(), Wish::Content);
+            app.desired = wished.map_or_else(|| app.desired.clone(), Desired::Content);
             app.record.current = current.or(app.record.current.take());
             app.record.inventory.retain(|id, _| id.namespace.is_empty() || !catalog.is_cluster_scoped(&id.kind));
             self.retie(&name);
@@ -203,7 +203,7 @@ impl World {
 
     pub(super) fn retie(&mut self, name: &AppName) {
         let Some(app) = self.apps.get_mut(name) else { return };
-        match app.wished().is_some_and(|wished| !app.is_current(wished)) && app.record.rollback.is_none() {
+        match app.desired_content().is_some_and(|wished| !app.is_current(wished)) && app.record.rollback.is_none() {
             true => self.unapplied.insert(name.clone()),
             false => self.unapplied.remove(name),
         };
@@ -215,10 +215,13 @@ impl World {
         for (ties, others, is_tied) in [(&old, &new, false), (&new, &old, true)] {
             for (id, tie) in ties.iter().filter(|tie| others.binary_search(tie).is_err()) {
                 self.ties.set(id, *tie, name, is_tied);
-                if matches!(tie, Tie::Holds | Tie::Declares | Tie::Implies | Tie::Scales) {
+                if matches!(
+                    tie,
+                    ObjectRelation::Holds | ObjectRelation::Declares | ObjectRelation::Implies | ObjectRelation::Scales
+                ) {
                     self.touch(id);
                 }
-                if *tie == Tie::Holds && !is_tied && self.live.get(id).is_some_and(Result::is_err) {
+                if *tie == ObjectRelation::Holds && !is_tied && self.live.get(id).is_some_and(Result::is_err) {
                     self.live.remove(id);
                 }
             }
@@ -229,24 +232,24 @@ impl World {
     pub(super) fn touch(&mut self, id: &ObjectId) {
         let concerned = self
             .ties
-            .apps(id, Tie::Holds)
-            .chain(self.ties.apps(id, Tie::Declares).take(64))
-            .chain(self.ties.apps(id, Tie::Implies).take(1));
+            .apps(id, ObjectRelation::Holds)
+            .chain(self.ties.apps(id, ObjectRelation::Declares).take(64))
+            .chain(self.ties.apps(id, ObjectRelation::Implies).take(1));
         self.dirty.extend(concerned.cloned());
     }
 
-    pub fn live(&self, id: &ObjectId) -> Option<&Live> {
+    pub fn live(&self, id: &ObjectId) -> Option<&LiveObject> {
         self.live.get(id)?.as_deref().ok()
     }
 
-    pub(super) fn sight(&self, kind: &GroupKind) -> Option<&Sight> {
+    pub(super) fn sight(&self, kind: &GroupKind) -> Option<&WatchState> {
         self.sights.get(kind)
     }
 
     /// Of several apps that declare an object, the one that has it keeps it. Then one with trueup's own rights, then the first by name.
     pub fn owner(&self, id: &ObjectId) -> Option<&AppName> {
-        [Tie::Declares, Tie::Implies].into_iter().find_map(|tie| {
-            let incumbent = self.ties.apps(id, Tie::Holds).find(|app| self.ties.has(id, tie, app));
+        [ObjectRelation::Declares, ObjectRelation::Implies].into_iter().find_map(|tie| {
+            let incumbent = self.ties.apps(id, ObjectRelation::Holds).find(|app| self.ties.has(id, tie, app));
             let is_able = |name: &&AppName| {
                 self.apps.get(*name).is_some_and(|app| !app.is_passive && app.settings().service_account.is_none())
             };
@@ -260,15 +263,19 @@ impl World {
     pub(super) fn definition(&self, kind: &GroupKind) -> Option<(&App, &crate::record::Entry)> {
         let entry_in = |name: &AppName| {
             let app = self.apps.get(name)?;
-            let mut entries = app.wished().into_iter().chain(app.target()).flat_map(|content| &content.entries);
+            let mut entries =
+                app.desired_content().into_iter().chain(app.target()).flat_map(|content| &content.entries);
             Some((&**app, entries.find(|entry| entry.definition().is_some_and(|definition| definition.kind == *kind))?))
         };
-        let first = self.ties.apps(&kind_key(kind), Tie::Defines).find_map(entry_in)?;
+        let first = self.ties.apps(&kind_key(kind), ObjectRelation::Defines).find_map(entry_in)?;
         self.owner(&first.1.id).and_then(entry_in).or(Some(first))
     }
 
-    pub fn lens(&self, settings: &Settings, kind: &GroupKind) -> Lens {
-        Lens { rule: settings.health_rule(kind).cloned(), hint: self.hints.get(kind).copied().unwrap_or_default() }
+    pub fn health_policy(&self, settings: &Settings, kind: &GroupKind) -> HealthPolicy {
+        HealthPolicy {
+            rule: settings.health_rule(kind).cloned(),
+            hint: self.hints.get(kind).copied().unwrap_or_default(),
+        }
     }
 
     /// The object that an entry of `expect` means, if its kind is served.
