@@ -1,13 +1,13 @@
 //! One pass over an app's sources.
 
 use serde_json::Value;
-
-use super::{Earlier, Pinning, Renderer, chart, kustomize, sops, unread, unrenderable};
-use crate::source::{Kind, Outcome, Tree, join, render_failed, split};
 use trueup_core::manifest::{Fault, NOT_AN_OBJECT, Node, Object, objects_in, yaml};
 use trueup_core::record::{ChartTrace, Pinned};
 use trueup_core::spec::{AppSpec, Chart, Remote, Source, Vars};
 use trueup_core::status::{Problem, list};
+
+use super::{Earlier, Pinning, Renderer, chart, kustomize, sops, unread, unrenderable};
+use crate::source::{Kind, Outcome, Tree, join, render_failed, split};
 
 pub struct Pass<'a> {
     pub renderer: &'a Renderer,

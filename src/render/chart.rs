@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Map, Value};
+use trueup_core::manifest::{Digest, Node, yaml};
+use trueup_core::spec::{Chart, ChartLocation, Range, Remote, Vars, parse_version};
 
 use super::app::{Pass, Place, Rendered, collect};
 use super::curiosity::curiosity;
@@ -10,8 +12,6 @@ use super::helm::{self, Release};
 use super::stage::Stage;
 use super::{sops, unrenderable};
 use crate::source::{Archive, Kind, Outcome, Tree, join, render_failed};
-use trueup_core::manifest::{Digest, Node, yaml};
-use trueup_core::spec::{Chart, ChartLocation, Range, Remote, Vars, parse_version};
 
 pub const FILE: &str = "Chart.yaml";
 const MAX_NESTING: usize = 10;

@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde_json::{Value, json};
+use trueup_core::manifest::{Digest, GroupKind, Json, ObjectId, is_builtin_cluster_scoped, normalise, set_pointer};
+use trueup_core::record::{Content, Entry, Hook, Packed, Role};
+use trueup_core::status::{Problem, Reason};
 
 use super::app::{Pass, Rendered};
 use super::{patches, sops};
 use crate::source::{Outcome, render_failed};
-use trueup_core::manifest::{Digest, GroupKind, Json, ObjectId, is_builtin_cluster_scoped, normalise, set_pointer};
-use trueup_core::record::{Content, Entry, Hook, Packed, Role};
-use trueup_core::status::{Problem, Reason};
 
 const ALWAYS_THERE: &[&str] = &["default", "kube-system", "kube-public", "kube-node-lease"];
 

@@ -5,13 +5,13 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 use tokio::process::Command;
+use trueup_core::manifest::{Json, normalise, objects_in, yaml};
+use trueup_core::spec::{Settings, parse_version};
 
 use super::content::fill_namespace;
 use super::stage::Stage;
 use super::{Facts, program};
 use crate::source::{Outcome, render_failed};
-use trueup_core::manifest::{Json, normalise, objects_in, yaml};
-use trueup_core::spec::{Settings, parse_version};
 
 pub struct Release<'a> {
     pub name: &'a str,

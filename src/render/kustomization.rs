@@ -1,8 +1,9 @@
 //! Finds the files and addresses that a kustomization, or a plugin's configuration, names.
 
-use crate::source::{Outcome, is_local};
 use trueup_core::manifest::{Node, Shape, yaml};
 use trueup_core::spec::Remote;
+
+use crate::source::{Outcome, is_local};
 
 /// How a kustomization uses a path.
 #[derive(Clone, Copy, PartialEq)]

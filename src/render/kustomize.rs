@@ -5,15 +5,15 @@
 use std::collections::HashSet;
 
 use tokio::process::Command;
+use trueup_core::manifest::{Digest, Fault, Node, yaml};
+use trueup_core::spec::{Remote, Vars};
+use trueup_core::status::Problem;
 
 use super::app::{Pass, Place, Rendered, collect};
 use super::kustomization::{Use, each_reference, folded, holds_yaml, keep_tags_as_typed, parse_remote};
 use super::stage::Stage;
 use super::{Renderer, program, sops, unrenderable};
 use crate::source::{Kind, Outcome, is_local, join, render_failed};
-use trueup_core::manifest::{Digest, Fault, Node, yaml};
-use trueup_core::spec::{Remote, Vars};
-use trueup_core::status::Problem;
 
 pub const FILES: &[&str] = &["kustomization.yaml", "kustomization.yml", "Kustomization"];
 const MAX_FOLDERS: usize = 2000;

@@ -24,7 +24,6 @@ pub use pool::Pool;
 pub use renderer::{Earlier, Pinning, Renderer};
 pub use repository::{Cluster, Repository};
 pub use scratch::remove_scratch;
-
 use trueup_core::manifest::Fault;
 use trueup_core::status::{Problem, Reason};
 

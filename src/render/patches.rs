@@ -4,13 +4,13 @@ use std::collections::{HashMap, HashSet};
 
 use regex::Regex;
 use serde_json::{Value, json};
+use trueup_core::manifest::{Json, Node, ObjectId, remove_pointer, set_pointer, yaml};
+use trueup_core::spec::Patch;
 
 use super::app::{Pass, Rendered, collect};
 use super::stage::Stage;
 use super::{kustomize, unrenderable};
 use crate::source::{Outcome, render_failed};
-use trueup_core::manifest::{Json, Node, ObjectId, remove_pointer, set_pointer, yaml};
-use trueup_core::spec::Patch;
 
 const LOCAL_CONFIG: &str = "/metadata/annotations/config.kubernetes.io~1local-config";
 

@@ -4,10 +4,11 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
-use crate::source::{Outcome, locked};
 use trueup_core::manifest::Digest;
 use trueup_core::record::{compress, decompress};
 use trueup_core::spec::{Pin, Remote};
+
+use crate::source::{Outcome, locked};
 
 /// Time for a commit to prove itself on one cluster and reach the next.
 const KEPT_FOR: Duration = Duration::from_secs(3600);

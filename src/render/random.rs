@@ -1,7 +1,6 @@
 //! Keeps a chart's generated values when nothing that the user wrote has changed.
 
 use serde_json::Value;
-
 use trueup_core::manifest::ObjectId;
 
 /// Where two renders differ, the value is random, and the recorded one is put back.

@@ -3,15 +3,16 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use trueup_core::manifest::Digest;
+use trueup_core::record::{Content, Pinned, Trace};
+use trueup_core::spec::{AppSpec, Pin, Remote, Vars};
+use trueup_core::status::{Problem, Reason};
+
 use super::app::Pass;
 use super::content::Draft;
 use super::pool::Resolution;
 use super::{Cluster, Facts, Pool, random};
 use crate::source::{Fetcher, Outcome, Vendor, render_failed};
-use trueup_core::manifest::Digest;
-use trueup_core::record::{Content, Pinned, Trace};
-use trueup_core::spec::{AppSpec, Pin, Remote, Vars};
-use trueup_core::status::{Problem, Reason};
 
 pub struct Renderer {
     pub cluster: Arc<Cluster>,

@@ -3,11 +3,14 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use crate::source::{Checkout, Kind, Outcome, Tree, join};
 use trueup_core::manifest::{Fault, Node, ObjectId};
-use trueup_core::spec::{AppName, AppSpec, ClusterSpec, IMPLICIT_CLUSTER, Layer, Lock, RepoSpec, Source, Var, Vars};
-use trueup_core::spec::{is_dns_label, read_document, read_file, unknown_name};
+use trueup_core::spec::{
+    AppName, AppSpec, ClusterSpec, IMPLICIT_CLUSTER, Layer, Lock, RepoSpec, Source, Var, Vars, is_dns_label,
+    read_document, read_file, unknown_name,
+};
 use trueup_core::status::{Problem, Reason};
+
+use crate::source::{Checkout, Kind, Outcome, Tree, join};
 
 pub struct Repository {
     pub revision: String,

@@ -9,7 +9,6 @@ use aes_gcm::aes::Aes256;
 use aes_gcm::{AesGcm, KeyInit, Nonce};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use sha2::{Digest, Sha256, Sha512};
-
 use trueup_core::manifest::{Json, Node, Object, Shape, yaml};
 use trueup_core::status::list;
 

@@ -1,9 +1,10 @@
 use std::collections::BTreeMap;
 use std::{fs, io};
 
+use trueup_core::manifest::Digest;
+
 use super::scratch::{self, Scratch};
 use crate::source::{Outcome, render_failed};
-use trueup_core::manifest::Digest;
 
 const MAX_STAGED: usize = 512 << 20;
 

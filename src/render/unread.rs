@@ -1,10 +1,11 @@
 //! Files at the top of an app's folder that are easily thought to be in use.
 
+use trueup_core::health::is_builtin;
+use trueup_core::manifest::{GroupKind, objects_in, yaml};
+
 use super::app::{Pass, is_manifest, is_yaml};
 use super::chart;
 use crate::source::{Outcome, join};
-use trueup_core::health::is_builtin;
-use trueup_core::manifest::{GroupKind, objects_in, yaml};
 
 pub fn warnings(pass: &Pass) -> Outcome<Vec<String>> {
     let (tree, spec, folder) = (&pass.tree, pass.spec, join("apps", pass.app));

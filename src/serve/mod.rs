@@ -13,13 +13,11 @@ mod webhook;
 use std::sync::Arc;
 
 use futures::future::BoxFuture;
-use tokio::sync::{Notify, watch};
-
 pub use metrics::Metrics;
 pub use notifications::notify;
 pub use operations::operations;
 pub use page::page;
-
+use tokio::sync::{Notify, watch};
 use trueup_core::spec::Config;
 use trueup_core::status::{AppReport, Board, ClusterView, Duty, Reason, State};
 

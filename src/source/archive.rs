@@ -3,10 +3,10 @@ use std::io::Read;
 
 use flate2::read::MultiGzDecoder;
 use tar::EntryType;
+use trueup_core::manifest::Digest;
 
 use super::tree::{Kind, MAX_FILE, Store, check_size, split};
 use super::{Outcome, render_failed};
-use trueup_core::manifest::Digest;
 
 const MAX_UNPACKED: u64 = 512 << 20;
 const MAX_ENTRIES: usize = 100_000;

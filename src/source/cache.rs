@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
 use sha2::{Digest as _, Sha256};
+use trueup_core::manifest::Digest;
 
 use super::{Outcome, fetch_failed};
-use trueup_core::manifest::Digest;
 
 const DEFAULT_SIZE: u64 = 2 << 30;
 

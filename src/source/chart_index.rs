@@ -1,11 +1,11 @@
 //! A Helm repository's `index.yaml`.
 
-use url::Url;
-
-use super::{Outcome, fetch_failed};
 use trueup_core::manifest::{Node, yaml};
 use trueup_core::spec::{Range, unknown_name};
 use trueup_core::status::list;
+use url::Url;
+
+use super::{Outcome, fetch_failed};
 
 pub struct Published {
     pub version: String,

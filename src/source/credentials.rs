@@ -4,11 +4,11 @@ use std::path::{Path, PathBuf};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
+use trueup_core::manifest::{Json, yaml};
+use trueup_core::spec::{Config, Credential};
 use url::Url;
 
 use super::{Outcome, fetch_failed};
-use trueup_core::manifest::{Json, yaml};
-use trueup_core::spec::{Config, Credential};
 
 /// An entry with the port wins over one without.
 pub fn find<'a>(config: &'a Config, url: &Url) -> Option<&'a Credential> {

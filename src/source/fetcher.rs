@@ -5,6 +5,9 @@ use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use git2::Oid;
 use serde_json::Value;
+use trueup_core::manifest::Json;
+use trueup_core::spec::{ChartLocation, Config, Pin, Remote};
+use trueup_core::status::{Problem, Reason};
 
 use super::cache::{Cache, sha256};
 use super::git_store::GitStore;
@@ -13,9 +16,6 @@ use super::links::{RawLink, looks_moving, release_behind};
 use super::mirror::Mirror;
 use super::oci::{Registry, split_tag};
 use super::{Archive, Outcome, Tree, Vendor, chart_index, fetch_failed, locked};
-use trueup_core::manifest::Json;
-use trueup_core::spec::{ChartLocation, Config, Pin, Remote};
-use trueup_core::status::{Problem, Reason};
 
 pub struct Fetcher {
     pub config: Arc<Config>,

@@ -5,10 +5,11 @@ use std::path::PathBuf;
 use std::sync::Mutex;
 use std::{fs, io};
 
-use super::tree::{Kind, MAX_FILE, Store, check_size, join};
-use super::{Outcome, locked, render_failed};
 use trueup_core::manifest::Digest;
 use trueup_core::status::Problem;
+
+use super::tree::{Kind, MAX_FILE, Store, check_size, join};
+use super::{Outcome, locked, render_failed};
 
 /// Files on disk, as they are.
 pub struct Folder {

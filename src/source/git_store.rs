@@ -2,11 +2,11 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex};
 
 use git2::Oid;
+use trueup_core::manifest::Digest;
 
 use super::mirror::{Mirror, is_local};
 use super::tree::{Kind, MAX_FILE, Store, check_size, split};
 use super::{Fetcher, Outcome, Vendor, fetch_failed, locked};
-use trueup_core::manifest::Digest;
 
 const FOLDER: i32 = 0o040_000;
 const LINK: i32 = 0o120_000;

@@ -6,10 +6,10 @@ use std::time::Duration;
 use reqwest::header::{ACCEPT, AUTHORIZATION, HeaderMap, LOCATION, RETRY_AFTER};
 use reqwest::{Certificate, Client, StatusCode, redirect};
 use tokio::runtime::Handle;
+use trueup_core::spec::Config;
 use url::Url;
 
 use super::{Outcome, credentials, fetch_failed, shown};
-use trueup_core::spec::Config;
 
 pub const MAX_DOWNLOAD: u64 = 256 << 20;
 const ATTEMPTS: u32 = 4;

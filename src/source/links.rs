@@ -1,8 +1,7 @@
 //! Recognises links that move.
 
-use url::Url;
-
 use trueup_core::spec::is_commit_id;
+use url::Url;
 
 /// A link to a file at a git ref, on GitHub or GitLab.
 #[derive(Debug, PartialEq)]

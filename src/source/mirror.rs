@@ -6,14 +6,16 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use git2::{AutotagOption, CertificateCheckStatus, Cred, CredentialType, Direction, ErrorClass, ErrorCode};
-use git2::{FetchOptions, Oid, ProxyOptions, Remote, RemoteCallbacks, Repository};
+use git2::{
+    AutotagOption, CertificateCheckStatus, Cred, CredentialType, Direction, ErrorClass, ErrorCode, FetchOptions, Oid,
+    ProxyOptions, Remote, RemoteCallbacks, Repository,
+};
+use trueup_core::manifest::Digest;
+use trueup_core::spec::{Config, is_commit_id};
 use url::Url;
 
 use super::cache::Cache;
 use super::{Outcome, credentials, fetch_failed, host_keys, locked, nagle, shown};
-use trueup_core::manifest::Digest;
-use trueup_core::spec::{Config, is_commit_id};
 
 const DEADLINE: Duration = Duration::from_secs(600);
 /// Each fetch adds a pack and libgit2 never merges them, so past this many the mirror starts afresh.

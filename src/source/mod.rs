@@ -25,9 +25,8 @@ pub use http::{client as http_client, error_chain};
 pub use mirror::{configure_git, is_local};
 pub use origin::{Checkout, Origin};
 pub use tree::{Kind, Tree, join, split};
-pub use vendor::Vendor;
-
 use trueup_core::status::{Problem, Reason};
+pub use vendor::Vendor;
 
 pub type Outcome<T> = Result<T, Problem>;
 

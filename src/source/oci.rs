@@ -3,12 +3,12 @@
 use std::sync::Mutex;
 
 use serde_json::Value;
+use trueup_core::manifest::Json;
+use trueup_core::spec::Config;
 use url::{Host, Url};
 
 use super::http::{Http, Reply};
 use super::{Outcome, credentials, fetch_failed, locked};
-use trueup_core::manifest::Json;
-use trueup_core::spec::Config;
 
 const MANIFESTS: &str =
     "application/vnd.oci.image.manifest.v1+json, application/vnd.docker.distribution.manifest.v2+json";

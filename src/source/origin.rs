@@ -4,13 +4,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use git2::Oid;
+use trueup_core::manifest::Digest;
+use trueup_core::status::short_revision;
 
 use super::folder::Folder;
 use super::git_store::GitStore;
 use super::mirror::{Mirror, is_local, may_be_commit_id};
 use super::{Fetcher, Outcome, Tree, Vendor, credentials, fetch_failed, signature};
-use trueup_core::manifest::Digest;
-use trueup_core::status::short_revision;
 
 /// One revision's files.
 #[derive(Clone)]

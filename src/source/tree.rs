@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::{Arc, Mutex};
 
-use super::{Outcome, locked, render_failed};
 use trueup_core::manifest::Digest;
+
+use super::{Outcome, locked, render_failed};
 
 pub const MAX_FILE: u64 = 64 << 20;
 const MAX_LINKS: usize = 40;

@@ -9,12 +9,11 @@ mod rules;
 mod tests;
 mod workload;
 
-use serde::Serialize;
-use serde_json::Value;
-
 pub use builtin::{has_status, is_builtin};
 pub use diagnose::{Evidence, Finding, Trouble, chain_position, diagnose};
 pub use pod::later;
+use serde::Serialize;
+use serde_json::Value;
 
 use crate::manifest::{GroupKind, Json};
 use crate::spec::HealthRule;

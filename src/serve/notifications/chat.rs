@@ -3,9 +3,9 @@
 use std::collections::HashSet;
 
 use serde_json::{Value, json};
+use trueup_core::status::{State, count, one_line, short_revision};
 
 use super::news::Change;
-use trueup_core::status::{State, count, one_line, short_revision};
 
 const MAX_IN_WORDS: usize = 10;
 const MAX_IN_JSON: usize = 100;

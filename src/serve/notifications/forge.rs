@@ -2,11 +2,11 @@
 
 use anyhow::{Context, Result, anyhow, bail};
 use serde_json::{Value, json};
+use trueup_core::spec::Forge;
+use trueup_core::status::one_line;
 use url::Url;
 
 use super::news::{CommitStatus, Outcome};
-use trueup_core::spec::Forge;
-use trueup_core::status::one_line;
 
 /// GitHub's limit, and the lowest.
 const MAX_DESCRIPTION: usize = 140;

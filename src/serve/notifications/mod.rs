@@ -10,11 +10,11 @@ mod tests;
 
 use std::time::Duration;
 
+use news::Newsdesk;
+use outbox::{Clients, Outboxes};
 use tokio::time::sleep;
 
 use super::Sources;
-use news::Newsdesk;
-use outbox::{Clients, Outboxes};
 
 /// The board is sampled no faster than this, however often it changes.
 const PACE: Duration = Duration::from_secs(1);

@@ -4,10 +4,10 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use serde::Serialize;
-
-use crate::serve::{is_authoritative, is_in_trouble};
 use trueup_core::spec::{AppName, is_commit_id};
 use trueup_core::status::{AppReport, Board, Duty, Reason, Refusal, Report, State};
+
+use crate::serve::{is_authoritative, is_in_trouble};
 
 /// Forges limit the statuses of a commit, and its first few causes say enough.
 const MAX_CAUSES_PER_FAILURE: usize = 5;

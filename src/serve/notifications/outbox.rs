@@ -4,11 +4,11 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use tokio::task::JoinHandle;
+use trueup_core::spec::Notify;
 
 use super::chat::Digest;
 use super::news::{Change, CommitStatus};
 use super::send::{Letter, send};
-use trueup_core::spec::Notify;
 
 const MAX_QUEUED_DIGESTS: usize = 32;
 /// One commit makes a status for each cluster of a fleet.

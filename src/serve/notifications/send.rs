@@ -7,13 +7,13 @@ use anyhow::{Context, Result, anyhow};
 use http::StatusCode;
 use http::header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue, RETRY_AFTER, USER_AGENT};
 use reqwest::{Client, RequestBuilder};
+use trueup_core::spec::{Forge, Notify};
 use url::Url;
 
 use super::chat::Digest;
 use super::forge;
 use super::news::CommitStatus;
 use crate::serve::secret;
-use trueup_core::spec::{Forge, Notify};
 
 const DEADLINE: Duration = Duration::from_secs(10);
 const PAUSES_IN_SECONDS: [u64; 4] = [1, 4, 15, 40];

@@ -1,9 +1,10 @@
+use trueup_core::spec::Forge;
+use trueup_core::status::{AppReport, Duty, Reason, State};
+
 use super::chat::Digest;
 use super::forge::{status_body, status_url};
 use super::news::{Newsdesk, Outcome};
 use crate::serve::fixtures::{app, board, crashing, healthy, starting};
-use trueup_core::spec::Forge;
-use trueup_core::status::{AppReport, Duty, Reason, State};
 
 /// The verdicts and the commit outcomes that are told as one app goes through `life`.
 fn told(life: impl IntoIterator<Item = AppReport>) -> (Vec<String>, Vec<Outcome>) {

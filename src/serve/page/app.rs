@@ -1,12 +1,12 @@
 //! One app: its root cause first, then what it is made of and what it has been.
 
 use maud::{Markup, html};
+use trueup_core::status::{AppDetail, AppReport, Board, Health, ObjectReport, State, count};
 
 use super::cluster::verdict;
 use super::graph;
 use super::parts::{frame, mark, moment, notes, prose, revision};
 use super::query::Query;
-use trueup_core::status::{AppDetail, AppReport, Board, Health, ObjectReport, State, count};
 
 const MAX_OBJECTS: usize = 500;
 

@@ -1,11 +1,11 @@
 //! One cluster's card. Its size is bounded, however many apps the cluster has.
 
 use maud::{Markup, html};
+use trueup_core::status::{AppReport, ClusterView, Duty, Report, State, count};
 
 use super::graph;
 use super::parts::{mark, notes, prose, revision};
 use super::query::Query;
-use trueup_core::status::{AppReport, ClusterView, Duty, Report, State, count};
 
 const MAX_KEPT: usize = 50;
 

@@ -3,11 +3,11 @@
 use std::collections::{HashMap, HashSet, VecDeque};
 
 use maud::{Markup, html};
+use trueup_core::status::{AppReport, Report, count, one_line};
 
 use super::layout::{Layout, NODE_HEIGHT};
 use super::parts::glyph;
 use super::query::Query;
-use trueup_core::status::{AppReport, Report, count, one_line};
 
 /// More than this is a tangle, not a picture.
 const MAX_NODES: usize = 40;

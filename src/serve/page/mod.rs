@@ -18,13 +18,13 @@ use http::header::{self, HeaderValue};
 use http::uri::Authority;
 use http::{HeaderMap, Method, Request, StatusCode};
 use hyper::body::Incoming;
+use query::Query;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
+use trueup_core::status::{AppReport, Board, ClusterView, Duty};
 
 use super::server::{Reply, not_found, only_allows, plain, reply, serve};
 use super::{Sources, duty_name};
-use query::Query;
-use trueup_core::status::{AppReport, Board, ClusterView, Duty};
 
 const POLICY: &str = "default-src 'none'; style-src 'self'; script-src 'self'; img-src 'self'; connect-src 'self'; \
                       form-action 'self'; base-uri 'none'; frame-ancestors 'none'";

@@ -1,12 +1,12 @@
 //! The first view: how everything stands, and each cluster, with trouble first.
 
 use maud::{Markup, html};
+use trueup_core::status::{AppReport, Board, ClusterView, Duty, State, count};
 
 use super::cluster::{self, Room};
 use super::parts::{frame, mark, moment};
 use super::query::Query;
 use crate::serve::is_in_trouble;
-use trueup_core::status::{AppReport, Board, ClusterView, Duty, State, count};
 
 type Cluster<'a> = (&'a String, &'a ClusterView);
 

@@ -2,7 +2,6 @@
 
 use jiff::Timestamp;
 use maud::{DOCTYPE, Markup, html};
-
 use trueup_core::status::{Board, State, short_revision};
 
 pub fn frame(board: &Board, title: &str, content: &Markup) -> Markup {

@@ -1,8 +1,7 @@
 //! All that a view depends on is in its address, so any view can be shared.
 
-use url::form_urlencoded;
-
 use trueup_core::status::{AppReport, State};
+use url::form_urlencoded;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Query {

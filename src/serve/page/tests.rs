@@ -1,8 +1,9 @@
+use trueup_core::status::{AppReport, State};
+
 use super::layout::{Layout, NODE_HEIGHT};
 use super::query::Query;
 use super::{names_loopback, overview};
 use crate::serve::fixtures::{board, crashing, healthy};
-use trueup_core::status::{AppReport, State};
 
 fn overview_of(apps: impl IntoIterator<Item = AppReport>, query: &str) -> String {
     overview::render(&board(apps), &Query::parse(query)).into_string()
