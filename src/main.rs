@@ -11,7 +11,6 @@ mod source;
 use std::process::ExitCode;
 
 use clap::Parser;
-
 use cli::{Cli, ClosedPipe, Ending};
 
 fn main() -> ExitCode {

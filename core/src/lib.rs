@@ -1,11 +1,15 @@
 //! trueup's decisions, with no I/O and no clock. `docs/architecture.md` describes the modules.
 
+pub mod api;
 pub mod health;
 pub mod manifest;
 pub mod plan;
 pub mod record;
 pub mod spec;
 pub mod status;
+pub mod step;
+pub mod store;
+pub mod time;
 
 /// Property tests try the same cases at every run.
 #[cfg(test)]

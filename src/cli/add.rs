@@ -1,13 +1,13 @@
 use std::path::Path;
 
 use anyhow::{Result, bail};
+use trueup_core::manifest::yaml;
+use trueup_core::spec::is_dns_label;
 
 use super::Ending;
 use super::arguments::{Global, NewApp, Repo};
 use super::lock::{pin_all, replace_file, write_and_report};
 use crate::render::Pinning;
-use trueup_core::manifest::yaml;
-use trueup_core::spec::is_dns_label;
 
 fn is_chart(new: &NewApp) -> bool {
     new.repo.is_some() || new.source.starts_with("oci://")

@@ -3,8 +3,7 @@
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
-
-use trueup_core::plan::DEFAULT_NAMESPACE;
+use trueup_core::api::DEFAULT_NAMESPACE;
 use trueup_core::spec::{Span, is_dns_label};
 
 /// Makes Kubernetes clusters match a git repository, and tells the truth about the result.

@@ -3,15 +3,15 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use console::style;
 use serde_json::json;
+use trueup_core::plan::{App, Desired, World};
+use trueup_core::spec::AppName;
+use trueup_core::status::{Problem, count, one_line};
 
 use super::arguments::{Global, Offline, Repo};
 use super::offline::{desired_state, in_parallel};
 use super::output::{print, print_json};
 use super::{Ending, show};
 use crate::render::Renderer;
-use trueup_core::plan::{App, Desired, World};
-use trueup_core::spec::AppName;
-use trueup_core::status::{Problem, count, one_line};
 
 fn is_floating(image: &str) -> bool {
     let tag = image.rsplit('/').next().and_then(|name| name.split_once(':')).map(|(_, tag)| tag);

@@ -5,15 +5,15 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
-
-use super::arguments::{Apps, Global, Repo};
-use crate::cluster::{Api, Target};
-use crate::engine::Options;
-use crate::render::Repository;
-use crate::source::{Fetcher, Origin};
 use trueup_core::manifest::yaml;
 use trueup_core::plan::Role;
 use trueup_core::spec::{AppName, Config, unknown_name};
+
+use super::arguments::{Apps, Global, Repo};
+use crate::cluster::{Connection, Target};
+use crate::engine::Options;
+use crate::render::Repository;
+use crate::source::{Fetcher, Origin};
 
 pub fn read_text(file: &Path) -> Result<String> {
     Ok(yaml::decode(&std::fs::read(file).with_context(|| format!("{} cannot be read", file.display()))?).into())
@@ -79,8 +79,8 @@ impl Global {
         })
     }
 
-    pub async fn connect(&self) -> Result<Arc<Api>> {
-        Ok(Api::connect(self.target(&self.config(&Repo::default())?)?).await?)
+    pub async fn connect(&self) -> Result<Arc<Connection>> {
+        Ok(Connection::connect(self.target(&self.config(&Repo::default())?)?).await?)
     }
 
     pub fn engine_options(&self, role: Role) -> Options {

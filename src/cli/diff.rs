@@ -5,6 +5,11 @@ use anyhow::Result;
 use console::Style;
 use jiff::Timestamp;
 use serde_json::{Value, json};
+use trueup_core::manifest::diff::unified;
+use trueup_core::manifest::{Json, Masker, ObjectId, asks_to_stay};
+use trueup_core::plan::{Action, AppPreview, Change, Desired, Role, World};
+use trueup_core::spec::AppName;
+use trueup_core::status::{Kept, count, printable};
 
 use super::arguments::{Apps, Format, Global, Offline, Repo};
 use super::offline::desired_state;
@@ -14,11 +19,6 @@ use super::sync::settle;
 use super::{Ending, show};
 use crate::engine::{Engine, Options};
 use crate::render::Repository;
-use trueup_core::manifest::diff::unified;
-use trueup_core::manifest::{Json, Masker, ObjectId, asks_to_stay};
-use trueup_core::plan::{Action, AppPreview, Change, Desired, Role, World};
-use trueup_core::spec::AppName;
-use trueup_core::status::{Kept, count, printable};
 
 /// A forge takes about 65,000 characters in a comment.
 const MAX_COMMENT: usize = 60_000;

@@ -1,13 +1,13 @@
 use anyhow::Result;
 use serde_json::json;
+use trueup_core::plan::Desired;
+use trueup_core::spec::AppName;
+use trueup_core::status::printable;
 
 use super::arguments::{Format, Global, Offline, Repo};
 use super::offline::desired_state;
 use super::output::{print, print_json};
 use super::{Ending, show};
-use trueup_core::plan::Desired;
-use trueup_core::spec::AppName;
-use trueup_core::status::printable;
 
 pub fn graph(global: &Global, repo: &Repo, offline: &Offline) -> Result<Ending> {
     let opened = global.open(repo)?;

@@ -3,15 +3,15 @@ use std::path::Path;
 
 use anyhow::Result;
 use serde_json::{Value, json};
+use trueup_core::health::{StatusHint, judge};
+use trueup_core::manifest::{Fault, GroupKind, Json, ObjectId, yaml};
+use trueup_core::spec::Settings;
+use trueup_core::status::one_line;
 
 use super::Ending;
 use super::arguments::{Apps, Global, Repo};
 use super::context::read_text;
 use super::output::print;
-use trueup_core::health::{StatusHint, judge};
-use trueup_core::manifest::{Fault, GroupKind, Json, ObjectId, yaml};
-use trueup_core::spec::Settings;
-use trueup_core::status::one_line;
 
 fn objects_in(text: &str) -> Result<Vec<Value>, Fault> {
     let mut objects = Vec::new();

@@ -7,18 +7,20 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Map, Value, json};
+use trueup_core::api::{Call, DEFAULT_NAMESPACE, Identity, discover};
+use trueup_core::health::Finding;
+use trueup_core::manifest::fields::INSTALLER;
+use trueup_core::manifest::{Node, ObjectId, set_pointer, yaml};
+use trueup_core::status::{Problem, Reason};
+use trueup_core::step::{DiagnoseRequest, Effect, Worker};
+use trueup_core::store::Store;
 
 use super::arguments::{Global, Installation};
 use super::context::read_text;
 use super::output::print;
 use super::{Ending, show};
-use crate::cluster::{Api, Call, Paths, Store, Worker, discover};
+use crate::cluster::Connection;
 use crate::source::is_local;
-use trueup_core::health::Finding;
-use trueup_core::manifest::fields::INSTALLER;
-use trueup_core::manifest::{Node, ObjectId, set_pointer, yaml};
-use trueup_core::plan::{DEFAULT_NAMESPACE, DiagnoseRequest, Effect, Identity};
-use trueup_core::status::{Problem, Reason};
 
 const MANIFESTS: &str = include_str!("../../deploy/kubernetes/base/trueup.yaml");
 const HOST_NETWORK: [(&str, &str); 2] = [
@@ -93,8 +95,8 @@ fn secret(global: &Global, options: &Installation) -> Result<Value> {
     )
 }
 
-pub async fn worker(api: Arc<Api>, namespace: &str) -> Result<Worker> {
-    let (catalog, store) = (Arc::new(discover(&api).await?), Store::new(api.clone(), namespace));
+pub async fn worker(api: Arc<Connection>, namespace: &str) -> Result<Worker> {
+    let (catalog, store) = (Arc::new(discover(&*api).await?), Store::new(namespace, fastrand::u64(..)));
     Ok(Worker {
         api,
         store,

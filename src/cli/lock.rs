@@ -8,6 +8,8 @@ use anyhow::{Context, Result};
 use console::style;
 use serde::Serialize;
 use serde_json::json;
+use trueup_core::spec::{AppName, Lock, Pin};
+use trueup_core::status::{Problem, count, printable};
 
 use super::arguments::{Apps, Global, Offline, Repo};
 use super::context::{Opened, read_text};
@@ -16,8 +18,6 @@ use super::output::{print, print_json};
 use super::{Ending, show};
 use crate::render::{Pinning, Pool};
 use crate::source::Vendor;
-use trueup_core::spec::{AppName, Lock, Pin};
-use trueup_core::status::{Problem, count, printable};
 
 #[derive(Serialize)]
 struct Change {

@@ -22,14 +22,13 @@ mod sync;
 mod uninstall;
 
 use anyhow::Result;
-use tokio::signal::unix::{SignalKind, signal};
-
 pub use arguments::Cli;
 use arguments::Command;
 pub use output::{ClosedPipe, start_logging};
+use tokio::signal::unix::{SignalKind, signal};
+use trueup_core::record::Request;
 
 use crate::render::{Pinning, remove_scratch};
-use trueup_core::record::Request;
 
 /// How a command that did its job ended.
 #[derive(Clone, Copy, PartialEq)]

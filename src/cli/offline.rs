@@ -6,13 +6,14 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
 use jiff::Timestamp;
+use trueup_core::api::Identity;
+use trueup_core::plan::{Desired, Role, World};
+use trueup_core::spec::{AppName, read_document};
 
 use super::arguments::Offline;
 use super::context::read_text;
 use crate::render::{Cluster, Facts, Renderer};
 use crate::source::{Fetcher, locked};
-use trueup_core::plan::{Desired, Identity, Role, World};
-use trueup_core::spec::{AppName, read_document};
 
 /// Most of a render's time is spent waiting for a server or a program.
 const THREADS: usize = 8;

@@ -5,11 +5,11 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use clap::CommandFactory;
 use schemars::schema_for;
+use trueup_core::spec::{AppKeys, ClusterSpec, Config, RepoSpec};
 
 use super::arguments::SchemaOf;
 use super::output::print;
 use super::{Cli, Ending};
-use trueup_core::spec::{AppKeys, ClusterSpec, Config, RepoSpec};
 
 pub fn schema_text(file: SchemaOf) -> String {
     let schema = match file {

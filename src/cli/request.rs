@@ -4,19 +4,20 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, bail};
+use trueup_core::plan::Role;
+use trueup_core::record::Request;
+use trueup_core::spec::AppName;
+use trueup_core::status::{KeptObject, Report, count, short_revision};
+use trueup_core::store::Mailbox;
 
 use super::arguments::{Global, Repo};
 use super::output::{print, print_json};
 use super::status::{find_app, observer};
 use super::sync::{interrupted, print_report, write};
 use super::{Ending, show};
-use crate::cluster::{Attempt, Contender, Mailbox};
+use crate::cluster::{Attempt, Contender};
 use crate::engine::{Engine, Options};
 use crate::source::{Fetcher, Origin};
-use trueup_core::plan::Role;
-use trueup_core::record::Request;
-use trueup_core::spec::AppName;
-use trueup_core::status::{KeptObject, Report, count, short_revision};
 
 const LONGEST_WAIT: Duration = Duration::from_secs(280);
 
@@ -52,7 +53,9 @@ async fn deliver(global: &Global, request: &Request) -> Result<Option<Carrier>> 
                 Attempt::Held { by, .. } if began.elapsed() > LONGEST_WAIT => {
                     bail!("{by} holds the Lease and has not answered; see its log")
                 }
-                Attempt::Held { .. } if letter.is_none() => letter = Some(mailbox.post(request).await?),
+                Attempt::Held { .. } if letter.is_none() => {
+                    letter = Some(mailbox.post(request, fastrand::u64(..)).await?)
+                }
                 Attempt::Held { .. } => {
                     tokio::time::sleep((began.elapsed() / 4).clamp(Duration::from_millis(50), Duration::from_secs(1)))
                         .await

@@ -1,9 +1,9 @@
 use anyhow::Result;
+use trueup_core::spec::{ClusterConfig, Span};
 
 use super::Ending;
 use super::arguments::{Global, Repo};
 use crate::daemon::{self, ConfigSource};
-use trueup_core::spec::{ClusterConfig, Span};
 
 pub async fn run(
     global: Global,

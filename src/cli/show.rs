@@ -3,11 +3,11 @@
 use std::fmt::Write;
 
 use console::{Style, style};
-
-use super::output::Room;
 use trueup_core::status::{
     AppReport, Health, KeptObject, Problem, Reason, Report, State, count, printable, short_revision,
 };
+
+use super::output::Room;
 
 /// With more apps than this, Healthy ones are counted rather than listed.
 const MOST_LISTED: usize = 40;

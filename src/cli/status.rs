@@ -6,15 +6,15 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use console::style;
 use jiff::Timestamp;
+use trueup_core::plan::{App, Role};
+use trueup_core::spec::unknown_name;
+use trueup_core::status::{Report, printable, short_revision};
 
 use super::arguments::Global;
 use super::output::{Display, Room, print, print_json};
 use super::sync::{interrupted, print_report, settle};
 use super::{Ending, show};
 use crate::engine::{Engine, Options};
-use trueup_core::plan::{App, Role};
-use trueup_core::spec::unknown_name;
-use trueup_core::status::{Report, printable, short_revision};
 
 /// An engine that has read the records, and judges by them alone.
 pub async fn observer(global: &Global, is_lasting: bool) -> Result<Engine> {

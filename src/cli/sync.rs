@@ -5,16 +5,17 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use tokio::signal::unix::{SignalKind, signal};
+use trueup_core::plan::Role;
+use trueup_core::status::Report;
+use trueup_core::store::Store;
 
 use super::arguments::{Apps, Global, LogFormat, Repo};
 use super::context::Opened;
 use super::output::{Display, print, print_json};
 use super::{Ending, show};
-use crate::cluster::{Api, Attempt, Contender, Lease, Store, Target};
+use crate::cluster::{Attempt, Connection, Contender, Lease, Target};
 use crate::engine::after::{self, Allowed, Progress};
 use crate::engine::{Engine, Options, log_change};
-use trueup_core::plan::Role;
-use trueup_core::status::Report;
 
 const REDRAW: Duration = Duration::from_millis(120);
 /// A run that ends does not wait longer than this for an API server that has gone.
@@ -55,7 +56,7 @@ pub async fn settle(global: &Global, engine: &mut Engine) -> Result<()> {
 /// Starts a writing engine, has `prepare` give it work, settles it, and gives the Lease back. None if interrupted.
 pub async fn write(
     global: &Global,
-    api: Arc<Api>,
+    api: Arc<Connection>,
     mut lease: Lease,
     options: Options,
     prepare: impl AsyncFnOnce(&mut Engine) -> Result<()>,
@@ -86,7 +87,7 @@ pub async fn write(
 }
 
 /// Says whether it had to wait.
-async fn take_lease(api: &Arc<Api>, namespace: &str) -> Result<(Lease, bool)> {
+async fn take_lease(api: &Arc<Connection>, namespace: &str) -> Result<(Lease, bool)> {
     let (mut contender, mut has_waited) = (Contender::new(api.clone(), namespace, "sync"), false);
     loop {
         match contender.attempt(|| Some(())).await? {
@@ -114,12 +115,12 @@ async fn allowed(global: &Global, opened: &Opened, engine: &Engine) -> Result<Al
             Some(None) => Err("give a --config that lists it under `clusters`".into()),
             Some(Some(earlier)) => {
                 let read = async {
-                    let api = Api::connect(Target {
+                    let api = Connection::connect(Target {
                         kubeconfig: earlier.kubeconfig.clone(),
                         context: earlier.context.clone(),
                     })
                     .await?;
-                    anyhow::Ok(Store::new(api, &global.state_namespace).load_cluster().await?)
+                    anyhow::Ok(Store::new(&global.state_namespace, fastrand::u64(..)).load_cluster(&*api).await?)
                 };
                 read.await
                     .map_err(|error| error.to_string())

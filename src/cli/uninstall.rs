@@ -2,13 +2,15 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use serde_json::json;
+use trueup_core::api::{Call, OrMissing};
+use trueup_core::manifest::ObjectId;
+use trueup_core::step::Worker;
 
 use super::Ending;
 use super::arguments::Global;
 use super::install::{manifests, worker};
 use super::output::print;
-use crate::cluster::{Attempt, Call, Contender, OrMissing, Paths, Worker};
-use trueup_core::manifest::ObjectId;
+use crate::cluster::{Attempt, Contender};
 
 /// Pods take their grace period to stop, and a killed one's Lease 15 s more to lapse.
 const PATIENCE: Duration = Duration::from_secs(60);
@@ -19,8 +21,9 @@ async fn delete(worker: &Worker, id: &ObjectId) -> Result<()> {
 
 pub async fn uninstall(global: &Global) -> Result<Ending> {
     let namespace = &global.state_namespace;
-    let worker = worker(global.connect().await?, namespace).await?;
-    global.check_cluster(&worker.store.load_cluster().await.ok().flatten().unwrap_or_default().cluster)?;
+    let api = global.connect().await?;
+    let worker = worker(api.clone(), namespace).await?;
+    global.check_cluster(&worker.store.load_cluster(&*api).await.ok().flatten().unwrap_or_default().cluster)?;
     let own = |api_version: &str, kind: &str, name: &str| json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name, "namespace": namespace}});
     let objects = manifests(namespace)?
         .into_iter()
@@ -31,7 +34,7 @@ pub async fn uninstall(global: &Global) -> Result<Ending> {
         delete(&worker, deployment).await?;
     }
     // A daemon that still ran would write its records again.
-    let (mut contender, began) = (Contender::new(worker.api.clone(), namespace, "uninstall"), Instant::now());
+    let (mut contender, began) = (Contender::new(api.clone(), namespace, "uninstall"), Instant::now());
     let pods = Call::get(format!("/api/v1/namespaces/{namespace}/pods"))
         .with("labelSelector", "app.kubernetes.io/name=trueup")
         .metadata_list();

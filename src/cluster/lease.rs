@@ -9,11 +9,11 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use tokio::sync::oneshot;
 use tokio::task::JoinHandle;
-
-use super::api::{Api, Call};
-use super::error::{ApiError, OrMissing};
-use crate::source::cache_folder;
+use trueup_core::api::{Api, ApiError, Call, OrMissing};
 use trueup_core::manifest::{Digest, Json, set_pointer};
+
+use super::connection::Connection;
+use crate::source::cache_folder;
 
 const DURATION: Duration = Duration::from_secs(15);
 const RENEW_EVERY: Duration = Duration::from_secs(5);
@@ -24,7 +24,7 @@ const ANCIENT: Duration = Duration::from_secs(600);
 
 /// A process that wants the Lease.
 pub struct Contender {
-    api: Arc<Api>,
+    api: Arc<Connection>,
     namespace: String,
     pub name: String,
     /// The holder's last renewal, and when this process first saw it.
@@ -57,7 +57,7 @@ fn micro_time() -> String {
 
 impl Contender {
     /// `command` is what others are told holds the Lease.
-    pub fn new(api: Arc<Api>, namespace: &str, command: &str) -> Self {
+    pub fn new(api: Arc<Connection>, namespace: &str, command: &str) -> Self {
         let host = fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_else(|_| "localhost".into());
         let name = format!("{command}@{}/{}/{:08x}", host.trim(), std::process::id(), fastrand::u32(..));
         Self { api, namespace: namespace.into(), name, seen: None, has_seen_renewal: false }
@@ -138,7 +138,7 @@ impl Contender {
 /// Renews until told to stop, and then releases. Gives the reason if the Lease is lost instead.
 /// An outage only fences writes: if the Lease is still ours afterwards, no one else has written.
 async fn keep(
-    api: Arc<Api>,
+    api: Arc<Connection>,
     path: String,
     mut lease: Value,
     _pulse: Option<tempfile::NamedTempFile>,

@@ -9,17 +9,18 @@ use jiff::Timestamp;
 use tokio::sync::{mpsc, watch};
 use tokio::time::sleep;
 use tracing::Instrument;
-
-use super::Shared;
-use super::follow::Follower;
-use crate::cluster::{Api, Attempt, Contender, Lease, Mailbox, Store, Target, announce};
-use crate::engine::after::{Progress, Upstream};
-use crate::engine::{Engine, Options, log_change};
-use crate::source::locked;
 use trueup_core::plan::Role;
 use trueup_core::record::Request;
 use trueup_core::spec::{AppName, ClusterConfig, IMPLICIT_CLUSTER};
 use trueup_core::status::{AppReport, ClusterView, Duty, Reason, State};
+use trueup_core::store::{Mailbox, Store};
+
+use super::Shared;
+use super::follow::Follower;
+use crate::cluster::{Attempt, Connection, Contender, Lease, Target, announce};
+use crate::engine::after::{Progress, Upstream};
+use crate::engine::{Engine, Options, log_change};
+use crate::source::locked;
 
 const STANDBY_POLL: Duration = Duration::from_secs(1);
 const RECONNECT_GAP: Duration = Duration::from_secs(5);
@@ -123,13 +124,15 @@ impl Driver {
     }
 
     /// For an observed cluster, this never ends.
-    async fn stand_by(&self) -> Result<(Arc<Api>, Lease, Seat)> {
-        let api =
-            Api::connect(Target { kubeconfig: self.cluster.kubeconfig.clone(), context: self.cluster.context.clone() })
-                .await?;
+    async fn stand_by(&self) -> Result<(Arc<Connection>, Lease, Seat)> {
+        let api = Connection::connect(Target {
+            kubeconfig: self.cluster.kubeconfig.clone(),
+            context: self.cluster.context.clone(),
+        })
+        .await?;
         let namespace = &self.shared.namespace;
         let (store, mut contender, mut pushes) = (
-            Store::new(api.clone(), namespace),
+            Store::new(namespace, fastrand::u64(..)),
             Contender::new(api.clone(), namespace, "run"),
             self.shared.pushes.subscribe(),
         );
@@ -150,11 +153,11 @@ impl Driver {
                 },
             };
             if self.cluster.observe || self.shared.config.borrow().clusters.len() > 1 {
-                self.set_proved(Progress::of(&self.name, store.load_cluster().await?.as_ref()));
+                self.set_proved(Progress::of(&self.name, store.load_cluster(&*api).await?.as_ref()));
             }
             // A Service hands a webhook to any replica.
             if pushes.borrow_and_update().has_changed() && has_holder {
-                Mailbox::new(api.clone(), namespace).post(&Request::Fetch).await?;
+                Mailbox::new(api.clone(), namespace).post(&Request::Fetch, fastrand::u64(..)).await?;
             }
             self.set_duty(duty);
             let _ = tokio::time::timeout(
@@ -166,7 +169,7 @@ impl Driver {
     }
 
     /// Ends well only when told to stop.
-    async fn lead(&mut self, api: Arc<Api>, lease: &mut Lease) -> Result<()> {
+    async fn lead(&mut self, api: Arc<Connection>, lease: &mut Lease) -> Result<()> {
         let mut term = Term::new(Follower::new(self.shared.clone(), &self.cluster.name));
         self.shared.fetch_now.notify_one();
         let options = Options {
@@ -195,7 +198,7 @@ impl Driver {
         let namespace = self.shared.namespace.clone();
         tokio::spawn(async move {
             while let Some(report) = unsent.recv().await {
-                announce(&api, &namespace, &report).await;
+                announce(&*api, &namespace, &report).await;
             }
         });
         loop {

@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use notify::{EventKind, RecursiveMode, Watcher};
+use trueup_core::status::{Reason, Refusal, short_revision};
 
 use super::Shared;
 use crate::render::{Pool, Repository};
 use crate::source::{Fetcher, Origin, Outcome};
-use trueup_core::status::{Reason, Refusal, short_revision};
 
 const DEFAULT_POLL: Duration = Duration::from_secs(30);
 /// A git server's outage goes into the cluster's notes once it has lasted this long.

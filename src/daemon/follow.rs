@@ -5,13 +5,13 @@ use std::time::Instant;
 
 use anyhow::{Result, anyhow};
 use jiff::Timestamp;
+use trueup_core::status::{Reason, Refusal, short_revision};
 
 use super::Shared;
 use super::fetch::Good;
 use crate::engine::Engine;
 use crate::engine::after::{self, Allowed, Progress, Upstream};
 use crate::render::Repository;
-use trueup_core::status::{Reason, Refusal, short_revision};
 
 /// A head, how far the earlier cluster had come, and what had been promoted.
 type Considered = (Arc<Repository>, Option<Upstream>, Option<String>);

@@ -13,18 +13,17 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use futures::FutureExt;
 use jiff::Timestamp;
+pub use reload::ConfigSource;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{Notify, mpsc, oneshot, watch};
 use tokio::task::{JoinHandle, JoinSet};
-
-pub use reload::ConfigSource;
+use trueup_core::spec::{ClusterConfig, Config};
+use trueup_core::status::{AppReport, Board};
 
 use crate::engine::after::Upstream;
 use crate::serve::{self, Metrics, Sources};
 use crate::source::{http_client, locked, shown};
-use trueup_core::spec::{ClusterConfig, Config};
-use trueup_core::status::{AppReport, Board};
 
 type Question = (String, oneshot::Sender<Option<AppReport>>);
 

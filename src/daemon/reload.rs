@@ -2,7 +2,6 @@ use std::path::PathBuf;
 use std::time::SystemTime;
 
 use anyhow::{Context, Result};
-
 use trueup_core::spec::Config;
 
 /// Where the configuration comes from, and whether it or a file that it names has changed.

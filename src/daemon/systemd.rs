@@ -4,7 +4,6 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use sd_notify::{NotifyState, notify};
-
 use trueup_core::health::later;
 use trueup_core::status::{Board, Duty};
 

@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
-use crate::render::{Cluster, Repository};
-use crate::source::{Origin, Outcome};
 use trueup_core::record::ClusterRecord;
 use trueup_core::spec::AppName;
 use trueup_core::status::{list, short_revision};
+
+use crate::render::{Cluster, Repository};
+use crate::source::{Origin, Outcome};
 
 /// How far the earlier cluster has come.
 #[derive(Clone, Debug, Default, PartialEq)]

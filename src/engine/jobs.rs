@@ -1,12 +1,13 @@
 //! Decides for each app that needs it, and starts what was decided.
 
 use jiff::Timestamp;
-
-use super::{Done, Engine};
-use crate::cluster::{StoreError, Worker};
-use trueup_core::plan::{Decision, DiagnoseRequest, Effect, Step, decide};
+use trueup_core::plan::{Decision, decide};
 use trueup_core::record;
 use trueup_core::spec::AppName;
+use trueup_core::step::{DiagnoseRequest, Effect, Step, Worker};
+use trueup_core::store::StoreError;
+
+use super::{Done, Engine};
 
 /// Twice the bound on requests, so that a step between two requests leaves none unused.
 const MAX_STEPS: usize = 64;
@@ -39,14 +40,11 @@ impl Engine {
     fn plan_app(&mut self, name: &AppName) {
         let now = Timestamp::now();
         let mut decision = self.world.apps.get(name).map(|app| decide(&self.world, app, now)).unwrap_or_default();
-        let step = match decision.step.take() {
-            Some(Step::Edit(edit)) => {
-                tracing::trace!(app = %name, ?edit);
-                self.world.edit(name, edit, now);
-                return;
-            }
-            step => step,
-        };
+        if let Some(edit) = decision.edit.take() {
+            tracing::trace!(app = %name, ?edit);
+            return self.world.edit(name, edit, now);
+        }
+        let step = decision.step.take();
         let before = self.world.apps.get(name).and_then(|app| app.report.clone());
         self.world.conclude(name, &mut decision, now);
         if let Some(after) = self.world.apps.get(name).and_then(|app| app.report.as_ref()) {
@@ -135,12 +133,19 @@ impl Engine {
                 self.tasks.spawn(async move {
                     stored(
                         name,
-                        worker.store.save(&worker.app, &encoded, &manifests).await.map(|()| Effect::Saved(changes)),
+                        worker
+                            .store
+                            .save(&*worker.api, &worker.app, &encoded, &manifests)
+                            .await
+                            .map(|()| Effect::Saved(changes)),
                     )
                 })
             }
             Step::Erase => self.tasks.spawn(async move {
-                stored(name, worker.store.erase(&worker.app).await.map(|()| Effect::Erased).map_err(Into::into))
+                stored(
+                    name,
+                    worker.store.erase(&*worker.api, &worker.app).await.map(|()| Effect::Erased).map_err(Into::into),
+                )
             }),
             step => self.tasks.spawn(async move { Done::Step(name, Box::pin(worker.perform(step)).await) }),
         };

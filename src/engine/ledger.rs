@@ -5,12 +5,13 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use jiff::Timestamp;
 use serde_json::Value;
-
-use super::{Done, Engine};
-use crate::cluster::{Mailbox, Store, StoreError, WatchEvent};
+use trueup_core::api::WatchEvent;
 use trueup_core::manifest::Json;
 use trueup_core::plan::Role;
 use trueup_core::record::{ClusterRecord, Request};
+use trueup_core::store::{Mailbox, Store, StoreError};
+
+use super::{Done, Engine};
 
 pub struct Ledger {
     saved: Option<ClusterRecord>,
@@ -60,8 +61,9 @@ impl Engine {
         }
         if !self.is_ledger_settled() && !self.ledger.is_saving && self.ledger.retry_at.is_none() {
             self.ledger.is_saving = true;
-            let (store, record) = (self.store.clone(), self.world.cluster.clone());
-            self.tasks.spawn(async move { Done::ClusterSaved(store.save_cluster(&record).await.map(|()| record)) });
+            let (api, store, record) = (self.api.clone(), self.store.clone(), self.world.cluster.clone());
+            self.tasks
+                .spawn(async move { Done::ClusterSaved(store.save_cluster(&*api, &record).await.map(|()| record)) });
         }
         if self.is_ledger_settled() && self.world.dirty.is_empty() {
             for (letter, _) in
@@ -123,13 +125,13 @@ impl Engine {
             (Role::Writer, WatchEvent::Gone(secret)) => self.restore(&secret),
             (_, WatchEvent::Present(secret)) if self.store.knows(&secret) => {}
             (_, WatchEvent::Present(secret) | WatchEvent::Gone(secret)) => {
-                let store = self.store.clone();
+                let (api, store) = (self.api.clone(), self.store.clone());
                 match Store::app_of(&secret) {
-                    Some(app) => {
-                        drop(self.tasks.spawn(async move { Done::Reloaded(app.clone(), store.load_app(&app).await) }))
-                    }
+                    Some(app) => drop(
+                        self.tasks.spawn(async move { Done::Reloaded(app.clone(), store.load_app(&*api, &app).await) }),
+                    ),
                     None if secret.name() == "cluster" => {
-                        drop(self.tasks.spawn(async move { Done::ClusterReloaded(store.load_cluster().await) }))
+                        drop(self.tasks.spawn(async move { Done::ClusterReloaded(store.load_cluster(&*api).await) }))
                     }
                     None => {}
                 }

@@ -6,24 +6,25 @@ use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use tokio::runtime::Handle;
-
-use crate::cluster::{Api, Call, Paths, Store};
-use crate::render::{Cluster, Facts, Live};
-use crate::source::Outcome;
+use trueup_core::api::{Api, Call, Catalog};
 use trueup_core::manifest::{Digest, Json, Node, ObjectId};
-use trueup_core::plan::Catalog;
 use trueup_core::record::{Manifests, Packed};
 use trueup_core::spec::{AppName, Var, Vars};
+use trueup_core::store::Store;
+
+use crate::cluster::Connection;
+use crate::render::{Cluster, Facts, Live};
+use crate::source::Outcome;
 
 struct LiveFacts {
-    api: Arc<Api>,
+    api: Arc<Connection>,
     store: Arc<Store>,
     /// The app under which each set of manifests is stored.
     owners: HashMap<Digest, AppName>,
     runtime: Handle,
 }
 
-pub fn facts(api: &Arc<Api>, store: &Arc<Store>, catalog: &Catalog, owners: HashMap<Digest, AppName>) -> Facts {
+pub fn facts(api: &Arc<Connection>, store: &Arc<Store>, catalog: &Catalog, owners: HashMap<Digest, AppName>) -> Facts {
     let live = LiveFacts { api: api.clone(), store: store.clone(), owners, runtime: Handle::current() };
     let cluster_scoped = catalog.kinds.keys().filter(|kind| catalog.is_cluster_scoped(kind)).cloned().collect();
     Facts { version: catalog.version.clone(), apis: catalog.apis(), cluster_scoped, live: Some(Arc::new(live)) }
@@ -49,12 +50,12 @@ impl Live for LiveFacts {
 
     fn manifests(&self, packed: &Packed) -> Result<Manifests, String> {
         let app = self.owners.get(&packed.digest).cloned().unwrap_or_default();
-        self.runtime.block_on(self.store.manifests(&app, packed)).map_err(|error| error.to_string())
+        self.runtime.block_on(self.store.manifests(&*self.api, &app, packed)).map_err(|error| error.to_string())
     }
 }
 
 /// The cluster's variables, and a digest of what `varsFrom` gave.
-pub async fn variables(api: &Api, catalog: &Catalog, cluster: &Cluster) -> (Outcome<Vars>, Digest) {
+pub async fn variables(api: &Connection, catalog: &Catalog, cluster: &Cluster) -> (Outcome<Vars>, Digest) {
     let mut read: BTreeMap<ObjectId, Result<BTreeMap<String, String>, String>> = BTreeMap::new();
     for id in cluster.spec.vars_from.iter().map(|from| &from.0) {
         let object = async { api.json(Call::get(catalog.path(id, "")?)).await }.await;

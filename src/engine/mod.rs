@@ -15,12 +15,15 @@ use anyhow::{Context, Result};
 use jiff::Timestamp;
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
-
-use crate::cluster::{Api, ApiError, Mailbox, Store, StoreError, WatchEvent, discover};
-use trueup_core::plan::{Catalog, Effect, Identity, Role, World};
+use trueup_core::api::{ApiError, Catalog, Identity, WatchEvent, discover};
+use trueup_core::plan::{Role, World};
 use trueup_core::record::{ClusterRecord, Record};
 use trueup_core::spec::AppName;
 use trueup_core::status::{AppReport, Reason, State};
+use trueup_core::step::Effect;
+use trueup_core::store::{Mailbox, Store, StoreError};
+
+use crate::cluster::Connection;
 
 /// Watch events wait here. It is small, as each is a parsed object.
 const BACKLOG: usize = 32;
@@ -54,7 +57,7 @@ enum Done {
 
 pub struct Engine {
     pub world: World,
-    pub api: Arc<Api>,
+    pub api: Arc<Connection>,
     /// Apps whose state, reason or revision has changed, for the caller to take.
     pub changes: Vec<Arc<AppReport>>,
     /// Whether the report may differ from when this was last cleared.
@@ -101,9 +104,9 @@ pub fn log_change(report: &AppReport) -> bool {
 
 impl Engine {
     /// Reads the records. Nothing is decided until [`Engine::offer`] or [`Engine::go_without_git`].
-    pub async fn start(api: Arc<Api>, options: Options) -> Result<Self> {
-        let store = Store::new(api.clone(), &options.namespace);
-        let (catalog, loaded) = tokio::join!(discover(&api), store.load(options.role == Role::Writer));
+    pub async fn start(api: Arc<Connection>, options: Options) -> Result<Self> {
+        let store = Store::new(&options.namespace, fastrand::u64(..));
+        let (catalog, loaded) = tokio::join!(discover(&*api), store.load(&*api, options.role == Role::Writer));
         let (catalog, loaded) = (catalog?, loaded?);
         let mut world = World::new(
             options.role,

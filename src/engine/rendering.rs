@@ -7,15 +7,15 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use tokio::sync::Semaphore;
 use tokio::task::{AbortHandle, spawn_blocking};
-
-use super::{Done, Engine, live_facts};
-use crate::render::{Cluster, Earlier, Pool, Renderer};
-use crate::source::{Fetcher, Outcome};
 use trueup_core::manifest::Digest;
 use trueup_core::plan::{App, Desired, Role};
 use trueup_core::record::Content;
 use trueup_core::spec::{AppName, AppSpec, IMPLICIT_CLUSTER, Settings};
 use trueup_core::status::{Problem, Reason};
+
+use super::{Done, Engine, live_facts};
+use crate::render::{Cluster, Earlier, Pool, Renderer};
+use crate::source::{Fetcher, Outcome};
 
 /// For all clusters. Apps that read only the repository have their own, so no slow server delays them.
 static REMOTE_TURNS: LazyLock<Semaphore> = LazyLock::new(|| Semaphore::new(12));

@@ -7,13 +7,14 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use tokio::sync::mpsc::Sender;
 use tokio::task::AbortHandle;
-
-use super::{Done, Engine};
-use crate::cluster::{ApiError, Call, Paths, Query, WatchEvent, discover, watch};
+use trueup_core::api::{Api, ApiError, Call, Catalog, LiveObject, Query, WatchEvent, discover, distributions};
 use trueup_core::health::{has_status, is_builtin};
 use trueup_core::manifest::{GroupKind, ObjectId};
-use trueup_core::plan::{Catalog, LiveObject, PodWatch, Role, WatchState, distributions};
+use trueup_core::plan::{PodWatch, Role, WatchState};
 use trueup_core::spec::AppName;
+
+use super::{Done, Engine};
+use crate::cluster::watch;
 
 /// These matter whoever made them.
 const UNFILTERED: [&str; 4] =
@@ -170,7 +171,7 @@ impl Engine {
                     path,
                     selector: Some(pods.selector.clone()),
                     is_metadata_only: true,
-                    is_cue: true,
+                    skips_list: true,
                     ..Query::default()
                 };
                 running.push((pods.clone(), self.spawn_watch(Scope::Pods(app.clone(), pods.workload.clone()), query)));
@@ -242,7 +243,7 @@ impl Engine {
             self.watches.discoveries.retain(|at| *at > Instant::now());
             self.watches.is_discovery_running = true;
             let api = self.api.clone();
-            self.tasks.spawn(async move { Done::Catalog(discover(&api).await) });
+            self.tasks.spawn(async move { Done::Catalog(discover(&*api).await) });
         }
     }
 

@@ -40,7 +40,13 @@ impl World {
     }
 
     /// A list has ended: what is not in it, and not newer, is gone.
-    pub fn see_all(&mut self, kind: &GroupKind, version: u64, listed: &HashSet<ObjectId>, now: Timestamp) {
+    pub fn see_all(
+        &mut self,
+        kind: &GroupKind,
+        version: u64,
+        listed: &std::collections::BTreeSet<ObjectId>,
+        now: Timestamp,
+    ) {
         let absent = self.live.iter().filter(|(id, live)| id.kind == *kind && live.is_ok() && !listed.contains(id));
         for id in absent.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
             self.put_live(&id, Err(version), now);

@@ -7,12 +7,13 @@ use jiff::Timestamp;
 
 use super::assess::Assessment;
 use super::edit::Edit;
-use super::{App, Batch, Desired, DiagnoseRequest, HealthPolicy, Method, ObjectTask, PodWatch, Role, Step, World};
+use super::{App, Batch, Desired, DiagnoseRequest, HealthPolicy, Method, ObjectTask, Role, Step, World};
 use crate::health::later;
 use crate::manifest::ObjectId;
 use crate::record::{Content, Obstacle};
 use crate::spec::OnFailure;
 use crate::status::{AppDetail, AppReport, Problem, Reason, State};
+pub use crate::time::backoff;
 
 /// A step handles at most this many objects, so that a newer commit never waits long.
 pub const BATCH: usize = 200;
@@ -21,6 +22,7 @@ const LAZY_SAVE: Duration = Duration::from_secs(10);
 
 #[derive(Debug, Default)]
 pub struct Decision {
+    pub edit: Option<Edit>,
     pub step: Option<Step>,
     pub inquiry: Option<DiagnoseRequest>,
     /// None for an app that has left git.
@@ -34,6 +36,13 @@ pub struct Decision {
     pub is_unwell: bool,
     pub is_acknowledged: bool,
     pub is_at_rest: bool,
+}
+
+/// Pods whose changes are a cue to look at a workload again.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct PodWatch {
+    pub workload: ObjectId,
+    pub selector: (&'static str, String),
 }
 
 /// Why what should be live is not all applied.
@@ -76,10 +85,6 @@ pub struct Planner<'a> {
     /// Something is due soon enough to wait for.
     pub is_expectant: bool,
     pub wants_masker: bool,
-}
-
-pub fn backoff(first: Duration, failures: u32, longest: Duration) -> Duration {
-    first.saturating_mul(1 << failures.saturating_sub(1).min(20)).min(longest)
 }
 
 pub fn decide(world: &World, app: &App, now: Timestamp) -> Decision {
@@ -318,13 +323,7 @@ impl<'a> Planner<'a> {
             can_save && !app.saving.is_clean() && (is_closing || self.reached(later(app.saving.since, LAZY_SAVE)));
         let proposed = self.decision.step.take().filter(|_| !world.is_closing);
         let has_edit = self.edit.is_some();
-        let step = self
-            .edit
-            .take()
-            .map(Step::Edit)
-            .or(must_save.then_some(Step::Save))
-            .or(proposed)
-            .or(is_save_due.then_some(Step::Save));
+        let step = must_save.then_some(Step::Save).or(proposed).or(is_save_due.then_some(Step::Save));
         let inquiry = self.inquiry();
 
         let retry_at = app
@@ -332,7 +331,7 @@ impl<'a> Planner<'a> {
             .as_ref()
             .map(|it| later(it.at, backoff(Duration::from_millis(200), it.count, Duration::from_secs(15))));
         let is_free = retry_at.is_none_or(|at| self.reached(at));
-        let is_idle = step.is_none() && !app.is_busy && !self.is_undecided && !self.is_expectant;
+        let is_idle = step.is_none() && !has_edit && !app.is_busy && !self.is_undecided && !self.is_expectant;
         let gave_up = app.setback.as_ref().is_some_and(|setback| setback.count > 3)
             && (world.role != Role::Writer || self.is_overdue());
 
@@ -341,7 +340,8 @@ impl<'a> Planner<'a> {
         decision.is_at_rest = (decision.is_at_rest || app.is_removed()) && is_idle && !app.is_rendering || gave_up;
         let is_recorded = hold.is_none_or(|hold| !hold.is_transient) || app.is_up_to_date() && !app.is_rendering;
         decision.is_acknowledged = is_recorded && !has_edit && !app.saving.is_urgent() && !app.is_rendering;
-        decision.step = step.filter(|step| !app.is_busy && (is_free || matches!(step, Step::Edit(_))));
+        decision.edit = self.edit.take().filter(|_| !app.is_busy);
+        decision.step = step.filter(|_| !has_edit && !app.is_busy && is_free);
         decision.inquiry = inquiry.filter(|_| is_free && !app.is_inquiring && !world.is_closing);
     }
 }

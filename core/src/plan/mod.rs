@@ -6,14 +6,12 @@
 mod absorb;
 mod app;
 mod assess;
-mod catalog;
 mod caution;
 mod decide;
 mod drift;
 mod edit;
 mod gate;
 mod hooks;
-mod live;
 mod order;
 mod preview;
 mod prune;
@@ -21,20 +19,17 @@ mod report;
 mod requests;
 mod rollout;
 mod standing;
-mod step;
 #[cfg(test)]
 mod tests;
 mod ties;
 mod world;
 
 pub use app::{App, Desired};
-pub use catalog::{Catalog, Served, distributions};
-pub use decide::{Decision, decide};
-pub use live::{DEFAULT_NAMESPACE, HealthPolicy, Identity, LiveObject};
-pub use order::stage;
+pub use decide::{Decision, PodWatch, decide};
 pub use preview::{Action, AppPreview, Change};
-pub use step::{
-    Batch, DeleteCheck, DiagnoseRequest, Difference, Drift, Effect, Method, ObjectTask, Passed, PodWatch, Pruning,
-    Refusal, Step,
-};
 pub use world::{Role, WatchState, World};
+
+use crate::api::{Catalog, HealthPolicy, Identity, LiveObject};
+use crate::step::{
+    Batch, DeleteCheck, DiagnoseRequest, Drift, Effect, Method, ObjectTask, Passed, Pruning, Refusal, Step, stage,
+};

@@ -6,24 +6,8 @@ use serde::Serialize;
 
 use super::World;
 use super::ties::{ObjectRelation, kind_key};
-use crate::health::is_builtin;
-use crate::manifest::{GroupKind, ObjectId};
+use crate::manifest::ObjectId;
 use crate::spec::AppName;
-
-/// Lower stages are applied first and deleted last.
-pub fn stage(kind: &GroupKind) -> u8 {
-    match kind.kind() {
-        _ if kind.is_foundation() => 0,
-        _ if !is_builtin(kind) => 7,
-        "ServiceAccount" | "Role" | "ClusterRole" => 1,
-        "RoleBinding" | "ClusterRoleBinding" | "ResourceQuota" | "LimitRange" | "NetworkPolicy" => 2,
-        name if name.ends_with("Class") => 3,
-        "ConfigMap" | "Secret" | "PersistentVolume" | "PersistentVolumeClaim" | "CSIDriver" => 4,
-        "APIService" => 6,
-        _ if kind.group() == "admissionregistration.k8s.io" => 6,
-        _ => 5,
-    }
-}
 
 /// `app` waits for `on`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]

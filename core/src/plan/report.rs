@@ -8,8 +8,10 @@ use super::{Desired, World};
 use crate::health::{chain_position, later};
 use crate::manifest::GroupKind;
 use crate::record::{self, Outcome, changes_between};
-use crate::status::{AppDetail, AppReport, Health, KeptObject, ObjectReport, Problem, Reason, Report, State};
-use crate::status::{count, list, one_line, short_revision};
+use crate::status::{
+    AppDetail, AppReport, Health, KeptObject, ObjectReport, Problem, Reason, Report, State, count, list, one_line,
+    short_revision,
+};
 
 const MAX_NOTES: usize = 12;
 const WORKLOADS: &[&str] = &["Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "CronJob", "Pod"];

@@ -9,6 +9,7 @@ use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use super::*;
+use crate::api::Served;
 use crate::manifest::{Digest, GroupKind, ObjectId};
 use crate::record::{self, Content, Entry};
 use crate::spec::{AppName, Settings};
@@ -141,9 +142,12 @@ impl Simulation {
             self.now += Duration::from_secs(11);
             for name in self.world.apps.keys().cloned().collect::<Vec<_>>() {
                 let mut decision = decide(&self.world, &self.world.apps[&name], self.now);
-                is_quiet &= decision.step.is_none();
+                is_quiet &= decision.step.is_none() && decision.edit.is_none();
+                if let Some(edit) = decision.edit.take() {
+                    self.world.edit(&name, edit, self.now);
+                    continue;
+                }
                 match decision.step.take() {
-                    Some(Step::Edit(edit)) => self.world.edit(&name, edit, self.now),
                     Some(step) => {
                         let effects = self.perform(&name, step);
                         self.world.absorb(&name, effects, self.now);

@@ -2,8 +2,8 @@ use std::fmt;
 
 use serde_json::Value;
 
-use trueup_core::manifest::Json;
-use trueup_core::status::{Problem, Reason};
+use crate::manifest::Json;
+use crate::status::{Problem, Reason};
 
 /// A request that did not succeed.
 #[derive(Clone, Debug, Default)]
@@ -54,6 +54,12 @@ impl fmt::Display for ApiError {
 }
 
 impl std::error::Error for ApiError {}
+
+impl From<serde_json::Error> for ApiError {
+    fn from(error: serde_json::Error) -> Self {
+        Self::unanswered(format!("the API server's answer is not the JSON expected, at column {}", error.column()))
+    }
+}
 
 pub trait OrMissing<T> {
     /// Reads a 404 as None.

@@ -4,12 +4,11 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use super::api::{Call, Paths};
-use super::error::{ApiError, OrMissing};
+use super::DeleteCheck;
 use super::worker::Worker;
-use trueup_core::manifest::{GroupKind, Json, ObjectId, asks_to_stay};
-use trueup_core::plan::DeleteCheck;
-use trueup_core::status::{Kept, list};
+use crate::api::{ApiError, Call, OrMissing};
+use crate::manifest::{GroupKind, Json, ObjectId, asks_to_stay};
+use crate::status::{Kept, list};
 
 const CLAIM: &str = "PersistentVolumeClaim";
 const VOLUME: &str = "PersistentVolume";

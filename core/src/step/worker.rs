@@ -2,25 +2,24 @@
 
 use std::sync::{Arc, OnceLock};
 
+use futures::StreamExt;
 use serde_json::{Value, json};
-use tokio::sync::Semaphore;
 
-use super::api::{Api, Call, Paths};
-use super::error::{ApiError, OrMissing};
 use super::refusal::Failure;
-use super::store::{Store, StoreError};
-use trueup_core::manifest::{GroupKind, Json, Masker, ObjectId, remove_pointer, set_pointer};
-use trueup_core::plan::{Batch, Catalog, Effect, Identity, ObjectTask, Step};
-use trueup_core::record::{Content, Manifests};
-use trueup_core::spec::AppName;
-use trueup_core::status::{Problem, Reason};
+use super::{Batch, Effect, ObjectTask, Step};
+use crate::api::{Api, ApiError, Call, Catalog, Identity, OrMissing};
+use crate::manifest::{GroupKind, Json, Masker, ObjectId, remove_pointer, set_pointer};
+use crate::record::{Content, Manifests};
+use crate::spec::AppName;
+use crate::status::{Problem, Reason};
+use crate::store::{Store, StoreError};
 
 /// A parsed CRD takes megabytes, so an app parses only this many objects at a time.
 const OBJECTS_AT_ONCE: usize = 8;
 const TTL: &str = "/spec/ttlSecondsAfterFinished";
 
 pub struct Worker {
-    pub api: Arc<Api>,
+    pub api: Arc<dyn Api>,
     pub store: Arc<Store>,
     pub catalog: Arc<Catalog>,
     pub identity: Identity,
@@ -36,7 +35,6 @@ pub struct Work<'a> {
     pub batch: &'a Batch,
     pub manifests: Manifests,
     masker: OnceLock<Masker>,
-    turns: Semaphore,
 }
 
 impl Work<'_> {
@@ -53,11 +51,10 @@ impl Work<'_> {
         for task in tasks {
             let work = Box::pin(work(task));
             all.push(async move {
-                let _turn = self.turns.acquire().await;
                 work.await.unwrap_or_else(|failure| vec![failure.into_effect(self.batch.entry(task), self.masker())])
             });
         }
-        futures::future::join_all(all).await.into_iter().flatten().collect()
+        futures::stream::iter(all).buffer_unordered(OBJECTS_AT_ONCE).concat().await
     }
 }
 
@@ -66,7 +63,7 @@ pub fn setback(error: StoreError) -> Effect {
 }
 
 impl Worker {
-    /// Edits, saves and erasures are the engine's own.
+    /// Saves and erasures are the engine's own.
     pub async fn perform(&self, step: Step) -> Vec<Effect> {
         let done = match &step {
             Step::Preflight(batch) | Step::Apply(batch) | Step::Verify(batch) | Step::StartHook(batch, _) => {
@@ -86,14 +83,14 @@ impl Worker {
                     .patch_all(ids.iter().map(|id| (id, patch.clone(), Effect::Unlabelled(id.clone()))).collect())
                     .await)
             }
-            Step::Edit(_) | Step::Save | Step::Erase => Ok(Vec::new()),
+            Step::Save | Step::Erase => Ok(Vec::new()),
         };
         done.unwrap_or_else(|error| vec![setback(error)])
     }
 
     async fn on_batch(&self, step: &Step, batch: &Batch) -> Result<Vec<Effect>, StoreError> {
-        let manifests = self.store.manifests(&self.app, &batch.content.manifests).await?;
-        let work = Work { batch, manifests, masker: OnceLock::new(), turns: Semaphore::new(OBJECTS_AT_ONCE) };
+        let manifests = self.store.manifests(&*self.api, &self.app, &batch.content.manifests).await?;
+        let work = Work { batch, manifests, masker: OnceLock::new() };
         Ok(match step {
             Step::Preflight(_) => self.preflight(&work).await?,
             Step::StartHook(_, mark) => work.each(&batch.tasks, |task| self.start_hook(&work, task, *mark)).await,

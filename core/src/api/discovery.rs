@@ -2,10 +2,11 @@
 
 use serde::Deserialize;
 
-use super::api::{Api, Call, unreadable};
+use super::call::Call;
+use super::catalog::{Catalog, Served};
+use super::client::Api;
 use super::error::ApiError;
-use trueup_core::manifest::{GroupKind, Json};
-use trueup_core::plan::{Catalog, Served};
+use crate::manifest::{GroupKind, Json};
 
 const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,\
                           application/json;g=apidiscovery.k8s.io;v=v2beta1;as=APIGroupDiscoveryList";
@@ -46,7 +47,7 @@ struct Resource {
     verbs: Option<Vec<String>>,
 }
 
-pub async fn discover(api: &Api) -> Result<Catalog, ApiError> {
+pub async fn discover(api: &dyn Api) -> Result<Catalog, ApiError> {
     let groups = |path: &'static str| async move {
         let reply = api.send(Call::get(path).accepting(AGGREGATED)).await.map_err(|error| match error.code {
             406 => ApiError {
@@ -55,9 +56,10 @@ pub async fn discover(api: &Api) -> Result<Catalog, ApiError> {
             },
             _ => error,
         })?;
-        serde_json::from_slice::<Groups>(&reply.body).map_err(unreadable)
+        Ok::<Groups, ApiError>(serde_json::from_slice(&reply.body)?)
     };
-    let (version, core, others) = tokio::try_join!(api.json(Call::get("/version")), groups("/api"), groups("/apis"))?;
+    let (version, core, others) =
+        futures::future::try_join3(api.json(Call::get("/version")), groups("/api"), groups("/apis")).await?;
     let mut catalog = Catalog { version: version.text("/gitVersion").into(), ..Catalog::default() };
     for Group { metadata, versions } in core.items.into_iter().chain(others.items) {
         for Version { version, freshness, resources } in versions {

@@ -4,11 +4,11 @@ use serde_json::Value;
 
 use super::preflight::Rehearsed;
 use super::worker::Worker;
-use trueup_core::manifest::diff::{comparable, unified};
-use trueup_core::manifest::{Json, Masker, remove_pointer};
-use trueup_core::plan::{Difference, ObjectTask};
-use trueup_core::record::Entry;
-use trueup_core::status::list;
+use super::{Difference, ObjectTask};
+use crate::manifest::diff::{comparable, unified};
+use crate::manifest::{Json, Masker, remove_pointer};
+use crate::record::Entry;
+use crate::status::list;
 
 impl Worker {
     pub(super) async fn explain(

@@ -1,20 +1,15 @@
-//! What the plan asks for, and what comes of it.
+//! What a step is asked to do.
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::edit::Edit;
-use super::{HealthPolicy, LiveObject};
-use crate::health::Finding;
+use crate::api::HealthPolicy;
 use crate::manifest::{Digest, Masker, ObjectId};
 use crate::record::{Content, Entry};
-use crate::status::{Kept, Problem};
 
 /// An app has one step under way at a time.
 #[derive(Debug)]
 pub enum Step {
-    /// Changes only the record in memory.
-    Edit(Edit),
     Save,
     Erase,
     Preflight(Batch),
@@ -33,7 +28,6 @@ impl Step {
     /// For logs.
     pub fn name(&self) -> String {
         match self {
-            Self::Edit(_) => "edit".into(),
             Self::Save => "save".into(),
             Self::Erase => "erase".into(),
             Self::Preflight(batch) => format!("preflight {}", batch.tasks.len()),
@@ -106,99 +100,4 @@ pub struct DiagnoseRequest {
     /// Whose secrets to mask, newest first. A pod may print an earlier revision's.
     pub contents: Vec<Arc<Content>>,
     pub masker: Option<Arc<Masker>>,
-}
-
-/// Pods whose changes are a cue to look at a workload again.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct PodWatch {
-    pub workload: ObjectId,
-    pub selector: (&'static str, String),
-}
-
-pub enum Effect {
-    Checked {
-        id: ObjectId,
-        digest: Digest,
-        result: Result<Passed, Refusal>,
-    },
-    Applied {
-        id: ObjectId,
-        digest: Digest,
-        live: LiveObject,
-        ignored: Vec<String>,
-        warnings: Vec<String>,
-        withheld_ttl: Option<i64>,
-    },
-    /// Follows `Applied`.
-    Repaired {
-        id: ObjectId,
-        drift: Drift,
-    },
-    /// `live` is None for an object that is not there.
-    Verified {
-        id: ObjectId,
-        live: Option<LiveObject>,
-        ignored: Vec<String>,
-        drift: Option<Drift>,
-    },
-    /// The server refused the dry run that would tell.
-    Unverifiable {
-        id: ObjectId,
-        live: LiveObject,
-        ignored: Vec<String>,
-    },
-    Surveyed {
-        id: ObjectId,
-        survey: DeleteCheck,
-    },
-    Diagnosed {
-        id: ObjectId,
-        live: LiveObject,
-        finding: Finding,
-    },
-    Masker(Digest, Arc<Masker>),
-    TtlReleased(ObjectId),
-    Unlabelled(ObjectId),
-    /// With the count of changes that it held.
-    Saved(u64),
-    Erased,
-    /// A failure that says nothing about the app, such as a lost connection.
-    TransientError(Problem),
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct Passed {
-    pub method: Method,
-    pub warnings: Vec<String>,
-    pub difference: Option<Difference>,
-}
-
-#[derive(Clone, Debug)]
-pub struct Difference {
-    pub is_new: bool,
-    pub text: String,
-}
-
-#[derive(Clone, Debug)]
-pub struct Refusal {
-    pub problem: Problem,
-    /// It only defers the object.
-    pub is_wait: bool,
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Drift {
-    pub is_missing: bool,
-    pub managers: Vec<String>,
-    pub fields: Vec<String>,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum DeleteCheck {
-    /// Not there, or not the object that was recorded.
-    Gone,
-    Deletable,
-    Held(Kept),
-    /// The server refused the deletion.
-    Refused(String),
 }

@@ -6,12 +6,11 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::api::{Api, Call};
-use super::error::{ApiError, OrMissing};
-use super::store::LABEL;
-use trueup_core::health::later;
-use trueup_core::manifest::Json;
-use trueup_core::record::Request;
+use super::records::LABEL;
+use crate::api::{Api, ApiError, Call, OrMissing};
+use crate::health::later;
+use crate::manifest::Json;
+use crate::record::Request;
 
 const REQUEST: &str = "trueup/request";
 const ANSWER: &str = "trueup/answer";
@@ -20,12 +19,12 @@ const LIFE: Duration = Duration::from_secs(300);
 
 #[derive(Clone)]
 pub struct Mailbox {
-    api: Arc<Api>,
+    api: Arc<dyn Api>,
     collection: String,
 }
 
 impl Mailbox {
-    pub fn new(api: Arc<Api>, namespace: &str) -> Self {
+    pub fn new(api: Arc<dyn Api>, namespace: &str) -> Self {
         Self { api, collection: format!("/api/v1/namespaces/{namespace}/secrets") }
     }
 
@@ -33,9 +32,9 @@ impl Mailbox {
         format!("{}/{name}", self.collection)
     }
 
-    /// Gives the letter's name.
-    pub async fn post(&self, request: &Request) -> Result<String, ApiError> {
-        let name = format!("request.{:016x}", fastrand::u64(..));
+    /// Gives the letter's name, which is made from the random `number`.
+    pub async fn post(&self, request: &Request, number: u64) -> Result<String, ApiError> {
+        let name = format!("request.{number:016x}");
         let metadata =
             json!({"name": name, "labels": {LABEL: "request"}, "annotations": {REQUEST: json!(request).to_string()}});
         self.api

@@ -1,13 +1,12 @@
 //! Looks at objects that have left git, and deletes those that may go.
 
-use super::api::{Call, Paths};
-use super::error::{ApiError, OrMissing};
 use super::guards::terminating;
 use super::worker::Worker;
-use trueup_core::manifest::fields::is_managed_by;
-use trueup_core::manifest::{Json, ObjectId};
-use trueup_core::plan::{DeleteCheck, Effect, Pruning};
-use trueup_core::status::Kept;
+use super::{DeleteCheck, Effect, Pruning};
+use crate::api::{ApiError, Call, OrMissing};
+use crate::manifest::fields::is_managed_by;
+use crate::manifest::{Json, ObjectId};
+use crate::status::Kept;
 
 const AT_ONCE: usize = 8;
 

@@ -1,14 +1,15 @@
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
+use super::error::ApiError;
 use crate::manifest::{GroupKind, Json, ObjectId};
 
 /// What the API server serves.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Catalog {
     pub version: String,
-    pub kinds: HashMap<GroupKind, Served>,
+    pub kinds: BTreeMap<GroupKind, Served>,
     /// Groups whose server does not answer. Their kinds are unknown, not gone.
     pub stale: BTreeSet<String>,
 }
@@ -23,7 +24,32 @@ pub struct Served {
     pub is_stored: bool,
 }
 
+pub fn escape(segment: &str) -> String {
+    url::form_urlencoded::byte_serialize(segment.as_bytes()).collect::<String>().replace('+', "%20")
+}
+
 impl Catalog {
+    /// An empty version is the preferred one, and an empty namespace is every namespace.
+    pub fn collection(&self, kind: &GroupKind, version: &str, namespace: &str) -> Result<String, ApiError> {
+        let Some(served) = self.kinds.get(kind) else {
+            let code = if self.stale.contains(kind.group()) { 503 } else { 404 };
+            return Err(ApiError { code, ..ApiError::unanswered(format!("the cluster does not serve {kind} now")) });
+        };
+        let version =
+            served.versions.iter().find(|it| *it == version).or(served.versions.first()).map_or("", String::as_str);
+        let root = if kind.group().is_empty() { "/api".into() } else { format!("/apis/{}", kind.group()) };
+        let scope = if namespace.is_empty() || !served.is_namespaced {
+            String::new()
+        } else {
+            format!("/namespaces/{}", escape(namespace))
+        };
+        Ok(format!("{root}/{version}{scope}/{}", served.plural))
+    }
+
+    pub fn path(&self, id: &ObjectId, version: &str) -> Result<String, ApiError> {
+        Ok(format!("{}/{}", self.collection(&id.kind, version, &id.namespace)?, escape(&id.name)))
+    }
+
     pub fn serves(&self, kind: &GroupKind, version: &str) -> bool {
         self.kinds.get(kind).is_some_and(|served| served.versions.iter().any(|known| known == version))
     }

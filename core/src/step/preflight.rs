@@ -2,16 +2,15 @@
 
 use serde_json::Value;
 
-use super::api::{Call, Paths};
-use super::error::ApiError;
 use super::refusal::{self, Failure};
-use super::store::StoreError;
 use super::worker::{Work, Worker, keep_ignored};
-use trueup_core::manifest::fields::Taking;
-use trueup_core::manifest::{Json, Masker, ObjectId, set_pointer};
-use trueup_core::plan::{DeleteCheck, Effect, Method, ObjectTask, Passed};
-use trueup_core::record::Entry;
-use trueup_core::status::{Problem, Reason};
+use super::{DeleteCheck, Effect, Method, ObjectTask, Passed};
+use crate::api::{ApiError, Call};
+use crate::manifest::fields::Taking;
+use crate::manifest::{Json, Masker, ObjectId, set_pointer};
+use crate::record::Entry;
+use crate::status::{Problem, Reason};
+use crate::store::StoreError;
 
 pub struct Rehearsed {
     /// The object as it would be. None where a plain apply fails.
@@ -30,7 +29,7 @@ impl Worker {
         if work.batch.explains {
             masker = work.manifests.input_masker();
             if let Some(current) = self.current.as_ref().filter(|current| current.manifests.has_secrets) {
-                masker.merge(self.store.manifests(&self.app, &current.manifests).await?.input_masker());
+                masker.merge(self.store.manifests(&*self.api, &self.app, &current.manifests).await?.input_masker());
             }
         }
         Ok(work.each(&work.batch.tasks, |task| self.check(work, task, &masker)).await)

@@ -1,10 +1,10 @@
 //! Reads the server's errors: a refusal blocks, a wait defers, and a setback says nothing of the object.
 
-use super::error::ApiError;
-use trueup_core::manifest::{Masker, ObjectId};
-use trueup_core::plan::{Effect, Refusal};
-use trueup_core::record::Entry;
-use trueup_core::status::{Problem, Reason, list};
+use super::{Effect, Refusal};
+use crate::api::ApiError;
+use crate::manifest::{Masker, ObjectId};
+use crate::record::Entry;
+use crate::status::{Problem, Reason, list};
 
 const IMMUTABLE: &[&str] = &[
     "immutable",

@@ -4,14 +4,13 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
-use super::api::{Call, Paths};
-use super::error::{ApiError, OrMissing};
 use super::refusal::Failure;
 use super::worker::{Work, Worker, keep_ignored};
-use trueup_core::manifest::{Digest, Json, set_pointer};
-use trueup_core::plan::{DeleteCheck, Effect, LiveObject, Method, ObjectTask, Refusal, stage};
-use trueup_core::record::Entry;
-use trueup_core::status::{Kept, Problem, Reason};
+use super::{DeleteCheck, Effect, Method, ObjectTask, Refusal, stage};
+use crate::api::{ApiError, Call, LiveObject, OrMissing};
+use crate::manifest::{Digest, Json, set_pointer};
+use crate::record::Entry;
+use crate::status::{Kept, Problem, Reason};
 
 const RUN_KEY: &str = "trueup/run";
 const CONFLICTS: usize = 6;
@@ -68,7 +67,7 @@ impl Worker {
         withheld_ttl: Option<i64>,
     ) -> Effect {
         let warnings =
-            warnings.iter().map(|warning| trueup_core::status::one_line(&work.masker().text(warning), 400)).collect();
+            warnings.iter().map(|warning| crate::status::one_line(&work.masker().text(warning), 400)).collect();
         let (id, live) =
             (work.batch.entry(task).id.clone(), LiveObject::of(object, &self.identity, &task.health_policy));
         Effect::Applied { id, digest, live, ignored: task.ignored.clone(), warnings, withheld_ttl }
@@ -129,7 +128,7 @@ impl Worker {
             if self.get(id, &entry.version).await.map_err(failed)?.is_none() {
                 return Ok(());
             }
-            tokio::time::sleep(Duration::from_millis(50 << attempt)).await;
+            self.api.sleep(Duration::from_millis(50 << attempt)).await;
         }
         let problem = Problem::new(Reason::NotReady, "its earlier self is still being deleted").about(id);
         Err(Failure::Refused(Refusal { problem, is_wait: true }))

@@ -1,18 +1,16 @@
 //! Records in Secrets. What does not fit in a head goes first, in chunks named by their content.
 
 use std::collections::{BTreeSet, HashMap};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
-use super::api::{Api, Call, unreadable};
-use super::error::{ApiError, OrMissing};
-use crate::source::locked;
-use trueup_core::manifest::{Digest, Json};
-use trueup_core::record::{self, ClusterRecord, FORMAT, Manifests, Packed, Record};
-use trueup_core::spec::{AppName, is_dns_label};
+use crate::api::{Api, ApiError, Call, OrMissing, Pages};
+use crate::manifest::{Digest, Json};
+use crate::record::{self, ClusterRecord, FORMAT, Manifests, Packed, Record};
+use crate::spec::{AppName, is_dns_label};
 
 pub const LABEL: &str = "trueup/record";
 const FORMAT_KEY: &str = "trueup/format";
@@ -40,12 +38,15 @@ pub struct Loaded {
 }
 
 pub struct Store {
-    api: Arc<Api>,
     pub namespace: String,
     writer: String,
     /// The resourceVersion of each head.
     versions: Mutex<HashMap<String, String>>,
     chunks: Mutex<BTreeSet<String>>,
+}
+
+fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn chunk_prefix(head: &str) -> String {
@@ -61,15 +62,10 @@ fn field(secret: &Value, key: &str) -> Option<Vec<u8>> {
 }
 
 impl Store {
-    pub fn new(api: Arc<Api>, namespace: &str) -> Arc<Self> {
-        let writer = format!("{:016x}", fastrand::u64(..));
-        Arc::new(Self {
-            api,
-            namespace: namespace.into(),
-            writer,
-            versions: Mutex::default(),
-            chunks: Mutex::default(),
-        })
+    /// `seed` must differ from every other process's.
+    pub fn new(namespace: &str, seed: u64) -> Arc<Self> {
+        let writer = format!("{seed:016x}");
+        Arc::new(Self { namespace: namespace.into(), writer, versions: Mutex::default(), chunks: Mutex::default() })
     }
 
     /// The Secret that holds an app's record.
@@ -100,10 +96,10 @@ impl Store {
             .is_some_and(|version| version == secret.text("/metadata/resourceVersion"))
     }
 
-    async fn join_chunks(&self, head: &str, digest: Digest, size: usize) -> Result<Vec<u8>, StoreError> {
+    async fn join_chunks(&self, api: &dyn Api, head: &str, digest: Digest, size: usize) -> Result<Vec<u8>, StoreError> {
         let mut bytes = Vec::new();
         for name in chunk_names(head, digest, size) {
-            let chunk = self.api.json(Call::get(self.path(&name))).await.or_missing()?;
+            let chunk = api.json(Call::get(self.path(&name))).await.or_missing()?;
             bytes.extend(chunk.and_then(|chunk| field(&chunk, "bytes")).unwrap_or_default());
         }
         if Digest::of_bytes(&bytes) != digest {
@@ -116,13 +112,13 @@ impl Store {
         Ok(bytes)
     }
 
-    async fn open<T: DeserializeOwned>(&self, secret: &Value) -> Result<T, StoreError> {
+    async fn open<T: DeserializeOwned>(&self, api: &dyn Api, secret: &Value) -> Result<T, StoreError> {
         let format = secret.annotation(FORMAT_KEY).parse().unwrap_or(FORMAT);
         let bytes = match field(secret, "chunked")
             .and_then(|text| serde_json::from_slice(&text).ok())
             .filter(|_| format <= FORMAT)
         {
-            Some((digest, size)) => self.join_chunks(secret.name(), digest, size).await?,
+            Some((digest, size)) => self.join_chunks(api, secret.name(), digest, size).await?,
             None => field(secret, "record").unwrap_or_default(),
         };
         locked(&self.versions).insert(secret.name().into(), secret.text("/metadata/resourceVersion").into());
@@ -132,8 +128,8 @@ impl Store {
         record::decode(format, &bytes).map_err(refuse)
     }
 
-    async fn open_app(&self, secret: &Value) -> Result<Record, StoreError> {
-        let mut record: Record = self.open(secret).await?;
+    async fn open_app(&self, api: &dyn Api, secret: &Value) -> Result<Record, StoreError> {
+        let mut record: Record = self.open(api, secret).await?;
         // The current content is usually in the history too, and one copy serves both.
         let mut shared: Vec<Arc<record::Content>> = Vec::new();
         for content in record.contents_mut() {
@@ -153,48 +149,48 @@ impl Store {
         Ok(record)
     }
 
-    pub async fn load(&self, is_writer: bool) -> Result<Loaded, StoreError> {
+    pub async fn load(&self, api: &dyn Api, is_writer: bool) -> Result<Loaded, StoreError> {
         let labelled = |value: &str| Call::get(self.collection()).with("labelSelector", format!("{LABEL}={value}"));
-        let (mut loaded, mut pages) = (Loaded::default(), self.api.pages(labelled("head").bulky()));
-        while let Some(items) = pages.next().await? {
+        let (mut loaded, mut pages) = (Loaded::default(), Pages::new(labelled("head").bulky()));
+        while let Some(items) = pages.next(api).await? {
             for item in items {
-                let secret: Value = serde_json::from_slice(&item).map_err(unreadable)?;
+                let secret: Value = serde_json::from_slice(&item).map_err(ApiError::from)?;
                 match Self::app_of(&secret) {
-                    Some(app) => loaded.apps.push((app, self.open_app(&secret).await?)),
-                    None if secret.name() == CLUSTER => loaded.cluster = Some(self.open(&secret).await?),
+                    Some(app) => loaded.apps.push((app, self.open_app(api, &secret).await?)),
+                    None if secret.name() == CLUSTER => loaded.cluster = Some(self.open(api, &secret).await?),
                     None => {}
                 }
             }
         }
         if is_writer {
-            let chunks = self.api.list(labelled("chunk").metadata_list()).await?;
+            let chunks = api.list(labelled("chunk").metadata_list()).await?;
             locked(&self.chunks).extend(chunks.iter().map(|chunk| chunk.name().to_owned()));
         }
         Ok(loaded)
     }
 
-    pub async fn load_app(&self, app: &str) -> Result<Option<Record>, StoreError> {
-        let Some(secret) = self.api.json(Call::get(self.path(&Self::head_of(app)))).await.or_missing()? else {
+    pub async fn load_app(&self, api: &dyn Api, app: &str) -> Result<Option<Record>, StoreError> {
+        let Some(secret) = api.json(Call::get(self.path(&Self::head_of(app)))).await.or_missing()? else {
             return Ok(None);
         };
-        self.open_app(&secret).await.map(Some)
+        self.open_app(api, &secret).await.map(Some)
     }
 
-    pub async fn load_cluster(&self) -> Result<Option<ClusterRecord>, StoreError> {
-        let Some(secret) = self.api.json(Call::get(self.path(CLUSTER))).await.or_missing()? else { return Ok(None) };
-        self.open(&secret).await.map(Some)
+    pub async fn load_cluster(&self, api: &dyn Api) -> Result<Option<ClusterRecord>, StoreError> {
+        let Some(secret) = api.json(Call::get(self.path(CLUSTER))).await.or_missing()? else { return Ok(None) };
+        self.open(api, &secret).await.map(Some)
     }
 
     /// `packed` may have been stored for `app`, or for the app that it was renamed from.
-    async fn bytes(&self, app: &str, packed: &Packed) -> Result<Arc<[u8]>, StoreError> {
+    async fn bytes(&self, api: &dyn Api, app: &str, packed: &Packed) -> Result<Arc<[u8]>, StoreError> {
         if let Some(bytes) = &packed.bytes {
             return Ok(bytes.clone());
         }
-        Ok(self.join_chunks(&Self::head_of(app), packed.digest, packed.size).await?.into())
+        Ok(self.join_chunks(api, &Self::head_of(app), packed.digest, packed.size).await?.into())
     }
 
-    pub async fn manifests(&self, app: &str, packed: &Packed) -> Result<Manifests, StoreError> {
-        Manifests::unpack(&self.bytes(app, packed).await?)
+    pub async fn manifests(&self, api: &dyn Api, app: &str, packed: &Packed) -> Result<Manifests, StoreError> {
+        Manifests::unpack(&self.bytes(api, app, packed).await?)
             .map_err(|error| StoreError::Unusable(format!("the recorded manifests of {app} are damaged: {error}")))
     }
 
@@ -203,14 +199,14 @@ impl Store {
                "metadata": {"name": name, "labels": {LABEL: role}, "annotations": {FORMAT_KEY: FORMAT.to_string(), WRITER_KEY: self.writer}}})
     }
 
-    async fn write_chunks(&self, names: &[String], bytes: &[u8]) -> Result<(), ApiError> {
+    async fn write_chunks(&self, api: &dyn Api, names: &[String], bytes: &[u8]) -> Result<(), ApiError> {
         for (name, piece) in names.iter().zip(bytes.chunks(CHUNK)) {
             if locked(&self.chunks).contains(name) {
                 continue;
             }
             let secret =
                 self.secret(name, "chunk", Map::from_iter([("bytes".into(), BASE64_STANDARD.encode(piece).into())]));
-            match self.api.send(Call::post(self.collection(), &secret).metadata_only()).await {
+            match api.send(Call::post(self.collection(), &secret).metadata_only()).await {
                 Err(error) if error.code != 409 => return Err(error),
                 _ => locked(&self.chunks).insert(name.clone()),
             };
@@ -218,7 +214,7 @@ impl Store {
         Ok(())
     }
 
-    async fn remove_chunks(&self, head: &str, used: &[String]) {
+    async fn remove_chunks(&self, api: &dyn Api, head: &str, used: &[String]) {
         let prefix = chunk_prefix(head);
         let own = |chunks: &BTreeSet<String>| {
             chunks.range(prefix.clone()..).take_while(|name| name.starts_with(&prefix)).cloned().collect::<Vec<_>>()
@@ -227,7 +223,7 @@ impl Store {
         for name in names.iter().filter(|name| !used.contains(name)) {
             // Forgotten first: a delete whose answer is lost must not leave it taken for present.
             locked(&self.chunks).remove(name);
-            let _ = self.api.send(Call::delete(self.path(name), None)).await;
+            let _ = api.send(Call::delete(self.path(name), None)).await;
         }
     }
 
@@ -235,7 +231,7 @@ impl Store {
         locked(&self.chunks).remove(name);
     }
 
-    async fn write_head(&self, mut secret: Value) -> Result<(), StoreError> {
+    async fn write_head(&self, api: &dyn Api, mut secret: Value) -> Result<(), StoreError> {
         let name = secret.name().to_owned();
         loop {
             let version = locked(&self.versions).get(&name).cloned();
@@ -245,11 +241,11 @@ impl Store {
             } else {
                 Call::post(self.collection(), &secret)
             };
-            let (found, is_written) = match self.api.json(call.metadata_only()).await {
+            let (found, is_written) = match api.json(call.metadata_only()).await {
                 Ok(written) => (Some(written), true),
                 Err(error) if error.code == 404 && version.is_some() => (None, false),
                 Err(error) if error.code == 409 => {
-                    (self.api.json(Call::get(self.path(&name)).metadata_only()).await.or_missing()?, false)
+                    (api.json(Call::get(self.path(&name)).metadata_only()).await.or_missing()?, false)
                 }
                 Err(error) => return Err(error.into()),
             };
@@ -276,7 +272,7 @@ impl Store {
     }
 
     /// `encoded` is the record, and `manifests` are those of all its contents.
-    pub async fn save(&self, app: &str, encoded: &[u8], manifests: &[Packed]) -> Result<(), StoreError> {
+    pub async fn save(&self, api: &dyn Api, app: &str, encoded: &[u8], manifests: &[Packed]) -> Result<(), StoreError> {
         let (head, mut data, mut used) = (Self::head_of(app), Map::new(), Vec::new());
         for packed in manifests {
             let names = chunk_names(&head, packed.digest, packed.size);
@@ -284,7 +280,7 @@ impl Store {
                 Some(bytes) if bytes.len() <= INLINE_MANIFESTS => {
                     drop(data.insert(packed.digest.to_string(), BASE64_STANDARD.encode(bytes).into()))
                 }
-                Some(bytes) => self.write_chunks(&names, bytes).await?,
+                Some(bytes) => self.write_chunks(api, &names, bytes).await?,
                 None => {}
             }
             used.extend(names);
@@ -293,27 +289,27 @@ impl Store {
             data.insert("record".into(), BASE64_STANDARD.encode(encoded).into());
         } else {
             let (digest, size) = (Digest::of_bytes(encoded), encoded.len());
-            self.write_chunks(&chunk_names(&head, digest, size), encoded).await?;
+            self.write_chunks(api, &chunk_names(&head, digest, size), encoded).await?;
             used.extend(chunk_names(&head, digest, size));
             data.insert("chunked".into(), BASE64_STANDARD.encode(json!([digest, size]).to_string()).into());
         }
         let mut secret = self.secret(&head, "head", data);
         secret["metadata"]["annotations"][APP_KEY] = app.into();
-        self.write_head(secret).await?;
-        self.remove_chunks(&head, &used).await;
+        self.write_head(api, secret).await?;
+        self.remove_chunks(api, &head, &used).await;
         Ok(())
     }
 
-    pub async fn save_cluster(&self, record: &ClusterRecord) -> Result<(), StoreError> {
+    pub async fn save_cluster(&self, api: &dyn Api, record: &ClusterRecord) -> Result<(), StoreError> {
         let data = Map::from_iter([("record".into(), BASE64_STANDARD.encode(record::encode(record)).into())]);
-        self.write_head(self.secret(CLUSTER, "head", data)).await
+        self.write_head(api, self.secret(CLUSTER, "head", data)).await
     }
 
-    pub async fn erase(&self, app: &str) -> Result<(), ApiError> {
+    pub async fn erase(&self, api: &dyn Api, app: &str) -> Result<(), ApiError> {
         let head = Self::head_of(app);
-        self.api.send(Call::delete(self.path(&head), None)).await.or_missing()?;
+        api.send(Call::delete(self.path(&head), None)).await.or_missing()?;
         locked(&self.versions).remove(&head);
-        self.remove_chunks(&head, &[]).await;
+        self.remove_chunks(api, &head, &[]).await;
         Ok(())
     }
 }

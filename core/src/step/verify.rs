@@ -2,10 +2,11 @@
 
 use super::refusal::Failure;
 use super::worker::{Work, Worker, keep_ignored};
-use trueup_core::manifest::diff::{changed_fields, comparable};
-use trueup_core::manifest::fields::displaced_managers;
-use trueup_core::plan::{Drift, Effect, LiveObject, Method, ObjectTask};
-use trueup_core::status::Reason;
+use super::{Drift, Effect, Method, ObjectTask};
+use crate::api::LiveObject;
+use crate::manifest::diff::{changed_fields, comparable};
+use crate::manifest::fields::displaced_managers;
+use crate::status::Reason;
 
 impl Worker {
     pub(super) async fn verify(&self, work: &Work<'_>, task: &ObjectTask) -> Result<Vec<Effect>, Failure> {
@@ -60,7 +61,7 @@ impl Worker {
         let repaired = async { self.apply(work, task, &method?).await }.await;
         Ok(match repaired {
             Ok(applied) => {
-                tracing::info!(app = %self.app, "repaired {}: {}", id.spoken(), if drift.is_missing { "it was missing".into() } else { trueup_core::status::list(&drift.fields) });
+                tracing::info!(app = %self.app, "repaired {}: {}", id.spoken(), if drift.is_missing { "it was missing".into() } else { crate::status::list(&drift.fields) });
                 applied.into_iter().chain([Effect::Repaired { id, drift }]).collect()
             }
             Err(failure) => vec![

@@ -3,16 +3,14 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use jiff::Timestamp;
 use serde_json::Value;
 
-use super::api::{Call, escape};
-use super::error::{ApiError, OrMissing};
 use super::worker::{Worker, setback};
-use trueup_core::health::{self, Evidence, Finding, Trouble, diagnose};
-use trueup_core::manifest::{GroupKind, Json, Masker, ObjectId};
-use trueup_core::plan::{DiagnoseRequest, Effect, HealthPolicy, LiveObject};
-use trueup_core::status::{Health, Problem};
+use super::{DiagnoseRequest, Effect};
+use crate::api::{ApiError, Call, HealthPolicy, LiveObject, OrMissing, escape};
+use crate::health::{self, Evidence, Finding, Trouble, diagnose};
+use crate::manifest::{GroupKind, Json, Masker, ObjectId};
+use crate::status::{Health, Problem};
 
 /// The events of this many pods are read, the least ready first.
 const PODS_EXAMINED: usize = 2;
@@ -24,7 +22,7 @@ impl Worker {
         for content in
             inquiry.contents.iter().filter(|content| content.manifests.has_secrets && inquiry.masker.is_none())
         {
-            match self.store.manifests(&self.app, &content.manifests).await {
+            match self.store.manifests(&*self.api, &self.app, &content.manifests).await {
                 Ok(manifests) => gathered.merge(manifests.masker()),
                 Err(error) => return vec![setback(error)],
             }
@@ -115,7 +113,7 @@ impl Worker {
         }
         evidence.object = object;
         if live.verdict.holds_app_back()
-            || matches!(diagnose(&evidence, settle, Timestamp::now()), Finding::Trouble(_) | Finding::Starting)
+            || matches!(diagnose(&evidence, settle, self.api.now().wall), Finding::Trouble(_) | Finding::Starting)
         {
             let pods = evidence.current_pods().into_iter().take(PODS_EXAMINED);
             let mut uids: Vec<String> =
@@ -131,7 +129,7 @@ impl Worker {
                     .extend(events.or_else(|error| if error.is_transient() { Err(error) } else { Ok(Vec::new()) })?);
             }
         }
-        Ok(diagnose(&evidence, settle, Timestamp::now()))
+        Ok(diagnose(&evidence, settle, self.api.now().wall))
     }
 
     async fn add_log(&self, id: &ObjectId, trouble: &mut Trouble) {

@@ -1,0 +1,139 @@
+//! One request to the API server, and its reply.
+
+use std::time::Duration;
+
+use bytes::Bytes;
+use serde_json::{Value, json};
+
+use super::error::ApiError;
+use crate::manifest::yaml;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum HttpMethod {
+    Get,
+    Post,
+    Put,
+    Patch,
+    Delete,
+}
+
+#[derive(Clone)]
+pub struct Call {
+    pub method: HttpMethod,
+    pub path: String,
+    pub query: Vec<(&'static str, String)>,
+    /// The content type and the bytes, which are always JSON.
+    pub body: Option<(&'static str, Bytes)>,
+    pub accept: &'static str,
+    /// The user to impersonate.
+    pub user: Option<String>,
+    pub deadline: Duration,
+    /// The Lease's own calls neither queue nor stop at the fence.
+    pub is_vital: bool,
+    pub closes_connection: bool,
+}
+
+impl Call {
+    /// Longer than the 30 s that the server gives a webhook, so that its message about one arrives.
+    pub const DEADLINE: Duration = Duration::from_secs(35);
+
+    fn new(method: HttpMethod, path: impl Into<String>, body: Option<(&'static str, &Value)>) -> Self {
+        Self {
+            method,
+            path: path.into(),
+            query: Vec::new(),
+            body: body.map(|(kind, body)| (kind, yaml::json(body).into())),
+            accept: "application/json",
+            user: None,
+            deadline: Self::DEADLINE,
+            is_vital: false,
+            closes_connection: false,
+        }
+    }
+
+    pub fn get(path: impl Into<String>) -> Self {
+        Self::new(HttpMethod::Get, path, None)
+    }
+
+    pub fn post(path: impl Into<String>, body: &Value) -> Self {
+        Self::new(HttpMethod::Post, path, Some(("application/json", body)))
+    }
+
+    pub fn put(path: impl Into<String>, body: &Value) -> Self {
+        Self::new(HttpMethod::Put, path, Some(("application/json", body)))
+    }
+
+    /// With a UID, only that very object is deleted.
+    pub fn delete(path: impl Into<String>, uid: Option<&str>) -> Self {
+        let options = json!({"propagationPolicy": "Background", "preconditions": {"uid": uid}});
+        Self::new(HttpMethod::Delete, path, Some(("application/json", &options)))
+    }
+
+    pub fn merge(path: impl Into<String>, patch: &Value) -> Self {
+        Self::new(HttpMethod::Patch, path, Some(("application/merge-patch+json", patch)))
+    }
+
+    pub fn apply(path: impl Into<String>, manifest: &Value, manager: &str) -> Self {
+        Self::new(HttpMethod::Patch, path, Some(("application/apply-patch+yaml", manifest)))
+            .with("force", "true")
+            .strict(manager)
+    }
+
+    pub fn strict(self, manager: &str) -> Self {
+        self.with("fieldManager", manager).with("fieldValidation", "Strict")
+    }
+
+    pub fn with(mut self, name: &'static str, value: impl Into<String>) -> Self {
+        self.query.push((name, value.into()));
+        self
+    }
+
+    pub fn dry_run(self) -> Self {
+        self.with("dryRun", "All")
+    }
+
+    pub fn accepting(self, accept: &'static str) -> Self {
+        Self { accept, ..self }
+    }
+
+    pub fn metadata_only(self) -> Self {
+        self.accepting("application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json")
+    }
+
+    pub fn metadata_list(self) -> Self {
+        self.accepting("application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json")
+    }
+
+    /// With the rights of a ServiceAccount, given as NAMESPACE/NAME.
+    pub fn acting_as(self, account: Option<&str>) -> Self {
+        Self { user: account.map(|account| format!("system:serviceaccount:{}", account.replace('/', ":"))), ..self }
+    }
+
+    pub fn within(self, deadline: Duration) -> Self {
+        Self { deadline, ..self }
+    }
+
+    /// For a large answer: a connection keeps the buffer that it grew for as long as it lives.
+    pub fn bulky(self) -> Self {
+        Self { closes_connection: true, ..self }
+    }
+
+    pub fn vital(self) -> Self {
+        Self { is_vital: true, deadline: Duration::from_secs(5), ..self }
+    }
+
+    pub fn is_write(&self) -> bool {
+        self.method != HttpMethod::Get && !self.query.iter().any(|(name, _)| *name == "dryRun")
+    }
+}
+
+pub struct Reply {
+    pub body: Bytes,
+    pub warnings: Vec<String>,
+}
+
+impl Reply {
+    pub fn json(&self) -> Result<Value, ApiError> {
+        Ok(serde_json::from_slice(&self.body)?)
+    }
+}

@@ -1,0 +1,17 @@
+//! The Kubernetes API as plain values: requests, replies, errors, served kinds and live objects.
+
+mod call;
+mod catalog;
+mod client;
+mod discovery;
+mod error;
+mod live;
+mod watch;
+
+pub use call::{Call, HttpMethod, Reply};
+pub use catalog::{Catalog, Served, distributions, escape};
+pub use client::{Api, Pages};
+pub use discovery::discover;
+pub use error::{ApiError, OrMissing};
+pub use live::{DEFAULT_NAMESPACE, HealthPolicy, Identity, LiveObject};
+pub use watch::{Query, WatchEvent};

@@ -1,0 +1,180 @@
+//! Requests as raw JSON, with deadlines, one bound on concurrency, and a fence on writes.
+
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use futures::FutureExt;
+use futures::future::BoxFuture;
+use http::{Method, Response};
+use kube::Client;
+use kube::client::Body;
+use tokio::sync::Semaphore;
+use trueup_core::api::{Api, ApiError, Call, HttpMethod, Reply};
+use trueup_core::time::Now;
+
+use super::clock::now;
+use super::connect::{Target, describe};
+use crate::source::locked;
+
+const CONCURRENT_REQUESTS: usize = 32;
+const ATTEMPTS: u32 = 4;
+
+pub struct Connection {
+    pub target: Target,
+    pub server: String,
+    client: Mutex<(Client, Instant)>,
+    permits: Semaphore,
+    /// Writes stop at this time, unless the Lease is renewed.
+    fence: Mutex<Option<Instant>>,
+}
+
+impl Connection {
+    pub async fn connect(target: Target) -> Result<Arc<Self>, ApiError> {
+        let (client, server) = target.connect().await.map_err(ApiError::unanswered)?;
+        let client = Mutex::new((client, Instant::now()));
+        Ok(Arc::new(Self {
+            target,
+            server,
+            client,
+            permits: Semaphore::new(CONCURRENT_REQUESTS),
+            fence: Mutex::default(),
+        }))
+    }
+
+    pub(super) fn set_fence(&self, until: Option<Instant>) {
+        *locked(&self.fence) = until;
+    }
+
+    /// For how long the Lease has gone unrenewed past its time.
+    pub fn fenced_for(&self) -> Option<Duration> {
+        Instant::now().checked_duration_since((*locked(&self.fence))?)
+    }
+
+    /// A token, a certificate or the kubeconfig itself may have been replaced.
+    async fn renew_credentials(&self) -> bool {
+        let is_due =
+            std::mem::replace(&mut locked(&self.client).1, Instant::now()).elapsed() > Duration::from_millis(500);
+        is_due && self.reconnect().await == Some(true)
+    }
+
+    /// Reads the kubeconfig again. Says whether it still names this server, if it can be read.
+    pub async fn reconnect(&self) -> Option<bool> {
+        let (client, server) = self.target.connect().await.ok()?;
+        if server == self.server {
+            locked(&self.client).0 = client;
+        }
+        Some(server == self.server)
+    }
+
+    /// A successful response, with its body still to come.
+    pub(super) async fn open(&self, call: &Call) -> Result<Response<Body>, (ApiError, Option<Duration>)> {
+        let failed = |why: String| {
+            (ApiError::unanswered(format!("the API server at {} cannot be reached: {why}", self.server)), None)
+        };
+        let query = url::form_urlencoded::Serializer::new(String::new()).extend_pairs(&call.query).finish();
+        let method = match call.method {
+            HttpMethod::Get => Method::GET,
+            HttpMethod::Post => Method::POST,
+            HttpMethod::Put => Method::PUT,
+            HttpMethod::Patch => Method::PATCH,
+            HttpMethod::Delete => Method::DELETE,
+        };
+        let request = http::Request::builder().method(method).uri(format!("{}?{query}", call.path));
+        let mut request =
+            request.header("accept", call.accept).header("user-agent", concat!("trueup/", env!("CARGO_PKG_VERSION")));
+        for (name, value) in [
+            ("content-type", call.body.as_ref().map(|(kind, _)| *kind)),
+            ("impersonate-user", call.user.as_deref()),
+            ("connection", call.closes_connection.then_some("close")),
+        ] {
+            request = value.into_iter().fold(request, |request, value| request.header(name, value));
+        }
+        let request = request.body(call.body.as_ref().map_or_else(Body::empty, |(_, bytes)| bytes.clone().into()));
+        let client = locked(&self.client).0.clone();
+        let response = client
+            .send(request.map_err(|error| failed(error.to_string()))?)
+            .await
+            .map_err(|error| failed(describe(&error)))?;
+        if response.status().is_success() {
+            return Ok(response);
+        }
+        let code = response.status().as_u16();
+        let retry_after = response
+            .headers()
+            .get("retry-after")
+            .and_then(|value| value.to_str().ok()?.parse().ok())
+            .map(Duration::from_secs);
+        let body = response.into_body().collect_bytes().await.unwrap_or_default();
+        let retry_after =
+            if code == 401 && self.renew_credentials().await { Some(Duration::ZERO) } else { retry_after };
+        Err((ApiError::from_status(code, &serde_json::from_slice(&body).unwrap_or_default(), &body), retry_after))
+    }
+
+    async fn once(&self, call: &Call) -> Result<Reply, (ApiError, Option<Duration>)> {
+        if call.is_write() && !call.is_vital && self.fenced_for().is_some() {
+            return Err((ApiError::unanswered("the Lease could not be renewed, so nothing is written"), None));
+        }
+        let exchange = async {
+            let response = self.open(call).await?;
+            let warning = |value: &http::HeaderValue| {
+                Some(
+                    String::from_utf8_lossy(value.as_bytes())
+                        .split_once('"')?
+                        .1
+                        .trim_end_matches('"')
+                        .replace("\\\"", "\""),
+                )
+            };
+            let warnings = response.headers().get_all("warning").iter().filter_map(warning).take(4).collect();
+            let body = response
+                .into_body()
+                .collect_bytes()
+                .await
+                .map_err(|error| (ApiError::unanswered(describe(&error)), None))?;
+            Ok(Reply { body, warnings })
+        };
+        let late = || {
+            ApiError::unanswered(format!(
+                "the API server at {} gave no answer in {} s",
+                self.server,
+                call.deadline.as_secs()
+            ))
+        };
+        tokio::time::timeout(call.deadline, exchange).await.map_err(|_| (late(), None))?
+    }
+
+    async fn send_with_retries(&self, call: Call) -> Result<Reply, ApiError> {
+        // The permit is kept through a wait, so that a server which asks for less gets less.
+        let _permit = if call.is_vital { None } else { self.permits.acquire().await.ok() };
+        let started = Instant::now();
+        let mut attempt = 0;
+        loop {
+            attempt += 1;
+            let (error, retry_after) = match self.once(&call).await {
+                Ok(reply) => return Ok(reply),
+                Err(failure) => failure,
+            };
+            let may_repeat = retry_after.is_some()
+                || error.code == 429
+                || call.method == HttpMethod::Get && error.is_transient() && call.deadline >= Call::DEADLINE;
+            if !may_repeat || attempt == ATTEMPTS || started.elapsed() > Call::DEADLINE / 2 {
+                return Err(error);
+            }
+            tokio::time::sleep(retry_after.unwrap_or(Duration::from_millis(50 << attempt)).min(Call::DEADLINE)).await;
+        }
+    }
+}
+
+impl Api for Connection {
+    fn send(&self, call: Call) -> BoxFuture<'_, Result<Reply, ApiError>> {
+        self.send_with_retries(call).boxed()
+    }
+
+    fn sleep(&self, duration: Duration) -> BoxFuture<'_, ()> {
+        tokio::time::sleep(duration).boxed()
+    }
+
+    fn now(&self) -> Now {
+        now()
+    }
+}
