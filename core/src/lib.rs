@@ -3,7 +3,8 @@
 pub mod api;
 pub mod health;
 pub mod manifest;
-pub mod plan;
+mod plan;
+pub mod reconcile;
 pub mod record;
 pub mod spec;
 pub mod status;

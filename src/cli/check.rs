@@ -3,7 +3,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use console::style;
 use serde_json::json;
-use trueup_core::plan::{App, Desired, World};
+use trueup_core::reconcile::{App, Desired, World};
 use trueup_core::spec::AppName;
 use trueup_core::status::{Problem, count, one_line};
 

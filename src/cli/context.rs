@@ -6,12 +6,11 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use trueup_core::manifest::yaml;
-use trueup_core::plan::Role;
+use trueup_core::reconcile::{Options, Role};
 use trueup_core::spec::{AppName, Config, unknown_name};
 
 use super::arguments::{Apps, Global, Repo};
 use crate::cluster::{Connection, Target};
-use crate::engine::Options;
 use crate::render::Repository;
 use crate::source::{Fetcher, Origin};
 

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 use trueup_core::manifest::diff::unified;
 use trueup_core::manifest::{Json, Masker, ObjectId, asks_to_stay};
-use trueup_core::plan::{Action, AppPreview, Change, Desired, Role, World};
+use trueup_core::reconcile::{Action, AppPreview, Change, Desired, Options, Role, World};
 use trueup_core::spec::AppName;
 use trueup_core::status::{Kept, count, printable};
 
@@ -17,7 +17,8 @@ use super::output::{print, print_json};
 use super::render::objects_of;
 use super::sync::settle;
 use super::{Ending, show};
-use crate::engine::{Engine, Options};
+use crate::cluster::now;
+use crate::engine::Engine;
 use crate::render::Repository;
 
 /// A forge takes about 65,000 characters in a comment.
@@ -31,8 +32,7 @@ pub async fn against_cluster(global: &Global, repo: &Repo, apps: &Apps) -> Resul
     engine.offer(cluster.into(), opened.fetcher)?;
     settle(global, &mut engine).await?;
     let mut previews = Vec::new();
-    for app in engine.world.apps.values().filter(|app| !app.is_passive) {
-        let mut preview = engine.world.preview(app, Timestamp::now());
+    for (app, mut preview) in engine.reconciler.preview(now()) {
         if let Some(content) =
             app.desired_content().filter(|_| preview.changes.iter().any(|change| change.unchecked.is_some()))
         {
@@ -85,7 +85,7 @@ pub fn against_base(global: &Global, repo: &Repo, apps: &Apps, base: &str, offli
     };
     let mut after = desired_state(&renderer, only.as_ref());
     // A chart's random values are no change unless the chart or its values changed.
-    let same_chart = |app: &trueup_core::plan::App| {
+    let same_chart = |app: &trueup_core::reconcile::App| {
         let (old, new) = (before.apps.get(&app.name)?.desired_content()?, app.desired_content()?);
         (old.chart.as_ref()?.inputs == new.chart.as_ref()?.inputs && old.trace.inputs == new.trace.inputs)
             .then(|| (app.name.clone(), old.clone()))

@@ -1,6 +1,6 @@
 use anyhow::Result;
 use serde_json::json;
-use trueup_core::plan::Desired;
+use trueup_core::reconcile::Desired;
 use trueup_core::spec::AppName;
 use trueup_core::status::printable;
 
@@ -49,7 +49,7 @@ pub fn graph(global: &Global, repo: &Repo, offline: &Offline) -> Result<Ending> 
         }
     }
     print(&printable(&text))?;
-    let unrendered = |app: &trueup_core::plan::App| {
+    let unrendered = |app: &trueup_core::reconcile::App| {
         if let Desired::Faulty(problem) = &app.desired { Some((**problem).clone()) } else { None }
     };
     let faults: Vec<_> = world

@@ -12,7 +12,7 @@ use trueup_core::health::Finding;
 use trueup_core::manifest::fields::INSTALLER;
 use trueup_core::manifest::{Node, ObjectId, set_pointer, yaml};
 use trueup_core::status::{Problem, Reason};
-use trueup_core::step::{DiagnoseRequest, Effect, Worker};
+use trueup_core::step::{AppContext, DiagnoseRequest, Effect, Worker};
 use trueup_core::store::Store;
 
 use super::arguments::{Global, Installation};
@@ -95,16 +95,12 @@ fn secret(global: &Global, options: &Installation) -> Result<Value> {
     )
 }
 
-pub async fn worker(api: Arc<Connection>, namespace: &str) -> Result<Worker> {
-    let (catalog, store) = (Arc::new(discover(&*api).await?), Store::new(namespace, fastrand::u64(..)));
+pub async fn worker<'a>(api: &'a Connection, namespace: &str) -> Result<Worker<'a>> {
+    let (catalog, store) = (Arc::new(discover(api).await?), Store::new(namespace, fastrand::u64(..)));
+    let identity = Identity::new(namespace);
     Ok(Worker {
         api,
-        store,
-        catalog,
-        identity: Identity::new(namespace),
-        app: "trueup".into(),
-        account: None,
-        current: None,
+        context: AppContext { store, catalog, identity, app: "trueup".into(), account: None, current: None },
     })
 }
 
@@ -130,12 +126,13 @@ pub async fn install(global: &Global, options: &Installation) -> Result<Ending> 
             .try_for_each(|object| print(&format!("---\n{}", yaml::to_text(object))))
             .map(|()| Ending::Well);
     }
-    let worker = worker(global.connect().await?, &global.state_namespace).await?;
+    let api = global.connect().await?;
+    let worker = worker(&api, &global.state_namespace).await?;
     // The Namespace is laid first, and the rest is checked whole before any of it is written.
     for (batch, is_dry_run) in [(&objects[..1], false), (&objects[1..], true), (&objects[1..], false)] {
         for object in batch {
             let id = ObjectId::of(object);
-            let call = Call::apply(worker.catalog.path(&id, "v1")?, object, INSTALLER);
+            let call = Call::apply(worker.context.catalog.path(&id, "v1")?, object, INSTALLER);
             worker
                 .api
                 .send(if is_dry_run { call.dry_run() } else { call })
@@ -153,7 +150,7 @@ pub async fn install(global: &Global, options: &Installation) -> Result<Ending> 
 }
 
 /// Gives what is wrong once the time is up.
-async fn await_running(worker: &Worker, deployment: &ObjectId, timeout: Duration) -> Option<Problem> {
+async fn await_running(worker: &Worker<'_>, deployment: &ObjectId, timeout: Duration) -> Option<Problem> {
     let (began, mut last) = (Instant::now(), Problem::new(Reason::NotReady, ""));
     while began.elapsed() < timeout {
         let inquiry = DiagnoseRequest {

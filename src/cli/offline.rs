@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use anyhow::Result;
 use jiff::Timestamp;
 use trueup_core::api::Identity;
-use trueup_core::plan::{Desired, Role, World};
+use trueup_core::reconcile::{Desired, Role, World};
 use trueup_core::spec::{AppName, read_document};
 
 use super::arguments::Offline;

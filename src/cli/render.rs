@@ -1,6 +1,6 @@
 use anyhow::Result;
 use trueup_core::manifest::{Masker, yaml};
-use trueup_core::plan::Desired;
+use trueup_core::reconcile::Desired;
 use trueup_core::record::{Content, Manifests, Role};
 
 use super::arguments::{Apps, Global, Offline, Repo};

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, bail};
-use trueup_core::plan::Role;
+use trueup_core::reconcile::{Event, Options, Role};
 use trueup_core::record::Request;
 use trueup_core::spec::AppName;
 use trueup_core::status::{KeptObject, Report, count, short_revision};
@@ -16,7 +16,7 @@ use super::status::{find_app, observer};
 use super::sync::{interrupted, print_report, write};
 use super::{Ending, show};
 use crate::cluster::{Attempt, Contender};
-use crate::engine::{Engine, Options};
+use crate::engine::Engine;
 use crate::source::{Fetcher, Origin};
 
 const LONGEST_WAIT: Duration = Duration::from_secs(280);
@@ -34,15 +34,16 @@ async fn deliver(global: &Global, request: &Request) -> Result<Option<Carrier>> 
     request.app().map(|name| find_app(&reader, name)).transpose()?;
     let (api, namespace) = (reader.api.clone(), &global.state_namespace);
     drop(reader);
-    let (mut contender, mailbox) =
-        (Contender::new(api.clone(), namespace, "request"), Mailbox::new(api.clone(), namespace));
+    let (mut contender, mailbox) = (Contender::new(api.clone(), namespace, "request"), Mailbox::new(namespace));
     let mut letter: Option<String> = None;
     let wait = async {
         let began = Instant::now();
         loop {
             let attempt = contender.attempt(|| Some(())).await?;
             // A holder that answered and then left must not have its work done again.
-            if let Some(answer) = if let Some(letter) = &letter { mailbox.answer_to(letter).await? } else { None } {
+            if let Some(answer) =
+                if let Some(letter) = &letter { mailbox.answer_to(&*api, letter).await? } else { None }
+            {
                 if let Attempt::Won(lease, ()) = attempt {
                     lease.release().await;
                 }
@@ -54,7 +55,7 @@ async fn deliver(global: &Global, request: &Request) -> Result<Option<Carrier>> 
                     bail!("{by} holds the Lease and has not answered; see its log")
                 }
                 Attempt::Held { .. } if letter.is_none() => {
-                    letter = Some(mailbox.post(request, fastrand::u64(..)).await?)
+                    letter = Some(mailbox.post(&*api, request, fastrand::u64(..)).await?)
                 }
                 Attempt::Held { .. } => {
                     tokio::time::sleep((began.elapsed() / 4).clamp(Duration::from_millis(50), Duration::from_secs(1)))
@@ -68,7 +69,7 @@ async fn deliver(global: &Global, request: &Request) -> Result<Option<Carrier>> 
         () = interrupted() => None,
     };
     if let Some(letter) = &letter {
-        mailbox.discard(letter).await;
+        mailbox.discard(&*api, letter).await;
     }
     let lease = match waited.transpose()? {
         Some(Some(lease)) => lease,
@@ -82,11 +83,8 @@ async fn deliver(global: &Global, request: &Request) -> Result<Option<Carrier>> 
         _ => Some(BTreeSet::new()),
     };
     let prepare = async |engine: &mut Engine| {
-        engine.carry_out(request).map_err(|why| anyhow!(why))?;
-        if matches!(request, Request::Prune { .. }) {
-            engine.world.leave_alone_all_but_prunings();
-        }
-        engine.go_without_git();
+        engine.handle(Event::Request(request.clone()));
+        engine.handle(Event::NoRepository);
         Ok(())
     };
     let report = write(global, api, lease, Options { only, ..global.engine_options(Role::Writer) }, prepare).await?;
@@ -96,7 +94,7 @@ async fn deliver(global: &Global, request: &Request) -> Result<Option<Carrier>> 
 /// The app's report, unless all of the restored revision is applied.
 async fn failed_rollback(global: &Global, name: &AppName, carrier: Carrier) -> Result<Option<Report>> {
     let mut engine = observer(global, carrier == Carrier::Holder).await?;
-    let outcome = |engine: &Engine| engine.world.apps.get(name).map_or(Some(false), |app| app.rollback_outcome());
+    let outcome = |engine: &Engine| engine.world().apps.get(name).map_or(Some(false), |app| app.rollback_outcome());
     let wait = async {
         while !engine.is_at_rest() || carrier == Carrier::Holder && outcome(&engine).is_none() {
             engine.turn().await?;
@@ -107,7 +105,7 @@ async fn failed_rollback(global: &Global, name: &AppName, carrier: Carrier) -> R
         waited = tokio::time::timeout(LONGEST_WAIT, wait) => waited.unwrap_or(Ok(()))?,
         () = interrupted() => {}
     }
-    let mut report = engine.world.report();
+    let mut report = engine.reconciler.report();
     report.apps.retain(|app| app.name == *name);
     Ok((outcome(&engine) != Some(true)).then_some(report))
 }
@@ -138,7 +136,7 @@ pub async fn promote(global: &Global, revision: Option<String>, repo: Option<Str
     let config = global.config(&Repo { address: repo, ..Repo::default() })?;
     let branch = config.repo.reference.clone().unwrap_or_else(|| "HEAD".into());
     let (origin, live) =
-        (Origin::new(&Fetcher::new(config.into())), observer(global, false).await?.world.cluster.revision);
+        (Origin::new(&Fetcher::new(config.into())), observer(global, false).await?.world().cluster.revision.clone());
     let revision = tokio::task::block_in_place(|| {
         let head = origin.at(&branch)?.revision;
         let revision = revision.map_or(Ok(head.clone()), |reference| origin.at(&reference).map(|it| it.revision))?;
@@ -159,7 +157,7 @@ pub async fn promote(global: &Global, revision: Option<String>, repo: Option<Str
 
 async fn held_back(global: &Global, app: Option<&AppName>) -> Result<Vec<KeptObject>> {
     let engine = observer(global, false).await?;
-    let mut kept = engine.world.report().kept;
+    let mut kept = engine.reconciler.report().kept;
     kept.retain(|kept| app.is_none_or(|app| kept.app == *app));
     Ok(kept)
 }

@@ -5,8 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use console::style;
-use jiff::Timestamp;
-use trueup_core::plan::{App, Role};
+use trueup_core::reconcile::{App, Event, Options, Role};
 use trueup_core::spec::unknown_name;
 use trueup_core::status::{Report, printable, short_revision};
 
@@ -14,34 +13,35 @@ use super::arguments::Global;
 use super::output::{Display, Room, print, print_json};
 use super::sync::{interrupted, print_report, settle};
 use super::{Ending, show};
-use crate::engine::{Engine, Options};
+use crate::cluster::now;
+use crate::engine::Engine;
 
 /// An engine that has read the records, and judges by them alone.
 pub async fn observer(global: &Global, is_lasting: bool) -> Result<Engine> {
     let mut engine =
         Engine::start(global.connect().await?, Options { is_lasting, ..global.engine_options(Role::Observer) }).await?;
-    if !engine.has_records() && !is_lasting {
+    if !engine.world().has_records() && !is_lasting {
         let (namespace, server) = (&global.state_namespace, &engine.api.server);
         bail!(
             "trueup has no records in the namespace {namespace} at {server}; run `trueup sync` first, or check the context and --state-namespace"
         );
     }
-    global.check_cluster(&engine.world.cluster.cluster)?;
-    engine.go_without_git();
+    global.check_cluster(&engine.world().cluster.cluster)?;
+    engine.handle(Event::NoRepository);
     Ok(engine)
 }
 
 pub fn find_app<'a>(engine: &'a Engine, name: &str) -> Result<&'a App> {
-    let apps = &engine.world.apps;
+    let apps = &engine.world().apps;
     apps.get(name)
         .map(|app| &**app)
         .ok_or_else(|| anyhow::anyhow!(unknown_name("app", name, apps.keys().map(|name| &**name))))
 }
 
 fn report_on(engine: &Engine, app: Option<&str>) -> Report {
-    let mut report = engine.world.report();
+    let mut report = engine.reconciler.report();
     if let Some(name) = app {
-        let detailed = engine.world.apps.get(name).and_then(|app| engine.world.detailed_report(app, Timestamp::now()));
+        let detailed = engine.reconciler.detailed_report(name, now());
         report.apps = detailed.map(Arc::new).into_iter().collect();
         report.kept.retain(|kept| *kept.app == *name);
     }
@@ -76,7 +76,7 @@ async fn watch(global: &Global, engine: &mut Engine, app: Option<&str>) -> Resul
             }
             _ = tick.tick() => {}
         }
-        if !engine.is_judged() || !std::mem::take(&mut engine.has_changed) {
+        if !engine.reconciler.is_judged() || !std::mem::take(&mut engine.has_changed) {
             continue;
         }
         let report = report_on(engine, app);

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use tokio::signal::unix::{SignalKind, signal};
-use trueup_core::plan::Role;
+use trueup_core::reconcile::{Event, Options, Role};
 use trueup_core::status::Report;
 use trueup_core::store::Store;
 
@@ -15,7 +15,7 @@ use super::output::{Display, print, print_json};
 use super::{Ending, show};
 use crate::cluster::{Attempt, Connection, Contender, Lease, Target};
 use crate::engine::after::{self, Allowed, Progress};
-use crate::engine::{Engine, Options, log_change};
+use crate::engine::{Engine, log_change};
 
 const REDRAW: Duration = Duration::from_millis(120);
 /// A run that ends does not wait longer than this for an API server that has gone.
@@ -33,7 +33,7 @@ pub async fn interrupted() {
 
 /// Turns the engine until it is at rest, showing progress if it writes.
 pub async fn settle(global: &Global, engine: &mut Engine) -> Result<()> {
-    let is_writer = engine.world.role == Role::Writer;
+    let is_writer = engine.world().role == Role::Writer;
     let (display, mut drawn) = (Display::new(is_writer && global.log_format == LogFormat::Text), Instant::now());
     while !engine.is_at_rest() {
         if let Ok(turned) = tokio::time::timeout(REDRAW, engine.turn()).await {
@@ -43,10 +43,10 @@ pub async fn settle(global: &Global, engine: &mut Engine) -> Result<()> {
             log_change(&change);
         }
         if display.is_live() && drawn.elapsed() >= REDRAW {
-            display.draw(|room| show::live(&engine.world.report(), room));
+            display.draw(|room| show::live(&engine.reconciler.report(), room));
             drawn = Instant::now();
         }
-        if engine.api.fenced_for().is_some_and(|outage| outage > LONGEST_OUTAGE) {
+        if engine.api.fence.closed_for().is_some_and(|outage| outage > LONGEST_OUTAGE) {
             bail!("the API server at {} has not answered for {} s", engine.api.server, LONGEST_OUTAGE.as_secs());
         }
     }
@@ -66,7 +66,7 @@ pub async fn write(
         let engine = started.insert(Engine::start(api, options).await?);
         prepare(engine).await?;
         settle(global, engine).await?;
-        Ok(Some(engine.world.report()))
+        Ok(Some(engine.reconciler.report()))
     };
     let result = tokio::select! {
         result = work => result,
@@ -78,7 +78,7 @@ pub async fn write(
         if matches!(result, Ok(None)) {
             tracing::warn!(
                 "interrupted with {}; what was applied stays, and the next run goes on",
-                engine.world.report().tally()
+                engine.reconciler.report().tally()
             );
         }
     }
@@ -127,7 +127,7 @@ async fn allowed(global: &Global, opened: &Opened, engine: &Engine) -> Result<Al
                     .and_then(|record| Progress::of(&earlier.name, record.as_ref()))
             }
         };
-    Ok(tokio::task::block_in_place(|| after::allowed(&opened.origin, head, proved, &engine.world.cluster))?)
+    Ok(tokio::task::block_in_place(|| after::allowed(&opened.origin, head, proved, &engine.world().cluster))?)
 }
 
 pub async fn sync(global: &Global, repo: &Repo, apps: &Apps, timeout: Option<Duration>) -> Result<Ending> {
@@ -143,13 +143,15 @@ pub async fn sync(global: &Global, repo: &Repo, apps: &Apps, timeout: Option<Dur
             opened = global.open(repo)?;
         }
         let Allowed { cluster, note, ends_promotion } = allowed(global, &opened, engine).await?;
-        engine.world.cluster.promoted.take_if(|_| ends_promotion);
+        if ends_promotion {
+            engine.handle(Event::PromotionEnded);
+        }
         is_held_back = note.is_some();
         match cluster {
             Some(cluster) => engine.offer(cluster, opened.fetcher.clone())?,
-            None => engine.go_without_git(),
+            None => engine.handle(Event::NoRepository),
         }
-        engine.set_notes(note.into_iter().collect());
+        engine.handle(Event::Notes(note.into_iter().collect()));
         Ok(())
     };
     let Some(mut report) = write(global, api, lease, options, prepare).await? else { return Ok(Ending::Interrupted) };

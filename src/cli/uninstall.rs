@@ -15,15 +15,15 @@ use crate::cluster::{Attempt, Contender};
 /// Pods take their grace period to stop, and a killed one's Lease 15 s more to lapse.
 const PATIENCE: Duration = Duration::from_secs(60);
 
-async fn delete(worker: &Worker, id: &ObjectId) -> Result<()> {
-    Ok(worker.api.send(Call::delete(worker.catalog.path(id, "")?, None)).await.or_missing().map(drop)?)
+async fn delete(worker: &Worker<'_>, id: &ObjectId) -> Result<()> {
+    Ok(worker.api.send(Call::delete(worker.context.catalog.path(id, "")?, None)).await.or_missing().map(drop)?)
 }
 
 pub async fn uninstall(global: &Global) -> Result<Ending> {
     let namespace = &global.state_namespace;
     let api = global.connect().await?;
-    let worker = worker(api.clone(), namespace).await?;
-    global.check_cluster(&worker.store.load_cluster(&*api).await.ok().flatten().unwrap_or_default().cluster)?;
+    let worker = worker(&api, namespace).await?;
+    global.check_cluster(&worker.context.store.load_cluster(&*api).await.ok().flatten().unwrap_or_default().cluster)?;
     let own = |api_version: &str, kind: &str, name: &str| json!({"apiVersion": api_version, "kind": kind, "metadata": {"name": name, "namespace": namespace}});
     let objects = manifests(namespace)?
         .into_iter()
@@ -50,12 +50,15 @@ pub async fn uninstall(global: &Global) -> Result<Ending> {
             Attempt::Held { .. } => tokio::time::sleep(Duration::from_millis(500)).await,
         }
     };
-    let erased =
-        worker.api.send(Call::delete(worker.store.collection(), None).with("labelSelector", "trueup/record")).await;
+    let erased = worker
+        .api
+        .send(Call::delete(worker.context.store.collection(), None).with("labelSelector", "trueup/record"))
+        .await;
     lease.release().await;
     erased?;
     // A connection that has given up the Lease writes nothing more.
-    let worker = super::install::worker(global.connect().await?, namespace).await?;
+    let api = global.connect().await?;
+    let worker = super::install::worker(&api, namespace).await?;
     for id in &ids {
         delete(&worker, id).await?;
     }

@@ -1,4 +1,4 @@
-//! Requests as raw JSON, with deadlines, one bound on concurrency, and a fence on writes.
+//! Requests as raw JSON, with deadlines, bounds on concurrency, and a fence on writes.
 
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -8,46 +8,30 @@ use futures::future::BoxFuture;
 use http::{Method, Response};
 use kube::Client;
 use kube::client::Body;
-use tokio::sync::Semaphore;
-use trueup_core::api::{Api, ApiError, Call, HttpMethod, Reply};
+use trueup_core::api::{Api, ApiError, Call, HttpMethod, Reply, RequestClass};
 use trueup_core::time::Now;
 
 use super::clock::now;
 use super::connect::{Target, describe};
+use super::fence::Fence;
+use super::slots::Slots;
 use crate::source::locked;
 
-const CONCURRENT_REQUESTS: usize = 32;
 const ATTEMPTS: u32 = 4;
 
 pub struct Connection {
     pub target: Target,
     pub server: String,
     client: Mutex<(Client, Instant)>,
-    permits: Semaphore,
-    /// Writes stop at this time, unless the Lease is renewed.
-    fence: Mutex<Option<Instant>>,
+    slots: Slots,
+    pub fence: Fence,
 }
 
 impl Connection {
     pub async fn connect(target: Target) -> Result<Arc<Self>, ApiError> {
         let (client, server) = target.connect().await.map_err(ApiError::unanswered)?;
         let client = Mutex::new((client, Instant::now()));
-        Ok(Arc::new(Self {
-            target,
-            server,
-            client,
-            permits: Semaphore::new(CONCURRENT_REQUESTS),
-            fence: Mutex::default(),
-        }))
-    }
-
-    pub(super) fn set_fence(&self, until: Option<Instant>) {
-        *locked(&self.fence) = until;
-    }
-
-    /// For how long the Lease has gone unrenewed past its time.
-    pub fn fenced_for(&self) -> Option<Duration> {
-        Instant::now().checked_duration_since((*locked(&self.fence))?)
+        Ok(Arc::new(Self { target, server, client, slots: Slots::default(), fence: Fence::default() }))
     }
 
     /// A token, a certificate or the kubeconfig itself may have been replaced.
@@ -111,7 +95,10 @@ impl Connection {
     }
 
     async fn once(&self, call: &Call) -> Result<Reply, (ApiError, Option<Duration>)> {
-        if call.is_write() && !call.is_vital && self.fenced_for().is_some() {
+        if let Some(error) = call.withdrawal(now().monotonic) {
+            return Err((error, None));
+        }
+        if call.is_write() && call.class != RequestClass::Lease && self.fence.closed_for().is_some() {
             return Err((ApiError::unanswered("the Lease could not be renewed, so nothing is written"), None));
         }
         let exchange = async {
@@ -144,8 +131,6 @@ impl Connection {
     }
 
     async fn send_with_retries(&self, call: Call) -> Result<Reply, ApiError> {
-        // The permit is kept through a wait, so that a server which asks for less gets less.
-        let _permit = if call.is_vital { None } else { self.permits.acquire().await.ok() };
         let started = Instant::now();
         let mut attempt = 0;
         loop {
@@ -167,7 +152,8 @@ impl Connection {
 
 impl Api for Connection {
     fn send(&self, call: Call) -> BoxFuture<'_, Result<Reply, ApiError>> {
-        self.send_with_retries(call).boxed()
+        // The slot is kept between tries, so that a server which asks for less gets less.
+        async { self.slots.run(call.class, Box::pin(self.send_with_retries(call))).await }.boxed()
     }
 
     fn sleep(&self, duration: Duration) -> BoxFuture<'_, ()> {

@@ -102,20 +102,20 @@ impl Contender {
         let lease = json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": "trueup", "resourceVersion": version},
             "spec": {"holderIdentity": self.name, "leaseDurationSeconds": DURATION.as_secs(), "acquireTime": now, "renewTime": now}});
         let call = if found.is_some() { Call::put(&path, &lease) } else { Call::post(self.collection(), &lease) }
-            .vital()
+            .for_lease()
             .within(DURATION);
         let pulse = self.start_pulse();
         let mut written = self.api.json(call.clone()).await;
         if written.as_ref().is_err_and(|error| error.code == 404) {
             let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": self.namespace}});
-            let made = self.api.send(Call::post("/api/v1/namespaces", &namespace).vital()).await.map(drop);
+            let made = self.api.send(Call::post("/api/v1/namespaces", &namespace).for_lease()).await.map(drop);
             made.or_else(|error| if error.code == 409 { Ok(()) } else { Err(error) })?;
             written = self.api.json(call).await;
         }
         match written {
             Ok(lease) => {
                 let _ = fs::remove_file(pulse_file(&holder));
-                self.api.set_fence(Some(began + TRUSTED_FOR));
+                self.api.fence.open_until(began + TRUSTED_FOR);
                 let (stop, stopped) = oneshot::channel();
                 Ok(Attempt::Won(
                     Lease { stop, keeper: tokio::spawn(keep(self.api.clone(), path, lease, pulse, stopped)) },
@@ -148,21 +148,21 @@ async fn keep(
     let why = loop {
         let is_stopping = tokio::time::timeout(pause, &mut stopped).await.is_ok();
         if is_stopping {
-            api.set_fence(Some(Instant::now()));
+            api.fence.close();
             set_pointer(&mut lease, "/spec/holderIdentity", "".into());
-            let _ = api.send(Call::put(&path, &lease).vital()).await;
+            let _ = api.send(Call::put(&path, &lease).for_lease()).await;
             return "it was released".into();
         }
         let began = Instant::now();
         set_pointer(&mut lease, "/spec/renewTime", micro_time().into());
         pause = Duration::from_millis(500);
-        match api.json(Call::put(&path, &lease).vital()).await {
+        match api.json(Call::put(&path, &lease).for_lease()).await {
             Ok(renewed) => {
                 (lease, pause) = (renewed, RENEW_EVERY);
-                api.set_fence(Some(began + TRUSTED_FOR));
+                api.fence.open_until(began + TRUSTED_FOR);
             }
             Err(error) if matches!(error.code, 404 | 409) => {
-                match api.json(Call::get(&path).vital()).await.or_missing() {
+                match api.json(Call::get(&path).for_lease()).await.or_missing() {
                     Ok(Some(found)) if found.text("/spec/holderIdentity") == name => lease = found,
                     Ok(Some(found)) => break format!("it passed to `{}`", found.text("/spec/holderIdentity")),
                     Ok(None) => break "it was deleted".into(),
@@ -172,7 +172,7 @@ async fn keep(
             Err(error) => tracing::debug!("the Lease was not renewed: {error}"),
         }
     };
-    api.set_fence(Some(Instant::now()));
+    api.fence.close();
     why
 }
 

@@ -4,11 +4,15 @@ mod clock;
 mod connect;
 mod connection;
 mod events;
+mod fence;
 mod lease;
+mod slots;
 mod watch;
 
+pub use clock::now;
 pub use connect::{Target, run_plugin};
 pub use connection::Connection;
 pub use events::announce;
+pub use fence::LeaseMonitor;
 pub use lease::{Attempt, Contender, Lease};
 pub use watch::watch;

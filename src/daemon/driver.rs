@@ -9,7 +9,7 @@ use jiff::Timestamp;
 use tokio::sync::{mpsc, watch};
 use tokio::time::sleep;
 use tracing::Instrument;
-use trueup_core::plan::Role;
+use trueup_core::reconcile::{Event, Options, Role};
 use trueup_core::record::Request;
 use trueup_core::spec::{AppName, ClusterConfig, IMPLICIT_CLUSTER};
 use trueup_core::status::{AppReport, ClusterView, Duty, Reason, State};
@@ -17,9 +17,9 @@ use trueup_core::store::{Mailbox, Store};
 
 use super::Shared;
 use super::follow::Follower;
-use crate::cluster::{Attempt, Connection, Contender, Lease, Target, announce};
+use crate::cluster::{Attempt, Connection, Contender, Lease, Target, announce, now};
 use crate::engine::after::{Progress, Upstream};
-use crate::engine::{Engine, Options, log_change};
+use crate::engine::{Engine, log_change};
 use crate::source::locked;
 
 const STANDBY_POLL: Duration = Duration::from_secs(1);
@@ -157,7 +157,7 @@ impl Driver {
             }
             // A Service hands a webhook to any replica.
             if pushes.borrow_and_update().has_changed() && has_holder {
-                Mailbox::new(api.clone(), namespace).post(&Request::Fetch, fastrand::u64(..)).await?;
+                Mailbox::new(namespace).post(&*api, &Request::Fetch, fastrand::u64(..)).await?;
             }
             self.set_duty(duty);
             let _ = tokio::time::timeout(
@@ -182,7 +182,7 @@ impl Driver {
         let mut engine = Engine::start(api.clone(), options).await?;
         tracing::info!("driving {}", api.server);
         term.announced = engine
-            .world
+            .world()
             .apps
             .values()
             .filter(|app| app.record.is_proven)
@@ -211,12 +211,12 @@ impl Driver {
                 _ = proved.changed() => term.follower.follow(&mut engine, false).await?,
                 Some((app, answer)) = questions.recv() => {
                     let (app, answer): super::Question = (app, answer);
-                    let _ = answer.send(engine.world.apps.get(app.as_str()).and_then(|app| engine.world.detailed_report(app, Timestamp::now())));
+                    let _ = answer.send(engine.reconciler.detailed_report(&app, now()));
                 }
                 () = sleep(pause) => {}
             }
-            if term.began.elapsed() > FIRST_FETCH {
-                engine.go_without_git();
+            if term.first_fetch_ends.take_if(|at| *at <= Instant::now()).is_some() {
+                engine.handle(Event::NoRepository);
             }
             if std::mem::take(&mut engine.is_fetch_wanted) {
                 self.shared.fetch_now.notify_one();
@@ -230,7 +230,7 @@ impl Driver {
                     let _ = events.try_send(report);
                 }
             }
-            if engine.api.fenced_for().is_some() {
+            if engine.api.fence.closed_for().is_some() {
                 // What was last seen of the apps may no longer be true.
                 let why = format!("the Lease cannot be renewed at {}", engine.api.server);
                 self.set_proved(Err(why.clone()));
@@ -253,17 +253,18 @@ impl Driver {
 
     fn publish(&mut self, engine: &mut Engine, term: &mut Term, ask: &mpsc::Sender<super::Question>) {
         (engine.has_changed, term.published) = (false, Instant::now());
-        let report = engine.world.report();
+        let report = engine.reconciler.report();
         if self.cluster.name.is_empty() && !report.cluster.is_empty() && report.cluster != self.name {
             self.leave_board();
             self.name.clone_from(&report.cluster);
         }
         locked(&self.shared.questions).insert(self.name.clone(), ask.clone());
-        self.set_proved(Progress::of(&self.name, Some(&engine.world.cluster)));
+        self.set_proved(Progress::of(&self.name, Some(&engine.world().cluster)));
         let fetched_at = report.revision.as_deref().and_then(|revision| term.follower.fetched_at(revision));
         let is_between_commits = engine.offered().is_some_and(|offered| report.revision.as_deref() != Some(offered));
         let refusal = term.follower.refusal.clone();
-        let (is_judged, repairs) = (engine.is_judged(), std::mem::take(&mut engine.world.repairs));
+        let (is_judged, total) = (engine.reconciler.is_judged(), engine.world().repairs);
+        let repairs = total - std::mem::replace(&mut term.repairs, total);
         self.shared.board.send_modify(|board| {
             let view = board.clusters.entry(self.name.clone()).or_default();
             let report = if *view.report == report { view.report.clone() } else { Arc::new(report) };
@@ -279,7 +280,7 @@ impl Driver {
         });
         if engine.is_at_rest() || term.trimmed.elapsed() > Duration::from_secs(10) {
             term.trimmed = Instant::now();
-            term.announced.retain(|name, _| engine.world.apps.contains_key(name));
+            term.announced.retain(|name, _| engine.world().apps.contains_key(name));
             return_free_memory();
         }
     }
@@ -287,7 +288,9 @@ impl Driver {
 
 /// What lasts for as long as the Lease is held.
 struct Term {
-    began: Instant,
+    first_fetch_ends: Option<Instant>,
+    /// How many of the engine's repairs the board has counted.
+    repairs: u64,
     published: Instant,
     trimmed: Instant,
     reconnected: Instant,
@@ -298,7 +301,15 @@ struct Term {
 impl Term {
     fn new(follower: Follower) -> Self {
         let now = Instant::now();
-        Self { began: now, published: now, trimmed: now, reconnected: now, follower, announced: HashMap::new() }
+        Self {
+            first_fetch_ends: Some(now + FIRST_FETCH),
+            repairs: 0,
+            published: now,
+            trimmed: now,
+            reconnected: now,
+            follower,
+            announced: HashMap::new(),
+        }
     }
 }
 

@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use anyhow::{Result, anyhow};
 use jiff::Timestamp;
+use trueup_core::reconcile::Event;
 use trueup_core::status::{Reason, Refusal, short_revision};
 
 use super::Shared;
@@ -55,19 +56,19 @@ impl Follower {
             let is_same = |(repository, upstream, promoted): &Considered| {
                 Arc::ptr_eq(repository, &good.repository)
                     && *upstream == self.upstream()
-                    && *promoted == engine.world.cluster.promoted
+                    && *promoted == engine.world().cluster.promoted
             };
             if !self.considered.as_ref().is_some_and(is_same) {
                 self.offer(engine, good).await?;
             } else if is_fetch {
-                engine.poll_sources();
+                engine.handle(Event::PollSources);
             }
         }
         let refusal = head.refusal.or(self.own_refusal.clone());
         engine.has_changed |= refusal != self.refusal;
         self.refusal = refusal;
-        engine.go_without_git();
-        engine.set_notes(head.note.into_iter().chain(self.note.clone()).collect());
+        engine.handle(Event::NoRepository);
+        engine.handle(Event::Notes(head.note.into_iter().chain(self.note.clone()).collect()));
         Ok(())
     }
 
@@ -84,7 +85,7 @@ impl Follower {
 
     async fn offer(&mut self, engine: &mut Engine, good: Good) -> Result<()> {
         let Good { repository, origin, fetcher, first_seen, .. } = good;
-        let (head, own) = (repository.cluster(self.cluster.as_deref()), engine.world.cluster.clone());
+        let (head, own) = (repository.cluster(self.cluster.as_deref()), engine.world().cluster.clone());
         self.after = head.as_ref().ok().and_then(|head| head.spec.after.clone());
         let upstream = self.upstream();
         self.considered = Some((repository.clone(), upstream.clone(), own.promoted.clone()));
@@ -99,11 +100,13 @@ impl Follower {
             }
             Err(problem) => problem,
             Ok(Allowed { cluster, note, ends_promotion }) => {
-                engine.world.cluster.promoted.take_if(|_| ends_promotion);
+                if ends_promotion {
+                    engine.handle(Event::PromotionEnded);
+                }
                 (self.note, self.own_refusal) = (note, None);
                 let Some(cluster) = cluster else { return Ok(()) };
                 let revision = cluster.repository.revision.clone();
-                if engine.world.cluster.revision.as_ref() != Some(&revision) && self.fetched_at(&revision).is_none() {
+                if engine.world().cluster.revision.as_ref() != Some(&revision) && self.fetched_at(&revision).is_none() {
                     self.fetched = Some((revision, if self.note.is_none() { first_seen } else { Timestamp::now() }));
                 }
                 match engine.offer(cluster, fetcher) {

@@ -1,6 +1,6 @@
 //! What a render may ask of the cluster.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::sync::Arc;
 
@@ -20,11 +20,11 @@ struct LiveFacts {
     api: Arc<Connection>,
     store: Arc<Store>,
     /// The app under which each set of manifests is stored.
-    owners: HashMap<Digest, AppName>,
+    owners: BTreeMap<Digest, AppName>,
     runtime: Handle,
 }
 
-pub fn facts(api: &Arc<Connection>, store: &Arc<Store>, catalog: &Catalog, owners: HashMap<Digest, AppName>) -> Facts {
+pub fn facts(api: &Arc<Connection>, store: &Arc<Store>, catalog: &Catalog, owners: BTreeMap<Digest, AppName>) -> Facts {
     let live = LiveFacts { api: api.clone(), store: store.clone(), owners, runtime: Handle::current() };
     let cluster_scoped = catalog.kinds.keys().filter(|kind| catalog.is_cluster_scoped(kind)).cloned().collect();
     Facts { version: catalog.version.clone(), apis: catalog.apis(), cluster_scoped, live: Some(Arc::new(live)) }

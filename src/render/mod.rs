@@ -21,10 +21,11 @@ mod unread;
 
 pub use facts::{Facts, Live};
 pub use pool::Pool;
-pub use renderer::{Earlier, Pinning, Renderer};
+pub use renderer::{Pinning, Renderer};
 pub use repository::{Cluster, Repository};
 pub use scratch::remove_scratch;
 use trueup_core::manifest::Fault;
+use trueup_core::reconcile::Earlier;
 use trueup_core::status::{Problem, Reason};
 
 fn unrenderable(fault: Fault) -> Problem {

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use trueup_core::manifest::Digest;
+use trueup_core::reconcile::Earlier;
 use trueup_core::record::{Content, Pinned, Trace};
 use trueup_core::spec::{AppSpec, Pin, Remote, Vars};
 use trueup_core::status::{Problem, Reason};
@@ -29,14 +30,6 @@ pub enum Pinning {
     Obey,
     AddMissing,
     Renew,
-}
-
-/// Content that an app, or the one that it was renamed from, had before.
-#[derive(Clone)]
-pub struct Earlier {
-    pub content: Arc<Content>,
-    /// Its charts have been installed, hooks and all.
-    pub is_released: bool,
 }
 
 impl Renderer {

@@ -1,5 +1,7 @@
 //! One request to the API server, and its reply.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -7,6 +9,7 @@ use serde_json::{Value, json};
 
 use super::error::ApiError;
 use crate::manifest::yaml;
+use crate::time::Instant;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum HttpMethod {
@@ -15,6 +18,33 @@ pub enum HttpMethod {
     Put,
     Patch,
     Delete,
+}
+
+/// What a request is for. Each class has room that the others cannot take.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum RequestClass {
+    /// It neither queues nor stops when the Lease has lapsed.
+    Lease,
+    Record,
+    Repair,
+    /// Lists, discovery and diagnoses.
+    Read,
+    /// Rollouts and deletions.
+    Change,
+}
+
+/// Lets the reconciler withdraw the writes that a task has not sent yet.
+#[derive(Clone, Debug, Default)]
+pub struct Cancellation(Arc<AtomicBool>);
+
+impl Cancellation {
+    pub fn cancel(&self) {
+        self.0.store(true, Ordering::Relaxed);
+    }
+
+    pub fn is_cancelled(&self) -> bool {
+        self.0.load(Ordering::Relaxed)
+    }
 }
 
 #[derive(Clone)]
@@ -28,8 +58,10 @@ pub struct Call {
     /// The user to impersonate.
     pub user: Option<String>,
     pub deadline: Duration,
-    /// The Lease's own calls neither queue nor stop at the fence.
-    pub is_vital: bool,
+    pub class: RequestClass,
+    pub(super) cancellation: Option<Cancellation>,
+    /// It must not be sent after this.
+    pub(super) expires_at: Option<Instant>,
     pub closes_connection: bool,
 }
 
@@ -46,7 +78,9 @@ impl Call {
             accept: "application/json",
             user: None,
             deadline: Self::DEADLINE,
-            is_vital: false,
+            class: RequestClass::Read,
+            cancellation: None,
+            expires_at: None,
             closes_connection: false,
         }
     }
@@ -118,8 +152,15 @@ impl Call {
         Self { closes_connection: true, ..self }
     }
 
-    pub fn vital(self) -> Self {
-        Self { is_vital: true, deadline: Duration::from_secs(5), ..self }
+    pub fn for_lease(self) -> Self {
+        Self { class: RequestClass::Lease, deadline: Duration::from_secs(5), ..self }
+    }
+
+    /// Why a write must no longer be sent, if it has waited past its cancellation or its expiry.
+    pub fn withdrawal(&self, now: Instant) -> Option<ApiError> {
+        let is_cancelled = self.cancellation.as_ref().is_some_and(Cancellation::is_cancelled);
+        let is_withdrawn = self.is_write() && (is_cancelled || self.expires_at.is_some_and(|at| at < now));
+        is_withdrawn.then(|| ApiError::unanswered("the request was withdrawn before it was sent"))
     }
 
     pub fn is_write(&self) -> bool {

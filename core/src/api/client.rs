@@ -9,7 +9,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use super::call::{Call, Reply};
+use super::call::{Call, Cancellation, Reply, RequestClass};
 use super::error::ApiError;
 use crate::manifest::remove_pointer;
 use crate::time::Now;
@@ -18,7 +18,7 @@ use crate::time::Now;
 const PAGE_SIZE: &str = "250";
 
 pub trait Api: Send + Sync {
-    /// Any status but a success is an error.
+    /// Any status but a success is an error. So is [`Call::withdrawal`], which must be asked just before the request leaves.
     fn send(&self, call: Call) -> BoxFuture<'_, Result<Reply, ApiError>>;
 
     fn sleep(&self, duration: Duration) -> BoxFuture<'_, ()>;
@@ -43,6 +43,27 @@ pub trait Api: Send + Sync {
             Ok(all)
         }
         .boxed()
+    }
+}
+
+/// Gives every request of one task its class and its cancellation.
+pub struct Stamped<'a> {
+    pub api: &'a dyn Api,
+    pub class: RequestClass,
+    pub cancellation: Option<Cancellation>,
+}
+
+impl Api for Stamped<'_> {
+    fn send(&self, call: Call) -> BoxFuture<'_, Result<Reply, ApiError>> {
+        self.api.send(Call { class: self.class, cancellation: self.cancellation.clone(), ..call })
+    }
+
+    fn sleep(&self, duration: Duration) -> BoxFuture<'_, ()> {
+        self.api.sleep(duration)
+    }
+
+    fn now(&self) -> Now {
+        self.api.now()
     }
 }
 

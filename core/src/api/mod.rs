@@ -8,9 +8,9 @@ mod error;
 mod live;
 mod watch;
 
-pub use call::{Call, HttpMethod, Reply};
+pub use call::{Call, Cancellation, HttpMethod, Reply, RequestClass};
 pub use catalog::{Catalog, Served, distributions, escape};
-pub use client::{Api, Pages};
+pub use client::{Api, Pages, Stamped};
 pub use discovery::discover;
 pub use error::{ApiError, OrMissing};
 pub use live::{DEFAULT_NAMESPACE, HealthPolicy, Identity, LiveObject};

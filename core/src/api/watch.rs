@@ -33,8 +33,7 @@ pub enum WatchEvent {
     Gone(Value),
     /// The end of a list, with its resourceVersion and all that was in it.
     Listed(u64, BTreeSet<ObjectId>),
-    /// The connection broke, so the server may have restarted.
-    Interrupted,
+    /// The watch has ended, whether by an error, an expired resourceVersion or a broken connection.
     Failed(ApiError),
 }
 

@@ -61,8 +61,8 @@ impl World {
         let _ =
             if let Some(sight) = sight { self.sights.insert(kind.clone(), sight) } else { self.sights.remove(kind) };
         let concerned = self.apps.values().filter(|app| app.ties.iter().any(|(id, _)| id.kind == *kind));
-        self.dirty.extend(concerned.map(|app| app.name.clone()));
-        self.has_news = true;
+        self.changes.apps.extend(concerned.map(|app| app.name.clone()));
+        self.changes.news = true;
     }
 
     pub fn has_sight(&self, kind: &GroupKind) -> bool {
@@ -82,18 +82,20 @@ impl World {
         let health_policy = apps.first().map(|app| self.health_policy(app.settings(), &id.kind)).unwrap_or_default();
         let names: Vec<AppName> = apps.iter().map(|app| app.name.clone()).collect();
         self.expected.insert(id.clone(), object.map(|object| LiveObject::of(object, &self.identity, &health_policy)));
-        self.dirty.extend(names);
+        self.changes.apps.extend(names);
     }
 
     pub fn stop_expecting(&mut self, id: &ObjectId) {
         self.expected.remove(id);
+        let expecting = self.apps.values().filter(|app| !app.settings().expect.is_empty());
+        self.changes.apps.extend(expecting.map(|app| app.name.clone()));
     }
 
     /// One of a workload's pods has changed.
     pub fn cue(&mut self, name: &AppName, workload: &ObjectId) {
         if let Some(diagnosis) = self.apps.get_mut(name).and_then(|app| app.diagnoses.get_mut(workload)) {
             diagnosis.is_cued = true;
-            self.dirty.insert(name.clone());
+            self.changes.apps.insert(name.clone());
         }
     }
 
@@ -124,13 +126,13 @@ impl World {
         let (old, new) = (old.and_then(Result::ok), self.live(id).cloned());
         let presence = |live: &LiveObject| (live.uid.clone(), live.generation, live.deleted_at);
         if id.kind.is_foundation() && old.as_deref().map(presence) != new.as_ref().map(presence) {
-            self.has_news = true;
+            self.changes.news = true;
             if id.is(GroupKind::CRD) && self.has_sight(&id.kind) {
                 self.crd_changes.insert(id.clone(), now);
                 self.epoch += 1;
             }
             if old.is_some() {
-                self.dirty.extend(self.ties.apps(id, ObjectRelation::Implies).cloned());
+                self.changes.apps.extend(self.ties.apps(id, ObjectRelation::Implies).cloned());
             }
         }
         let targets = [old.and_then(|live| live.scales), new.and_then(|live| live.scales)];
@@ -185,7 +187,7 @@ impl World {
                     self.rights_changed_at = Some(now);
                 }
                 self.epoch += 1;
-                self.has_news = true;
+                self.changes.news = true;
                 self.put_live(&id, Ok(live), now);
             }
             Effect::Repaired { id, drift } => {
@@ -217,7 +219,7 @@ impl World {
             Effect::Surveyed { id, survey } => {
                 if matches!(survey, DeleteCheck::Gone | DeleteCheck::Held(Kept::Terminating { .. })) {
                     self.deletions += u64::from(survey == DeleteCheck::Gone);
-                    self.has_news = true;
+                    self.changes.news = true;
                 }
                 let repeats = self.apps[name]
                     .surveys
@@ -262,7 +264,7 @@ impl World {
             Effect::Unlabelled(id) => drop(self.app_mut(name).record.inventory.remove(&id)),
             Effect::Saved(changes) => {
                 self.app_mut(name).saving.done(changes);
-                self.has_news = true;
+                self.changes.news = true;
             }
             // The app may have come back to git meanwhile.
             Effect::Erased if self.apps[name].is_removed() && !self.apps[name].is_rendering => self.remove_app(name),
@@ -351,7 +353,7 @@ impl World {
         {
             app.changed_at = now;
         }
-        self.has_news |= before != after;
+        self.changes.news |= before != after;
         self.epoch += u64::from(before.2 != after.2 && app.state() == Some(State::Healthy));
     }
 }

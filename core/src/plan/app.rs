@@ -22,6 +22,12 @@ pub enum Desired {
     Removed,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Lane {
+    Change,
+    Diagnose,
+}
+
 /// An app's record, and what this process has learnt beside it.
 #[derive(Default)]
 pub struct App {

@@ -24,10 +24,10 @@ mod tests;
 mod ties;
 mod world;
 
-pub use app::{App, Desired};
+pub use app::{App, Desired, Lane};
 pub use decide::{Decision, PodWatch, decide};
 pub use preview::{Action, AppPreview, Change};
-pub use world::{Role, WatchState, World};
+pub use world::{Options, Role, WatchState, World};
 
 use crate::api::{Catalog, HealthPolicy, Identity, LiveObject};
 use crate::step::{

@@ -98,7 +98,7 @@ impl World {
             (app.is_at_rest, app.is_judged, app.changed_at) = (false, false, now);
             self.retie(&name);
         }
-        self.has_news = true;
+        (self.changes.news, self.changes.interests, self.changes.report) = (true, true, true);
         Ok(())
     }
 
@@ -138,7 +138,8 @@ impl World {
     /// Records `revision` once every app has accounted for it, and as proved once all that changed since the last is Healthy.
     pub fn note_revision(&mut self, revision: &str) {
         let apps = || self.apps.values();
-        if !apps().all(|app| app.is_acknowledged && !app.is_passive) || !self.dirty.is_empty() {
+        let is_noted = [&self.cluster.proved, &self.cluster.revision].iter().all(|it| it.as_deref() == Some(revision));
+        if is_noted || !apps().all(|app| app.is_acknowledged && !app.is_passive) || !self.changes.apps.is_empty() {
             return;
         }
         let is_new = self.cluster.revision.as_deref() != Some(revision);
@@ -149,6 +150,7 @@ impl World {
         };
         let changed: Vec<AppName> = apps().filter(|app| is_changed(app)).map(|app| app.name.clone()).collect();
         self.cluster.revision = Some(revision.into());
+        self.changes.report |= is_new;
         self.cluster.promoted.take_if(|promoted| promoted == revision);
         if self.cluster.proved.as_deref() == Some(revision) {
             return;

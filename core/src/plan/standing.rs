@@ -265,7 +265,9 @@ impl Planner<'_> {
         let problem = |reason: Reason, message: &str| Problem::new(reason, message).about(id);
         match self.world.sight(&id.kind) {
             Some(WatchState::Current) => None,
-            None => Some(ApplyReadiness::Imminent(problem(Reason::NotReady, "its kind is being listed"))),
+            None | Some(WatchState::Relisting) => {
+                Some(ApplyReadiness::Imminent(problem(Reason::NotReady, "its kind is being listed")))
+            }
             Some(WatchState::Failed(why)) => Some(ApplyReadiness::Deferred(problem(
                 Reason::ApiUnavailable,
                 &format!("its kind cannot be listed: {why}"),

@@ -1,17 +1,20 @@
 //! All that is known of one cluster and its apps.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
 
 use super::ties::{ObjectRelation, Relations, kind_key, ties_of};
-use super::{App, Catalog, Desired, HealthPolicy, Identity, LiveObject};
+use super::{App, Catalog, Desired, HealthPolicy, Identity, LiveObject, PodWatch};
+use crate::api::ApiError;
 use crate::health::StatusHint;
 use crate::manifest::{GroupKind, ObjectId, is_builtin_cluster_scoped};
 use crate::record::{ClusterRecord, Content, Record};
 use crate::spec::{AppName, Expected, Settings};
+use crate::store::Loaded;
+use crate::time::Now;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Role {
@@ -26,14 +29,54 @@ pub enum Role {
 #[derive(Clone, Debug, PartialEq)]
 pub enum WatchState {
     Current,
+    /// Its watch has broken, so what is known may be out of date.
+    Relisting,
     Forbidden(String),
     Failed(String),
+}
+
+#[derive(Clone)]
+pub struct Options {
+    pub role: Role,
+    /// Where the records are.
+    pub namespace: String,
+    /// It runs until stopped, rather than until every app is at rest.
+    pub is_lasting: bool,
+    /// In place of every app's.
+    pub timeout: Option<Duration>,
+    /// The only apps to act on; None for all.
+    pub only: Option<BTreeSet<AppName>>,
+}
+
+/// What has changed since it was last acted on.
+#[derive(Default)]
+pub struct Changes {
+    /// Apps to decide again.
+    pub apps: BTreeSet<AppName>,
+    /// Something that an app may be waiting for in another.
+    pub news: bool,
+    /// Which kinds and objects to watch.
+    pub interests: bool,
+    /// Something else that a sweep looks at.
+    pub sweep: bool,
+    pub report: bool,
+    pub pod_watches: Vec<(AppName, Vec<PodWatch>)>,
+    pub wants_distributions: bool,
+}
+
+impl Changes {
+    pub fn wants_sweep(&self) -> bool {
+        self.sweep || self.news || self.interests
+    }
 }
 
 pub struct World {
     pub role: Role,
     pub identity: Identity,
     pub cluster: ClusterRecord,
+    pub stored_cluster: Option<ClusterRecord>,
+    only: Option<BTreeSet<AppName>>,
+    is_lease_held: bool,
     pub catalog: Arc<Catalog>,
     pub distributions: Option<Vec<String>>,
     pub apps: BTreeMap<AppName, Box<App>>,
@@ -43,15 +86,12 @@ pub struct World {
     pub timeout: Option<Duration>,
     /// The process is ending, so no save is put off.
     pub is_closing: bool,
-    /// Apps to decide again.
-    pub dirty: BTreeSet<AppName>,
-    /// Something changed that an app may be waiting for in another.
-    pub has_news: bool,
+    pub changes: Changes,
     pub repairs: u64,
     pub(super) sights: HashMap<GroupKind, WatchState>,
     pub(super) hints: HashMap<GroupKind, StatusHint>,
     /// An `Err` is the resourceVersion at which the object went, so that a late reply cannot bring it back.
-    pub(super) live: HashMap<ObjectId, Result<Box<LiveObject>, u64>>,
+    pub(super) live: BTreeMap<ObjectId, Result<Box<LiveObject>, u64>>,
     /// Objects that apps `expect`, once they have been looked for.
     pub(super) expected: HashMap<ObjectId, Option<LiveObject>>,
     pub(super) ties: Relations,
@@ -71,8 +111,8 @@ pub struct World {
 
 impl World {
     pub fn new(role: Role, identity: Identity, cluster: ClusterRecord, catalog: Arc<Catalog>) -> Self {
-        let (apps, dirty, sights, hints, live, expected, ties, crd_changes, rendering, faulty) = Default::default();
-        let (distributions, started_at, timeout, is_closing, has_news, repairs, epoch, deletions) = Default::default();
+        let (apps, changes, sights, hints, live, expected, ties, crd_changes, rendering, faulty) = Default::default();
+        let (distributions, started_at, timeout, is_closing, repairs, epoch, deletions) = Default::default();
         Self {
             role,
             identity,
@@ -83,8 +123,10 @@ impl World {
             started_at,
             timeout,
             is_closing,
-            dirty,
-            has_news,
+            changes,
+            stored_cluster: None,
+            only: None,
+            is_lease_held: true,
             repairs,
             sights,
             hints,
@@ -102,14 +144,67 @@ impl World {
         }
     }
 
+    pub(crate) fn load(options: Options, catalog: Arc<Catalog>, loaded: Loaded, now: Now) -> Self {
+        let identity = Identity::new(&options.namespace);
+        let mut world = Self::new(options.role, identity, loaded.cluster.clone().unwrap_or_default(), catalog);
+        (world.stored_cluster, world.only) = (loaded.cluster, options.only);
+        (world.started_at, world.timeout) = ((!options.is_lasting).then_some(now.wall), options.timeout);
+        loaded.apps.into_iter().for_each(|(name, record)| world.set_record(&name, record));
+        world.rescope_all();
+        (world.changes.interests, world.changes.report) = (true, true);
+        world
+    }
+
+    pub fn is_lasting(&self) -> bool {
+        self.started_at.is_none()
+    }
+
+    pub fn has_records(&self) -> bool {
+        self.stored_cluster.is_some() || !self.apps.is_empty()
+    }
+
+    pub fn is_lease_held(&self) -> bool {
+        self.is_lease_held
+    }
+
+    pub fn set_lease_held(&mut self, is_held: bool) {
+        (self.is_lease_held, self.changes.sweep) = (is_held, true);
+        self.changes.apps.extend(self.apps.keys().cloned());
+    }
+
+    pub fn close(&mut self) {
+        self.is_closing = true;
+        self.changes.apps.extend(self.apps.keys().cloned());
+    }
+
+    pub fn change_cluster_record(&mut self, change: impl FnOnce(&mut ClusterRecord)) {
+        let before = self.cluster.clone();
+        change(&mut self.cluster);
+        if self.cluster != before {
+            (self.changes.report, self.changes.sweep) = (true, true);
+        }
+    }
+
+    pub fn set_distributions(&mut self, found: Result<Vec<String>, ApiError>) {
+        let unknown =
+            |error: ApiError| self.distributions.clone().unwrap_or_else(|| vec![format!("unknown ({error})")]);
+        self.distributions = Some(found.unwrap_or_else(unknown));
+        let concerned = self.apps.values().filter(|app| !app.settings().requires.distribution.is_empty());
+        self.changes.apps.extend(concerned.map(|app| app.name.clone()));
+    }
+
     pub fn app_mut(&mut self, name: &AppName) -> &mut App {
-        self.dirty.insert(name.clone());
-        self.apps.entry(name.clone()).or_insert_with(|| Box::new(App { name: name.clone(), ..App::default() }))
+        self.changes.apps.insert(name.clone());
+        let is_passive = self.only.as_ref().is_some_and(|only| !only.contains(name));
+        self.apps
+            .entry(name.clone())
+            .or_insert_with(|| Box::new(App { name: name.clone(), is_passive, ..App::default() }))
     }
 
     pub fn set_record(&mut self, name: &AppName, record: Record) {
         let app = self.app_mut(name);
         (app.record, app.is_judged) = (record, false);
+        self.changes.interests = true;
         self.retie(name);
     }
 
@@ -118,7 +213,7 @@ impl World {
         (app.record, app.desired, app.new_settings) = (Record::default(), Desired::Removed, None);
         self.retie(name);
         self.apps.remove(name);
-        self.has_news = true;
+        self.changes.news = true;
     }
 
     pub fn begin_rendering(&mut self, name: &AppName) {
@@ -154,7 +249,8 @@ impl World {
         }
         (app.desired, app.new_settings, app.is_rendering) = (wish, new_settings, false);
         self.retie(name);
-        self.has_news = true;
+        (self.changes.interests, self.changes.report) = (true, true);
+        self.changes.news = true;
     }
 
     /// A kind's scope may be learnt after the render, from the cluster or from another app's CRD.
@@ -196,9 +292,9 @@ impl World {
         let is_known = |kind: &GroupKind| catalog.kinds.contains_key(kind) || catalog.stale.contains(kind.group());
         self.sights.retain(|kind, _| catalog.kinds.contains_key(kind));
         self.live.retain(|id, _| is_known(&id.kind));
-        self.catalog = catalog;
+        (self.catalog, self.changes.interests) = (catalog, true);
         self.rescope_all();
-        self.dirty.extend(self.apps.keys().cloned());
+        self.changes.apps.extend(self.apps.keys().cloned());
     }
 
     pub(super) fn retie(&mut self, name: &AppName) {
@@ -235,14 +331,14 @@ impl World {
             .apps(id, ObjectRelation::Holds)
             .chain(self.ties.apps(id, ObjectRelation::Declares).take(64))
             .chain(self.ties.apps(id, ObjectRelation::Implies).take(1));
-        self.dirty.extend(concerned.cloned());
+        self.changes.apps.extend(concerned.cloned());
     }
 
     pub fn live(&self, id: &ObjectId) -> Option<&LiveObject> {
         self.live.get(id)?.as_deref().ok()
     }
 
-    pub(super) fn sight(&self, kind: &GroupKind) -> Option<&WatchState> {
+    pub fn sight(&self, kind: &GroupKind) -> Option<&WatchState> {
         self.sights.get(kind)
     }
 
@@ -290,8 +386,8 @@ impl World {
     }
 
     /// The kinds to watch, each in a version that is served, and the objects to watch by name.
-    pub fn interests(&self) -> (HashMap<GroupKind, String>, HashSet<ObjectId>) {
-        let (mut kinds, mut named) = (HashMap::new(), HashSet::new());
+    pub fn interests(&self) -> (BTreeMap<GroupKind, String>, BTreeSet<ObjectId>) {
+        let (mut kinds, mut named) = (BTreeMap::new(), BTreeSet::new());
         for app in self.apps.values() {
             let contents = app.target().into_iter().chain(&app.record.current);
             let declared =

@@ -179,6 +179,10 @@ impl Content {
         self.chart.as_ref().is_some_and(|chart| chart.is_provisional)
     }
 
+    pub fn follows_a_source(&self) -> bool {
+        self.trace.pins.iter().any(|pinned| pinned.followed)
+    }
+
     pub fn release(&self) -> Option<Digest> {
         self.chart.as_ref().map(|chart| chart.release)
     }

@@ -15,7 +15,7 @@ use crate::status::{Kept, Problem, Reason};
 const RUN_KEY: &str = "trueup/run";
 const CONFLICTS: usize = 6;
 
-impl Worker {
+impl Worker<'_> {
     /// Concurrently inside a stage. A refusal or a setback stops the later stages; a wait does not.
     pub(super) async fn in_stages(&self, work: &Work<'_>, is_verifying: bool) -> Vec<Effect> {
         let stage_of = |task: &ObjectTask| stage(&work.batch.entry(task).id.kind);
@@ -69,7 +69,7 @@ impl Worker {
         let warnings =
             warnings.iter().map(|warning| crate::status::one_line(&work.masker().text(warning), 400)).collect();
         let (id, live) =
-            (work.batch.entry(task).id.clone(), LiveObject::of(object, &self.identity, &task.health_policy));
+            (work.batch.entry(task).id.clone(), LiveObject::of(object, &self.context.identity, &task.health_policy));
         Effect::Applied { id, digest, live, ignored: task.ignored.clone(), warnings, withheld_ttl }
     }
 
@@ -80,7 +80,7 @@ impl Worker {
         mut manifest: Value,
         method: &Method,
     ) -> Result<(Value, Vec<String>), ApiError> {
-        let path = self.catalog.path(&entry.id, &entry.version)?;
+        let path = self.context.catalog.path(&entry.id, &entry.version)?;
         let mut conflicts = 0;
         loop {
             let attempt = async {
@@ -102,7 +102,8 @@ impl Worker {
                         keep_ignored(&mut manifest, &live, &task.ignored);
                     }
                 }
-                let reply = self.api.send(self.acting(Call::apply(&path, &manifest, &self.identity.manager))).await?;
+                let reply =
+                    self.api.send(self.acting(Call::apply(&path, &manifest, &self.context.identity.manager))).await?;
                 Ok::<_, ApiError>((reply.json()?, reply.warnings))
             };
             match attempt.await {
@@ -119,8 +120,10 @@ impl Worker {
         else {
             return Ok(());
         };
-        let delete =
-            Call::delete(self.catalog.path(id, &entry.version).map_err(failed)?, Some(live.text("/metadata/uid")));
+        let delete = Call::delete(
+            self.context.catalog.path(id, &entry.version).map_err(failed)?,
+            Some(live.text("/metadata/uid")),
+        );
         if !live.has("/metadata/deletionTimestamp") {
             self.api.send(self.acting(delete)).await.or_missing().map_err(failed)?;
         }

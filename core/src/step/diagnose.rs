@@ -16,13 +16,13 @@ use crate::status::{Health, Problem};
 const PODS_EXAMINED: usize = 2;
 const LOG_DEADLINE: Duration = Duration::from_secs(4);
 
-impl Worker {
+impl Worker<'_> {
     pub async fn diagnose(&self, inquiry: DiagnoseRequest) -> Vec<Effect> {
         let mut gathered = Masker::default();
         for content in
             inquiry.contents.iter().filter(|content| content.manifests.has_secrets && inquiry.masker.is_none())
         {
-            match self.store.manifests(&*self.api, &self.app, &content.manifests).await {
+            match self.context.store.manifests(self.api, &self.context.app, &content.manifests).await {
                 Ok(manifests) => gathered.merge(manifests.masker()),
                 Err(error) => return vec![setback(error)],
             }
@@ -47,7 +47,7 @@ impl Worker {
     ) -> Result<Effect, ApiError> {
         let object =
             self.get(id, "").await?.ok_or_else(|| ApiError::unanswered(format!("{} has just gone", id.spoken())))?;
-        let live = LiveObject::of(&object, &self.identity, health_policy);
+        let live = LiveObject::of(&object, &self.context.identity, health_policy);
         let mut finding = match self.find(id, object, &live, settle).await {
             Err(error) if error.code == 403 && !live.verdict.holds_app_back() => {
                 Finding::Excused(format!("its pods were not checked: {error}"))

@@ -10,7 +10,7 @@ use crate::manifest::{Json, Masker, remove_pointer};
 use crate::record::Entry;
 use crate::status::list;
 
-impl Worker {
+impl Worker<'_> {
     pub(super) async fn explain(
         &self,
         entry: &Entry,
@@ -21,7 +21,10 @@ impl Worker {
         masker: &Masker,
     ) -> Option<Difference> {
         let Some(live) = live else {
-            remove_pointer(&mut manifest, &format!("/metadata/labels/{}", self.identity.label.replace('/', "~1")));
+            remove_pointer(
+                &mut manifest,
+                &format!("/metadata/labels/{}", self.context.identity.label.replace('/', "~1")),
+            );
             if manifest.members("/metadata/labels").next().is_none() {
                 remove_pointer(&mut manifest, "/metadata/labels");
             }
@@ -33,7 +36,7 @@ impl Worker {
             if let Ok(plain) = self.rehearse_replacement(entry, &manifest, &live).await {
                 takeover = takeover.without_defaults(&live, &plain);
             }
-            removed = takeover.additions(result, &self.identity.manager);
+            removed = takeover.additions(result, &self.context.identity.manager);
         }
         let (old, new) = match &rehearsed.result {
             Some(result) => (comparable(live), comparable(result.clone())),

@@ -28,7 +28,7 @@ fn is_system_created(kind: &GroupKind, name: &str) -> bool {
     }
 }
 
-impl Worker {
+impl Worker<'_> {
     /// `leaving` are objects that are deleted first, and so do not count.
     pub(super) async fn guard(
         &self,
@@ -49,7 +49,7 @@ impl Worker {
     }
 
     fn is_own_installation(&self, id: &ObjectId, live: &Value) -> bool {
-        let namespace = self.identity.namespace.as_str();
+        let namespace = self.context.identity.namespace.as_str();
         match id.kind.kind() {
             GroupKind::NAMESPACE => *id.name == *namespace,
             "ClusterRoleBinding" | "RoleBinding" => {
@@ -61,12 +61,12 @@ impl Worker {
     }
 
     async fn metadata_of(&self, kind: &GroupKind, namespace: &str) -> Result<Vec<Value>, ApiError> {
-        self.api.list(Call::get(self.catalog.collection(kind, "", namespace)?).metadata_list()).await
+        self.api.list(Call::get(self.context.catalog.collection(kind, "", namespace)?).metadata_list()).await
     }
 
     async fn instances(&self, crd: &Value, leaving: &[ObjectId]) -> Result<Option<Kept>, ApiError> {
         let kind = GroupKind::new(crd.text("/spec/group"), crd.text("/spec/names/kind"));
-        if !self.catalog.kinds.contains_key(&kind) {
+        if !self.context.catalog.kinds.contains_key(&kind) {
             return Ok(crd
                 .is_true("Established")
                 .then(|| Kept::Unverified(format!("{kind} is not served, so its instances cannot be counted"))));
@@ -81,6 +81,7 @@ impl Worker {
     /// What keeps a Namespace from being deleted.
     pub async fn residents(&self, namespace: &ObjectId, leaving: &[ObjectId]) -> Result<Option<Kept>, ApiError> {
         let stored = self
+            .context
             .catalog
             .kinds
             .iter()
@@ -101,7 +102,7 @@ impl Worker {
                 let has_owner_here = item
                     .list("/metadata/ownerReferences")
                     .iter()
-                    .any(|owner| !self.catalog.is_cluster_scoped(&GroupKind::of(owner)));
+                    .any(|owner| !self.context.catalog.is_cluster_scoped(&GroupKind::of(owner)));
                 let is_transient =
                     has_owner_here && !id.is(CLAIM) || item.has("/metadata/deletionTimestamp") || leaving.contains(&id);
                 residents.extend(
@@ -115,11 +116,11 @@ impl Worker {
         let unseen = || {
             Kept::Unverified(format!(
                 "the API {} does not answer, so it cannot be known to be empty",
-                list(&self.catalog.stale)
+                list(&self.context.catalog.stale)
             ))
         };
         Ok(if residents.is_empty() {
-            (!self.catalog.stale.is_empty()).then(unseen)
+            (!self.context.catalog.stale.is_empty()).then(unseen)
         } else {
             Some(Kept::NamespaceInUse { by: residents })
         })

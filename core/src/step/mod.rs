@@ -16,4 +16,4 @@ mod worker;
 pub use effect::{DeleteCheck, Difference, Drift, Effect, Passed, Refusal};
 pub use input::{Batch, DiagnoseRequest, Method, ObjectTask, Pruning, Step};
 pub use order::stage;
-pub use worker::Worker;
+pub use worker::{AppContext, Worker};

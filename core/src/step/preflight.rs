@@ -19,17 +19,24 @@ pub struct Rehearsed {
     pub warnings: Vec<String>,
 }
 
-impl Worker {
+impl Worker<'_> {
     pub(super) fn taking<'a>(&'a self, task: &'a ObjectTask, leftovers: &'a [String]) -> Taking<'a> {
-        Taking { manager: &self.identity.manager, adopting: task.is_adopting, ignored: &task.ignored, leftovers }
+        Taking {
+            manager: &self.context.identity.manager,
+            adopting: task.is_adopting,
+            ignored: &task.ignored,
+            leftovers,
+        }
     }
 
     pub(super) async fn preflight(&self, work: &Work<'_>) -> Result<Vec<Effect>, StoreError> {
         let mut masker = Masker::default();
         if work.batch.explains {
             masker = work.manifests.input_masker();
-            if let Some(current) = self.current.as_ref().filter(|current| current.manifests.has_secrets) {
-                masker.merge(self.store.manifests(&*self.api, &self.app, &current.manifests).await?.input_masker());
+            if let Some(current) = self.context.current.as_ref().filter(|current| current.manifests.has_secrets) {
+                masker.merge(
+                    self.context.store.manifests(self.api, &self.context.app, &current.manifests).await?.input_masker(),
+                );
             }
         }
         Ok(work.each(&work.batch.tasks, |task| self.check(work, task, &masker)).await)
@@ -66,7 +73,8 @@ impl Worker {
     ) -> Result<Value, ApiError> {
         let mut whole = manifest.clone();
         set_pointer(&mut whole, "/metadata/resourceVersion", live.at("/metadata/resourceVersion").clone());
-        let replace = Call::put(self.catalog.path(&entry.id, &entry.version)?, &whole).strict(&self.identity.manager);
+        let replace = Call::put(self.context.catalog.path(&entry.id, &entry.version)?, &whole)
+            .strict(&self.context.identity.manager);
         self.api.json(self.acting(replace.dry_run())).await
     }
 
@@ -77,16 +85,19 @@ impl Worker {
         manifest: &Value,
     ) -> Result<Rehearsed, Failure> {
         let (id, failed) = (&entry.id, |error: ApiError| Failure::of(&entry.id, &error));
-        let path = self.catalog.path(id, &entry.version).map_err(failed)?;
-        let reply =
-            match self.api.send(self.acting(Call::apply(&path, manifest, &self.identity.manager).dry_run())).await {
-                Err(error) if error.code == 422 => {
-                    return self.rehearse_other_ways(entry, task, manifest, &error).await;
-                }
-                reply => reply.map_err(failed)?,
-            };
+        let path = self.context.catalog.path(id, &entry.version).map_err(failed)?;
+        let reply = match self
+            .api
+            .send(self.acting(Call::apply(&path, manifest, &self.context.identity.manager).dry_run()))
+            .await
+        {
+            Err(error) if error.code == 422 => {
+                return self.rehearse_other_ways(entry, task, manifest, &error).await;
+            }
+            reply => reply.map_err(failed)?,
+        };
         let result = reply.json().map_err(failed)?;
-        if let Some(rival) = self.identity.rival(&result).filter(|_| !id.kind.is_foundation()) {
+        if let Some(rival) = self.context.identity.rival(&result).filter(|_| !id.kind.is_foundation()) {
             let problem = Problem::new(
                 Reason::OwnedByAnotherApp,
                 format!("it belongs to the installation whose records are in {rival}"),
@@ -155,9 +166,11 @@ impl Worker {
             }
         }
         // The server checks a new object fully before it finds the name taken.
-        let create =
-            Call::post(self.catalog.collection(&id.kind, &entry.version, &id.namespace).map_err(failed)?, manifest);
-        match self.api.send(self.acting(create.strict(&self.identity.manager).dry_run())).await {
+        let create = Call::post(
+            self.context.catalog.collection(&id.kind, &entry.version, &id.namespace).map_err(failed)?,
+            manifest,
+        );
+        match self.api.send(self.acting(create.strict(&self.context.identity.manager).dry_run())).await {
             Err(other) if other.code != 409 => Err(failed(other)),
             _ => by(Method::Recreate),
         }

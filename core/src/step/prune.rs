@@ -10,7 +10,7 @@ use crate::status::Kept;
 
 const AT_ONCE: usize = 8;
 
-impl Worker {
+impl Worker<'_> {
     pub(super) async fn prune(&self, pruning: &Pruning, deletes: bool) -> Vec<Effect> {
         let mut effects = Vec::new();
         for objects in pruning.objects.chunks(AT_ONCE) {
@@ -20,7 +20,7 @@ impl Worker {
             for ((id, _), survey) in objects.iter().zip(surveys.await) {
                 effects.push(match survey {
                     Err(error)
-                        if !self.catalog.stale.contains(id.kind.group())
+                        if !self.context.catalog.stale.contains(id.kind.group())
                             && (error.is_transient() && !error.message.contains("webhook") || error.code == 401) =>
                     {
                         Effect::TransientError(error.problem().about(id))
@@ -45,9 +45,11 @@ impl Worker {
     ) -> Result<DeleteCheck, ApiError> {
         let Some(live) = self.get(id, "").await? else { return Ok(DeleteCheck::Gone) };
         // With no UID on record, a crash came between the intent and the answer.
-        let is_recorded =
-            uid.map_or_else(|| is_managed_by(&live, &self.identity.manager), |uid| uid == live.text("/metadata/uid"));
-        if !is_recorded || self.identity.rival(&live).is_some() {
+        let is_recorded = uid.map_or_else(
+            || is_managed_by(&live, &self.context.identity.manager),
+            |uid| uid == live.text("/metadata/uid"),
+        );
+        if !is_recorded || self.context.identity.rival(&live).is_some() {
             return Ok(DeleteCheck::Gone);
         }
         let is_waived =
@@ -61,14 +63,14 @@ impl Worker {
             _ if !deletes => return Ok(DeleteCheck::Deletable),
             _ => {}
         }
-        let delete = self.acting(Call::delete(self.catalog.path(id, "")?, Some(live.text("/metadata/uid"))));
+        let delete = self.acting(Call::delete(self.context.catalog.path(id, "")?, Some(live.text("/metadata/uid"))));
         match self.api.json(delete).await.or_missing() {
             Ok(Some(answer)) if answer.has("/metadata/deletionTimestamp") => {
-                tracing::info!(app = %self.app, "deleting {}", id.spoken());
+                tracing::info!(app = %self.context.app, "deleting {}", id.spoken());
                 Ok(terminating(&answer))
             }
             Ok(_) => {
-                tracing::info!(app = %self.app, "deleted {}", id.spoken());
+                tracing::info!(app = %self.context.app, "deleted {}", id.spoken());
                 Ok(DeleteCheck::Gone)
             }
             Err(error) if error.code == 409 => Err(ApiError::unanswered(error.message)),

@@ -8,13 +8,13 @@ use crate::manifest::diff::{changed_fields, comparable};
 use crate::manifest::fields::displaced_managers;
 use crate::status::Reason;
 
-impl Worker {
+impl Worker<'_> {
     pub(super) async fn verify(&self, work: &Work<'_>, task: &ObjectTask) -> Result<Vec<Effect>, Failure> {
         let (entry, (mut manifest, _)) = (work.batch.entry(task), self.manifest(work, task));
         let (id, ignored) = (entry.id.clone(), task.ignored.clone());
         let found =
             self.get(&id, &entry.version).await.map_err(|error| Failure::TransientError(error.problem().about(&id)))?;
-        let live = found.as_ref().map(|object| LiveObject::of(object, &self.identity, &task.health_policy));
+        let live = found.as_ref().map(|object| LiveObject::of(object, &self.context.identity, &task.health_policy));
         let (drift, method) = match (found, &live) {
             (Some(object), Some(seen)) if seen.deleted_at.is_none() => {
                 keep_ignored(&mut manifest, &object, &task.ignored);
@@ -22,12 +22,13 @@ impl Worker {
                     Ok(rehearsed) => {
                         let takeover = self.taking(task, &[]).over(&object);
                         let added = takeover.as_ref().zip(rehearsed.result.as_ref());
-                        let added = added.map(|(takeover, result)| takeover.additions(result, &self.identity.manager));
+                        let added =
+                            added.map(|(takeover, result)| takeover.additions(result, &self.context.identity.manager));
                         let mut fields = added.unwrap_or_default();
                         let mut managers = takeover.map(|takeover| takeover.from).unwrap_or_default();
                         match rehearsed.result {
                             Some(result) => {
-                                managers.extend(displaced_managers(&object, &result, &self.identity.manager));
+                                managers.extend(displaced_managers(&object, &result, &self.context.identity.manager));
                                 fields.extend(changed_fields(&comparable(object), &comparable(result)));
                             }
                             None => fields.push("fields that clash with git's".into()),
@@ -61,7 +62,7 @@ impl Worker {
         let repaired = async { self.apply(work, task, &method?).await }.await;
         Ok(match repaired {
             Ok(applied) => {
-                tracing::info!(app = %self.app, "repaired {}: {}", id.spoken(), if drift.is_missing { "it was missing".into() } else { crate::status::list(&drift.fields) });
+                tracing::info!(app = %self.context.app, "repaired {}: {}", id.spoken(), if drift.is_missing { "it was missing".into() } else { crate::status::list(&drift.fields) });
                 applied.into_iter().chain([Effect::Repaired { id, drift }]).collect()
             }
             Err(failure) => vec![

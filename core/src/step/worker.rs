@@ -18,8 +18,13 @@ use crate::store::{Store, StoreError};
 const OBJECTS_AT_ONCE: usize = 8;
 const TTL: &str = "/spec/ttlSecondsAfterFinished";
 
-pub struct Worker {
-    pub api: Arc<dyn Api>,
+pub struct Worker<'a> {
+    pub api: &'a dyn Api,
+    pub context: AppContext,
+}
+
+/// What every step of an app needs to know.
+pub struct AppContext {
     pub store: Arc<Store>,
     pub catalog: Arc<Catalog>,
     pub identity: Identity,
@@ -62,7 +67,7 @@ pub fn setback(error: StoreError) -> Effect {
     Effect::TransientError(Problem::new(Reason::ApiUnavailable, error.to_string()).bounded())
 }
 
-impl Worker {
+impl Worker<'_> {
     /// Saves and erasures are the engine's own.
     pub async fn perform(&self, step: Step) -> Vec<Effect> {
         let done = match &step {
@@ -78,7 +83,7 @@ impl Worker {
                 Ok(self.patch_all(patches.collect()).await)
             }
             Step::Unlabel(ids) => {
-                let patch = json!({"metadata": {"labels": {&self.identity.label: null}}});
+                let patch = json!({"metadata": {"labels": {&self.context.identity.label: null}}});
                 Ok(self
                     .patch_all(ids.iter().map(|id| (id, patch.clone(), Effect::Unlabelled(id.clone()))).collect())
                     .await)
@@ -89,7 +94,7 @@ impl Worker {
     }
 
     async fn on_batch(&self, step: &Step, batch: &Batch) -> Result<Vec<Effect>, StoreError> {
-        let manifests = self.store.manifests(&*self.api, &self.app, &batch.content.manifests).await?;
+        let manifests = self.context.store.manifests(self.api, &self.context.app, &batch.content.manifests).await?;
         let work = Work { batch, manifests, masker: OnceLock::new() };
         Ok(match step {
             Step::Preflight(_) => self.preflight(&work).await?,
@@ -103,7 +108,10 @@ impl Worker {
         for (id, patch, done) in patches {
             let send = async {
                 self.api
-                    .send(Call::merge(self.catalog.path(id, "")?, &patch).with("fieldManager", &self.identity.manager))
+                    .send(
+                        Call::merge(self.context.catalog.path(id, "")?, &patch)
+                            .with("fieldManager", &self.context.identity.manager),
+                    )
                     .await
             };
             effects.push(
@@ -116,11 +124,11 @@ impl Worker {
     }
 
     pub fn acting(&self, call: Call) -> Call {
-        call.acting_as(self.account.as_deref())
+        call.acting_as(self.context.account.as_deref())
     }
 
     pub async fn get(&self, id: &ObjectId, version: &str) -> Result<Option<Value>, ApiError> {
-        async { self.api.json(Call::get(self.catalog.path(id, version)?)).await }.await.or_missing()
+        async { self.api.json(Call::get(self.context.catalog.path(id, version)?)).await }.await.or_missing()
     }
 
     /// The manifest as it is sent, and the TTL that was left out of it.
@@ -129,7 +137,7 @@ impl Worker {
         let mut manifest = entry.scoped(work.manifests.get(task.index));
         set_pointer(
             &mut manifest,
-            &format!("/metadata/labels/{}", self.identity.label.replace('/', "~1")),
+            &format!("/metadata/labels/{}", self.context.identity.label.replace('/', "~1")),
             "true".into(),
         );
         let ttl = manifest.at(TTL).as_i64().filter(|_| task.withholds_ttl && entry.id.is(GroupKind::JOB));

@@ -1,6 +1,5 @@
 //! Requests to the holder of the Lease, and its answers, in annotations on short-lived Secrets.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use jiff::Timestamp;
@@ -19,13 +18,12 @@ const LIFE: Duration = Duration::from_secs(300);
 
 #[derive(Clone)]
 pub struct Mailbox {
-    api: Arc<dyn Api>,
     collection: String,
 }
 
 impl Mailbox {
-    pub fn new(api: Arc<dyn Api>, namespace: &str) -> Self {
-        Self { api, collection: format!("/api/v1/namespaces/{namespace}/secrets") }
+    pub fn new(namespace: &str) -> Self {
+        Self { collection: format!("/api/v1/namespaces/{namespace}/secrets") }
     }
 
     fn path(&self, name: &str) -> String {
@@ -33,12 +31,11 @@ impl Mailbox {
     }
 
     /// Gives the letter's name, which is made from the random `number`.
-    pub async fn post(&self, request: &Request, number: u64) -> Result<String, ApiError> {
+    pub async fn post(&self, api: &dyn Api, request: &Request, number: u64) -> Result<String, ApiError> {
         let name = format!("request.{number:016x}");
         let metadata =
             json!({"name": name, "labels": {LABEL: "request"}, "annotations": {REQUEST: json!(request).to_string()}});
-        self.api
-            .send(Call::post(&self.collection, &json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata})))
+        api.send(Call::post(&self.collection, &json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata})))
             .await?;
         Ok(name)
     }
@@ -59,16 +56,16 @@ impl Mailbox {
             && secret.text("/metadata/creationTimestamp").parse().is_ok_and(|at| later(at, LIFE) < now)
     }
 
-    pub async fn answer(&self, name: &str, answer: &Result<(), String>) -> Result<(), ApiError> {
+    pub async fn answer(&self, api: &dyn Api, name: &str, answer: &Result<(), String>) -> Result<(), ApiError> {
         let patch = json!({"metadata": {"annotations": {ANSWER: json!(answer).to_string()}}});
-        self.api.send(Call::merge(self.path(name), &patch)).await.or_missing().map(drop)
+        api.send(Call::merge(self.path(name), &patch)).await.or_missing().map(drop)
     }
 
-    pub async fn answer_to(&self, name: &str) -> Result<Option<Result<(), String>>, ApiError> {
-        Ok(serde_json::from_str(self.api.json(Call::get(self.path(name))).await?.annotation(ANSWER)).ok())
+    pub async fn answer_to(&self, api: &dyn Api, name: &str) -> Result<Option<Result<(), String>>, ApiError> {
+        Ok(serde_json::from_str(api.json(Call::get(self.path(name))).await?.annotation(ANSWER)).ok())
     }
 
-    pub async fn discard(&self, name: &str) {
-        let _ = self.api.send(Call::delete(self.path(name), None)).await;
+    pub async fn discard(&self, api: &dyn Api, name: &str) {
+        let _ = api.send(Call::delete(self.path(name), None)).await;
     }
 }

@@ -1,0 +1,84 @@
+//! Everything that a reconciler can ask for.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use super::event::WatchId;
+use super::task::Task;
+use crate::api::{Catalog, Query};
+use crate::manifest::Digest;
+use crate::record::Content;
+use crate::spec::AppName;
+use crate::status::AppReport;
+
+pub enum Command {
+    /// Run it beside the others, and hand back the event that it gives.
+    Run(Task),
+    /// List with [`Query::list`], then watch. After an error or a break, send `WatchEvent::Failed` and stop.
+    StartWatch(WatchId, Query),
+    StopWatch(WatchId),
+    /// Find out which apps the newest commit changes, and answer with `Event::Examined`.
+    Examine(Examination),
+    /// Render an app of the commit that was last examined, and answer with `Event::Rendered`.
+    Render(RenderRequest),
+    /// The render with this serial is no longer wanted.
+    CancelRender(u64),
+    /// Someone has asked for the repository to be fetched now.
+    Fetch,
+    /// An app's state, reason or revision has changed.
+    Announce(Arc<AppReport>),
+    /// The report may differ from the last one.
+    ReportChanged,
+    /// Carrying on could do harm. Drop the reconciler.
+    Abort(String),
+}
+
+/// How much one poll may do, so that its caller stays responsive.
+#[derive(Clone, Copy, Debug)]
+pub struct Budget {
+    pub decisions: usize,
+}
+
+impl Default for Budget {
+    fn default() -> Self {
+        Self { decisions: 2000 }
+    }
+}
+
+pub struct Examination {
+    pub revision: String,
+    /// Every app of the commit.
+    pub apps: Vec<KnownApp>,
+    /// Of what `varsFrom` last gave. If that has changed, every app is due.
+    pub variables: Digest,
+    pub catalog: Arc<Catalog>,
+    /// The app under which each chart's recorded manifests are stored, by their digest.
+    pub chart_owners: BTreeMap<Digest, AppName>,
+}
+
+pub struct KnownApp {
+    pub name: AppName,
+    pub is_due: bool,
+    /// What it last rendered to.
+    pub content: Option<Arc<Content>>,
+    /// Of its settings, if that content is in force already.
+    pub settings: Option<Digest>,
+}
+
+pub struct RenderRequest {
+    pub app: AppName,
+    pub serial: u64,
+    pub revision: String,
+    /// This content is the answer, unless a followed source has moved.
+    pub unless_moved: Option<Arc<Content>>,
+    pub earlier: Vec<Earlier>,
+    pub is_remote: bool,
+}
+
+/// An earlier render of the app, or of one that it may have been renamed from.
+#[derive(Clone)]
+pub struct Earlier {
+    pub content: Arc<Content>,
+    /// Its chart's hooks have all run.
+    pub is_released: bool,
+}

@@ -1,0 +1,15 @@
+//! What keeps the world current: renders, watches, discovery, stored records and people's requests.
+
+mod discovery;
+mod inbox;
+mod records;
+mod renders;
+mod scopes;
+mod watches;
+
+pub use discovery::Discovery;
+pub use inbox::Inbox;
+pub use records::Records;
+pub use renders::Renders;
+pub use scopes::{Scope, absorb_watch_event, has_listed_shared_kinds};
+pub use watches::Watches;

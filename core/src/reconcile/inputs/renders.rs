@@ -1,0 +1,276 @@
+//! From a commit to what each app should be. Only apps whose inputs have changed are rendered.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::manifest::Digest;
+use crate::plan::{App, Desired, Role, World};
+use crate::reconcile::command::{Command, Earlier, Examination, KnownApp, RenderRequest};
+use crate::reconcile::event::{Commit, Examined, Freshness, Rendered};
+use crate::record::Content;
+use crate::spec::AppName;
+use crate::status::Reason;
+use crate::time::{Instant, Now, backoff};
+
+/// New kinds are a reason to try a failed render again only this many times.
+const TRIES_ON_NEW_FACTS: u32 = 4;
+
+/// Why apps are examined. Each later one covers more apps.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Cause {
+    /// Followed sources and `varsFrom` may have moved, and a failed fetch may work now.
+    Poll,
+    /// The cluster's version or APIs have changed.
+    Facts,
+    Commit,
+}
+
+struct Retry {
+    at: Instant,
+    failures: u32,
+}
+
+#[derive(Default)]
+pub struct Renders {
+    has_begun: bool,
+    offered: Option<Arc<Commit>>,
+    wanted: Option<Cause>,
+    examining: Option<(Cause, Arc<Commit>)>,
+    /// The revision that the apps' desired states come from.
+    examined: Option<String>,
+    variables: Digest,
+    facts_due: Option<Instant>,
+    serial: u64,
+    /// The serial of each render under way.
+    running: BTreeMap<AppName, u64>,
+    retries: BTreeMap<AppName, Retry>,
+    /// Apps that have left git, until the mark of abandonment is stored.
+    removals: Vec<AppName>,
+    outgoing: Vec<Command>,
+}
+
+fn reads_facts(app: &App) -> bool {
+    let chart = app.desired_content().and_then(|content| content.chart.as_ref());
+    chart.is_some_and(|chart| chart.is_provisional || chart.groups.is_some())
+}
+
+fn is_worth_retrying(app: &App) -> bool {
+    let may_pass =
+        |reason: Reason| matches!(reason, Reason::FetchFailed | Reason::RenderFailed | Reason::DigestMismatch);
+    matches!(&app.desired, Desired::Faulty(problem) if may_pass(problem.reason))
+}
+
+fn last_rendered(app: &App) -> Option<&Arc<Content>> {
+    app.desired_content().or(app.record.last_wished())
+}
+
+fn earlier(app: &App, content: Option<&Arc<Content>>) -> Option<Earlier> {
+    Some(Earlier { content: content?.clone(), is_released: app.record.released.is_some() })
+}
+
+impl Renders {
+    pub fn has_begun(&self) -> bool {
+        self.has_begun
+    }
+
+    fn is_working(&self) -> bool {
+        self.wanted.is_some() || self.examining.is_some() || !self.running.is_empty() || !self.removals.is_empty()
+    }
+
+    pub fn is_idle(&self) -> bool {
+        !self.is_working() && self.facts_due.is_none()
+    }
+
+    /// The commit that every app has been rendered at.
+    pub fn settled_revision(&self) -> Option<&str> {
+        self.examined.as_deref().filter(|_| !self.is_working())
+    }
+
+    pub fn next_wake(&self) -> Option<Instant> {
+        self.facts_due
+    }
+
+    pub fn offer(&mut self, world: &mut World, commit: Commit) -> Result<(), String> {
+        commit.check(&world.cluster).map_err(|problem| problem.to_string())?;
+        world.change_cluster_record(|it| {
+            (it.cluster, it.repository) = (commit.cluster.clone(), commit.repository.clone())
+        });
+        self.offered = Some(Arc::new(commit));
+        self.want(Cause::Commit);
+        Ok(())
+    }
+
+    pub fn go_without_git(&mut self) {
+        self.has_begun |= self.offered.is_none();
+    }
+
+    pub fn poll_sources(&mut self) {
+        self.want(Cause::Poll);
+    }
+
+    fn want(&mut self, cause: Cause) {
+        self.wanted = self.wanted.max(Some(cause)).filter(|_| self.offered.is_some());
+    }
+
+    pub fn note_new_facts(&mut self, world: &World, now: Now) {
+        let apps = || world.apps.values();
+        // CRDs come in bursts, and each render of a large chart takes seconds.
+        let is_urgent = apps().any(|app| app.desired_content().is_some_and(|content| content.is_provisional()));
+        if !self.running.is_empty() || apps().any(|app| reads_facts(app) || is_worth_retrying(app)) {
+            self.facts_due = Some(now.monotonic + Duration::from_millis(if is_urgent { 500 } else { 2000 }));
+        }
+    }
+
+    pub fn poll(&mut self, world: &mut World, now: Now, commands: &mut Vec<Command>) {
+        commands.append(&mut self.outgoing);
+        self.release_removals(world, now);
+        if self.facts_due.take_if(|at| *at <= now.monotonic).is_some() {
+            self.want(Cause::Facts);
+        }
+        if self.examining.is_none()
+            && let Some((cause, commit)) = self.wanted.take().zip(self.offered.clone())
+            && let Some(examination) = self.examination(world, cause, &commit, now)
+        {
+            self.examining = Some((cause, commit));
+            commands.push(Command::Examine(examination));
+        }
+    }
+
+    fn is_due(&self, app: &App, cause: Cause, now: Now) -> bool {
+        let retry = self.retries.get(&app.name);
+        match cause {
+            Cause::Commit => true,
+            _ if self.running.contains_key(&app.name) => false,
+            Cause::Facts => {
+                reads_facts(app) || is_worth_retrying(app) && retry.is_none_or(|it| it.failures < TRIES_ON_NEW_FACTS)
+            }
+            Cause::Poll => {
+                is_worth_retrying(app) && retry.is_none_or(|it| it.at <= now.monotonic)
+                    || last_rendered(app).is_some_and(|content| content.follows_a_source())
+            }
+        }
+    }
+
+    /// None if no app can have changed.
+    fn examination(&mut self, world: &World, cause: Cause, commit: &Commit, now: Now) -> Option<Examination> {
+        if cause == Cause::Facts && !self.running.is_empty() {
+            // A render that is under way has the old facts, and is looked at once it has ended.
+            self.facts_due = Some(now.monotonic + Duration::from_secs(1));
+        }
+        let is_due =
+            |name: &AppName| world.apps.get(name).map_or(cause == Cause::Commit, |it| self.is_due(it, cause, now));
+        if cause != Cause::Commit && !commit.reads_variables && !commit.apps.iter().any(is_due) {
+            return None;
+        }
+        let known = |name: &AppName| {
+            let app = world.apps.get(name).map(|app| &**app);
+            let is_in_force =
+                |app: &&App| app.desired_content().is_some() && !app.is_rendering && !self.running.contains_key(name);
+            let settings = app.filter(is_in_force).map(|app| Digest::of(app.settings()));
+            KnownApp {
+                name: name.clone(),
+                is_due: is_due(name),
+                content: app.and_then(last_rendered).cloned(),
+                settings,
+            }
+        };
+        let chart_owners = world.apps.values().flat_map(|app| {
+            app.record.contents().filter(|it| it.chart.is_some()).map(|it| (it.manifests.digest, app.name.clone()))
+        });
+        Some(Examination {
+            revision: commit.revision.clone(),
+            apps: commit.apps.iter().map(known).collect(),
+            variables: self.variables,
+            catalog: world.catalog.clone(),
+            chart_owners: chart_owners.collect(),
+        })
+    }
+
+    /// Every app changes at one moment, so that no object is ever declared by no one.
+    pub fn take_examined(&mut self, world: &mut World, examined: Examined, now: Now) {
+        let Some((cause, commit)) = self.examining.take() else { return };
+        (self.has_begun, self.variables, world.changes.sweep) = (true, examined.variables, true);
+        if cause == Cause::Commit {
+            self.examined = Some(commit.revision.clone());
+            self.note_removals(world, &commit);
+        }
+        let may_be_renamed = |app: &&App| {
+            !commit.apps.contains(&app.name) && app.record.current.as_ref().is_some_and(|it| it.chart.is_some())
+        };
+        let departed = world.apps.values().map(|app| &**app).filter(may_be_renamed);
+        let renamed: Vec<Earlier> = departed.filter_map(|app| earlier(app, app.record.last_wished())).collect();
+        for (name, freshness) in examined.apps {
+            self.cancel(&name);
+            match freshness {
+                Freshness::Fresh(content, settings) => {
+                    world.set_desired(&name, Desired::Content(content), Some(*settings), now.wall)
+                }
+                Freshness::Faulty(problem) => {
+                    world.set_desired(&name, Desired::Faulty(Box::new(problem)), None, now.wall)
+                }
+                Freshness::Stale { unless_moved, is_remote } => {
+                    let app = world.app_mut(&name);
+                    let own = [app.desired_content(), app.record.last_wished()].map(|content| earlier(app, content));
+                    let earlier = own.into_iter().flatten().chain(renamed.iter().cloned()).collect();
+                    // A faulty app stays faulty, and a followed one keeps its content, until there is news.
+                    if !matches!(app.desired, Desired::Faulty(_))
+                        && (unless_moved.is_none() || app.desired_content().is_none())
+                    {
+                        world.begin_rendering(&name);
+                    }
+                    self.serial += 1;
+                    self.running.insert(name.clone(), self.serial);
+                    let (serial, revision) = (self.serial, commit.revision.clone());
+                    let request = RenderRequest { app: name, serial, revision, unless_moved, earlier, is_remote };
+                    self.outgoing.push(Command::Render(request));
+                }
+            }
+        }
+        self.release_removals(world, now);
+    }
+
+    fn note_removals(&mut self, world: &mut World, commit: &Commit) {
+        world.note_apps_in_git(&commit.apps);
+        let has_left = |app: &&App| !commit.apps.contains(&app.name) && !matches!(app.desired, Desired::Removed);
+        self.removals = world.apps.values().map(|app| &**app).filter(has_left).map(|app| app.name.clone()).collect();
+        for name in self.removals.clone() {
+            self.cancel(&name);
+            world.begin_rendering(&name);
+        }
+    }
+
+    /// A crash must not leave an app marked as removed without the mark that it left with all the others.
+    fn release_removals(&mut self, world: &mut World, now: Now) {
+        let abandoned = &world.cluster.abandoned;
+        let is_stored = || world.stored_cluster.as_ref().is_some_and(|it| it.abandoned.is_superset(abandoned));
+        if !self.removals.is_empty() && (abandoned.is_empty() || world.role != Role::Writer || is_stored()) {
+            for name in std::mem::take(&mut self.removals) {
+                self.retries.remove(&name);
+                world.set_desired(&name, Desired::Removed, None, now.wall);
+            }
+        }
+    }
+
+    fn cancel(&mut self, name: &AppName) {
+        self.outgoing.extend(self.running.remove(name).map(Command::CancelRender));
+    }
+
+    pub fn take_rendered(&mut self, world: &mut World, rendered: Rendered, now: Now) {
+        let Rendered { app, serial, result, settings } = rendered;
+        if self.running.get(&app) != Some(&serial) {
+            return;
+        }
+        self.running.remove(&app);
+        let failures = self.retries.remove(&app).map_or(0, |retry| retry.failures) + 1;
+        if result.is_err() {
+            let at = now.monotonic + backoff(Duration::from_secs(5), failures, Duration::from_secs(320));
+            self.retries.insert(app.clone(), Retry { at, failures });
+        }
+        let desired = result.map_or_else(|problem| Desired::Faulty(Box::new(problem.bounded())), Desired::Content);
+        world.set_desired(&app, desired, settings, now.wall);
+        if self.running.is_empty() {
+            world.rescope_all();
+        }
+    }
+}

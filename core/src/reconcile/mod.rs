@@ -1,0 +1,205 @@
+//! The reconciler: events go in, and commands come out.
+//!
+//! [`Reconciler::handle`] only absorbs an event into the world. [`Reconciler::poll`] reads the world and decides. No
+//! call stack holds an app's progress, so a restart or a newer commit needs no path of its own.
+
+mod command;
+mod event;
+mod inputs;
+mod schedule;
+mod task;
+
+use std::sync::Arc;
+
+pub use command::{Budget, Command, Earlier, Examination, KnownApp, RenderRequest};
+use event::Finished;
+pub use event::{Commit, Event, Examined, Freshness, LeaseState, Rendered, TaskResult, WatchId};
+use inputs::{Discovery, Inbox, Records, Renders, Scope, Watches};
+use schedule::Schedule;
+pub use task::Task;
+
+use crate::api::{Api, WatchEvent, discover};
+pub use crate::plan::{Action, App, AppPreview, Change, Desired, Options, Role, World};
+use crate::status::{AppReport, Report};
+use crate::store::{Store, StoreError};
+use crate::time::{Instant, Now};
+
+/// One for each cluster. The writer, `status` and `diff` differ only in their [`Role`].
+pub struct Reconciler {
+    world: World,
+    schedule: Schedule,
+    renders: Renders,
+    watches: Watches,
+    discovery: Discovery,
+    records: Records,
+    inbox: Inbox,
+    /// Why it cannot go on.
+    failure: Option<String>,
+}
+
+impl Reconciler {
+    /// Reads the records and the served kinds. Nothing is decided until [`Event::Commit`] or [`Event::NoRepository`].
+    /// `seed` must differ from every other process's.
+    pub async fn load(api: &dyn Api, options: Options, seed: u64) -> Result<Self, StoreError> {
+        let store = Store::new(&options.namespace, seed);
+        let (catalog, loaded) = futures::join!(discover(api), store.load(api, options.role == Role::Writer));
+        Ok(Self {
+            inbox: Inbox::new(&options.namespace),
+            world: World::load(options, Arc::new(catalog?), loaded?, api.now()),
+            schedule: Schedule::new(store.clone()),
+            records: Records::new(store),
+            renders: Renders::default(),
+            watches: Watches::default(),
+            discovery: Discovery::default(),
+            failure: None,
+        })
+    }
+
+    pub fn handle(&mut self, event: Event, now: Now) {
+        if let Err(why) = self.absorb(event, now) {
+            self.failure.get_or_insert(why);
+        }
+    }
+
+    fn absorb(&mut self, event: Event, now: Now) -> Result<(), String> {
+        let world = &mut self.world;
+        match event {
+            Event::Commit(commit) => self.renders.offer(world, commit)?,
+            Event::NoRepository => self.renders.go_without_git(),
+            Event::PollSources => self.renders.poll_sources(),
+            Event::Examined(examined) => self.renders.take_examined(world, examined, now),
+            Event::Rendered(rendered) => self.renders.take_rendered(world, rendered, now),
+            Event::Notes(notes) => world.change_cluster_record(|cluster| cluster.notes = notes),
+            Event::PromotionEnded => world.change_cluster_record(|cluster| cluster.promoted = None),
+            Event::Request(request) => self.inbox.take_own(world, &request, now)?,
+            Event::Lease(LeaseState::Held) => world.set_lease_held(true),
+            Event::Lease(LeaseState::Lapsed) => {
+                world.set_lease_held(false);
+                self.watches.relist_all(world, now);
+            }
+            Event::Shutdown => world.close(),
+            Event::Watch(id, event) => self.take_watch_event(id, event, now)?,
+            Event::Finished(TaskResult(finished)) => self.take_finished(finished, now)?,
+        }
+        Ok(())
+    }
+
+    fn take_watch_event(&mut self, id: WatchId, event: WatchEvent, now: Now) -> Result<(), String> {
+        let world = &mut self.world;
+        // An event may outlive its watch.
+        let Some(scope) = self.watches.route(world, id, &event, now)? else { return Ok(()) };
+        self.discovery.notice(world, &scope, &event, now);
+        match scope {
+            Scope::Records => {
+                self.inbox.take_watch_event(world, &event, now);
+                self.records.take_watch_event(world, event, now);
+            }
+            scope => inputs::absorb_watch_event(world, scope, event, now),
+        }
+        Ok(())
+    }
+
+    fn take_finished(&mut self, finished: Finished, now: Now) -> Result<(), String> {
+        let world = &mut self.world;
+        (world.changes.report, world.changes.sweep) = (true, true);
+        match finished {
+            Finished::Step(ticket, effects) => self.schedule.finish(world, ticket, effects?, now),
+            Finished::Discovered(catalog) => {
+                if self.discovery.take_catalog(world, catalog, now) {
+                    self.renders.note_new_facts(world, now);
+                }
+            }
+            Finished::Distributions(found) => world.set_distributions(found),
+            Finished::Stored(stored) => self.records.take_result(world, *stored, now)?,
+            Finished::Nothing => {}
+        }
+        Ok(())
+    }
+
+    pub fn poll(&mut self, now: Now, budget: Budget) -> Vec<Command> {
+        if let Some(why) = &self.failure {
+            return vec![Command::Abort(why.clone())];
+        }
+        let (is_ready, world, mut commands) = (self.is_ready(), &mut self.world, Vec::new());
+        self.renders.poll(world, now, &mut commands);
+        let is_sweep = self.schedule.begin_sweep(world, now);
+        if is_ready {
+            self.schedule.decide_apps(world, now, budget, &mut commands);
+        }
+        // Work that visits every app is done in sweeps, so that it takes a bounded share of the time.
+        if is_sweep {
+            self.watches.align(world);
+            self.records.sweep(world, self.renders.settled_revision());
+            self.inbox.sweep(world, self.records.is_settled(world));
+        }
+        self.watches.poll(world, now, &mut commands);
+        self.discovery.poll(world, now, &mut commands);
+        self.records.poll(world, is_sweep, now, &mut commands);
+        self.inbox.poll(&mut commands);
+        commands.extend(std::mem::take(&mut world.changes.report).then_some(Command::ReportChanged));
+        commands
+    }
+
+    /// When to call [`Reconciler::poll`] again, if no event comes first.
+    pub fn next_wake(&self) -> Option<Instant> {
+        let apps = self.schedule.next_wake(&self.world, self.is_ready());
+        let inputs =
+            [self.renders.next_wake(), self.watches.next_wake(), self.discovery.next_wake(), self.records.next_wake()];
+        inputs.into_iter().chain([apps]).flatten().min()
+    }
+
+    pub fn report(&self) -> Report {
+        self.world.report()
+    }
+
+    /// The app's report with its objects, sources and history.
+    pub fn detailed_report(&self, app: &str, now: Now) -> Option<AppReport> {
+        self.world.detailed_report(self.world.apps.get(app)?, now.wall)
+    }
+
+    /// What a writer would do to each app, as far as [`Role::Rehearsal`] has found out.
+    pub fn preview(&self, now: Now) -> impl Iterator<Item = (&App, AppPreview)> {
+        let apps = self.world.apps.values().filter(|app| !app.is_passive);
+        apps.map(move |app| (&**app, self.world.preview(app, now.wall)))
+    }
+
+    pub fn world(&self) -> &World {
+        &self.world
+    }
+
+    /// Where the records are, for a render that needs earlier manifests.
+    pub fn store(&self) -> &Arc<Store> {
+        self.records.store()
+    }
+
+    /// Whether enough is known to decide anything.
+    fn is_ready(&self) -> bool {
+        self.renders.has_begun() && inputs::has_listed_shared_kinds(&self.world)
+    }
+
+    /// Every app has been judged at the revision on record.
+    pub fn is_judged(&self) -> bool {
+        self.is_ready() && self.world.apps.values().all(|app| app.report.is_some() || app.is_removed())
+    }
+
+    /// Nothing is under way, and nothing more is expected.
+    pub fn is_at_rest(&self) -> bool {
+        let (world, apps) = (&self.world, || self.world.apps.values());
+        // A kind that has just appeared may yet unblock an app.
+        let awaits_kinds = || {
+            let is_unwell = |app: &App| !app.is_passive && app.state().is_some_and(|state| !state.is_well());
+            world.role == Role::Writer && self.discovery.is_pending() && apps().any(|app| is_unwell(app))
+        };
+        self.schedule.is_quiet(world)
+            && self.is_ready()
+            && self.renders.is_idle()
+            && self.records.is_settled(world)
+            && apps().all(|app| app.is_at_rest)
+            && !awaits_kinds()
+    }
+
+    /// After [`Event::Shutdown`]: every step has ended, and what can be saved is.
+    pub fn is_closed(&self) -> bool {
+        !self.is_ready() || self.schedule.is_quiet(&self.world) && self.records.is_settled(&self.world)
+    }
+}
