@@ -7,7 +7,7 @@ use trueup_core::manifest::{Digest, Node, yaml};
 use trueup_core::spec::{Chart, ChartLocation, Range, Remote, Vars, parse_version};
 
 use super::app::{Pass, Place, Rendered, collect};
-use super::curiosity::curiosity;
+use super::cluster_reads::cluster_reads;
 use super::helm::{self, Release};
 use super::stage::Stage;
 use super::{sops, unrenderable};
@@ -185,7 +185,7 @@ pub fn render(pass: &mut Pass, place: &Place, folder: &str, chart: &Chart, objec
     let is_upgrade = pass.is_upgrade.unwrap_or(is_upgrade);
 
     let input = yaml::json(&values).into_bytes();
-    let curiosity = curiosity(&stage, &input);
+    let reads = cluster_reads(&stage, &input);
     let has_remote_schema = stage
         .files
         .iter()
@@ -201,8 +201,8 @@ pub fn render(pass: &mut Pass, place: &Place, folder: &str, chart: &Chart, objec
     if stage.files.get("chart/.helmignore").is_some_and(|rules| !String::from_utf8_lossy(rules).contains("tgz")) {
         stage.pack()?;
     }
-    let can_tell = curiosity.looks_up || curiosity.reads_apis;
-    let (output, is_provisional) = if can_tell || curiosity.generates {
+    let can_tell = reads.looks_up || reads.reads_apis;
+    let (output, is_provisional) = if can_tell || reads.generates {
         release.template(&stage, can_tell)?
     } else {
         let inputs = || Digest::of(&(&files, &key, &values, &facts.version, is_upgrade));
@@ -223,7 +223,7 @@ pub fn render(pass: &mut Pass, place: &Place, folder: &str, chart: &Chart, objec
     note_leaves(&values, "", &mut trace.values);
     trace.is_upgrade |= is_upgrade;
     trace.is_provisional |= is_provisional;
-    if let Some(groups) = curiosity.groups {
+    if let Some(groups) = reads.groups {
         trace.groups.get_or_insert_default().extend(groups);
     }
     trace.facts = facts.digest(trace.groups.as_ref().filter(|_| !trace.is_provisional));

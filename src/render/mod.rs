@@ -2,8 +2,8 @@
 
 mod app;
 mod chart;
+mod cluster_reads;
 mod content;
-mod curiosity;
 mod facts;
 mod helm;
 mod kustomization;

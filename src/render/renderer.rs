@@ -66,11 +66,6 @@ impl Renderer {
         self.pool.output(&self.cluster.name, inputs, run)
     }
 
-    fn inputs(spec: &AppSpec, paths: &BTreeMap<&String, Digest>, vars: &std::collections::BTreeSet<String>) -> Digest {
-        let settings = (&spec.settings.namespace, &spec.settings.service_account);
-        Digest::of(&(&spec.sources, &spec.patches, settings, paths, spec.vars.digest(vars)))
-    }
-
     /// Whether nothing that `content` was made from has changed. Followed sources are not asked.
     pub fn is_fresh(&self, app: &str, spec: &AppSpec, content: &Content) -> bool {
         let (tree, trace) = (&self.cluster.repository.tree, &content.trace);
@@ -83,7 +78,7 @@ impl Renderer {
             Some(groups) => chart.facts == self.facts.digest(Some(groups)),
             None => true,
         });
-        paths.is_ok_and(|paths| Self::inputs(spec, &paths, &trace.vars) == trace.inputs)
+        paths.is_ok_and(|paths| spec.inputs_digest(&paths, &trace.vars) == trace.inputs)
             && trace.pins.iter().all(is_same_pin)
             && same_facts
     }
@@ -144,7 +139,7 @@ impl Renderer {
             }
         }
         let (read, vars) = (pass.tree.trace(), pass.vars.used.clone());
-        let inputs = Self::inputs(spec, &read.iter().map(|(path, identity)| (path, *identity)).collect(), &vars);
+        let inputs = spec.inputs_digest(&read.iter().map(|(path, identity)| (path, *identity)).collect(), &vars);
         let trace = Trace { inputs, paths: read.into_keys().collect(), vars, pins: std::mem::take(&mut pass.pins) };
         Ok(Content { revision: self.cluster.repository.revision.clone(), trace, ..draft.into_content(pass) })
     }

@@ -2,7 +2,7 @@ use std::collections::HashSet;
 use std::fmt;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::Value;
 
 use super::Json;
@@ -26,7 +26,7 @@ fn interned(text: &str) -> Arc<str> {
 }
 
 /// A kind without its version. Written `Kind.group`, or `Kind` in the core group.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
 #[serde(transparent)]
 pub struct GroupKind(Arc<str>);
 
@@ -84,8 +84,8 @@ impl fmt::Display for GroupKind {
 }
 
 /// An object's identity. It leaves out the version, so a new API version is not a new object.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(into = "String", try_from = "String")]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
+#[serde(into = "String")]
 pub struct ObjectId {
     pub kind: GroupKind,
     /// Empty for a cluster-scoped object.
@@ -126,17 +126,6 @@ impl fmt::Display for ObjectId {
 impl From<ObjectId> for String {
     fn from(id: ObjectId) -> Self {
         format!("{}/{}/{}", id.kind, id.namespace, id.name)
-    }
-}
-
-impl TryFrom<String> for ObjectId {
-    type Error = String;
-
-    fn try_from(text: String) -> Result<Self, String> {
-        match text.splitn(3, '/').collect::<Vec<_>>()[..] {
-            [kind, namespace, name] => Ok(Self::new(GroupKind::parse(kind), namespace, name)),
-            _ => Err(format!("{text} does not identify an object")),
-        }
     }
 }
 

@@ -190,7 +190,7 @@ impl<'a> Planner<'a> {
         if !matches!(app.desired, Desired::Unknown) && app.is_removed() != record.has_left_git {
             self.amend(Edit::LeftGit(app.is_removed()));
         }
-        let (Some(wished), Some(recorded)) = (app.desired_content(), record.last_wished()) else { return };
+        let (Some(wished), Some(recorded)) = (app.desired_content(), record.last_desired()) else { return };
         if wished.digest == recorded.digest && !Arc::ptr_eq(wished, recorded) && !wished.is_provisional() {
             self.amend(Edit::Retrace(wished.clone()));
         }

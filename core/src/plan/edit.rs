@@ -75,7 +75,7 @@ impl World {
                     });
                     *content = Arc::new(Content { revision: content.revision.clone(), chart, ..(*new).clone() });
                 }
-                app.desired = record.last_wished().cloned().map_or(Desired::Content(new), Desired::Content);
+                app.desired = record.last_desired().cloned().map_or(Desired::Content(new), Desired::Content);
             }
             Edit::Track(_) => {}
             Edit::Begin { content, is_released, .. } => {

@@ -22,11 +22,6 @@ pub fn hooks_of(content: &Content, phase: HookPhase, event: HookEvent) -> Vec<(u
     hooks
 }
 
-/// Tells this run's hook object from an earlier run's.
-fn mark(run: &HookRun, phase: HookPhase, entry: &Entry) -> Digest {
-    Digest::of(&(run.started, phase, entry.digest))
-}
-
 impl<'a> Planner<'a> {
     fn event(&self, content: &Content) -> HookEvent {
         match &self.app.record {
@@ -79,7 +74,7 @@ impl<'a> Planner<'a> {
         };
         let hooks = hooks_of(content, phase, event);
         for (position, (index, entry)) in hooks.iter().enumerate() {
-            let mark = mark(run, phase, entry);
+            let mark = run.mark(entry.digest);
             let item = self.app.record.inventory.get(&entry.id);
             let started = item.filter(|item| item.applied == Some(mark));
             let runs_to_an_end = entry.id.is(GroupKind::JOB) || entry.id.is("Pod");
@@ -136,7 +131,7 @@ impl<'a> Planner<'a> {
             record
                 .inventory
                 .get(&entry.id)
-                .is_some_and(|item| item.applied == Some(mark(run, run.phase, entry)) && item.outcome.is_none())
+                .is_some_and(|item| item.applied == Some(run.mark(entry.digest)) && item.outcome.is_none())
         };
         let (_, entry) = hooks_of(content, run.phase, run.event).into_iter().find(|(_, entry)| is_running(entry))?;
         let concern = self.object_concern(entry)?;

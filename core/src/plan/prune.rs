@@ -43,7 +43,7 @@ impl<'a> Planner<'a> {
         // A rollback leaves the Namespaces and CRDs that git still asks for, and the Jobs that `resume` must not run again.
         let has_succeeded =
             |id: &ObjectId| record.inventory.get(id).is_some_and(|item| item.outcome == Some(Outcome::Succeeded));
-        let wished = app.desired_content().or(record.last_wished()).filter(|_| !app.is_removed());
+        let wished = app.desired_content().or(record.last_desired()).filter(|_| !app.is_removed());
         declared.extend(
             wished
                 .into_iter()

@@ -40,7 +40,7 @@ fn roll_back(app: &mut App, to: Option<&str>) -> Result<(), String> {
         }
     };
     let from = record
-        .last_wished()
+        .last_desired()
         .filter(|_| !record.has_left_git)
         .ok_or_else(|| format!("{} has left git; restore it there", app.name))?;
     if record.is_suspended || record.settings.suspend {

@@ -3,19 +3,17 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 use litemap::LiteMap;
-use serde::{Deserialize, Serialize};
 
 use super::{Content, HookEvent, HookPhase};
-use crate::manifest::{Digest, ObjectId};
+use crate::manifest::{Digest, GroupKind, ObjectId};
 use crate::spec::{AppName, Settings};
 use crate::status::{Kept, Problem, State};
 
 /// All that is remembered of an app.
 ///
 /// Most apps are small, and a `BTreeMap` makes room for eleven entries at once, so `LiteMap` is used where there are
-/// always a few. An empty one would be written as a list, so it is left out.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+/// always a few.
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Record {
     pub settings: Settings,
     /// What is live, or on its way.
@@ -28,7 +26,6 @@ pub struct Record {
     /// Healthy revisions, newest first.
     pub history: Vec<Past>,
     /// Every object that trueup may have written for this app. Nothing else is ever deleted.
-    #[serde(skip_serializing_if = "LiteMap::is_empty")]
     pub inventory: LiteMap<ObjectId, Item>,
     pub hook_run: Option<HookRun>,
     /// The chart release whose hooks have all run.
@@ -41,43 +38,40 @@ pub struct Record {
     pub is_suspended: bool,
     pub rollback: Option<Rollback>,
     pub has_left_git: bool,
+    /// This record replaces one that could not be read.
+    pub was_damaged: bool,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Past {
     pub content: Arc<Content>,
     pub healthy_at: Timestamp,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Item {
     /// None until the server has answered an apply.
     pub uid: Option<String>,
     /// The digest of the entry that is live. None while a write is intended.
     pub applied: Option<Digest>,
     pub fingerprint: Digest,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub outcome: Option<Outcome>,
     /// A Job's `ttlSecondsAfterFinished`, which is set only once `outcome` is stored.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub withheld_ttl: Option<i64>,
     /// Why it is still here, if it has left git.
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub kept: Option<Kept>,
+    /// The reasons to keep the object that a person waived with `prune --yes`.
+    pub waived: Box<[String]>,
 }
 
 /// How a Job or a Pod ended.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Outcome {
     Succeeded,
     Failed { problem: Box<Problem>, expires: bool },
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Clone, Debug, PartialEq)]
 pub struct HookRun {
     pub release: Digest,
     pub event: HookEvent,
@@ -86,9 +80,21 @@ pub struct HookRun {
     pub started: Timestamp,
 }
 
+impl HookRun {
+    /// Tells the object that this run made from a hook's entry, in its current phase, from one that another run made.
+    ///
+    /// The mark is stored in the inventory, so what is hashed must never change.
+    pub fn mark(&self, entry_digest: Digest) -> Digest {
+        let phase = match self.phase {
+            HookPhase::Pre => "pre",
+            HookPhase::Post => "post",
+        };
+        Digest::of(&(self.started, phase, entry_digest))
+    }
+}
+
 /// Why what git asks for is not all applied.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Obstacle {
     pub state: State,
     pub problem: Problem,
@@ -96,8 +102,7 @@ pub struct Obstacle {
     pub is_final: bool,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Rollback {
     pub to: Arc<Content>,
     pub from: Arc<Content>,
@@ -121,7 +126,7 @@ impl Record {
     }
 
     /// The newest content that git asked for.
-    pub fn last_wished(&self) -> Option<&Arc<Content>> {
+    pub fn last_desired(&self) -> Option<&Arc<Content>> {
         self.rollback.as_ref().map(|rollback| &rollback.from).or(self.next.as_ref()).or(self.current.as_ref())
     }
 
@@ -138,8 +143,7 @@ impl Record {
 }
 
 /// What is remembered of the installation as a whole.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct ClusterRecord {
     pub cluster: String,
     pub repository: Option<String>,
@@ -156,4 +160,8 @@ pub struct ClusterRecord {
     pub abandoned: BTreeSet<AppName>,
     /// Why a newer commit is not in force.
     pub notes: Vec<String>,
+    /// The kinds of which an object has ever left a record. They stay watched.
+    pub pruned_kinds: BTreeSet<GroupKind>,
+    /// Live objects that trueup applied and that no record lists.
+    pub untracked: BTreeSet<ObjectId>,
 }

@@ -1,7 +1,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use litemap::LiteMap;
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{Hook, Packed};
@@ -9,8 +8,7 @@ use crate::manifest::{Digest, GroupKind, Json, ObjectId, remove_pointer, set_poi
 use crate::spec::{Pin, Remote};
 
 /// What one revision of an app renders to.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Content {
     /// Of the objects. Equal digests need no rollout.
     pub digest: Digest,
@@ -21,14 +19,12 @@ pub struct Content {
     pub trace: Trace,
     pub chart: Option<ChartTrace>,
     /// By `Kind/name container`, to say what changed.
-    #[serde(skip_serializing_if = "LiteMap::is_empty")]
     pub images: LiteMap<String, String>,
     pub warnings: Vec<String>,
 }
 
 /// What a render read. While all of it is unchanged, so is the result, and no render is needed.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Trace {
     /// Of the spec, and of the values that the fields below name.
     pub inputs: Digest,
@@ -37,7 +33,7 @@ pub struct Trace {
     pub pins: Vec<Pinned>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Pinned {
     pub remote: Remote,
     pub pin: Pin,
@@ -50,8 +46,7 @@ impl Pinned {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct ChartTrace {
     /// Of the charts' files and values.
     pub inputs: Digest,
@@ -71,18 +66,15 @@ pub struct ChartTrace {
 }
 
 /// An object, without its body.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Entry {
     pub id: ObjectId,
     pub version: String,
     pub digest: Digest,
-    #[serde(default, skip_serializing_if = "Role::is_plain")]
     pub role: Role,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub enum Role {
     #[default]
     Plain,
@@ -95,8 +87,7 @@ pub enum Role {
     Scales(Box<ObjectId>),
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Definition {
     pub kind: GroupKind,
     pub is_namespaced: bool,
@@ -104,10 +95,6 @@ pub struct Definition {
 }
 
 impl Role {
-    fn is_plain(&self) -> bool {
-        *self == Self::Plain
-    }
-
     /// A hook that is a Namespace or a CRD is laid like any other, and never deleted to be made again.
     pub fn of(object: &Value, is_from_chart: bool) -> Self {
         let kind = GroupKind::of(object);

@@ -1,9 +1,35 @@
+//! Turns records and requests into what is stored in the cluster, and back.
+
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::manifests::{compress, decompress};
+use super::{ClusterRecord, Record, Request, v1};
 
 pub const FORMAT: u32 = 1;
+
+/// A record that [`encode`] and [`decode`] take.
+pub trait Storable: Sized {
+    /// The type that defines the record's JSON.
+    type Stored: Serialize + DeserializeOwned + Into<Self> + for<'a> From<&'a Self>;
+}
+
+impl Storable for Record {
+    type Stored = v1::Record;
+}
+
+impl Storable for ClusterRecord {
+    type Stored = v1::ClusterRecord;
+}
+
+/// Why a record cannot be decoded. The message completes a sentence whose subject is the record.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Unreadable {
+    #[error("has format {0}, but this trueup reads up to {FORMAT}; a newer trueup wrote it, so upgrade this one")]
+    Newer(u32),
+    #[error("is damaged ({0})")]
+    Damaged(String),
+}
 
 #[derive(Serialize, Deserialize)]
 struct Envelope<T> {
@@ -11,28 +37,33 @@ struct Envelope<T> {
     record: T,
 }
 
-pub fn encode(record: &impl Serialize) -> Vec<u8> {
-    compress(&serde_json::to_vec(&Envelope { format: FORMAT, record }).unwrap_or_default())
+pub fn encode<T: Storable>(record: &T) -> Vec<u8> {
+    compress(&serde_json::to_vec(&Envelope { format: FORMAT, record: T::Stored::from(record) }).unwrap_or_default())
 }
 
 /// `declared` is the format that the record's annotation claims, which is read even if the rest cannot be.
-pub fn decode<T: DeserializeOwned>(declared: u32, bytes: &[u8]) -> Result<T, String> {
-    let newer = |format: u32| {
-        format!(
-            "has format {format}, but this trueup reads up to {FORMAT}; a newer trueup wrote it, so upgrade this one"
-        )
-    };
-    let damaged = |why: String| {
-        format!("is damaged ({why}); delete it, and trueup adopts the objects again without deleting any")
-    };
+pub fn decode<T: Storable>(declared: u32, bytes: &[u8]) -> Result<T, Unreadable> {
     if declared > FORMAT {
-        return Err(newer(declared));
+        return Err(Unreadable::Newer(declared));
     }
-    let text = decompress(bytes).map_err(|error| damaged(error.to_string()))?;
-    let unreadable = |error: serde_json::Error| damaged(format!("at column {}", error.column()));
-    let envelope: Envelope<&serde_json::value::RawValue> = serde_json::from_str(&text).map_err(unreadable)?;
+    let text = decompress(bytes).map_err(|error| Unreadable::Damaged(error.to_string()))?;
+    // serde's own message is left out, because it may quote a secret.
+    let damaged = |error: serde_json::Error| Unreadable::Damaged(format!("at column {}", error.column()));
+    let envelope: Envelope<&serde_json::value::RawValue> = serde_json::from_str(&text).map_err(damaged)?;
     if envelope.format > FORMAT {
-        return Err(newer(envelope.format));
+        return Err(Unreadable::Newer(envelope.format));
     }
-    serde_json::from_str(envelope.record.get()).map_err(unreadable)
+    serde_json::from_str::<T::Stored>(envelope.record.get()).map(Into::into).map_err(damaged)
+}
+
+impl Request {
+    /// The text that is stored in a request Secret's annotation.
+    pub fn encode(&self) -> String {
+        serde_json::to_string(&v1::Request::from(self)).unwrap_or_default()
+    }
+
+    /// Gives None if the text is damaged, or is a request that only a newer trueup knows.
+    pub fn decode(text: &str) -> Option<Self> {
+        serde_json::from_str::<v1::Request>(text).ok().map(Into::into)
+    }
 }

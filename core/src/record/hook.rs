@@ -1,10 +1,8 @@
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::manifest::Json;
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum HookEvent {
     Install,
     Upgrade,
@@ -12,8 +10,7 @@ pub enum HookEvent {
     Delete,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub enum HookPhase {
     Pre,
     Post,
@@ -27,7 +24,7 @@ impl HookPhase {
 }
 
 /// A chart's hook, from its `helm.sh/hook*` annotations.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Hook {
     pub events: Vec<String>,
     pub weight: i64,

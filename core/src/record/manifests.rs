@@ -4,7 +4,6 @@ use std::sync::Arc;
 use flate2::Compression;
 use flate2::read::GzDecoder;
 use flate2::write::GzEncoder;
-use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::manifest::{Digest, Masker};
@@ -23,14 +22,13 @@ pub fn decompress(bytes: &[u8]) -> io::Result<String> {
 }
 
 /// An app's manifests, compressed: a line of secret values to mask, then a line for each entry.
-#[derive(Clone, Default, Serialize, Deserialize)]
+#[derive(Clone, Default)]
 pub struct Packed {
     pub digest: Digest,
     pub size: usize,
     /// Whether there is anything to mask.
     pub has_secrets: bool,
     /// Stored beside the record. Large ones are read only when needed.
-    #[serde(skip)]
     pub bytes: Option<Arc<[u8]>>,
 }
 
@@ -44,6 +42,13 @@ impl Packed {
         let has_secrets = !secrets.is_empty() || String::from_utf8_lossy(&text).contains(SECRET_MARK);
         let bytes = compress(&text);
         Self { digest: Digest::of_bytes(&bytes), size: bytes.len(), has_secrets, bytes: Some(bytes.into()) }
+    }
+}
+
+/// The digest stands for the bytes, so it makes no difference whether they are loaded.
+impl PartialEq for Packed {
+    fn eq(&self, other: &Self) -> bool {
+        (self.digest, self.size, self.has_secrets) == (other.digest, other.size, other.has_secrets)
     }
 }
 

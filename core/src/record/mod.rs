@@ -1,7 +1,8 @@
 //! What is remembered of an app and a cluster, and its format. Pure.
 //!
-//! These types are stored as JSON in the cluster. Whatever a release wrote must open in every later
-//! one: add fields with defaults, and raise [`FORMAT`] with a migration for anything else.
+//! The public types are the in-memory ones, and may change freely. The types in `v1` define the JSON that is stored
+//! in the cluster. Whatever a release wrote must open in every later one: add fields with defaults, and raise
+//! [`FORMAT`] with a migration for anything else.
 
 mod app;
 mod changes;
@@ -12,11 +13,12 @@ mod manifests;
 mod request;
 #[cfg(test)]
 mod tests;
+mod v1;
 
 pub use app::{ClusterRecord, HookRun, Item, Obstacle, Outcome, Past, Record, Rollback};
 pub use changes::changes_between;
-pub use content::{ChartTrace, Content, Entry, Pinned, Role, Trace};
-pub use format::{FORMAT, decode, encode};
+pub use content::{ChartTrace, Content, Definition, Entry, Pinned, Role, Trace};
+pub use format::{FORMAT, Storable, Unreadable, decode, encode};
 pub use hook::{Hook, HookEvent, HookPhase};
 pub use manifests::{Manifests, Packed, compress, decompress};
 pub use request::Request;

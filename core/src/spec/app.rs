@@ -1,3 +1,4 @@
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,7 +8,7 @@ use serde_json::{Map, Value};
 
 use super::de::{self, Raw};
 use super::{Range, Source, Span, Vars, is_dns_label};
-use crate::manifest::{Fault, GroupKind, Node, ObjectId, Shape};
+use crate::manifest::{Digest, Fault, GroupKind, Node, ObjectId, Shape};
 
 pub type AppName = Arc<str>;
 
@@ -56,8 +57,8 @@ pub struct AppKeys {
 }
 
 /// The keys that steer the engine. They are recorded, so they hold even while git is away.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Settings {
     pub namespace: String,
     /// As NAMESPACE/NAME.
@@ -169,11 +170,11 @@ pub struct HealthRule {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Ignore {
-    kind: Option<String>,
-    name: Option<String>,
-    namespace: Option<String>,
+    pub kind: Option<String>,
+    pub name: Option<String>,
+    pub namespace: Option<String>,
     /// JSON pointers, such as /spec/replicas.
-    paths: Vec<String>,
+    pub paths: Vec<String>,
 }
 
 /// A strategic merge patch or a JSON patch, given as `patch` or in the file at `path`.
@@ -283,6 +284,14 @@ impl AppSpec {
             *account = format!("{}/{account}", spec.settings.namespace);
         }
         Ok(spec)
+    }
+
+    /// The digest of what a render reads: this spec, the files at `paths`, and the values of `vars`.
+    ///
+    /// Records store it, so a change to what is hashed makes every app render again after an upgrade.
+    pub fn inputs_digest(&self, paths: &BTreeMap<&String, Digest>, vars: &BTreeSet<String>) -> Digest {
+        let settings = (&self.settings.namespace, &self.settings.service_account);
+        Digest::of(&(&self.sources, &self.patches, settings, paths, self.vars.digest(vars)))
     }
 
     fn overlay(&mut self, keys: AppKeys) {

@@ -13,7 +13,9 @@ mod suggest;
 mod tests;
 mod vars;
 
-pub use app::{AppKeys, AppName, AppSpec, Drift, Expected, HealthRule, Layer, OnFailure, Patch, Requires, Settings};
+pub use app::{
+    AppKeys, AppName, AppSpec, Drift, Expected, HealthRule, Ignore, Layer, OnFailure, Patch, Requires, Settings,
+};
 pub use cluster::{ClusterSpec, IMPLICIT_CLUSTER, RepoSpec};
 pub use config::{ClusterConfig, Config, Credential, Forge, Notify};
 pub use de::{read_document, read_file};

@@ -64,7 +64,7 @@ pub struct Chart {
     pub values: Map<String, Value>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Remote {
     Url { url: String, sha256: Option<String> },
@@ -73,7 +73,7 @@ pub enum Remote {
     Git { url: String, reference: String },
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub enum ChartLocation {
     Index { repo: String, name: String },

@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::manifest::Fault;
+use crate::manifest::{Digest, Fault};
 
 fn resolve(texts: &[&str]) -> Result<AppSpec, Fault> {
     let layer =
@@ -85,4 +85,26 @@ fn a_lock_of_format_1_opens_and_is_written_back_unchanged() {
     let text = include_str!("../../../tests/fixtures/formats/1/trueup.lock");
     assert_eq!(Lock::parse(text).unwrap().to_text(), text);
     assert!(Lock::parse("version: 2\nnew: key").unwrap_err().message.contains("upgrade trueup"));
+}
+
+/// Records store this digest, and it is made from the names of the spec's fields.
+#[test]
+fn the_digest_of_a_renders_inputs_never_changes() {
+    let spec = resolve(&["
+namespace: shop
+serviceAccount: deployer
+vars: {size: 3}
+sources:
+- path: apps/web
+- url: https://example.com/a.yaml
+- {chart: c, repo: 'https://example.com', version: 1.0.0, release: r, valuesFiles: [v.yaml], values: {a: 1}}
+- {chart: 'oci://example.com/c', version: 1.0.0}
+- oci: example.com/m:1
+- {git: 'https://example.com/r.git', ref: main, path: k, follow: true}
+patches:
+- {path: p.yaml, target: {kind: Job}}
+"]);
+    let path = String::from("apps/web");
+    let digest = spec.unwrap().inputs_digest(&[(&path, Digest::default())].into(), &["size".into()].into());
+    assert_eq!(digest.to_string(), "0248d7c749f5cffdee52c2bf7ec46447");
 }

@@ -1,13 +1,13 @@
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use super::{count, list};
 use crate::manifest::ObjectId;
 use crate::spec::AppName;
 
 /// Why an object that left git is still in the cluster.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Kept {
     /// It is a volume or a claim, or owns these claims.
     HoldsData {
@@ -44,6 +44,8 @@ pub enum Kept {
         finalizers: Vec<String>,
     },
     Unverified(String),
+    /// trueup applied it, but no record lists it, so it belongs to no app.
+    Untracked,
 }
 
 impl Kept {
@@ -64,13 +66,18 @@ impl Kept {
             Self::AwaitsHealth | Self::AwaitsOldPods(_) => "AwaitsHealth",
             Self::Terminating { .. } => "Terminating",
             Self::Unverified(_) => "Unverified",
+            Self::Untracked => "Untracked",
         }
     }
 
     /// Whether `trueup prune --yes` deletes it.
     pub fn yields_to_confirmation(&self) -> bool {
         let is_declared = matches!(self, Self::MovedTo(_) | Self::KindDeclaredBy(_) | Self::NamespaceProtectedBy(_));
-        !is_declared && !matches!(self, Self::Annotated | Self::PruneOff | Self::Suspended | Self::Terminating { .. })
+        !is_declared
+            && !matches!(
+                self,
+                Self::Annotated | Self::PruneOff | Self::Suspended | Self::Terminating { .. } | Self::Untracked
+            )
     }
 }
 
@@ -104,12 +111,16 @@ impl fmt::Display for Kept {
             Self::Terminating { finalizers } if finalizers.is_empty() => f.write_str("it is being deleted"),
             Self::Terminating { finalizers } => write!(f, "its deletion waits for the finalizer {}", list(finalizers)),
             Self::Unverified(why) => write!(f, "it could not be checked or deleted: {why}"),
+            Self::Untracked => {
+                f.write_str("trueup applied it, but no record lists it; declare it in an app, or delete it by hand")
+            }
         }
     }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct KeptObject {
+    /// The name is empty for an untracked object.
     pub app: AppName,
     pub object: String,
     pub reason: &'static str,

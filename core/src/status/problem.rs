@@ -52,7 +52,7 @@ impl fmt::Display for Reason {
 }
 
 /// A cause, its evidence and a next step.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Problem {
     pub reason: Reason,
     pub object: Option<ObjectId>,

@@ -8,7 +8,7 @@ use super::{KeptObject, Reason};
 use crate::spec::AppName;
 
 /// Ordered with trouble first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
 pub enum State {
     Degraded,
     Blocked,

@@ -33,8 +33,7 @@ impl Mailbox {
     /// Gives the letter's name, which is made from the random `number`.
     pub async fn post(&self, api: &dyn Api, request: &Request, number: u64) -> Result<String, ApiError> {
         let name = format!("request.{number:016x}");
-        let metadata =
-            json!({"name": name, "labels": {LABEL: "request"}, "annotations": {REQUEST: json!(request).to_string()}});
+        let metadata = json!({"name": name, "labels": {LABEL: "request"}, "annotations": {REQUEST: request.encode()}});
         api.send(Call::post(&self.collection, &json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata})))
             .await?;
         Ok(name)
@@ -46,8 +45,8 @@ impl Mailbox {
             return None;
         }
         Some(
-            serde_json::from_str(secret.annotation(REQUEST))
-                .map_err(|_| "the daemon is older than this command, and does not know it".into()),
+            Request::decode(secret.annotation(REQUEST))
+                .ok_or_else(|| "the daemon is older than this command, and does not know it".into()),
         )
     }
 

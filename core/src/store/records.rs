@@ -4,7 +4,6 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
 use crate::api::{Api, ApiError, Call, OrMissing, Pages};
@@ -112,7 +111,7 @@ impl Store {
         Ok(bytes)
     }
 
-    async fn open<T: DeserializeOwned>(&self, api: &dyn Api, secret: &Value) -> Result<T, StoreError> {
+    async fn open<T: record::Storable>(&self, api: &dyn Api, secret: &Value) -> Result<T, StoreError> {
         let format = secret.annotation(FORMAT_KEY).parse().unwrap_or(FORMAT);
         let bytes = match field(secret, "chunked")
             .and_then(|text| serde_json::from_slice(&text).ok())
@@ -122,8 +121,14 @@ impl Store {
             None => field(secret, "record").unwrap_or_default(),
         };
         locked(&self.versions).insert(secret.name().into(), secret.text("/metadata/resourceVersion").into());
-        let refuse = |why: String| {
-            StoreError::Unusable(format!("the record in the Secret {}/{} {why}", self.namespace, secret.name()))
+        let refuse = |why: record::Unreadable| {
+            let remedy = match why {
+                record::Unreadable::Newer(_) => "",
+                record::Unreadable::Damaged(_) => {
+                    "; delete it, and trueup adopts the objects again without deleting any"
+                }
+            };
+            StoreError::Unusable(format!("the record in the Secret {}/{} {why}{remedy}", self.namespace, secret.name()))
         };
         record::decode(format, &bytes).map_err(refuse)
     }

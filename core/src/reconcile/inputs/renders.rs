@@ -62,7 +62,7 @@ fn is_worth_retrying(app: &App) -> bool {
 }
 
 fn last_rendered(app: &App) -> Option<&Arc<Content>> {
-    app.desired_content().or(app.record.last_wished())
+    app.desired_content().or(app.record.last_desired())
 }
 
 fn earlier(app: &App, content: Option<&Arc<Content>>) -> Option<Earlier> {
@@ -199,7 +199,7 @@ impl Renders {
             !commit.apps.contains(&app.name) && app.record.current.as_ref().is_some_and(|it| it.chart.is_some())
         };
         let departed = world.apps.values().map(|app| &**app).filter(may_be_renamed);
-        let renamed: Vec<Earlier> = departed.filter_map(|app| earlier(app, app.record.last_wished())).collect();
+        let renamed: Vec<Earlier> = departed.filter_map(|app| earlier(app, app.record.last_desired())).collect();
         for (name, freshness) in examined.apps {
             self.cancel(&name);
             match freshness {
@@ -211,7 +211,7 @@ impl Renders {
                 }
                 Freshness::Stale { unless_moved, is_remote } => {
                     let app = world.app_mut(&name);
-                    let own = [app.desired_content(), app.record.last_wished()].map(|content| earlier(app, content));
+                    let own = [app.desired_content(), app.record.last_desired()].map(|content| earlier(app, content));
                     let earlier = own.into_iter().flatten().chain(renamed.iter().cloned()).collect();
                     // A faulty app stays faulty, and a followed one keeps its content, until there is news.
                     if !matches!(app.desired, Desired::Faulty(_))

@@ -7,7 +7,7 @@ use regex::bytes::{Regex, RegexBuilder};
 
 use super::stage::Stage;
 
-pub struct Curiosity {
+pub struct ClusterReads {
     pub looks_up: bool,
     pub reads_apis: bool,
     /// It may make passwords or keys, which no two clusters may share.
@@ -28,7 +28,7 @@ fn pattern(text: &str) -> Regex {
     RegexBuilder::new(text).unicode(false).build().unwrap_or_else(|_| unreachable!("{text} is a constant"))
 }
 
-pub fn curiosity(stage: &Stage, values: &[u8]) -> Curiosity {
+pub fn cluster_reads(stage: &Stage, values: &[u8]) -> ClusterReads {
     // `tpl` makes code of any file or value.
     let is_prose = |path: &str| ["NOTES.txt", ".md", ".md.gotmpl"].iter().any(|ending| path.ends_with(ending));
     let code = stage
@@ -45,7 +45,7 @@ pub fn curiosity(stage: &Stage, values: &[u8]) -> Curiosity {
             .collect()
     };
     let generates = uses(&GENERATOR) || stage.files.values().any(|bytes| GENERATOR.is_match(bytes));
-    Curiosity {
+    ClusterReads {
         looks_up: uses(&LOOKUP),
         reads_apis: uses(&API_VERSIONS),
         generates,

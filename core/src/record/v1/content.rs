@@ -1,0 +1,244 @@
+use std::collections::{BTreeMap, BTreeSet};
+
+use litemap::LiteMap;
+use serde::{Deserialize, Serialize};
+
+use super::convert::{list, map};
+use super::id::{Id, Kind};
+use super::source::Pinned;
+use crate::manifest::Digest;
+use crate::record;
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Content {
+    digest: Digest,
+    revision: String,
+    entries: Vec<Entry>,
+    manifests: Packed,
+    trace: Trace,
+    chart: Option<ChartTrace>,
+    #[serde(skip_serializing_if = "LiteMap::is_empty")]
+    images: LiteMap<String, String>,
+    warnings: Vec<String>,
+}
+
+impl From<&record::Content> for Content {
+    fn from(content: &record::Content) -> Self {
+        let record::Content { digest, revision, entries, manifests, trace, chart, images, warnings } = content;
+        Self {
+            digest: *digest,
+            revision: revision.clone(),
+            entries: list(entries),
+            manifests: manifests.into(),
+            trace: trace.into(),
+            chart: chart.as_ref().map(Into::into),
+            images: images.clone(),
+            warnings: warnings.clone(),
+        }
+    }
+}
+
+impl From<Content> for record::Content {
+    fn from(content: Content) -> Self {
+        let Content { digest, revision, entries, manifests, trace, chart, images, warnings } = content;
+        Self {
+            digest,
+            revision,
+            entries: list(entries),
+            manifests: manifests.into(),
+            trace: trace.into(),
+            chart: chart.map(Into::into),
+            images: map(images.len(), images),
+            warnings: list(warnings),
+        }
+    }
+}
+
+/// The manifests themselves are stored beside the record. Unlike the other keys, `has_secrets` is in snake case.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Packed {
+    digest: Digest,
+    size: usize,
+    has_secrets: bool,
+}
+
+impl From<&record::Packed> for Packed {
+    fn from(packed: &record::Packed) -> Self {
+        let record::Packed { digest, size, has_secrets, bytes: _ } = packed;
+        Self { digest: *digest, size: *size, has_secrets: *has_secrets }
+    }
+}
+
+impl From<Packed> for record::Packed {
+    fn from(packed: Packed) -> Self {
+        let Packed { digest, size, has_secrets } = packed;
+        Self { digest, size, has_secrets, bytes: None }
+    }
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Trace {
+    inputs: Digest,
+    paths: Box<[String]>,
+    vars: BTreeSet<String>,
+    pins: Vec<Pinned>,
+}
+
+impl From<&record::Trace> for Trace {
+    fn from(trace: &record::Trace) -> Self {
+        let record::Trace { inputs, paths, vars, pins } = trace;
+        Self { inputs: *inputs, paths: paths.clone(), vars: vars.clone(), pins: list(pins) }
+    }
+}
+
+impl From<Trace> for record::Trace {
+    fn from(trace: Trace) -> Self {
+        let Trace { inputs, paths, vars, pins } = trace;
+        Self { inputs, paths, vars, pins: list(pins) }
+    }
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct ChartTrace {
+    inputs: Digest,
+    release: Digest,
+    versions: BTreeMap<String, String>,
+    values: BTreeMap<String, Digest>,
+    is_upgrade: bool,
+    groups: Option<BTreeSet<String>>,
+    facts: Digest,
+    is_provisional: bool,
+}
+
+impl From<&record::ChartTrace> for ChartTrace {
+    fn from(trace: &record::ChartTrace) -> Self {
+        let record::ChartTrace { inputs, release, versions, values, is_upgrade, groups, facts, is_provisional } = trace;
+        Self {
+            inputs: *inputs,
+            release: *release,
+            versions: versions.clone(),
+            values: values.clone(),
+            is_upgrade: *is_upgrade,
+            groups: groups.clone(),
+            facts: *facts,
+            is_provisional: *is_provisional,
+        }
+    }
+}
+
+impl From<ChartTrace> for record::ChartTrace {
+    fn from(trace: ChartTrace) -> Self {
+        let ChartTrace { inputs, release, versions, values, is_upgrade, groups, facts, is_provisional } = trace;
+        Self { inputs, release, versions, values, is_upgrade, groups, facts, is_provisional }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Entry {
+    id: Id,
+    version: String,
+    digest: Digest,
+    #[serde(default, skip_serializing_if = "Role::is_plain")]
+    role: Role,
+}
+
+impl From<&record::Entry> for Entry {
+    fn from(entry: &record::Entry) -> Self {
+        let record::Entry { id, version, digest, role } = entry;
+        Self { id: id.into(), version: version.clone(), digest: *digest, role: role.into() }
+    }
+}
+
+impl From<Entry> for record::Entry {
+    fn from(entry: Entry) -> Self {
+        let Entry { id, version, digest, role } = entry;
+        Self { id: id.into(), version, digest, role: role.into() }
+    }
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Role {
+    #[default]
+    Plain,
+    Implied,
+    Hook(Box<Hook>),
+    Defines(Box<Definition>),
+    Scales(Id),
+}
+
+impl From<&record::Role> for Role {
+    fn from(role: &record::Role) -> Self {
+        match role {
+            record::Role::Plain => Self::Plain,
+            record::Role::Implied => Self::Implied,
+            record::Role::Hook(hook) => Self::Hook(Box::new(hook.as_ref().into())),
+            record::Role::Defines(definition) => Self::Defines(Box::new(definition.as_ref().into())),
+            record::Role::Scales(target) => Self::Scales(target.as_ref().into()),
+        }
+    }
+}
+
+impl From<Role> for record::Role {
+    fn from(role: Role) -> Self {
+        match role {
+            Role::Plain => Self::Plain,
+            Role::Implied => Self::Implied,
+            Role::Hook(hook) => Self::Hook(Box::new((*hook).into())),
+            Role::Defines(definition) => Self::Defines(Box::new((*definition).into())),
+            Role::Scales(target) => Self::Scales(Box::new(target.into())),
+        }
+    }
+}
+
+impl Role {
+    fn is_plain(&self) -> bool {
+        matches!(self, Self::Plain)
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Hook {
+    events: Vec<String>,
+    weight: i64,
+    policies: Vec<String>,
+}
+
+impl From<&record::Hook> for Hook {
+    fn from(hook: &record::Hook) -> Self {
+        let record::Hook { events, weight, policies } = hook;
+        Self { events: events.clone(), weight: *weight, policies: policies.clone() }
+    }
+}
+
+impl From<Hook> for record::Hook {
+    fn from(hook: Hook) -> Self {
+        let Hook { events, weight, policies } = hook;
+        Self { events: list(events), weight, policies: list(policies) }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Definition {
+    kind: Kind,
+    is_namespaced: bool,
+    served_versions: Vec<String>,
+}
+
+impl From<&record::Definition> for Definition {
+    fn from(definition: &record::Definition) -> Self {
+        let record::Definition { kind, is_namespaced, served_versions } = definition;
+        Self { kind: kind.into(), is_namespaced: *is_namespaced, served_versions: served_versions.clone() }
+    }
+}
+
+impl From<Definition> for record::Definition {
+    fn from(definition: Definition) -> Self {
+        let Definition { kind, is_namespaced, served_versions } = definition;
+        Self { kind: kind.into(), is_namespaced, served_versions: list(served_versions) }
+    }
+}

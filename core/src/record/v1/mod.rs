@@ -1,0 +1,21 @@
+//! The stored types of format 1. They alone decide what the JSON of a record or a request looks like.
+//!
+//! Every field name and variant name here is stored in clusters, so none may change. A new field needs a default,
+//! and is left out while it has that default. Any other change needs a new format.
+//!
+//! Each type converts to and from its in-memory counterpart. The conversions name every field and variant, so the
+//! compiler points here when one is added.
+
+mod app;
+mod cluster;
+mod content;
+mod convert;
+mod id;
+mod request;
+mod settings;
+mod source;
+mod status;
+
+pub use app::Record;
+pub use cluster::ClusterRecord;
+pub use request::Request;
