@@ -14,12 +14,12 @@ pub struct Pass<'a> {
     pub app: &'a str,
     pub spec: &'a AppSpec,
     pub earlier: &'a [Earlier],
-    /// The repository, noting what is read.
+    /// The repository's files. It records which paths are read.
     pub tree: Tree,
     pub vars: Vars,
-    /// Only walk the sources, to pin them.
+    /// If this is set, the pass only pins the sources and renders nothing.
     pub only_pins: Option<Pinning>,
-    /// None leaves it to what was installed before.
+    /// Whether charts render as an upgrade. With None, that depends on what was installed before.
     pub is_upgrade: Option<bool>,
     pub pins: Vec<Pinned>,
     pub secrets: Vec<String>,
@@ -32,11 +32,11 @@ pub struct Pass<'a> {
     pub included: Vec<String>,
 }
 
-/// Files, and how far they are trusted.
+/// The files of one source, and how far they are trusted.
 #[derive(Clone)]
 pub struct Place {
     pub tree: Tree,
-    /// None for the repository itself, which alone gets variables and keys.
+    /// None for the repository itself. Only its files have variables replaced, and only they are decrypted.
     pub address: Option<String>,
     /// The remotes that these files name are followed too.
     pub follows: bool,
@@ -108,7 +108,7 @@ impl<'a> Pass<'a> {
         Ok(objects)
     }
 
-    /// A remote's files, and the path of what it stands for: a lone file or a lone folder, else the root.
+    /// Fetches a remote. The path that it gives is that of the remote's only file or folder, or else of its root.
     pub fn open(&mut self, remote: &Remote, follow: bool) -> Outcome<(Place, String)> {
         remote.check_login().map_err(render_failed)?;
         let (pin, warning) = self.renderer.pin(self.app, remote, follow, self.only_pins.unwrap_or(Pinning::Obey))?;

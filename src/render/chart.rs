@@ -46,7 +46,7 @@ fn metadata(place: &Place, folder: &str, names: &[&str]) -> Outcome<Node> {
     yaml::parse_one(&text).map_err(|fault| unrenderable(fault.quoting(&place.name(&path), &text)))
 }
 
-/// Copies a chart to `target` in the stage, with each dependency that it does not carry.
+/// Copies a chart to `target` in the staging area, and fetches each dependency that the chart does not include.
 fn gather(pass: &mut Pass, place: &Place, folder: &str, target: &str, stage: &mut Stage) -> Outcome<()> {
     if target.matches("/charts/").count() > MAX_NESTING {
         return Err(render_failed(format!(
@@ -89,7 +89,7 @@ fn gather(pass: &mut Pass, place: &Place, folder: &str, target: &str, stage: &mu
         let (name, repository) = (text_of(&dependency, "name"), text_of(&dependency, "repository"));
         let range = Some(text_of(&dependency, "version")).filter(|range| !range.is_empty()).unwrap_or("*");
         let allows = |version: &semver::Version| Range::parse(range).is_ok_and(|range| range.allows(version));
-        // A published chart is used as it was packed, even if a version in it is off.
+        // A published chart is used as it was packed, even if a subchart's version is outside the declared range.
         let is_carried = |(known, version): &(String, Option<_>)| {
             known == name && (place.address.is_some() || version.as_ref().is_none_or(allows))
         };
@@ -123,7 +123,7 @@ fn gather(pass: &mut Pass, place: &Place, folder: &str, target: &str, stage: &mu
     Ok(())
 }
 
-/// As Helm does: maps merge, and anything else, null included, replaces.
+/// Merges values as Helm does: maps merge, and any other value, null included, replaces the earlier one.
 fn merge(into: &mut Map<String, Value>, more: Map<String, Value>) {
     for (key, value) in more {
         match (into.get_mut(&key), value) {
@@ -197,7 +197,7 @@ pub fn render(pass: &mut Pass, place: &Place, folder: &str, chart: &Chart, objec
     }
     let release = Release { name, settings, facts, is_upgrade, values: &input, skips_schema: has_remote_schema };
     let files = stage.file_digests();
-    // A chart's .helmignore must not reach into its dependencies, which it cannot once they are archives.
+    // A chart's .helmignore must not apply to its dependencies, so they are packed into archives.
     if stage.files.get("chart/.helmignore").is_some_and(|rules| !String::from_utf8_lossy(rules).contains("tgz")) {
         stage.pack()?;
     }
@@ -229,7 +229,7 @@ pub fn render(pass: &mut Pass, place: &Place, folder: &str, chart: &Chart, objec
     trace.facts = facts.digest(trace.groups.as_ref().filter(|_| !trace.is_provisional));
 
     let file = format!("the output of the chart {name}");
-    // No line is quoted, as the output holds Secrets.
+    // An error quotes no line, because the output holds Secrets.
     for document in yaml::parse(&output).map_err(|fault| unrenderable(fault.in_file(&file)))?.documents {
         if document.get("apiVersion").is_some() || document.get("kind").is_some() {
             collect(document, &file, true, objects)?;

@@ -1,4 +1,4 @@
-//! What a chart's text shows that its output may depend on, besides its values.
+//! Scans a chart's text for what its output may depend on, besides its values.
 
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
@@ -10,9 +10,9 @@ use super::stage::Stage;
 pub struct ClusterReads {
     pub looks_up: bool,
     pub reads_apis: bool,
-    /// It may make passwords or keys, which no two clusters may share.
+    /// The chart may generate passwords or keys, so two clusters must not share its output.
     pub generates: bool,
-    /// The API groups that it mentions, if it reads `.Capabilities`.
+    /// The API groups that the chart mentions, if it reads `.Capabilities`.
     pub groups: Option<BTreeSet<String>>,
 }
 
@@ -29,7 +29,7 @@ fn pattern(text: &str) -> Regex {
 }
 
 pub fn cluster_reads(stage: &Stage, values: &[u8]) -> ClusterReads {
-    // `tpl` makes code of any file or value.
+    // With `tpl`, any file or value can be a template.
     let is_prose = |path: &str| ["NOTES.txt", ".md", ".md.gotmpl"].iter().any(|ending| path.ends_with(ending));
     let code = stage
         .files

@@ -1,4 +1,4 @@
-//! From what the sources gave to an app's content.
+//! Turns the objects from an app's sources into its [`Content`].
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -15,7 +15,7 @@ const ALWAYS_THERE: &[&str] = &["default", "kube-system", "kube-public", "kube-n
 
 pub struct Draft {
     pub bodies: Vec<Value>,
-    /// Whether a chart made each one.
+    /// For each body, whether a chart made it.
     from_chart: Vec<bool>,
     cluster_scoped: HashSet<GroupKind>,
     /// The last body is the Namespace that `namespace:` implies.
@@ -124,14 +124,14 @@ impl Draft {
     }
 }
 
-/// The same whatever the order of the files.
+/// The digest of a set of entries. It does not depend on their order.
 fn digest_of<'a>(entries: impl Iterator<Item = &'a Entry>) -> Digest {
     let mut digests: Vec<Digest> = entries.map(|entry| entry.digest).collect();
     digests.sort();
     Digest::of(&digests)
 }
 
-/// By `Kind/name container`.
+/// The images in an object, by `Kind/name container`.
 fn images_of(body: &Value) -> BTreeMap<String, String> {
     let specs =
         ["/spec", "/spec/template/spec", "/spec/jobTemplate/spec/template/spec"].map(|pointer| body.at(pointer));

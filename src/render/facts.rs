@@ -12,7 +12,7 @@ pub struct Facts {
     /// GROUP/VERSION and GROUP/VERSION/Kind.
     pub apis: BTreeSet<String>,
     pub cluster_scoped: HashSet<GroupKind>,
-    /// None where there is no cluster.
+    /// Access to the cluster, or None when rendering offline.
     pub live: Option<Arc<dyn Live>>,
 }
 
@@ -31,7 +31,7 @@ impl Facts {
         Self { version: version.into(), ..Self::default() }
     }
 
-    /// Of the version and the APIs in `groups`, or in every group.
+    /// The digest of the version and of the APIs in `groups`. None means every group.
     pub fn digest(&self, groups: Option<&BTreeSet<String>>) -> Digest {
         let matters =
             |api: &&String| groups.is_none_or(|groups| groups.contains(api.split('/').next().unwrap_or_default()));

@@ -18,7 +18,7 @@ pub struct Release<'a> {
     pub settings: &'a Settings,
     pub facts: &'a Facts,
     pub is_upgrade: bool,
-    /// As JSON. They go through a pipe, since they may be decrypted.
+    /// The values as JSON. They go to helm through a pipe, because they may hold decrypted secrets.
     pub values: &'a [u8],
     pub skips_schema: bool,
 }
@@ -29,7 +29,7 @@ fn check_version() -> Outcome<()> {
         return Ok(());
     }
     let printed = program::run(Command::new("helm").args(["version", "--short"]), b"")?.unwrap_or_else(|errors| errors);
-    // 3.17 brought `--take-ownership`.
+    // Helm 3.17 added `--take-ownership`.
     if parse_version(printed.trim()).is_some_and(|version| (version.major, version.minor) < (3, 17)) {
         return Err(render_failed(format!("helm {} is too old", printed.trim())).with_hint("install Helm 4"));
     }
@@ -38,7 +38,7 @@ fn check_version() -> Outcome<()> {
 }
 
 impl Release<'_> {
-    /// The output, and whether it was made without the cluster although the chart can tell the difference.
+    /// Gives the output, and whether it is provisional: the chart reads the cluster, but had to be rendered without it.
     pub fn template(&self, stage: &Stage, can_tell: bool) -> Outcome<(String, bool)> {
         check_version()?;
         let folder = stage.write()?;

@@ -17,7 +17,7 @@ pub enum Use {
     Lines,
 }
 
-/// Kustomize reads keys in any case, by Unicode's folding.
+/// Folds a key's case by Unicode's rules, because Kustomize matches keys that way.
 pub fn folded(key: &str) -> String {
     key.to_uppercase().to_lowercase()
 }
@@ -28,7 +28,7 @@ pub fn holds_yaml(key: &str) -> bool {
     keys.contains(&folded(key).as_str()) || use_of(&folded(key)) == Some(Use::Plugin)
 }
 
-/// Kustomize refuses a tag that reads as a number, which a variable such as `1.20` would.
+/// Quotes image tags. Kustomize refuses a tag that parses as a number, such as a variable whose value is `1.20`.
 pub fn keep_tags_as_typed(node: &mut Node) {
     match &mut node.shape {
         Shape::List(images) => images.iter_mut().for_each(keep_tags_as_typed),
@@ -57,7 +57,7 @@ fn use_of(key: &str) -> Option<Use> {
     })
 }
 
-/// `visit` may give a path to put in place of the one that it is shown.
+/// Calls `visit` for each path or address in the node. `visit` may give a replacement for it.
 pub fn each_reference(node: &mut Node, visit: &mut dyn FnMut(&str, Use) -> Outcome<Option<String>>) -> Outcome<()> {
     let Shape::Map(entries) = &mut node.shape else { return Ok(()) };
     for (key, value) in entries {
@@ -72,7 +72,8 @@ pub fn each_reference(node: &mut Node, visit: &mut dyn FnMut(&str, Use) -> Outco
             let Some(text) = item.as_text().filter(|text| !item.is_null() && !text.is_empty()) else { continue };
             let inline = (holds_yaml(&key) || key == "paths").then(|| yaml::parse(text).ok()).flatten();
             let new = match inline.map(|it| it.documents).filter(|all| all.iter().all(|it| it.as_text().is_none())) {
-                // Kustomize takes inline text that it cannot use for a path or an address. Written anew, it is neither.
+                // Kustomize treats inline text that it cannot use as a path or an address. Once emitted again, it is
+                // neither.
                 Some(mut documents) => {
                     let plugins = documents.iter_mut().filter(|_| used == Use::Plugin);
                     plugins.into_iter().try_for_each(|plugin| each_reference(plugin, visit))?;
@@ -113,7 +114,7 @@ pub fn parse_remote(reference: &str) -> Option<(Remote, String)> {
     if !is_git || is_file && at_marker.is_none() && address.starts_with("http") {
         return Some((Remote::Url { url: text, sha256: None }, String::new()));
     }
-    // With no marker, the repository is the first two folders.
+    // Without a separator, the first two path segments name the repository.
     let after_two =
         || address[start..].match_indices('/').nth(if start == 0 { 1 } else { 2 }).map(|(at, _)| start + at);
     let end = at_marker

@@ -28,7 +28,7 @@ struct Layout<'a, 'b> {
 #[derive(Clone, Copy)]
 struct Root<'a> {
     place: &'a Place,
-    /// Names the place in the stage.
+    /// The name of the source's folder in the staging area.
     key: &'a str,
     folder: &'a str,
 }
@@ -69,7 +69,8 @@ impl Layout<'_, '_> {
         Ok(target)
     }
 
-    /// Lays out what a kustomization or a plugin names. It is written anew, so Kustomize reads only what was seen here.
+    /// Stages the files that a kustomization or a plugin names. The configuration is emitted again, so that Kustomize
+    /// reads only the references that were seen here.
     fn configuration(&mut self, root: Root, place: &Place, file: &str, bytes: &[u8]) -> Outcome<Vec<u8>> {
         let (text, name) = (yaml::decode(bytes), place.name(file));
         let locate = |fault: Fault| unrenderable(fault.quoting(&name, &text));
@@ -105,7 +106,7 @@ impl Layout<'_, '_> {
         Ok(())
     }
 
-    /// Gives the relative path that takes the address's place.
+    /// Stages a remote, and gives the relative path that replaces its address.
     fn remote(&mut self, root: Root, remote: &Remote, inner: &str, used: Use) -> Outcome<String> {
         if let (Remote::Git { url, .. }, Some(_)) = (remote, &root.place.address)
             && is_local(url)
@@ -140,7 +141,7 @@ impl Layout<'_, '_> {
         self.files_of_plugins(root, &real, used, true)
     }
 
-    /// A folder of plugins is built first, and what it yields names files too.
+    /// Stages the files that a folder of plugins names. Kustomize builds that folder first, and then runs the plugins.
     fn files_of_plugins(&mut self, root: Root, staged: &str, used: Use, is_local: bool) -> Outcome<()> {
         let prefix = format!("{staged}/");
         let is_plugin = |path: &str| path.starts_with(&prefix) && !FILES.iter().any(|name| path.ends_with(name));
@@ -167,7 +168,7 @@ impl Layout<'_, '_> {
         }
         let text = if used == Use::Yaml { yaml::decode(&bytes) } else { str::from_utf8(&bytes).unwrap_or("").into() };
         if used == Use::Plugin {
-            // Plugins may name one another, in a circle too.
+            // Plugins may name one another in a cycle.
             if !self.visited.insert(format!("{} {target}", root.staged(root.folder))) {
                 return Ok(());
             }
@@ -209,7 +210,7 @@ pub fn run(renderer: &Renderer, stage: &Stage, folder: &str, what: &str) -> Outc
     let build = || {
         let root = stage.write()?;
         let mut command = Command::new("kustomize");
-        // Should it find an address that was not pinned, the fetch fails.
+        // If Kustomize finds an address that was not pinned, these settings make its fetch fail.
         command.envs(["HTTP_PROXY", "HTTPS_PROXY"].map(|name| (name, "127.0.0.1:0")));
         command.env_remove("NO_PROXY").env_remove("no_proxy").env("GIT_ALLOW_PROTOCOL", "none");
         let printed = program::run(command.arg("build").arg(root.path().join(folder)), b"")?;

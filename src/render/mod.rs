@@ -1,4 +1,4 @@
-//! Bytes and cluster facts to objects: Helm, Kustomize, variables, patches and SOPS. It blocks, like `source`.
+//! Renders files into objects, with Helm, Kustomize, variables, patches and SOPS. It blocks, like `source`.
 
 mod app;
 mod chart;

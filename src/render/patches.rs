@@ -42,7 +42,7 @@ fn implied_target(document: &Value, objects: &[Rendered]) -> Outcome<Value> {
     )
 }
 
-/// Kustomize says nothing of a target that matches no object. Its kind and name are patterns.
+/// A warning for a target that matches no object, which Kustomize ignores silently. Its kind and name are patterns.
 fn missed_target(target: &Value, objects: &[Rendered]) -> Option<String> {
     let (kind, name) = (target.text("/kind"), target.text("/name"));
     let pattern = |text: &str| Regex::new(&format!("^(?:{})$", if text.is_empty() { ".*" } else { text })).ok();
@@ -70,7 +70,8 @@ pub fn apply(objects: Vec<Rendered>, pass: &mut Pass) -> Outcome<Vec<Rendered>> 
         patches.iter().filter_map(|patch| missed_target(&patch["target"], objects)).collect()
     };
     let missed_before = missed(&objects);
-    // Kustomize refuses two objects of one name, which hooks for different events may be, so those wait for a further run.
+    // Kustomize refuses two objects with one name. Hooks for different events may share one, so they go in separate
+    // runs.
     let (mut waiting, mut patched) = (objects, Vec::new());
     while !waiting.is_empty() {
         let mut seen = HashSet::new();
@@ -85,7 +86,7 @@ pub fn apply(objects: Vec<Rendered>, pass: &mut Pass) -> Outcome<Vec<Rendered>> 
 fn run(objects: Vec<Rendered>, patches: &[Value], pass: &Pass) -> Outcome<Vec<Rendered>> {
     let (mut text, mut origins) = (String::new(), HashMap::new());
     for Rendered { mut object, is_from_chart } in objects {
-        // Kustomize would leave out an object that has this.
+        // Kustomize would leave out an object that has this annotation.
         let local = remove_pointer(&mut object.body, LOCAL_CONFIG);
         text += &format!("---\n{}", yaml::emit(&[Node::from_json(&object.body, 0)]));
         origins.insert(ObjectId::of(&object.body), (is_from_chart, object.file, object.line, local));

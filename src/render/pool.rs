@@ -1,4 +1,4 @@
-//! Work that the clusters of a fleet need not each repeat.
+//! Shares resolved pins and the output of Helm and Kustomize between the clusters of a fleet.
 
 use std::collections::{BTreeSet, HashMap};
 use std::sync::{Arc, Mutex, OnceLock};
@@ -10,13 +10,13 @@ use trueup_core::spec::{Pin, Remote};
 
 use crate::source::{Outcome, locked};
 
-/// Time for a commit to prove itself on one cluster and reach the next.
+/// Outputs are kept long enough for a commit to prove itself on one cluster and reach the next.
 const KEPT_FOR: Duration = Duration::from_secs(3600);
 const MAX_KEPT: usize = 8 << 20;
 
 /// A pin, and a warning about it.
 pub type Resolution = Outcome<(Pin, Option<String>)>;
-/// Compressed. None if the program failed.
+/// A program's compressed output, or None if it failed.
 type Printed = Arc<OnceLock<Option<Vec<u8>>>>;
 
 #[derive(Clone, Default)]
@@ -33,7 +33,7 @@ struct Output {
 }
 
 impl Pool {
-    /// For the next poll: followed sources are asked again, and outputs stay.
+    /// The pool for the next poll. It keeps the outputs, and resolves followed sources again.
     pub fn renewed(&self, clusters: usize) -> Self {
         locked(&self.outputs).retain(|_, output| output.made_at.elapsed() < KEPT_FOR);
         Self { clusters, resolutions: Arc::default(), outputs: self.outputs.clone() }
@@ -44,7 +44,7 @@ impl Pool {
         resolution.get_or_init(resolve).clone()
     }
 
-    /// What `run` prints, unless another cluster has run the same `inputs` or is doing so.
+    /// The output of `run`. It is reused if another cluster has run the same `inputs`, or is running them.
     pub(super) fn output(
         &self,
         cluster: &str,
@@ -57,7 +57,8 @@ impl Pool {
         own.or_else(|| decompress(printed.as_ref()?).ok().map(Ok)).unwrap_or_else(run)
     }
 
-    /// A cluster gets an output only once, since it renders a second time just to see what differs.
+    /// Each cluster gets a shared output only once, because its second render exists to find the values that are
+    /// random.
     fn take(&self, cluster: &str, inputs: Digest) -> Option<Printed> {
         let mut outputs = locked(&self.outputs);
         let size = || outputs.values().filter_map(|it| it.printed.get()?.as_ref()).map(Vec::len).sum::<usize>();

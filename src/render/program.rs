@@ -13,7 +13,7 @@ use crate::source::{Outcome, render_failed};
 
 const MAX_OUTPUT: u64 = 256 << 20;
 
-/// More at once would only make each miss its deadline.
+/// Limits how many programs run at once. With more, each would miss its deadline.
 static RUNNING: LazyLock<Semaphore> =
     LazyLock::new(|| Semaphore::new(std::thread::available_parallelism().map_or(2, usize::from).clamp(2, 8)));
 
@@ -32,18 +32,18 @@ async fn read_all(pipe: Option<impl AsyncRead + Unpin>) -> std::io::Result<Strin
     Ok(String::from_utf8_lossy(&bytes).into())
 }
 
-/// What it printed: its output if it succeeded, else its errors.
+/// Gives the program's standard output if it succeeded, or else its standard error.
 pub fn run(command: &mut Command, input: &[u8]) -> Outcome<Result<String, String>> {
     let name = command.as_std().get_program().to_string_lossy().into_owned();
     command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
-    // These programs live for a moment, and collecting garbage is a good part of it.
+    // These Go programs are short-lived, and spend much of their time collecting garbage.
     command.env("GOGC", "400").env_remove("NOTIFY_SOCKET");
     let run = async {
         let mut child = command.spawn()?;
         let (stdin, stdout, stderr) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
         let feed = async {
             if let Some(mut stdin) = stdin {
-                // A program that fails early closes its input, and its own words say why.
+                // A program that fails early closes its input, and its standard error says why.
                 let _ = stdin.write_all(input).await;
             }
             Ok(())
@@ -77,7 +77,7 @@ pub fn run(command: &mut Command, input: &[u8]) -> Outcome<Result<String, String
     }
 }
 
-/// A program's complaint, without the scratch folder's name and the lines that say nothing.
+/// Makes a problem from a program's standard error, without the scratch folder's name and the lines that add nothing.
 pub fn complaint(what: &str, errors: &str, folder: &std::path::Path) -> trueup_core::status::Problem {
     let errors = errors.replace(&format!("{}/", folder.display()), "");
     let is_noise = |line: &&str| {

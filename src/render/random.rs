@@ -9,7 +9,7 @@ pub fn keep_recorded(first: &mut [Value], second: &[Value], recorded: &[Value]) 
     for (index, (body, again)) in first.iter_mut().zip(second).enumerate() {
         let id = ObjectId::of(body);
         let by_name = || recorded.iter().zip(&ids).find(|(_, known)| **known == id).map(|(old, _)| old);
-        // An object whose very name is random can be known only by its place.
+        // An object whose name is random can be matched only by its position.
         let in_place =
             ids.get(index).is_some_and(|known| *known == id || known.kind == id.kind && id != ObjectId::of(again));
         if let Some(old) = if in_place { recorded.get(index) } else { by_name() } {

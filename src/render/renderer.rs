@@ -61,7 +61,7 @@ impl Renderer {
         self.pool.resolution(remote, || self.fetcher.resolve(remote))
     }
 
-    /// What a program prints that reads nothing but `inputs`.
+    /// Runs a program whose output depends only on `inputs`, or reuses its output from another cluster.
     pub(super) fn shared(&self, inputs: impl FnOnce() -> Digest, run: impl Fn() -> Outcome<String>) -> Outcome<String> {
         self.pool.output(&self.cluster.name, inputs, run)
     }
@@ -83,7 +83,7 @@ impl Renderer {
             && same_facts
     }
 
-    /// Asks the followed sources.
+    /// Whether a followed source now resolves to another pin than the one in `content`.
     pub fn has_moved(&self, app: &str, content: &Content) -> Outcome<bool> {
         for pinned in content.trace.pins.iter().filter(|pinned| pinned.followed) {
             if self.pin(app, &pinned.remote, true, Pinning::Obey)?.0 != pinned.pin {

@@ -80,7 +80,7 @@ impl Repository {
         let (mut apps, mut misnamed) = (BTreeSet::new(), BTreeMap::new());
         for name in tree.names("apps")?.iter().filter(|name| !is_hidden(name)) {
             if let Some(stem) = misnamed_stem(name).filter(|_| tree.kind(&join("apps", name)) == Ok(Some(Kind::File))) {
-                // Other tools keep JSON here, so that counts only beside an app of its name.
+                // Other tools keep JSON files here, so one counts as a misnamed spec only if an app has its name.
                 apps.extend((!name.ends_with(".json")).then(|| AppName::from(stem)));
                 misnamed.insert(stem.to_owned(), join("apps", name));
             }
@@ -121,7 +121,8 @@ impl Repository {
         files.any(|(_, content)| content.contains(text))
     }
 
-    /// Another cluster's faults are not this one's.
+    /// The cluster that `cluster` takes its commits after. An invalid file gives None, so that it affects no other
+    /// cluster.
     fn after(&self, cluster: &str) -> Option<String> {
         let (file, text) = spec_file(&self.tree, self.clusters.get(cluster)?).ok()??;
         read_file::<ClusterSpec>(&file, &text).ok()?.after
@@ -169,7 +170,7 @@ impl Cluster {
         Ok(vars)
     }
 
-    /// The same with no cluster: `file`, a map, stands in for every `varsFrom`.
+    /// The variables for rendering without a cluster. `file` is a map that replaces every `varsFrom`.
     pub fn offline_vars(&self, file: Option<&Node>) -> Outcome<Vars> {
         let is_secret = self.spec.vars_from.iter().any(|from| from.0.is("Secret"));
         let mut vars = self.vars(|id, vars| {

@@ -10,7 +10,7 @@ use std::time::Duration;
 use tempfile::TempDir;
 
 const PREFIX: &str = "trueup-stage-";
-/// A younger folder may be one that its maker has yet to lock.
+/// A younger folder may belong to a process that has not locked it yet.
 const ABANDONED_AFTER: Duration = Duration::from_secs(10);
 
 static OWN_PREFIX: OnceLock<String> = OnceLock::new();
@@ -42,12 +42,12 @@ impl Scratch {
     }
 }
 
-/// For a process that ends while a render is under way.
+/// Removes this process's scratch folders, in case it ends while a render is under way.
 pub fn remove_scratch() {
     OWN_PREFIX.get().into_iter().for_each(|prefix| remove(prefix, |_| true));
 }
 
-/// By a process that was killed.
+/// Whether the folder was left behind by a process that was killed.
 fn is_abandoned(entry: &DirEntry) -> bool {
     let age =
         entry.metadata().ok().filter(fs::Metadata::is_dir).and_then(|found| found.modified().ok()?.elapsed().ok());

@@ -45,7 +45,7 @@ pub fn check_decrypted(object: &Object) -> Result<Option<String>, String> {
 
 pub struct Decrypter<'a> {
     pub key_file: Option<PathBuf>,
-    /// Gains every decrypted value.
+    /// Every decrypted value is added to this list.
     pub secrets: &'a mut Vec<String>,
 }
 
@@ -129,7 +129,7 @@ impl Decrypter<'_> {
         self.verified(&sops, |reader| documents.iter_mut().try_for_each(|document| reader.node(document, "")))
     }
 
-    /// A whole file. sops stores one of no known format as JSON, under `data`.
+    /// Decrypts a whole file. sops stores a file of no known format as JSON, under `data`.
     pub fn file(&mut self, name: &str, bytes: &[u8]) -> Result<Vec<u8>, String> {
         let content = yaml::decode(bytes);
         if content.contains("\nsops_mac=") {
@@ -219,7 +219,7 @@ impl Reader<'_> {
         };
         let (plain, kind) = self.open(text, path).ok_or_else(moved)?;
         self.hash.update(&plain);
-        // What an object is and is called appears in every report, so masking those words would hide nothing.
+        // An object's kind and name appear in every report, so masking them would hide nothing.
         let names_the_object = ["apiVersion:", "kind:", "metadata:name:", "metadata:namespace:"].contains(&path);
         if kind != "bool" && !names_the_object {
             self.secrets.push(String::from_utf8(plain.clone()).unwrap_or_else(|_| BASE64_STANDARD.encode(&plain)));

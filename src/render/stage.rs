@@ -16,7 +16,7 @@ pub struct Stage {
     pub links: BTreeMap<String, String>,
     /// Some file is decrypted, so none may reach a disk.
     pub is_secret: bool,
-    /// Folders that stand for archives.
+    /// The folders that [`Self::pack`] turns into archives.
     pub packed: Vec<String>,
     size: usize,
 }

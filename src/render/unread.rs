@@ -1,4 +1,4 @@
-//! Files at the top of an app's folder that are easily thought to be in use.
+//! Warns about files at the top of an app's folder that look as if they were used, but are not.
 
 use trueup_core::health::is_builtin;
 use trueup_core::manifest::{GroupKind, objects_in, yaml};

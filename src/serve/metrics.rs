@@ -1,4 +1,4 @@
-//! Prometheus metrics. Most are read off the board at each scrape, so a removed app leaves no series behind.
+//! Prometheus metrics. Most are computed from the [`Board`] at each scrape, so a removed app leaves no series behind.
 
 use std::collections::HashMap;
 use std::fmt;
@@ -20,7 +20,7 @@ type Labels = Vec<(&'static str, String)>;
 type Gauges = Family<Labels, Gauge>;
 type Counters = Family<Labels, Counter>;
 
-/// What the board does not remember. Clones share their counts.
+/// The counters and histograms, which cannot be computed from the board. Clones share their counts.
 #[derive(Clone)]
 pub struct Metrics {
     started_at: Timestamp,
@@ -40,7 +40,7 @@ impl Default for Metrics {
 }
 
 impl Metrics {
-    /// Times each commit from its fetch until every app is well. Runs for as long as there is a board.
+    /// Times each commit from its fetch until every app is well. It runs until the board's sender is dropped.
     pub async fn track(self, mut sources: Sources) {
         let mut stopwatch = Stopwatch::default();
         loop {

@@ -1,4 +1,4 @@
-//! The webhook, metrics, the status page and notifications. They only read the board.
+//! The webhook, metrics, the status page and notifications. They only read the daemon's state, the [`Board`].
 
 #[cfg(test)]
 mod fixtures;
@@ -24,7 +24,7 @@ use trueup_core::status::{AppReport, Board, ClusterView, Duty, Reason, State};
 /// Gives the report of a cluster's app, with its `detail` filled.
 type Detail = dyn Fn(String, String) -> BoxFuture<'static, Option<AppReport>> + Send + Sync;
 
-/// What the daemon lends to this module.
+/// The parts of the daemon that this module reads or signals.
 #[derive(Clone)]
 pub struct Sources {
     pub board: watch::Receiver<Board>,
@@ -34,18 +34,18 @@ pub struct Sources {
 }
 
 impl Sources {
-    /// A copy, which is cheap as reports are shared. A borrow would hold up the engines.
+    /// Copies the board, which is cheap because reports are shared. Holding a borrow would block the engines.
     fn snapshot(&self) -> Board {
         self.board.borrow().clone()
     }
 }
 
-/// Whether this replica may speak for the cluster: it drives it, and no state is a placeholder.
+/// Whether this replica's states for the cluster can be trusted: it drives the cluster, and has judged every app.
 fn is_authoritative(view: &ClusterView) -> bool {
     view.duty == Duty::Driving && view.is_judged
 }
 
-/// Waiting for another app is no trouble of an app's own: it is routine, or else the other app is the cause.
+/// Whether the app has failed. Waiting for another app does not count: it is routine, or the other app is the cause.
 fn is_in_trouble(app: &AppReport) -> bool {
     let is_stopped = matches!(app.state, State::Degraded | State::Blocked | State::RolledBack);
     is_stopped && app.reason != Some(Reason::WaitingForApp)

@@ -1,4 +1,4 @@
-//! The port for machines: the webhook, metrics and probes.
+//! The listener for the webhook, the metrics and the probes.
 
 use http::{Method, Request, StatusCode};
 use hyper::body::Incoming;

@@ -36,7 +36,8 @@ where
         let stream = match listener.accept().await {
             Ok((stream, _)) => stream,
             Err(error) => {
-                // Out of file descriptors, accepting fails at once and would spin.
+                // When the process is out of file descriptors, accept fails at once, and this loop would spin without a
+                // pause.
                 tracing::warn!("cannot accept a connection: {error}");
                 sleep(ACCEPT_PAUSE).await;
                 continue;
@@ -44,7 +45,7 @@ where
         };
         while connections.try_join_next().is_some() {}
         oldest_first.retain(|connection| !connection.is_finished());
-        // The oldest makes room, so that idle clients cannot shut out a liveness probe.
+        // The oldest connection is closed to make room, so that idle clients cannot shut out a liveness probe.
         if oldest_first.len() >= MAX_CONNECTIONS
             && let Some(oldest) = oldest_first.pop_front()
         {

@@ -16,7 +16,7 @@ use subtle::ConstantTimeEq;
 const MAX_BODY: u64 = 25 * 1024 * 1024;
 const MAX_CLOCK_SKEW_SECONDS: u64 = 300;
 
-/// Headers that hold a hex HMAC of the body, and what precedes it. GitHub also sends the last, with SHA-1.
+/// Headers that hold a hex HMAC of the body, each with its value's prefix. GitHub also sends the last, with SHA-1.
 const HEX_SIGNATURES: [(&str, &str); 4] = [
     ("x-hub-signature-256", "sha256="),
     ("x-forgejo-signature", ""),
@@ -97,7 +97,7 @@ impl Claim {
         Ok(Self::Token { is_right: offered[..].ct_eq(&wanted[..]).into() })
     }
 
-    /// GitLab's signing token, in the Standard Webhooks form.
+    /// Reads a signature made with GitLab's signing token, which has the Standard Webhooks form.
     fn timestamped(headers: &HeaderMap, signatures: &str, key: &str, now: Timestamp) -> Result<Self, Refusal> {
         let id = header(headers, "webhook-id").ok_or(Refusal::Unsigned)?;
         let sent = header(headers, "webhook-timestamp").ok_or(Refusal::Unsigned)?;

@@ -46,7 +46,7 @@ impl Archive {
         let damaged = |error: std::io::Error| render_failed(format!("the archive is not a whole .tar.gz: {error}"));
         let plain: Box<dyn Read> =
             if bytes[..].starts_with(&[0x1f, 0x8b]) { Box::new(MultiGzDecoder::new(bytes)) } else { Box::new(bytes) };
-        // The outer bound is for headers, which the reader takes whole.
+        // This limit bounds the tar headers, which the reader loads whole.
         let mut archive = tar::Archive::new(plain.take(MAX_UNPACKED + (128 << 20)));
         for (index, entry) in archive.entries().map_err(damaged)?.enumerate() {
             let mut entry = entry.map_err(damaged)?;
@@ -101,7 +101,7 @@ impl Store for Archive {
         Ok(self.entries.get(path).map(|(_, bytes)| bytes.clone()).unwrap_or_default())
     }
 
-    /// An archive never changes; its pin stands for all of it.
+    /// An archive never changes, and its pin identifies all of it, so every path has the same identity.
     fn identity(&self, _: &str) -> Outcome<Digest> {
         Ok(Digest::default())
     }

@@ -50,7 +50,7 @@ impl Cache {
         Some(bytes)
     }
 
-    /// The caller has the bytes, so a full disk costs only a later download.
+    /// Stores a download, and ignores errors. The caller has the bytes, so a full disk costs only a later download.
     pub fn put(&self, digest: &str, bytes: &[u8]) {
         let write = || -> io::Result<()> {
             let folder = self.folder("blobs")?;
@@ -72,7 +72,7 @@ impl Cache {
         Ok(mirror)
     }
 
-    /// Removes what was used longest ago. The newest mirror stays, as it is likely in use.
+    /// Removes the least recently used entries. The newest mirror stays, because it is likely to be in use.
     pub fn trim(&self) {
         let entries = |name: &str| {
             let found = fs::read_dir(self.root.join(name)).into_iter().flatten().flatten();

@@ -10,7 +10,7 @@ use url::Url;
 
 use super::{Outcome, fetch_failed};
 
-/// An entry with the port wins over one without.
+/// Finds the credential for an address. An entry that names the port wins over one that does not.
 pub fn find<'a>(config: &'a Config, url: &Url) -> Option<&'a Credential> {
     let host = url.host_str()?;
     let with_port = format!("{host}:{}", url.port_or_known_default().unwrap_or(22));
@@ -36,7 +36,7 @@ fn basic(username: &str, password: &str) -> String {
     format!("Basic {}", BASE64_STANDARD.encode(format!("{username}:{password}")))
 }
 
-/// The same, from Docker's `config.json`.
+/// The value of an Authorization header for a registry, from Docker's `config.json`.
 pub fn docker_authorization(registry: &str) -> Option<String> {
     let folder =
         std::env::var_os("DOCKER_CONFIG").map(PathBuf::from).or_else(|| Some(std::env::home_dir()?.join(".docker")))?;

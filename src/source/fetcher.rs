@@ -22,7 +22,7 @@ pub struct Fetcher {
     pub(super) cache: Cache,
     http: Http,
     mirrors: Mutex<HashMap<String, Arc<Mirror>>>,
-    /// Those under way, by address and digest.
+    /// The downloads that are under way, by address and digest.
     downloads: Mutex<HashMap<String, Weak<Download>>>,
 }
 
@@ -30,12 +30,12 @@ type Download = OnceLock<Outcome<Vec<u8>>>;
 
 pub struct Fetched {
     pub tree: Tree,
-    /// The name of a download that is one file.
+    /// The file's name, if the download is one file and not an archive.
     pub file: Option<String>,
 }
 
 impl Fetcher {
-    /// Must be called on the runtime, which carries its downloads.
+    /// This must be called on the tokio runtime, which runs the downloads.
     pub fn new(config: Arc<Config>) -> Arc<Self> {
         let cache = Cache::new(config.cache_size.map(|size| size.0));
         Arc::new(Self {
@@ -150,7 +150,7 @@ impl Fetcher {
         shared.get_or_init(download).clone()
     }
 
-    /// From `vendor/`, else the cache, else `download`; checked wherever they came from.
+    /// Reads from `vendor/`, else from the cache, else calls `download`. The digest is checked in each case.
     fn bytes(
         &self,
         address: &str,

@@ -15,7 +15,7 @@ pub const MAX_DOWNLOAD: u64 = 256 << 20;
 const ATTEMPTS: u32 = 4;
 const MAX_REDIRECTS: usize = 10;
 
-/// Trusts `caFile`, takes proxies from the environment, and follows no redirect.
+/// An HTTP client that trusts `caFile`, takes proxies from the environment, and follows no redirect.
 pub fn client(config: &Config) -> Outcome<Client> {
     let mut builder = Client::builder()
         .user_agent(concat!("trueup/", env!("CARGO_PKG_VERSION")))
@@ -43,7 +43,7 @@ pub struct Reply {
     pub status: StatusCode,
     pub headers: HeaderMap,
     pub body: Vec<u8>,
-    /// Every address asked, in order.
+    /// Every address that was requested, in the order of the redirects.
     pub route: Vec<Url>,
 }
 
@@ -69,7 +69,7 @@ impl Reply {
 pub struct Http {
     config: Arc<Config>,
     runtime: Handle,
-    /// Made on first use, as loading the system's certificates is slow.
+    /// The client is built on first use, because loading the system's certificates is slow.
     client: OnceLock<Outcome<Client>>,
 }
 
@@ -87,7 +87,7 @@ impl Http {
         self.request(address, "*/*", |url| credentials::authorization(&self.config, url))?.ok()
     }
 
-    /// `authorization` is asked anew for each address along the redirects.
+    /// `authorization` is called again for each address that a redirect leads to.
     pub fn request(
         &self,
         address: &str,

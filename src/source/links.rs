@@ -1,4 +1,4 @@
-//! Recognises links that move.
+//! Recognises links whose content changes over time, and finds permanent ones for them.
 
 use trueup_core::spec::is_commit_id;
 use url::Url;

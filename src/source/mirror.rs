@@ -18,7 +18,7 @@ use super::cache::Cache;
 use super::{Outcome, credentials, fetch_failed, host_keys, locked, nagle, shown};
 
 const DEADLINE: Duration = Duration::from_secs(600);
-/// Each fetch adds a pack and libgit2 never merges them, so past this many the mirror starts afresh.
+/// Each fetch adds a pack and libgit2 never merges them, so a mirror with more packs than this is fetched from scratch.
 const MAX_PACKS: usize = 40;
 
 /// libgit2 has no deadlines by default, and takes them only for the whole process.
@@ -26,7 +26,7 @@ const MAX_PACKS: usize = 40;
 /// # Safety
 /// No other thread may be using libgit2.
 pub unsafe fn configure_git() {
-    // SAFETY: the caller's promise.
+    // SAFETY: the caller guarantees that no other thread uses libgit2.
     unsafe {
         let _ = git2::opts::set_server_connect_timeout_in_milliseconds(15_000);
         let _ = git2::opts::set_server_timeout_in_milliseconds(60_000);
@@ -34,7 +34,7 @@ pub unsafe fn configure_git() {
     }
 }
 
-/// libgit2 keeps one set of authorities for the whole process, and can only add to it.
+/// Trusts the certificate authorities in a file. libgit2 has one set for the whole process, and can only add to it.
 fn trust(ca_file: &Path) -> Result<(), git2::Error> {
     static TRUSTED: Mutex<Option<Digest>> = Mutex::new(None);
     let unusable = |why: String| {
@@ -51,7 +51,7 @@ fn trust(ca_file: &Path) -> Result<(), git2::Error> {
     Ok(())
 }
 
-/// Also reads `git@host:path`.
+/// Parses a git address, which may also have the form `git@host:path`.
 fn parse_address(address: &str) -> Option<Url> {
     if address.contains("://") {
         return Url::parse(address).ok().filter(|url| url.scheme() != "file");
@@ -64,7 +64,7 @@ pub fn is_local(address: &str) -> bool {
     parse_address(address).is_none()
 }
 
-/// Whole or shortened.
+/// Whether the text could be a commit id, whole or abbreviated.
 pub fn may_be_commit_id(reference: &str) -> bool {
     reference.len() >= 7 && reference.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
@@ -75,7 +75,7 @@ pub struct Mirror {
     cache: Cache,
     /// A repository on this machine that is read where it is.
     in_place: Option<PathBuf>,
-    /// It takes a ref's newest commit alone, so its size does not grow with the history.
+    /// A shallow mirror fetches only a ref's newest commit, so its size does not grow with the history.
     is_shallow: bool,
     reader: Mutex<Option<Repository>>,
 }
@@ -154,7 +154,8 @@ impl Mirror {
         self.with_copy(false, |copy| self.connect(copy, |remote| advertised(remote)))
     }
 
-    /// Runs `work` alone on the cached copy. A failure that is not the remote's gets a second try on a new copy.
+    /// Runs `work` on the cached copy, under a lock. After a failure that is not the remote's, it tries again on a new
+    /// copy.
     fn with_copy<T>(&self, afresh: bool, work: impl Fn(&Repository) -> Result<T, git2::Error>) -> Outcome<T> {
         let folder = self.folder()?;
         let lock = File::create(folder.with_extension("lock")).and_then(|lock| lock.lock().map(|()| lock));
@@ -209,7 +210,7 @@ impl Mirror {
             let is_missing = || commit_of(copy, wanted).is_none();
             if let Some((name, _)) = named.filter(|_| is_missing()) {
                 let refspec = [format!("+{name}:refs/trueup/{}", Digest::of(name))];
-                // Not every server can cut a history short.
+                // Not every server supports a shallow fetch.
                 if !self.is_shallow || fetch(remote, &refspec, 1).is_err() {
                     fetch(remote, &refspec, 0)?;
                 }
@@ -311,7 +312,7 @@ impl Mirror {
 }
 
 thread_local! {
-    /// libgit2 replaces the words of a refusal from the host key callback with its own.
+    /// Why the host key callback refused a key. It is kept here because libgit2 replaces that message with its own.
     static REFUSAL: RefCell<Option<String>> = const { RefCell::new(None) };
 }
 

@@ -1,4 +1,4 @@
-//! git, HTTP, OCI and the cache: pinned bytes. All of it blocks, so it runs on blocking threads.
+//! Fetches pinned sources over git, HTTP and OCI, and caches them. All of it blocks, so it runs on blocking threads.
 
 mod archive;
 mod cache;
@@ -38,7 +38,7 @@ pub fn render_failed(message: impl Into<String>) -> Problem {
     Problem::new(Reason::RenderFailed, message)
 }
 
-/// The data behind these locks stays whole even if a holder panicked.
+/// Locks a mutex and ignores poisoning. The data behind these locks stays valid even if a holder panicked.
 pub fn locked<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }

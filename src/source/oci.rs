@@ -14,14 +14,14 @@ const MANIFESTS: &str =
     "application/vnd.oci.image.manifest.v1+json, application/vnd.docker.distribution.manifest.v2+json";
 const MAX_TAG_PAGES: usize = 100;
 
-/// `host/name:tag` as its repository and its tag.
+/// Splits `host/name:tag` into its repository and its tag.
 pub fn split_tag(reference: &str) -> (&str, &str) {
     reference.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).unwrap_or((reference, "latest"))
 }
 
 pub struct Registry<'a> {
     http: &'a Http,
-    /// Ends in `/v2/NAME/`.
+    /// The repository's API address, which ends in `/v2/NAME/`.
     base: Url,
     login: Option<String>,
     token: Mutex<Option<String>>,
@@ -41,7 +41,7 @@ impl<'a> Registry<'a> {
             let _ = base.set_scheme("http");
         }
         let login = credentials::authorization(config, &base)?.or_else(|| credentials::docker_authorization(host));
-        // Docker Hub's name is not its API's.
+        // Docker Hub serves its API under another host name.
         if host == "docker.io" {
             let _ = base.set_host(Some(&format!("registry-1.{host}")));
         }
@@ -67,7 +67,7 @@ impl<'a> Registry<'a> {
         }
     }
 
-    /// The registry names the service that takes its login, which is the one other host that may see it.
+    /// Exchanges the login for a token, at the service that the registry names. No other host is sent the login.
     fn exchange_login(&self, challenge: &str) -> Outcome<String> {
         let field = |name: &str| Some(challenge.split_once(&format!("{name}=\""))?.1.split_once('"')?.0);
         let realm = field("realm").and_then(|realm| Url::parse(realm).ok());

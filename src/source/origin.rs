@@ -36,7 +36,7 @@ enum Place {
 }
 
 impl Origin {
-    /// Of `repo` in the fetcher's configuration.
+    /// The origin that `repo` names in the fetcher's configuration.
     pub fn new(fetcher: &Arc<Fetcher>) -> Self {
         let repo = &fetcher.config.repo;
         let address = repo.url.as_deref().unwrap_or(".");
@@ -88,7 +88,7 @@ impl Origin {
         Ok(Checkout { revision: revision.to_string(), tree })
     }
 
-    /// Any revision in git. For a folder, that is in the repository which holds it.
+    /// Checks out any revision. If the origin is a folder, the revision comes from the git repository that holds it.
     pub fn at(&self, reference: &str) -> Outcome<Checkout> {
         let (mirror, prefix) = match &self.place {
             Place::Git { tip, .. } if reference == self.reference && !may_be_commit_id(reference) => {
@@ -112,7 +112,7 @@ impl Origin {
         Ok(Checkout { revision: commit.to_string(), tree: tree.under(&prefix.join(&self.root).to_string_lossy())? })
     }
 
-    /// Whether `commit` comes after `ancestor` in history. A folder has none.
+    /// Whether `commit` is a descendant of `ancestor`. It is false for a folder, which has no history.
     pub fn descends(&self, commit: &str, ancestor: &str) -> Outcome<bool> {
         let (Place::Git { history, .. }, Ok(ancestor)) = (&self.place, Oid::from_str(ancestor)) else {
             return Ok(false);

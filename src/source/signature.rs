@@ -23,7 +23,7 @@ pub fn verify(signers: &str, signed: Option<(Vec<u8>, Vec<u8>)>, now: Timestamp)
         .map_err(|_| "its signature does not match its content".into())
 }
 
-/// A line is principals, options and a key. One with an option that is not understood allows nothing.
+/// The key on a line of principals, options and a key. A line with an unknown option allows no key.
 fn allowed_key(line: &str, now: Timestamp) -> Option<PublicKey> {
     let words: Vec<&str> = line.split_whitespace().collect();
     words.first().filter(|word| !word.starts_with('#'))?;

@@ -25,7 +25,7 @@ pub trait Store: Send + Sync {
     fn names(&self, folder: &str) -> Outcome<Vec<String>>;
     /// A file's bytes, or a link's target.
     fn read(&self, path: &str, limit: u64) -> Outcome<Vec<u8>>;
-    /// Changes when anything at or under `path` does.
+    /// A digest that changes when anything at or under `path` does.
     fn identity(&self, path: &str) -> Outcome<Digest>;
 }
 
@@ -47,7 +47,7 @@ pub fn check_size(path: &str, size: u64, limit: u64) -> Outcome<()> {
 #[derive(Clone)]
 pub struct Tree {
     store: Arc<dyn Store>,
-    /// Where paths start. They may climb out of it, but not out of the store.
+    /// The folder that paths are relative to. `..` may leave this folder, but not the store.
     root: String,
     /// The identity of each path at the time that it was first used.
     used: Option<Arc<Mutex<BTreeMap<String, Digest>>>>,
@@ -65,7 +65,7 @@ impl Tree {
         }
     }
 
-    /// A view that notes what is read through it.
+    /// A copy that records which paths are read through it.
     pub fn traced(&self) -> Self {
         Self { used: Some(Arc::default()), ..self.clone() }
     }
@@ -74,7 +74,7 @@ impl Tree {
         self.used.as_ref().map(|used| locked(used).clone()).unwrap_or_default()
     }
 
-    /// Of a path from [`Tree::trace`].
+    /// The current identity of a path that [`Tree::trace`] gave.
     pub fn identity(&self, traced: &str) -> Outcome<Digest> {
         self.store.identity(traced)
     }
@@ -167,7 +167,7 @@ impl Tree {
         Ok(trueup_core::manifest::yaml::decode(&self.read(path)?).into())
     }
 
-    /// Sorted; empty if there is no such folder.
+    /// The names in a folder, sorted. There are none if the folder does not exist.
     pub fn names(&self, folder: &str) -> Outcome<Vec<String>> {
         let (folder, Some(Kind::Folder)) = self.resolve(folder)? else { return Ok(Vec::new()) };
         self.note(&folder)?;
@@ -187,7 +187,7 @@ impl Tree {
             if path.matches('/').count() > MAX_FOLDER_DEPTH {
                 break;
             }
-            // An editor's lock file is a hidden link to nowhere.
+            // An editor's lock file is a hidden link whose target does not exist.
             let is_hidden = split(&path).1.starts_with('.');
             match self.kind(&path) {
                 Ok(Some(kind)) if visit(&path, kind)? && kind == Kind::Folder => pending.extend(children(&path)?),

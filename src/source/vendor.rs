@@ -25,7 +25,7 @@ impl Vendor {
         Self { filling: Some(Arc::new((root.join(FOLDER), Mutex::default()))), ..Self::reading(tree) }
     }
 
-    /// For a followed source, which moves and so is never copied.
+    /// A copy that never writes to `vendor/`. It is for followed sources, which change and so are not vendored.
     pub fn read_only(&self) -> Self {
         Self { filling: None, ..self.clone() }
     }

@@ -57,7 +57,7 @@ pub fn judge(object: &Value, kind: &GroupKind) -> Verdict {
     rule_for(kind).map_or_else(Verdict::healthy, |rule| rule(object))
 }
 
-/// A run that failed says little about the next, and no commit could mend it before then, so it is only noted.
+/// A failed run only adds a note. It says little about the next run, and no commit could fix it before that run.
 fn cron_job(job: &Value) -> Verdict {
     let has_failed = job.text("/status/lastScheduleTime") > job.text("/status/lastSuccessfulTime")
         && job.list("/status/active").is_empty();
@@ -70,7 +70,7 @@ fn cron_job(job: &Value) -> Verdict {
     Verdict { pods: (!running.is_empty()).then(|| pods.into()), ..Verdict::new(Health::Healthy, note) }
 }
 
-/// Too few pods is their workload's fault, and is reported there.
+/// Too few healthy pods is reported on their workload, and not on the PodDisruptionBudget.
 fn disruption_budget(budget: &Value) -> Verdict {
     match budget.condition("DisruptionAllowed") {
         failure if failure["reason"] == "SyncFailed" => Verdict::failed(describe(failure)),
@@ -109,7 +109,7 @@ fn ingress(ingress: &Value) -> Verdict {
     Verdict::healthy()
 }
 
-/// Metrics lag behind every rollout, and the workload runs without them, so their absence is only noted.
+/// Missing metrics only add a note, because metrics lag behind every rollout and the workload runs without them.
 fn autoscaler(autoscaler: &Value) -> Verdict {
     // autoscaling/v1 has no field for conditions, and keeps them in an annotation.
     let older = serde_json::from_str::<Value>(autoscaler.annotation("autoscaling.alpha.kubernetes.io/conditions")).ok();

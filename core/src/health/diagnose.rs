@@ -1,4 +1,4 @@
-//! Walks from an object to its pods and events, and ends at one cause.
+//! Finds the root cause of an object's failure in its pods and events.
 
 use std::time::Duration;
 
@@ -15,23 +15,23 @@ const LOG_LINES: usize = 10;
 pub struct Evidence {
     pub object: Value,
     pub pods: Vec<Value>,
-    /// A Deployment's.
+    /// The object's ReplicaSets, if it is a Deployment.
     pub replica_sets: Vec<Value>,
-    /// About the object and its pods.
+    /// The events about the object and its pods.
     pub events: Vec<Value>,
-    /// A claim's.
+    /// The object's StorageClass, if it is a PersistentVolumeClaim.
     pub storage_class: Value,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Finding {
-    /// It works, whatever its own status says; with a note.
+    /// The object counts as Healthy whatever its own status says. The text is a note for the report.
     Excused(String),
-    /// No sign of trouble. New pods count from this time on.
+    /// Nothing is wrong. New pods count as Healthy from `settles_at` on.
     Clear {
         settles_at: Option<Timestamp>,
     },
-    /// No sign of trouble, but a CronJob's pod has yet to start.
+    /// Nothing is wrong, but a CronJob's pod has yet to start.
     Starting,
     Trouble(Box<Trouble>),
 }
@@ -39,9 +39,9 @@ pub enum Finding {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Trouble {
     pub problem: Problem,
-    /// Until then it is a normal part of starting.
+    /// Until this time, the problem is a normal part of starting.
     pub fails_at: Option<Timestamp>,
-    /// It has happened often enough to roll back without waiting for the timeout.
+    /// The problem has happened often enough to roll back without waiting for the timeout.
     pub is_persistent: bool,
     pub log: Option<LogSource>,
 }
@@ -81,7 +81,8 @@ impl Trouble {
     }
 }
 
-/// Earlier causes explain later ones: a failed pull, not the Secret that the unpulled program would have made.
+/// Ranks reasons so that causes come before their effects. For example, a failed image pull ranks before the missing
+/// Secret that the image's program would have created.
 pub fn chain_position(reason: Reason) -> usize {
     use Reason::*;
     let chain = [
@@ -117,7 +118,8 @@ impl Evidence {
         events
     }
 
-    /// The object's own pods of its newest template. An old pod's crash is no fault of its fix.
+    /// The object's own pods of its newest template. Older pods are left out, so their crashes do not count against a
+    /// fix.
     pub fn current_pods(&self) -> Vec<&Value> {
         let is_owned_by = |child: &Value, owner: &Value| {
             child
@@ -165,14 +167,14 @@ pub fn diagnose(evidence: &Evidence, settle: Duration, now: Timestamp) -> Findin
     }
 }
 
-/// A run that cannot start never ends, and may keep every later one from starting.
+/// Diagnoses a CronJob. A run that cannot start never ends, and may keep every later run from starting.
 fn scheduled_run(cron_job: &Value, pods: &[Pod]) -> Finding {
     let cannot_start = |it: &Trouble| matches!(it.problem.reason, Reason::ImagePull | Reason::MissingReference);
     let edits = cron_job.list("/metadata/managedFields").iter().filter(|entry| !entry.has("/subresource"));
     let edited_at = edits.filter_map(|entry| time(entry, "/time")).max();
     let stuck = pods.iter().filter_map(|pod| Some((pod.body, pod.trouble().filter(cannot_start)?)));
     match stuck.max_by_key(|(pod, _)| time(pod, "/metadata/creationTimestamp")) {
-        // A run from before the last change is no fault of that change, which may be its fix.
+        // A run that began before the CronJob's last change does not count, because that change may be the fix.
         Some((pod, trouble)) if time(pod, "/metadata/creationTimestamp") < edited_at => Finding::Excused(format!(
             "an earlier run is stuck ({}), and may hold up the next; delete the Job {}",
             trouble.problem.reason,

@@ -1,5 +1,5 @@
 //! A custom resource's health from the conventions that operators share: conditions, phase words and counts.
-//! Any bad sign outweighs every good one.
+//! Any bad signal outweighs all the good ones.
 
 use serde_json::Value;
 
@@ -7,7 +7,7 @@ use super::{StatusHint, Verdict, describe};
 use crate::manifest::Json;
 use crate::status::Health;
 
-/// Condition types that speak for the whole object.
+/// Condition types that describe the whole object.
 const SUMMARIES: &str = "ready available healthy synced succeeded successful complete completed reconciled accepted \
     programmed established admitted";
 const GOOD: &str = "ready available healthy synced succeeded successful success complete completed reconciled accepted \
@@ -25,7 +25,7 @@ const RESTING: &str = "paused suspended stopped hibernating hibernated";
 const MAX_PART_DEPTH: usize = 3;
 const PHASE_FIELDS: &str = "phase state status health";
 
-/// "ReconcileError" and "not_ready" as lower-case words.
+/// Splits text such as "ReconcileError" or "not_ready" into lower-case words.
 fn words(text: &str) -> Vec<String> {
     let mut spaced = String::new();
     let mut previous = ' ';
@@ -67,11 +67,12 @@ pub fn deletion(object: &Value) -> Option<Verdict> {
     object.has("/metadata/deletionTimestamp").then(|| Verdict::progressing("it is being deleted"))
 }
 
-/// Some operators leave old side conditions behind, so a summary, or else all of them, must be stale.
+/// A verdict if the status describes an older generation. Some operators never update minor conditions, so the status
+/// is stale only if a summary condition is, or else if all conditions are.
 pub fn staleness(object: &Value) -> Option<Verdict> {
     let conditions = conditions(&object["status"]);
     let all_stale = !conditions.is_empty() && conditions.iter().all(|condition| is_stale(object, condition));
-    // A route keeps the refusal of a parent that it no longer names.
+    // A Gateway API route keeps the condition of a parent that it no longer names.
     let is_superseded = |old: &Value| {
         old["status"] == "False" && conditions.iter().any(|new| new["type"] == old["type"] && !is_stale(object, new))
     };
@@ -94,7 +95,7 @@ fn conditions(status: &Value) -> Vec<&Value> {
 pub fn judge(object: &Value, hint: StatusHint) -> Verdict {
     let status = &object["status"];
     if ["/spec/suspend", "/spec/suspended", "/spec/paused"].iter().any(|pointer| object.at(pointer) == true) {
-        // Pausing mends nothing.
+        // A paused object that has failed still counts as failed.
         let summaries = status.list("/conditions").iter().filter(|condition| is_summary(condition));
         let failure = summaries.filter_map(|it| condition_sign(it, true)).find(|sign| sign.health == Health::Failed);
         return failure.unwrap_or_else(|| Verdict::new(Health::Suspended, "its spec pauses it"));
@@ -110,7 +111,7 @@ pub fn judge(object: &Value, hint: StatusHint) -> Verdict {
     }
     let conditions: Vec<&Value> =
         conditions(status).into_iter().filter(|condition| !is_stale(object, condition)).collect();
-    // Synced says only that the controller has done its part.
+    // Synced means only that the controller has applied the spec, so it is no summary here.
     let has_summary = conditions.iter().any(|condition| is_summary(condition) && condition["type"] != "Synced");
     let from_conditions = conditions.iter().filter_map(|condition| condition_sign(condition, has_summary));
     let signs =
@@ -138,7 +139,7 @@ fn condition_sign(condition: &Value, has_summary: bool) -> Option<Verdict> {
     {
         (!is_false).then_some(Health::Progressing)?
     } else if last_word == "running" {
-        // It says that the controller is at work, not that the work is done.
+        // This condition means that the controller is working, and not that the work is done.
         (is_false && !has_summary).then_some(Health::Progressing)?
     } else if mentions(BUSY, name) && !is_in(GOOD, &last_word) && last_word != "scheduled" {
         // As on a Deployment, Progressing may stay true after the work is done.
@@ -205,8 +206,8 @@ fn field_signs(status: &Value) -> impl Iterator<Item = Verdict> {
     })
 }
 
-/// Trouble in what the status says of the object's parts, such as listeners or member clusters. A part that is
-/// well does not speak for the whole, and past events do not speak for now.
+/// The bad signals in the status of the object's parts, such as listeners or member clusters. A healthy part does not
+/// make the whole object healthy, and lists of past events are ignored.
 fn part_signs(object: &Value, status: &Value, depth: usize) -> Vec<Verdict> {
     let is_about_now = |key: &str| {
         key != "conditions"
@@ -221,7 +222,7 @@ fn part_signs(object: &Value, status: &Value, depth: usize) -> Vec<Verdict> {
         let conditions = part.list("/conditions").iter().filter(|condition| !is_stale(object, condition));
         let own =
             conditions.filter_map(|condition| condition_sign(condition, !condition.text("/type").ends_with("Ready")));
-        // A part that reports nothing is no sign.
+        // A part that reports nothing gives no signal.
         let own = own.chain(field_signs(part).filter(|sign| !sign.message.to_lowercase().ends_with("unknown")));
         let trouble = own.chain(part_signs(object, part, depth + 1)).filter(Verdict::holds_app_back);
         signs.extend(trouble.map(|sign| Verdict::new(sign.health, format!("in {key}, {}", sign.message))));
@@ -229,7 +230,7 @@ fn part_signs(object: &Value, status: &Value, depth: usize) -> Vec<Verdict> {
     signs
 }
 
-/// "false", or a count such as "0/3".
+/// Whether a `ready` field says "false", or gives an incomplete count such as "0/3".
 fn is_short(ready: &str) -> bool {
     let counts = ready.split_once('/').and_then(|(have, want)| Some((have.parse::<u64>().ok()?, want.parse().ok()?)));
     ready.eq_ignore_ascii_case("false") || counts.is_some_and(|(have, want)| have < want)

@@ -24,11 +24,11 @@ use crate::status::{Health, Reason, one_line};
 pub struct Verdict {
     pub health: Health,
     pub reason: Reason,
-    /// Why it is not Healthy. On a Healthy object, something that its app's notes should say.
+    /// Why the object is not Healthy. On a Healthy object, it is a note for the app's report.
     pub message: String,
-    /// A Job or a Pod that has run to its end.
+    /// The object is a Job or a Pod that has run to its end.
     pub is_finished: bool,
-    /// Some pods stay on an older template, on request.
+    /// Some pods stay on an older template, because the update strategy asks for that.
     pub has_old_pods: bool,
     pub pods: Option<Box<Pods>>,
 }
@@ -36,9 +36,10 @@ pub struct Verdict {
 /// The pods that an object runs.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Pods {
-    /// A query for the pod list.
+    /// The query parameter and value that list the pods.
     pub selector: (&'static str, String),
-    /// A crashing pod is ready between crashes, so a status is enough only if it shows that none has crashed since this.
+    /// The time since which the object's status shows that no pod has crashed. Without it the pods must be read,
+    /// because a crashing pod is ready between crashes.
     pub steady_since: Option<jiff::Timestamp>,
 }
 
@@ -92,7 +93,7 @@ impl StatusHint {
     }
 }
 
-/// By the app's rule, else a built-in one, else general signals.
+/// Judges an object by the app's rule if there is one, else by a built-in rule, else by general signals.
 pub fn judge(object: &Value, rule: Option<&HealthRule>, hint: StatusHint) -> Verdict {
     let kind = GroupKind::of(object);
     if let Some(leaving) = general::deletion(object) {
@@ -105,7 +106,7 @@ pub fn judge(object: &Value, rule: Option<&HealthRule>, hint: StatusHint) -> Ver
     }
 }
 
-/// A condition for people: "Ready is False (Reason): message".
+/// Formats a condition for a message: "Ready is False (Reason): message".
 fn describe(condition: &Value) -> String {
     let mut text = format!("{} is {}", condition.text("/type"), condition.text("/status"));
     if !condition.text("/reason").is_empty() {

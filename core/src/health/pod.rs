@@ -9,9 +9,9 @@ use super::diagnose::{LogSource, Trouble, event_text};
 use crate::manifest::Json;
 use crate::status::{Problem, Reason, count, list};
 
-/// Schedulers, provisioners and Secret writers are often this far behind a new pod.
+/// Schedulers, provisioners and Secret writers often take this long to catch up with a new pod.
 pub const GRACE: Duration = Duration::from_secs(5);
-/// A container that ran for longer than this before it failed is not in a loop.
+/// A container that ran for longer than this before it failed is not in a crash loop.
 const LONGEST_LOOP: Duration = Duration::from_secs(600);
 
 pub fn time(value: &Value, pointer: &str) -> Option<Timestamp> {
@@ -43,7 +43,7 @@ fn is_missing(message: &str) -> bool {
 
 pub struct Pod<'a> {
     pub body: &'a Value,
-    /// Oldest first.
+    /// The pod's events, oldest first.
     pub events: Vec<&'a Value>,
     pub settle: Duration,
     pub now: Timestamp,
@@ -78,7 +78,7 @@ impl<'a> Pod<'a> {
         self.events.iter().rfind(fits).copied()
     }
 
-    /// When every container will have stayed up for long enough to count.
+    /// When every container will have stayed up for long enough to count as Healthy.
     pub fn settles_at(&self) -> Option<Timestamp> {
         self.containers().filter_map(|container| container.settles_at(self.settle)).max()
     }
@@ -89,7 +89,7 @@ impl<'a> Pod<'a> {
         self.unscheduled().or(earliest).or_else(|| self.not_started()).or_else(|| self.held_up())
     }
 
-    /// What a pod has been waiting for. It may be only slow, so the app's timeout decides.
+    /// What the pod is waiting for. The pod may only be slow, so it fails only at the app's timeout.
     fn held_up(&self) -> Option<Trouble> {
         time(self.body, "/status/startTime").filter(|started| later(*started, GRACE) <= self.now)?;
         let is_unfinished =
@@ -112,7 +112,7 @@ impl<'a> Pod<'a> {
     fn unscheduled(&self) -> Option<Trouble> {
         let scheduled = self.body.condition("PodScheduled");
         let message = scheduled.text("/message");
-        // What follows these words is about the scheduler's own last resorts.
+        // The rest of the message is about the scheduler's fallbacks, and does not name the cause.
         let message = [" preemption:", " no new claims to deallocate"]
             .iter()
             .fold(message, |text, tail| text.split(tail).next().unwrap_or(text));
@@ -137,7 +137,7 @@ impl<'a> Pod<'a> {
         (scheduled["status"] == "False").then(|| self.after_grace(problem))
     }
 
-    /// Scheduled, but with no container begun: only events say why.
+    /// Why a scheduled pod has started no container. Only its events give the reason.
     fn not_started(&self) -> Option<Trouble> {
         if self.body.text("/status/phase") == "Failed" {
             let message =
@@ -265,7 +265,8 @@ impl Container<'_> {
         Some(time(exit, "/finishedAt")?.duration_since(time(exit, "/startedAt")?).unsigned_abs())
     }
 
-    /// One that keeps crashing must outlive its last run twice over, or it would count between crashes.
+    /// When the container counts as stable. One that keeps crashing must stay up for twice as long as its last run, or
+    /// it would count as stable between crashes.
     fn settles_at(&self, settle: Duration) -> Option<Timestamp> {
         let started = time(self.status, "/state/running/startedAt")?;
         let in_loop = self.last_life().filter(|life| self.status.number("/restartCount") > 0 && *life <= LONGEST_LOOP);

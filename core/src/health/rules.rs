@@ -12,7 +12,7 @@ use crate::manifest::{GroupKind, Json};
 use crate::spec::{HealthRule, read_file};
 use crate::status::Health;
 
-/// The first expression that is true decides. If none is, `healthy` being given means Progressing.
+/// The first expression that is true decides. If none is true and the rule has `healthy`, the object is Progressing.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct BuiltinRule {
@@ -82,7 +82,7 @@ fn evaluate(program: &Program, scope: &Context) -> Result<bool, String> {
     }
 }
 
-/// What the general signals say is wrong, since a rule gives only a verdict.
+/// A message from the general signals, because a CEL rule gives a verdict but no message.
 fn explanation(object: &Value) -> Option<String> {
     let verdict = general::judge(object, StatusHint::Expected);
     (!matches!(verdict.health, Health::Healthy | Health::Unknown)).then_some(verdict.message)
@@ -102,7 +102,7 @@ pub fn by_app_rule(object: &Value, rule: &HealthRule) -> Verdict {
     }
 }
 
-/// None leaves the object to the general signals.
+/// Gives None if no built-in rule decides, and the general signals are then used.
 pub fn by_builtin_rule(object: &Value, kind: &GroupKind) -> Option<Verdict> {
     let rule = BUILTIN_RULES.iter().find(|rule| rule.covers(kind))?;
     let mut scope = scope(object);

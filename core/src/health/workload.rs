@@ -142,13 +142,14 @@ pub fn pod(pod: &Value) -> Verdict {
     Verdict { pods, ..verdict }
 }
 
-/// A Deployment that can spare no pod turns its Available condition at every crash.
+/// The time since which no pod has crashed. It is known for a Deployment that allows no unavailable pod, because every
+/// crash then changes its Available condition.
 fn steady_since(object: &Value) -> Option<Timestamp> {
     let spare = object.at("/spec/strategy/rollingUpdate/maxUnavailable");
     let percent = spare.as_str().and_then(|text| text.strip_suffix('%')?.parse::<i64>().ok());
     let spare = percent.map_or(spare.number(""), |percent| percent.saturating_mul(wanted(object)) / 100);
     let updates = object.list("/status/conditions").iter().filter_map(|condition| time(condition, "/lastUpdateTime"));
-    // With no surge either, Kubernetes spares one pod after all.
+    // If maxSurge is zero too, Kubernetes allows one unavailable pod.
     let surge = object.at("/spec/strategy/rollingUpdate/maxSurge");
     updates.max().filter(|_| spare == 0 && *surge != 0 && *surge != "0%" && object.is_true("Available"))
 }

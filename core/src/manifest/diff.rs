@@ -14,11 +14,11 @@ const NOT_COMPARED: &[&str] = &[
     "/metadata/resourceVersion",
     "/metadata/uid",
     "/metadata/annotations/deprecated.daemonset.template.generation",
-    // It holds a copy of the whole object, a Secret's values included.
+    // This annotation holds a copy of the whole object, including a Secret's values.
     "/metadata/annotations/kubectl.kubernetes.io~1last-applied-configuration",
 ];
 
-/// Without what the server keeps for itself.
+/// Removes the fields that the server maintains, which are not compared.
 pub fn comparable(mut object: Value) -> Value {
     for pointer in NOT_COMPARED {
         remove_pointer(&mut object, pointer);
@@ -29,7 +29,7 @@ pub fn comparable(mut object: Value) -> Value {
     object
 }
 
-/// Such as `spec.template.spec.containers[0].image`. Never a value.
+/// The paths of the fields that differ, such as `spec.template.spec.containers[0].image`. Values are never included.
 pub fn changed_fields(old: &Value, new: &Value) -> Vec<String> {
     fn walk(old: &Value, new: &Value, path: String, found: &mut Vec<String>) {
         match (old, new) {
@@ -50,7 +50,7 @@ pub fn changed_fields(old: &Value, new: &Value) -> Vec<String> {
     found
 }
 
-/// Lines of YAML with `+` and `-`. Null stands for an object that does not exist.
+/// A unified diff of the two objects as YAML. Null stands for an object that does not exist.
 pub fn unified(mut old: Value, mut new: Value, masker: &Masker) -> String {
     let fields = changed_fields(&old, &new);
     let is_secret = [&old, &new].iter().any(|object| GroupKind::of(object).as_str() == "Secret");

@@ -1,10 +1,10 @@
-//! Text for another program's YAML parser.
+//! Writes YAML and JSON for another program's YAML parser to read.
 
 use serde_json::Value;
 
 use super::{Node, Shape, scalar};
 
-/// JSON allows these raw, but YAML refuses them or reads them as line breaks.
+/// JSON allows these characters unescaped, but YAML refuses them or reads them as line breaks.
 fn needs_escape(character: char) -> bool {
     matches!(character, '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}')
 }
@@ -18,7 +18,7 @@ pub fn json(value: &Value) -> String {
     text.chars().map(|it| if needs_escape(it) { format!("\\u{:04x}", u32::from(it)) } else { it.into() }).collect()
 }
 
-/// Keeps the order, and leaves what was unquoted for the reader to give a type by its own rules.
+/// Writes YAML in its original order. Unquoted scalars stay unquoted, so the reading program decides their type.
 pub fn emit(documents: &[Node]) -> String {
     let texts = documents.iter().map(|document| {
         let mut text = String::new();
@@ -45,7 +45,7 @@ fn inline(node: &Node) -> String {
     let fits_a_line =
         |text: &str| !text.contains(|it: char| it.is_control() || needs_escape(it)) && !text.starts_with("---");
     match &node.shape {
-        // The parser's word for an empty value.
+        // The parser reports an empty value as `~`.
         Shape::Plain(text) if text == "~" => String::new(),
         Shape::Plain(text) if fits_a_line(text) => text.clone(),
         Shape::Text(text) if needs_no_quotes(text) => text.clone(),
@@ -55,8 +55,8 @@ fn inline(node: &Node) -> String {
     }
 }
 
-/// Kustomize gives a patch's value the quotes of the one that it replaces, and a number may replace a port's name,
-/// a percentage or a quantity.
+/// Whether the text is written without quotes. Kustomize gives a patched value the quotes of the value that it
+/// replaces, and a patch may put a number in place of a port's name, a percentage or a quantity.
 fn needs_no_quotes(text: &str) -> bool {
     let unit = text.trim_start_matches(|it: char| it.is_ascii_digit());
     let is_word = text.starts_with(|it: char| it.is_ascii_alphabetic())

@@ -4,7 +4,7 @@ use std::fmt;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Fault {
     pub file: String,
-    /// From 1; 0 when the fault has no one line.
+    /// Lines count from 1. It is 0 when the fault is not on one line.
     pub line: usize,
     pub message: String,
     pub snippet: Option<String>,
@@ -15,7 +15,7 @@ impl Fault {
         Self { line, message: message.into(), ..Self::default() }
     }
 
-    /// Names the file, unless a more exact one is already named.
+    /// Sets the file's name, unless the fault already has one.
     pub fn in_file(mut self, file: &str) -> Self {
         if self.file.is_empty() {
             self.file = file.into();

@@ -17,7 +17,7 @@ const EARLIER_TOOLS: &[&str] = &[
     "argocd-application-controller",
 ];
 
-/// Fields that stay with whoever wrote them, as removing them would harm a running app.
+/// Fields that are never taken from their manager, because removing them would harm a running app.
 const NEVER_TAKEN: &[&str] = &[
     "/f:metadata/f:finalizers",
     "/f:metadata/f:ownerReferences",
@@ -48,8 +48,9 @@ pub fn is_managed_by(object: &Value, manager: &str) -> bool {
     entries(object).iter().any(|entry| is_ours(entry, manager))
 }
 
-/// Changes whenever anyone touches a field of ours, or a person adds one. An entry's time
-/// shows a new value under the same manager, such as an apply that a crash left unrecorded.
+/// A digest that changes whenever anyone changes a field that `manager` owns, or adds a field by hand. Each entry's
+/// time is included, because it reveals a new value under the same manager, such as an apply that a crash left
+/// unrecorded.
 pub fn fingerprint(object: &Value, manager: &str) -> Digest {
     let relevant = entries(object).iter().filter(|entry| is_ours(entry, manager) || is_a_persons(entry));
     let mut sets: Vec<_> = relevant.map(|entry| (entry.text("/manager"), &entry["time"], &entry["fieldsV1"])).collect();
@@ -71,7 +72,7 @@ pub fn displaced_managers(live: &Value, applied: &Value, manager: &str) -> Vec<S
 pub struct Takeover {
     /// The new `managedFields`.
     pub entries: Vec<Value>,
-    /// Who loses fields.
+    /// The managers that lose fields.
     pub from: Vec<String>,
     taken: Value,
 }
@@ -82,7 +83,7 @@ pub struct Taking<'a> {
     pub adopting: bool,
     /// JSON pointers to fields that are someone else's to change.
     pub ignored: &'a [String],
-    /// JSON pointers to fields that no one owns, but that must go.
+    /// JSON pointers to fields that no manager owns, but that must be removed.
     pub leftovers: &'a [String],
 }
 
@@ -124,7 +125,7 @@ impl Taking<'_> {
         for path in NEVER_TAKEN.iter().copied().chain(ignored.iter().map(String::as_str)) {
             let Some(fields) = remove_pointer(&mut taken, path) else { continue };
             set_pointer(&mut left, path, fields);
-            // A parent left empty would read as a leaf, and claim all that is under it.
+            // In a field set an empty parent is a leaf, which would claim every field under it.
             let mut path = path;
             while let Some((parent, _)) = path.rsplit_once('/')
                 && !parent.is_empty()
@@ -145,7 +146,7 @@ impl Takeover {
         self
     }
 
-    /// The taken fields that our entry in `applied` lacks: what someone added beside git's.
+    /// The fields that were taken over and that git does not declare, going by our entry in `applied`.
     pub fn additions(&self, applied: &Value, manager: &str) -> Vec<String> {
         let ours = entries(applied).iter().find(|entry| is_ours(entry, manager)).unwrap_or(&Value::Null);
         let mut paths = Vec::new();

@@ -7,7 +7,8 @@ use serde_json::Value;
 
 use super::Json;
 
-/// An identity is held by the inventory, the live summary and each revision, and its parts recur in many others.
+/// Shares one allocation between equal strings. Kinds and namespaces recur in many identities, and each identity is
+/// held by the inventory, the live summary and every revision.
 fn interned(text: &str) -> Arc<str> {
     static KNOWN: LazyLock<Mutex<HashSet<Arc<str>>>> = LazyLock::new(Mutex::default);
     let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
@@ -16,7 +17,7 @@ fn interned(text: &str) -> Arc<str> {
     }
     if known.len() == known.capacity() {
         known.retain(|text| Arc::strong_count(text) > 1);
-        // Room to spare keeps these sweeps rare.
+        // Spare capacity keeps the removal of unused strings rare.
         let spare = known.len() / 2;
         known.reserve(spare);
     }
@@ -44,7 +45,7 @@ impl GroupKind {
         Self(interned(text))
     }
 
-    /// Of anything with an `apiVersion` and a `kind`.
+    /// The kind of any value that has an `apiVersion` and a `kind`.
     pub fn of(object: &Value) -> Self {
         Self::new(object.text("/apiVersion").split_once('/').map_or("", |(group, _)| group), object.text("/kind"))
     }
@@ -71,7 +72,7 @@ impl GroupKind {
         self.as_str() == name || self.kind() == name
     }
 
-    /// Namespaces and CRDs: others stand on them, and several apps may declare one.
+    /// Whether this is Namespace or CRD. Other objects depend on those, and several apps may declare the same one.
     pub fn is_foundation(&self) -> bool {
         matches!(self.as_str(), Self::CRD | Self::NAMESPACE)
     }
@@ -110,7 +111,7 @@ impl ObjectId {
         self.kind.as_str() == kind
     }
 
-    /// For sentences: `Deployment shop/web`.
+    /// The identity as it is written in messages: `Deployment shop/web`.
     pub fn spoken(&self) -> String {
         self.to_string().replacen('/', " ", 1)
     }
@@ -129,7 +130,7 @@ impl From<ObjectId> for String {
     }
 }
 
-/// Stands in for discovery where there is no cluster.
+/// Whether a built-in kind is cluster-scoped. This replaces API discovery when there is no cluster to ask.
 pub fn is_builtin_cluster_scoped(kind: &GroupKind) -> bool {
     let name = kind.kind();
     match kind.group() {

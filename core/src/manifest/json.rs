@@ -1,6 +1,6 @@
 use serde_json::{Map, Value};
 
-/// Forgiving reads by JSON pointer, for objects whose shape no one has checked.
+/// Reads fields by JSON pointer. A field that is missing or of another type gives an empty value instead of an error.
 pub trait Json {
     fn at(&self, pointer: &str) -> &Value;
 

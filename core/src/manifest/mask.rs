@@ -7,14 +7,14 @@ use super::{GroupKind, Json};
 
 pub const MASK: &str = "***";
 
-/// Shorter values are too common to find inside other text; they are masked only where they stand alone.
+/// Shorter secrets occur too often inside other text, so they are masked only where they stand alone.
 const SHORTEST_SEARCHED: usize = 4;
 
 /// The one place where secret values are hidden.
 #[derive(Clone, Default)]
 pub struct Masker {
     secrets: BTreeSet<String>,
-    /// Those that a chart's `toYaml` or `indent` may reflow, without the characters that then change.
+    /// The secrets that a chart's `toYaml` or `indent` may reflow, without the characters that reflowing changes.
     squeezed: BTreeSet<String>,
 }
 
@@ -32,7 +32,7 @@ impl Masker {
         self.secrets.extend(secret.lines().map(str::trim).filter(|line| line.len() >= 8).map(String::from));
         let quoted = Value::from(secret).to_string();
         let quoted = &quoted[1..quoted.len() - 1];
-        // What a chart's toJson, urlquery and plain printing of a number make of it.
+        // A chart's toJson, urlquery and printing of numbers each give the secret another form.
         let as_go_json = quoted.replace('&', r"\u0026").replace('<', r"\u003c").replace('>', r"\u003e");
         let in_query = url::form_urlencoded::byte_serialize(secret.as_bytes())
             .collect::<String>()
@@ -72,7 +72,7 @@ impl Masker {
     }
 
     pub fn text(&self, text: &str) -> String {
-        // Marking first lets secrets overlap.
+        // All matches are marked before any is replaced, so that overlapping secrets are hidden.
         let mut hidden = vec![false; text.len()];
         for secret in self.secrets.iter().filter(|secret| secret.len() >= SHORTEST_SEARCHED) {
             for (start, _) in text.match_indices(secret.as_str()) {
@@ -104,7 +104,7 @@ impl Masker {
         }
     }
 
-    /// Masks every value in a manifest but those that say what it is.
+    /// Masks the secrets in a manifest's values, except in the fields that identify the object.
     pub fn object(&self, object: &mut Value) {
         if self.secrets.is_empty() {
             return;

@@ -12,7 +12,7 @@ pub struct Node {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Shape {
-    /// Unquoted, so it may be a number, a boolean or null.
+    /// An unquoted scalar, which may be a number, a boolean or null.
     Plain(String),
     Text(String),
     List(Vec<Node>),
@@ -70,7 +70,7 @@ impl Node {
         Some(entries.remove(position).1)
     }
 
-    /// What kubectl would make of it.
+    /// Converts the value to JSON as kubectl would.
     pub fn into_json(self) -> Result<Value, Fault> {
         Ok(match self.shape {
             Shape::Plain(text) => scalar::resolve(text).map_err(|message| Fault::at(self.line, message))?,

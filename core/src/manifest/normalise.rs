@@ -14,12 +14,12 @@ const SET_BY_SERVER: &[&str] = &[
     "/metadata/annotations/kubectl.kubernetes.io~1last-applied-configuration",
 ];
 
-/// Makes a manifest safe to apply again and again.
+/// Rewrites a manifest so that applying it a second time changes nothing.
 pub fn normalise(object: &mut Value) -> Result<(), String> {
     for pointer in SET_BY_SERVER {
         remove_pointer(object, pointer);
     }
-    // An empty map here would be owned, and rewritten at the next apply.
+    // trueup would own an empty map here, and the next apply would rewrite it.
     for pointer in ["/metadata/labels", "/metadata/annotations"] {
         match object.at(pointer) {
             Value::Object(map) if !map.is_empty() => {}
@@ -38,7 +38,8 @@ pub fn normalise(object: &mut Value) -> Result<(), String> {
     Ok(())
 }
 
-/// The server records ownership of `stringData`, not of `data`, so a removed key would stay.
+/// Moves `stringData` into `data`. Otherwise the server records ownership of `stringData` only, and a key that is
+/// removed from git stays in `data`.
 fn fold_string_data(secret: &mut Value) -> Result<(), String> {
     let entries = match remove_pointer(secret, "/stringData") {
         Some(Value::Object(entries)) => entries,
@@ -54,7 +55,7 @@ fn fold_string_data(secret: &mut Value) -> Result<(), String> {
     Ok(())
 }
 
-/// A placeholder `caBundle` keeps a CRD from being established, and would undo the injected one.
+/// Removes a placeholder `caBundle`, which keeps a CRD from being established and would overwrite the injected one.
 fn leave_bundles_to_their_injector(object: &mut Value) {
     let pointers: Vec<String> = match GroupKind::of(object).as_str() {
         GroupKind::CRD => vec!["/spec/conversion/webhook/clientConfig/caBundle".into()],

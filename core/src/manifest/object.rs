@@ -18,7 +18,7 @@ impl Object {
     }
 }
 
-/// Whether an annotation forbids deleting it.
+/// Whether an annotation on the object forbids deleting it.
 pub fn asks_to_stay(object: &Value) -> bool {
     object.annotation("trueup/prune") == "false" || object.annotation("helm.sh/resource-policy") == "keep"
 }
@@ -36,7 +36,7 @@ pub fn objects_in(mut document: Node, file: &str) -> Result<Vec<Object>, Fault> 
         let Some(Node { shape: Shape::List(items), .. }) = document.take("items") else { return Ok(Vec::new()) };
         let mut objects = Vec::new();
         for mut item in items.into_iter().filter(|item| !item.is_null()) {
-            // The server leaves these out of a typed list's items.
+            // The server leaves `apiVersion` and `kind` out of the items of a typed list.
             if let (None, Shape::Map(entries)) = (item.get("kind").map(drop), &mut item.shape) {
                 entries.extend(inherited.iter().map(|(key, value)| (Node::text(*key), Node::text(value))));
             }
@@ -49,7 +49,7 @@ pub fn objects_in(mut document: Node, file: &str) -> Result<Vec<Object>, Fault> 
     Ok(vec![Object { body, file: file.into(), line }])
 }
 
-/// These values go into request paths, so nothing that could change a path's meaning passes.
+/// Checks the fields that go into request paths, and refuses any value that could change a path's meaning.
 pub fn check_identity(body: &Value) -> Result<(), String> {
     if let Some(missing) = ["apiVersion", "kind"].iter().find(|key| body[key].as_str().is_none_or(str::is_empty)) {
         return Err(format!("{NOT_AN_OBJECT}, as it has no `{missing}`"));

@@ -1,4 +1,4 @@
-//! Text to [`Node`]s and back. No other module touches a YAML crate.
+//! Parses text into [`Node`]s, and prints values as YAML. No other file uses a YAML crate.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -17,11 +17,11 @@ const MAX_ALIAS_BYTES: usize = 64 << 20;
 
 #[derive(Default)]
 pub struct Parsed {
-    /// Without the empty ones.
+    /// Empty documents are left out.
     pub documents: Vec<Node>,
-    /// Keys written twice. The last one won.
+    /// Keys that were written twice. The last value is used.
     pub duplicates: Vec<Fault>,
-    /// Other places where kubectl's reading is silent and surprising.
+    /// Other places that kubectl reads, without a warning, in a way that the author may not expect.
     pub surprises: Vec<Fault>,
 }
 
@@ -37,7 +37,7 @@ pub fn parse(text: &str) -> Result<Parsed, Fault> {
     load(text, Loader::default())
 }
 
-/// For a file that Kustomize will read, where `<<` never overrides a map's own keys.
+/// Parses a file that Kustomize will read. In Kustomize, `<<` never overrides a map's own keys.
 pub fn parse_resource(text: &str) -> Result<Parsed, Fault> {
     load(text, Loader { own_keys_win: true, ..Loader::default() })
 }
@@ -55,7 +55,7 @@ fn load(text: &str, mut loader: Loader) -> Result<Parsed, Fault> {
     Ok(loader.parsed)
 }
 
-/// A file that holds one value. An empty file is an empty map.
+/// Parses a file that holds one document. An empty file gives an empty map.
 pub fn parse_one(text: &str) -> Result<Node, Fault> {
     only_document(parse(text)?.documents)
 }
@@ -67,7 +67,7 @@ pub fn only_document(mut documents: Vec<Node>) -> Result<Node, Fault> {
     }
 }
 
-/// Cuts at lines that start with `---`, before parsing, as kubectl does.
+/// Splits the text at lines that start with `---`. kubectl also does this before it parses.
 fn split(text: &str) -> Result<Vec<(usize, &str)>, Fault> {
     let (mut chunks, mut start, mut start_line, mut offset) = (Vec::new(), 0, 0, 0);
     for (index, line) in text.split_inclusive('\n').enumerate() {
@@ -84,7 +84,7 @@ fn split(text: &str) -> Result<Vec<(usize, &str)>, Fault> {
     Ok(chunks)
 }
 
-/// Several JSON objects in a row, which is not YAML.
+/// Parses several JSON objects in a row, which is not valid YAML.
 fn json_stream(chunk: &str, line: usize) -> Option<Vec<Node>> {
     let values = serde_json::Deserializer::from_str(chunk).into_iter::<Value>();
     values.map(|value| value.ok().filter(is_shallow_object).map(|value| Node::from_json(&value, line))).collect()
@@ -243,7 +243,7 @@ fn check_depth(depth: usize, line: usize) -> Result<(), Fault> {
     Ok(())
 }
 
-/// In the order to apply them: of several maps, the first wins.
+/// The entries that `<<` merges in, ordered so that the first of several maps wins.
 fn merged_entries(value: Node, line: usize) -> Result<Vec<(Node, Node)>, Fault> {
     let maps = if let Shape::List(maps) = value.shape { maps } else { vec![value] };
     let mut entries = Vec::new();

@@ -16,7 +16,7 @@ use crate::status::{Kept, Problem, State};
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Record {
     pub settings: Settings,
-    /// What is live, or on its way.
+    /// The content that is live, or is being applied.
     pub current: Option<Arc<Content>>,
     /// The content whose pre hooks have begun. Rendering it again could give other random values.
     pub next: Option<Arc<Content>>,
@@ -30,11 +30,11 @@ pub struct Record {
     pub hook_run: Option<HookRun>,
     /// The chart release whose hooks have all run.
     pub released: Option<Digest>,
-    /// What the writer last found in its way, for readers that have no repository.
+    /// What last blocked the app. It is stored for readers that have no repository.
     pub obstacle: Option<Obstacle>,
-    /// The API server's.
+    /// The warnings that the API server gave for each object.
     pub warnings: BTreeMap<ObjectId, Vec<String>>,
-    /// By request, rather than in git.
+    /// The app was suspended by `trueup suspend`, rather than in git.
     pub is_suspended: bool,
     pub rollback: Option<Rollback>,
     pub has_left_git: bool,
@@ -58,7 +58,7 @@ pub struct Item {
     pub outcome: Option<Outcome>,
     /// A Job's `ttlSecondsAfterFinished`, which is set only once `outcome` is stored.
     pub withheld_ttl: Option<i64>,
-    /// Why it is still here, if it has left git.
+    /// Why the object is still in the cluster, if it has left git.
     pub kept: Option<Kept>,
     /// The reasons to keep the object that a person waived with `prune --yes`.
     pub waived: Box<[String]>,
@@ -76,12 +76,12 @@ pub struct HookRun {
     pub release: Digest,
     pub event: HookEvent,
     pub phase: HookPhase,
-    /// Tells this run's hook objects from an earlier one's.
+    /// The start time distinguishes this run's hook objects from those of an earlier run.
     pub started: Timestamp,
 }
 
 impl HookRun {
-    /// Tells the object that this run made from a hook's entry, in its current phase, from one that another run made.
+    /// A digest that identifies the object which this run, in its current phase, makes from a hook's entry.
     ///
     /// The mark is stored in the inventory, so what is hashed must never change.
     pub fn mark(&self, entry_digest: Digest) -> Digest {
@@ -93,12 +93,12 @@ impl HookRun {
     }
 }
 
-/// Why what git asks for is not all applied.
+/// Why an app's desired content is not fully applied.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Obstacle {
     pub state: State,
     pub problem: Problem,
-    /// Waiting will not help.
+    /// Retrying will not help.
     pub is_final: bool,
 }
 

@@ -10,23 +10,23 @@ use crate::spec::{Pin, Remote};
 /// What one revision of an app renders to.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Content {
-    /// Of the objects. Equal digests need no rollout.
+    /// The digest of the objects. Two contents with equal digests need no rollout.
     pub digest: Digest,
-    /// The commit that last changed them.
+    /// The commit that last changed the objects.
     pub revision: String,
     pub entries: Vec<Entry>,
     pub manifests: Packed,
     pub trace: Trace,
     pub chart: Option<ChartTrace>,
-    /// By `Kind/name container`, to say what changed.
+    /// The images by `Kind/name container`, kept to report which ones changed.
     pub images: LiteMap<String, String>,
     pub warnings: Vec<String>,
 }
 
-/// What a render read. While all of it is unchanged, so is the result, and no render is needed.
+/// What a render read. While none of it changes, the app need not be rendered again.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Trace {
-    /// Of the spec, and of the values that the fields below name.
+    /// The digest of the spec, and of the files and variables that the fields below name.
     pub inputs: Digest,
     pub paths: Box<[String]>,
     pub vars: BTreeSet<String>,
@@ -48,9 +48,9 @@ impl Pinned {
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ChartTrace {
-    /// Of the charts' files and values.
+    /// The digest of the charts' files and values.
     pub inputs: Digest,
-    /// Of `inputs` and the charts' objects. Hooks run when it changes.
+    /// The digest of `inputs` and the charts' objects. Hooks run when it changes.
     pub release: Digest,
     /// Versions by `namespace/release`.
     pub versions: BTreeMap<String, String>,
@@ -59,9 +59,10 @@ pub struct ChartTrace {
     pub is_upgrade: bool,
     /// The API groups that the charts mention, if they read the cluster's capabilities at all.
     pub groups: Option<BTreeSet<String>>,
-    /// Of the cluster's version, and of what it served in `groups`.
+    /// The digest of the cluster's version, and of the APIs that it served in `groups`.
     pub facts: Digest,
-    /// Rendered without the cluster, as some kinds were not served. Good only for finding CRDs to lay.
+    /// The charts were rendered without the cluster, because it did not serve some kinds yet. The result is used only
+    /// to find the CRDs to apply first.
     pub is_provisional: bool,
 }
 
@@ -95,7 +96,7 @@ pub struct Definition {
 }
 
 impl Role {
-    /// A hook that is a Namespace or a CRD is laid like any other, and never deleted to be made again.
+    /// A hook that is a Namespace or a CRD is applied like any other object, and is never deleted and created again.
     pub fn of(object: &Value, is_from_chart: bool) -> Self {
         let kind = GroupKind::of(object);
         if let Some(hook) = Hook::of(object).filter(|_| is_from_chart && !kind.is_foundation()) {
@@ -137,7 +138,8 @@ impl Entry {
         if let Role::Defines(definition) = &self.role { Some(definition) } else { None }
     }
 
-    /// Every manifest is stored with a namespace, as a kind's scope may be learnt only later.
+    /// Removes the namespace if the object is cluster-scoped. Every manifest is stored with a namespace, because a
+    /// kind's scope may become known only later.
     pub fn scoped(&self, mut manifest: Value) -> Value {
         if self.id.namespace.is_empty() {
             remove_pointer(&mut manifest, "/metadata/namespace");

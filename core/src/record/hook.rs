@@ -17,7 +17,7 @@ pub enum HookPhase {
 }
 
 impl HookPhase {
-    /// As Helm's annotation has it: `pre-install`.
+    /// The name in Helm's annotation, such as `pre-install`.
     pub fn name(self, event: HookEvent) -> String {
         format!("{self:?}-{event:?}").to_lowercase()
     }

@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::manifest::{Digest, Masker};
 
-/// No record that trueup writes unpacks to more.
+/// No record that trueup writes is larger than this when unpacked.
 const MAX_UNPACKED: u64 = 1 << 30;
 const SECRET_MARK: &str = r#""kind":"Secret""#;
 
@@ -28,7 +28,7 @@ pub struct Packed {
     pub size: usize,
     /// Whether there is anything to mask.
     pub has_secrets: bool,
-    /// Stored beside the record. Large ones are read only when needed.
+    /// The bytes are stored beside the record. Large ones are None until they are needed.
     pub bytes: Option<Arc<[u8]>>,
 }
 
@@ -58,7 +58,7 @@ impl std::fmt::Debug for Packed {
     }
 }
 
-/// Unpacked, but parsed only one at a time.
+/// An app's manifests, decompressed. Each is parsed only when it is asked for.
 #[derive(Default)]
 pub struct Manifests {
     secrets: Vec<String>,
@@ -81,12 +81,12 @@ impl Manifests {
         (0..self.lines.len()).map(|index| self.get(index))
     }
 
-    /// Hides what came from SOPS files and `varsFrom` Secrets.
+    /// A masker for the values that came from SOPS files and `varsFrom` Secrets.
     pub fn input_masker(&self) -> Masker {
         self.secrets.iter().collect()
     }
 
-    /// Hides those, and the values of the app's own Secrets.
+    /// A masker for the same values as [`Self::input_masker`], and for those of the app's own Secrets.
     pub fn masker(&self) -> Masker {
         let mut masker = self.input_masker();
         for index in (0..self.lines.len()).filter(|index| self.lines[*index].contains(SECRET_MARK)) {

@@ -24,7 +24,7 @@ pub enum Request {
     Forget {
         app: AppName,
     },
-    /// A webhook reached a replica that stands by.
+    /// A standby replica received a webhook, and asks the Lease's holder to fetch.
     Fetch,
     Promote {
         revision: String,

@@ -56,12 +56,12 @@ pub struct AppKeys {
     suspend: Option<bool>,
 }
 
-/// The keys that steer the engine. They are recorded, so they hold even while git is away.
+/// The keys that control reconciling. They are recorded, so they apply even while git is unreachable.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Settings {
     pub namespace: String,
-    /// As NAMESPACE/NAME.
+    /// The account, as NAMESPACE/NAME.
     pub service_account: Option<String>,
     pub needs: Vec<AppName>,
     pub provides: Vec<GroupKind>,
@@ -105,7 +105,7 @@ impl Default for Settings {
 }
 
 impl Settings {
-    /// `prune: false` outlasts the spec that said it, even where the app's folder stays.
+    /// Takes `prune` from the recorded settings if no spec sets it, so `prune: false` survives the removal of its spec.
     pub fn after(self, recorded: &Self) -> Self {
         Self { prune: if self.inherits_prune { recorded.prune } else { self.prune }, inherits_prune: false, ..self }
     }
@@ -326,7 +326,7 @@ impl AppSpec {
 }
 
 impl AppKeys {
-    /// Gives the key at fault, and why.
+    /// An error names the invalid key, and says what is wrong with it.
     fn check(&self) -> Result<(), (&'static str, String)> {
         if let Some(namespace) = self.namespace.as_ref().filter(|namespace| !is_dns_label(namespace)) {
             return Err(("namespace", format!("`{namespace}` is not a namespace's name; use a-z, 0-9 and `-`")));

@@ -38,7 +38,7 @@ impl RepoSpec {
     }
 }
 
-/// Comes before reading the rest, whose keys a newer format may have changed.
+/// Refuses a newer format. This runs before the rest of the file is read, because a newer format may have other keys.
 pub fn check_format(file: &str, text: &str, newest: u32) -> Result<(), Fault> {
     let document = read_document(text).map_err(|fault| fault.quoting(file, text))?;
     let Some(node) = document.get("version") else { return Ok(()) };

@@ -106,7 +106,7 @@ impl Notify {
 }
 
 impl Config {
-    /// Relative paths in it start at the file's own folder.
+    /// Parses the configuration. Relative paths in it start at the folder of `file`.
     pub fn parse(file: &Path, text: &str) -> Result<Self, Fault> {
         let name = file.display().to_string();
         let mut config: Self = read_file(&name, text)?;
@@ -118,7 +118,7 @@ impl Config {
         Ok(config)
     }
 
-    /// Every file that it names.
+    /// Every file that the configuration names.
     pub fn files_mut(&mut self) -> impl Iterator<Item = &mut PathBuf> {
         let own = [
             &mut self.repo.allowed_signers_file,

@@ -14,7 +14,7 @@ const FORMAT: u32 = 1;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Pin {
-    /// As permanent as could be found.
+    /// The most permanent address that could be found for the source.
     pub address: String,
     /// `sha256:` and the hash of a download or an OCI manifest, or a git commit's id.
     pub digest: String,
@@ -24,18 +24,19 @@ pub struct Pin {
 }
 
 impl Pin {
-    /// For people: the version, else the start of the digest.
+    /// A short name for messages: the version, or else the start of the digest.
     pub fn label(&self) -> String {
         self.version.clone().unwrap_or_else(|| self.digest.trim_start_matches("sha256:").chars().take(12).collect())
     }
 
-    /// A digest names a file in the cache, so nothing else may pass for one.
+    /// Whether the text is a sha256 digest. The check is strict, because a digest is used as a file's name in the
+    /// cache.
     pub fn is_digest(text: &str) -> bool {
         text.strip_prefix("sha256:")
             .is_some_and(|hex| hex.len() == 64 && hex.bytes().all(|byte| byte.is_ascii_hexdigit()))
     }
 
-    /// The pin that a source is by itself.
+    /// The pin of a source whose address already names exact content, and so needs no lock entry.
     pub fn of(remote: &Remote) -> Option<Self> {
         let (address, digest) = match remote {
             Remote::Url { url, sha256: Some(hex) } => (url.as_str(), format!("sha256:{hex}")),
@@ -80,7 +81,7 @@ impl Lock {
         }
     }
 
-    /// Both sides of a file that git could not merge, if it is one. Where they disagree, the first wins.
+    /// Merges both sides of a lock file that has git conflict markers. Where they disagree, the first side wins.
     pub fn joined(text: &str) -> Option<Self> {
         let side = |opening: &str| {
             let mut marker = ">>>>>>>";
@@ -102,7 +103,7 @@ impl Lock {
         self.apps.get(app).into_iter().chain(self.apps.values()).find_map(|pins| pins.get(source))
     }
 
-    /// Sorted, with a blank line between apps, so that two branches' changes merge.
+    /// The file's text. It is sorted and has a blank line between apps, so that git can merge two branches' changes.
     pub fn to_text(&self) -> String {
         let quoted = |text: &str| Value::from(text).to_string();
         let mut text = format!("# Written by `trueup lock`. Commit it.\nversion: {FORMAT}\napps:\n");

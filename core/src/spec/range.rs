@@ -16,10 +16,10 @@ struct Comparison {
     given: usize,
 }
 
-/// Longer ones first, as they share prefixes.
+/// Longer operators come first, because some start with a shorter one.
 const OPERATORS: &[&str] = &[">=", "=>", "<=", "=<", "!=", "~>", ">", "<", "=", "~", "^"];
 
-/// Takes a leading `v`, and a missing minor or patch.
+/// Parses a version, and accepts a leading `v` and a missing minor or patch number.
 pub fn parse_version(text: &str) -> Option<Version> {
     partial(text).filter(|(_, given)| *given > 0).map(|(version, _)| version)
 }

@@ -46,9 +46,9 @@ struct SourceKeys {
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Source {
-    /// None for the repository itself.
+    /// The remote source, or None for the repository itself.
     pub remote: Option<Remote>,
-    /// Inside the remote or the repository; empty for its root.
+    /// The path inside the remote or the repository. It is empty for the root.
     pub path: String,
     pub follow: bool,
     pub chart: Chart,
@@ -57,7 +57,7 @@ pub struct Source {
 /// How to render the source if it turns out to be a chart.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Chart {
-    /// Whether the spec says that it is one.
+    /// Whether the spec says that the source is a chart.
     pub expected: bool,
     pub release: Option<String>,
     pub values_files: Vec<String>,
@@ -91,7 +91,8 @@ impl ChartLocation {
 }
 
 impl Remote {
-    /// An address goes into the lock and into logs. Forges take a token in place of the user's name, too.
+    /// Refuses an address that holds a password or a token, because addresses go into the lock and into logs. Forges
+    /// also accept a token as the user name.
     pub fn check_login(&self) -> Result<(), &'static str> {
         let (Self::Url { url, .. }
         | Self::Git { url, .. }
@@ -101,7 +102,7 @@ impl Remote {
         };
         let is_token =
             |name: &str| name.len() >= 20 || ["ghp_", "ghs_", "glpat-"].iter().any(|start| name.starts_with(start));
-        // Azure DevOps puts its organisation there, and again in the path.
+        // Azure DevOps uses the organisation as the user name, and repeats it in the path.
         let has_token = |url: &url::Url| is_token(url.username()) && !url.path().contains(url.username());
         match url::Url::parse(url)
             .is_ok_and(|url| url.password().is_some() || url.scheme().starts_with("http") && has_token(&url))

@@ -18,16 +18,17 @@ pub struct Var {
 #[derive(Clone, Debug)]
 enum Level {
     Known(Arc<BTreeMap<String, Var>>),
-    /// A source that could not be read, and why. It might define any name, so nothing below it is trusted.
+    /// A source of variables that could not be read, and why. It might define any name, so no less specific definition
+    /// may be used.
     Unreadable(Arc<str>),
 }
 
-/// Definitions from the least specific to the most, and a note of those that have been used.
+/// Variable definitions, from the least specific to the most, and the names that have been used.
 #[derive(Clone, Debug, Default)]
 pub struct Vars {
     cluster: Option<Var>,
     levels: Vec<Level>,
-    /// Stands in for whatever an unreadable source might define.
+    /// The value to use for any name that an unreadable source might define.
     placeholder: Option<Var>,
     pub used: BTreeSet<String>,
 }
@@ -99,7 +100,7 @@ impl Vars {
         ))
     }
 
-    /// Changes when the value of one of `names` does.
+    /// A digest that changes when the value of one of `names` does.
     pub fn digest<'a>(&self, names: impl IntoIterator<Item = &'a String>) -> Digest {
         fn without_lines(node: &Node) -> Digest {
             let children = node.entries().iter().flat_map(|(key, value)| [key, value]).chain(node.items());

@@ -12,10 +12,10 @@ pub struct Board {
     /// The repository's address, without any password.
     pub repository: String,
     pub fetch: Fetching,
-    /// The last reload was refused, so the file is not what is in force.
+    /// The last reload was refused, so the daemon is not using what the configuration file now says.
     pub is_config_refused: bool,
     pub clusters: BTreeMap<String, ClusterView>,
-    /// When the least recently heard of the engines last went round its loop.
+    /// The oldest of the times at which each engine last completed its loop.
     pub heartbeat: Option<Timestamp>,
 }
 
@@ -42,7 +42,7 @@ pub struct ClusterView {
     pub repairs: u64,
 }
 
-/// A commit that cannot be read as a whole, so that no app gets it.
+/// A commit that cannot be read as a whole, and so is applied to no app.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Refusal {
     pub commit: String,
@@ -59,6 +59,6 @@ pub enum Duty {
     /// Another replica holds the Lease, or this one is at `maxClusters`.
     StandingBy(String),
     Observing,
-    /// Unreachable, or refused.
+    /// The cluster is unreachable, or refuses this replica.
     Failing(String),
 }

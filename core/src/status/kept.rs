@@ -9,11 +9,12 @@ use crate::spec::AppName;
 /// Why an object that left git is still in the cluster.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Kept {
-    /// It is a volume or a claim, or owns these claims.
+    /// The object is a volume or a claim, or it owns these claims.
     HoldsData {
         claims: Vec<String>,
     },
-    /// A StatefulSet of a removed app. Its claims would outlast it, but not the password that opens them.
+    /// The object is a StatefulSet of a removed app. Its claims would survive, but the password for their data would
+    /// not.
     UsesData {
         claims: Vec<String>,
     },
@@ -24,9 +25,9 @@ pub enum Kept {
     NamespaceInUse {
         by: Vec<String>,
     },
-    /// A CRD that git still uses, which no confirmation deletes.
+    /// The object is a CRD that this app still uses. `prune --yes` does not delete it.
     KindDeclaredBy(AppName),
-    /// A Namespace that holds something declared or annotated, which no confirmation deletes.
+    /// The object is a Namespace that holds this declared or annotated object. `prune --yes` does not delete it.
     NamespaceProtectedBy(String),
     MovedTo(AppName),
     Annotated,
@@ -35,10 +36,11 @@ pub enum Kept {
     OwnInstallation,
     NoAppRemains,
     AwaitsRender(AppName),
-    /// That app may be this one, renamed, or have this object with a typo in it.
+    /// The named app is not applied yet. It may be the object's app under a new name, or declare the object with a
+    /// typo.
     AwaitsApply(AppName),
     AwaitsHealth,
-    /// A workload that leaves some pods on its old template.
+    /// The named workload still has pods of its old template.
     AwaitsOldPods(String),
     Terminating {
         finalizers: Vec<String>,
@@ -70,7 +72,7 @@ impl Kept {
         }
     }
 
-    /// Whether `trueup prune --yes` deletes it.
+    /// Whether `trueup prune --yes` deletes an object that is kept for this reason.
     pub fn yields_to_confirmation(&self) -> bool {
         let is_declared = matches!(self, Self::MovedTo(_) | Self::KindDeclaredBy(_) | Self::NamespaceProtectedBy(_));
         !is_declared
@@ -125,7 +127,7 @@ pub struct KeptObject {
     pub object: String,
     pub reason: &'static str,
     pub message: String,
-    /// Whether `trueup prune --yes` deletes it.
+    /// Whether `trueup prune --yes` deletes the object.
     pub prunable: bool,
 }
 

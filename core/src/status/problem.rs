@@ -85,12 +85,12 @@ impl Problem {
         self
     }
 
-    /// The message, after the object that it is about.
+    /// The message, prefixed with the object that it is about.
     pub fn sentence(&self) -> String {
         self.object.as_ref().map_or_else(|| self.message.clone(), |id| format!("{}: {}", id.spoken(), self.message))
     }
 
-    /// As commands print it.
+    /// The problem as commands print it in JSON.
     pub fn to_json(&self) -> serde_json::Value {
         let object = self.object.as_ref().map(ToString::to_string);
         serde_json::json!({"reason": self.reason, "object": object, "message": self.message, "evidence": self.evidence, "hint": self.hint})
@@ -109,7 +109,7 @@ impl Problem {
         Some(first.with_evidence(problems.map(|other| format!("also {}", other.sentence()))))
     }
 
-    /// Safe to store and show: masked first, so that cutting cannot split a secret, then bounded.
+    /// Makes the problem safe to store and show. Secrets are masked before text is shortened, so no cut can split one.
     pub fn masked(mut self, masker: &Masker) -> Self {
         for text in [&mut self.message].into_iter().chain(&mut self.evidence).chain(&mut self.hint) {
             *text = masker.text(&super::printable(text));

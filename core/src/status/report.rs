@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{KeptObject, Reason};
 use crate::spec::AppName;
 
-/// Ordered with trouble first.
+/// An app's state. The worst sorts first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
 pub enum State {
     Degraded,
@@ -33,14 +33,14 @@ impl fmt::Display for State {
     }
 }
 
-/// Of one object.
+/// The health of one object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Health {
     Healthy,
     Progressing,
     Failed,
     Suspended,
-    /// It gives no signal.
+    /// The object reports nothing about its health.
     Unknown,
 }
 
@@ -59,7 +59,7 @@ impl Report {
         self.apps.iter().all(|app| app.state.is_well())
     }
 
-    /// "3 Healthy, 1 Degraded".
+    /// The number of apps in each state, such as "3 Healthy, 1 Degraded".
     pub fn tally(&self) -> String {
         let counts =
             State::ALL.iter().rev().map(|state| (self.apps.iter().filter(|app| app.state == *state).count(), state));
@@ -73,13 +73,13 @@ impl Report {
 pub struct AppReport {
     pub name: AppName,
     pub state: State,
-    /// The commit that last changed it.
+    /// The commit that last changed the app.
     pub revision: Option<String>,
     pub reason: Option<Reason>,
     pub object: Option<String>,
     pub message: String,
     pub evidence: Vec<String>,
-    /// Since the last Healthy revision.
+    /// What has changed since the last Healthy revision.
     pub changed: Vec<String>,
     pub hint: Option<String>,
     pub notes: Vec<String>,
@@ -90,7 +90,7 @@ pub struct AppReport {
 }
 
 impl AppReport {
-    /// The message, after the object that it is about.
+    /// The message, prefixed with the object that it is about.
     pub fn sentence(&self) -> String {
         match &self.object {
             Some(object) => format!("{}: {}", object.replacen('/', " ", 1), self.message),
@@ -98,13 +98,13 @@ impl AppReport {
         }
     }
 
-    /// "Degraded (CrashLoop)".
+    /// The state and the reason, such as "Degraded (CrashLoop)".
     pub fn verdict(&self) -> String {
         self.reason.map_or_else(|| self.state.to_string(), |reason| format!("{} ({reason})", self.state))
     }
 }
 
-/// What `status APP` and the page add.
+/// The details that only `status APP` and the status page show.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct AppDetail {
     pub resources: Vec<ObjectReport>,

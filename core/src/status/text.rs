@@ -2,7 +2,7 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-/// Text from outside, without terminal escapes, control characters (newlines and tabs aside) or direction overrides.
+/// Removes terminal escapes, direction overrides, and control characters other than newlines and tabs.
 pub fn printable(text: &str) -> String {
     static UNPRINTABLE: LazyLock<Option<Regex>> = LazyLock::new(|| {
         let escapes = r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b[\]P^_X][^\x07\x1b\n]*(\x07|\x1b\\)?|\x1b[ -/]*[0-~]";
@@ -14,7 +14,8 @@ pub fn printable(text: &str) -> String {
     UNPRINTABLE.as_ref().map_or_else(String::new, |pattern| pattern.replace_all(text, "").into())
 }
 
-/// Printable, on one line, and at most `limit` characters. The middle goes, as causes tend to come last.
+/// Makes text printable, on one line, and at most `limit` characters long. The middle is cut out, because an error's
+/// cause tends to come last.
 pub fn one_line(text: &str, limit: usize) -> String {
     let characters: Vec<char> = printable(text).trim_end().replace(['\n', '\t'], " ").chars().collect();
     if characters.len() <= limit {
@@ -24,12 +25,12 @@ pub fn one_line(text: &str, limit: usize) -> String {
     characters[..head].iter().chain(&['…']).chain(&characters[characters.len() - tail..]).collect()
 }
 
-/// "1 object", "2 objects".
+/// A number with its noun: "1 object", "2 objects".
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
-/// "a, b, c, d and 2 more".
+/// A list for a message, cut short if it is long: "a, b, c, d and 2 more".
 pub fn list<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
     let mut items = items.into_iter();
     let shown = items.by_ref().take(4).map(|item| item.to_string()).collect::<Vec<_>>().join(", ");

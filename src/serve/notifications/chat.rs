@@ -13,7 +13,7 @@ const MAX_EVIDENCE_LINES: usize = 5;
 /// Slack refuses a section of more than 3,000 characters.
 const MAX_SECTION: usize = 2900;
 
-/// The changes that go out as one message, with trouble first.
+/// The changes that are sent as one message, with the worst state first.
 #[derive(Debug)]
 pub struct Digest {
     headline: String,
@@ -22,7 +22,7 @@ pub struct Digest {
 }
 
 impl Digest {
-    /// Of an app that changed several times, the last change counts.
+    /// If an app changed several times, only its last change is kept.
     pub fn of(mut changes: Vec<Change>) -> Option<Self> {
         let mut seen = HashSet::new();
         changes.reverse();
@@ -77,7 +77,7 @@ fn story(change: &Change) -> String {
     let mut lines = vec![format!("{}{}", title(change), at.unwrap_or_default())];
     if !app.state.is_well() {
         lines.push(app.sentence());
-        // A program's last words are the likeliest to name the cause.
+        // The last lines of a log are the likeliest to name the cause.
         let evidence = app.evidence.iter().skip(app.evidence.len().saturating_sub(MAX_EVIDENCE_LINES));
         lines.extend(evidence.map(|line| format!("│ {}", one_line(line, 240))));
         lines.extend(app.changed.first().map(|line| one_line(line, 240)));
@@ -94,7 +94,7 @@ fn tally(changes: &[Change]) -> String {
     State::ALL.into_iter().filter_map(part).collect::<Vec<_>>().join(", ")
 }
 
-/// The three characters that Slack reads as control characters.
+/// Escapes the three characters that Slack reads as control characters.
 fn escape(text: &str) -> String {
     text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }

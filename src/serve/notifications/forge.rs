@@ -8,7 +8,7 @@ use url::Url;
 
 use super::news::{CommitStatus, Outcome};
 
-/// GitHub's limit, and the lowest.
+/// This is GitHub's limit, which is the lowest of the forges'.
 const MAX_DESCRIPTION: usize = 140;
 
 pub fn status_url(forge: Forge, api_url: Option<&str>, repository: &str, commit: &str) -> Result<Url> {
@@ -32,7 +32,7 @@ pub fn status_url(forge: Forge, api_url: Option<&str>, repository: &str, commit:
     Ok(url)
 }
 
-/// Git also takes `user@host:path`, which is no URL.
+/// Parses a git address. Git also accepts `user@host:path`, which is not a URL.
 fn parse_remote(repository: &str) -> Option<Url> {
     if repository.contains("://") {
         return Url::parse(repository).ok();

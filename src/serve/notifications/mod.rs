@@ -1,4 +1,4 @@
-//! Telling people: chat messages and commit statuses, once per change of state.
+//! Sends chat messages and commit statuses, once for each change of state.
 
 mod chat;
 mod forge;
@@ -18,10 +18,10 @@ use super::Sources;
 
 /// The board is sampled no faster than this, however often it changes.
 const PACE: Duration = Duration::from_secs(1);
-/// A digest goes out once a sample adds nothing to it, or after this many.
+/// A batch is sent once a sample adds nothing to it, or after this many samples.
 const MAX_SAMPLES_PER_DIGEST: usize = 30;
 
-/// Runs for as long as there is a board. It only queues, so a dead receiver slows nothing.
+/// Runs until the board's sender is dropped. It only queues notifications, so an unreachable receiver slows nothing.
 pub async fn notify(mut sources: Sources, clients: Clients) {
     let (mut newsdesk, mut outboxes) = (Newsdesk::default(), Outboxes::new(clients));
     loop {

@@ -1,4 +1,4 @@
-//! What on the board is worth telling, given what has been told. Pure.
+//! Compares the board with what has been notified already, to find what to send. Pure.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -9,7 +9,7 @@ use trueup_core::status::{AppReport, Board, Duty, Reason, Refusal, Report, State
 
 use crate::serve::{is_authoritative, is_in_trouble};
 
-/// Forges limit the statuses of a commit, and its first few causes say enough.
+/// Forges limit the number of statuses on a commit, and the first few causes are enough.
 const MAX_CAUSES_PER_FAILURE: usize = 5;
 
 #[derive(Debug, Default)]
@@ -18,7 +18,7 @@ pub struct News {
     pub statuses: Vec<CommitStatus>,
 }
 
-/// An app got into trouble, or out of it.
+/// An app has failed, or has recovered.
 #[derive(Debug, Serialize)]
 pub struct Change {
     pub cluster: String,
@@ -48,7 +48,8 @@ pub struct Newsdesk {
 
 impl Newsdesk {
     pub fn read(&mut self, board: &Board) -> News {
-        // What another replica says meanwhile is unknown here. A mere outage forgets nothing.
+        // A standby forgets what it has sent, because another replica may send more meanwhile. An outage does not cause
+        // that.
         self.clusters
             .retain(|name, _| board.clusters.get(name).is_some_and(|view| !matches!(view.duty, Duty::StandingBy(_))));
         let mut news = News::default();
@@ -85,7 +86,8 @@ struct Told {
     refusal: Option<Refusal>,
 }
 
-/// Lasts until the app is well, so that a pod which flaps between two reasons is told of twice, not for ever.
+/// The failures that were notified for an app. They are kept until it recovers, so a pod that flaps between two reasons
+/// causes only two notifications.
 #[derive(Default)]
 struct Trouble {
     revision: Option<String>,
@@ -127,7 +129,7 @@ impl Told {
             None => Outcome::Pending,
         };
         match self.status.as_mut().filter(|told| told.commit == commit) {
-            // A restarting pod does not reopen a commit that has had its verdict.
+            // A commit that has succeeded or failed does not go back to pending when a pod restarts.
             Some(_) if outcome == Outcome::Pending => return None,
             Some(told) if told.outcome == outcome => {
                 let has_room = told.causes.len() < MAX_CAUSES_PER_FAILURE;
@@ -145,7 +147,7 @@ impl Told {
 }
 
 impl Trouble {
-    /// Whether the app's verdict is new for its revision.
+    /// Records the app's state and reason, and gives whether they are new for its revision.
     fn learn(&mut self, app: &AppReport) -> bool {
         if self.revision != app.revision {
             *self = Self { revision: app.revision.clone(), verdicts: Vec::new() };

@@ -72,7 +72,7 @@ impl Outbox {
             == (other.kind, &other.url_file, &other.token_file, &other.api_url)
     }
 
-    /// When the queue is full the oldest letter goes, as the newest is the one that is still true.
+    /// When the queue is full the oldest notification is dropped, because the newest describes the current state.
     fn post(&self, letter: Letter, capacity: usize) {
         let mut letters = self.queue.letters();
         letters.retain(|queued| !letter.supersedes(queued));

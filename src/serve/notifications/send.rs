@@ -1,4 +1,4 @@
-//! Delivering one notification. No error here holds an address or a token: a chat's address is its password.
+//! Delivers one notification. No error here holds an address or a token, because a chat webhook's address is a secret.
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -6,7 +6,7 @@ use super::forge::{status_body, status_url};
 use super::news::{Newsdesk, Outcome};
 use crate::serve::fixtures::{app, board, crashing, healthy, starting};
 
-/// The verdicts and the commit outcomes that are told as one app goes through `life`.
+/// The verdicts and the commit outcomes that are notified as one app goes through `life`.
 fn told(life: impl IntoIterator<Item = AppReport>) -> (Vec<String>, Vec<Outcome>) {
     let mut newsdesk = Newsdesk::default();
     let (mut verdicts, mut outcomes) = (Vec::new(), Vec::new());

@@ -1,4 +1,4 @@
-//! One app: its root cause first, then what it is made of and what it has been.
+//! The page for one app: its root cause, then its objects, sources and history.
 
 use maud::{Markup, html};
 use trueup_core::status::{AppDetail, AppReport, Board, Health, ObjectReport, State, count};
@@ -62,7 +62,7 @@ fn cause(app: &AppReport) -> Markup {
     }
 }
 
-/// The state whose colour and shape an object's health borrows, and its place with trouble first.
+/// The app state whose colour, shape and sort order are used for an object's health.
 fn look(health: Health) -> State {
     match health {
         Health::Failed => State::Degraded,

@@ -9,7 +9,7 @@ use super::query::Query;
 
 const MAX_KEPT: usize = 50;
 
-/// How much of a cluster is shown before the rest is only counted.
+/// How much of a cluster is listed. The rest is only counted.
 #[derive(Clone, Copy)]
 pub struct Room {
     rows: usize,
@@ -27,7 +27,7 @@ impl Room {
     }
 }
 
-/// None if the filter leaves nothing of it.
+/// Gives None if the filter hides the whole cluster.
 pub fn card(name: &str, view: &ClusterView, query: &Query, room: Room) -> Option<Markup> {
     let report: &Report = &view.report;
     let mut apps: Vec<&AppReport> =
@@ -115,7 +115,7 @@ fn tile(cluster: &str, app: &AppReport) -> Markup {
     }
 }
 
-/// The share of each state. One app in a thousand still gets a sliver that can be seen.
+/// A bar with each state's share of the apps. A state with one app in a thousand is still wide enough to see.
 fn bar(report: &Report) -> Markup {
     let mut segments = Vec::new();
     let mut end = 0_usize;

@@ -9,7 +9,7 @@ use super::layout::{Layout, NODE_HEIGHT};
 use super::parts::glyph;
 use super::query::Query;
 
-/// More than this is a tangle, not a picture.
+/// A graph with more nodes than this is unreadable.
 const MAX_NODES: usize = 40;
 const MAX_LABEL: usize = 26;
 const CHARACTER_WIDTH: usize = 8;
@@ -19,7 +19,7 @@ const GAP: usize = 56;
 const ARROW: usize = 6;
 const MARGIN: usize = 4;
 
-/// Every app that needs or is needed. If they are too many, those in the worst state and what they need.
+/// Draws every app that needs or is needed. If there are too many, it draws those in the worst state and their needs.
 pub fn of_cluster(cluster: &str, report: &Report) -> Option<Markup> {
     let links = Links::of(report);
     let mut linked: Vec<usize> = (0..report.apps.len()).filter(|&app| links.has_any(app)).collect();
@@ -30,7 +30,7 @@ pub fn of_cluster(cluster: &str, report: &Report) -> Option<Markup> {
     draw(cluster, report, &links, &chosen, linked.len(), None)
 }
 
-/// One app, all that it waits for and all that waits for it.
+/// Draws one app, all that it needs and all that needs it.
 pub fn around(cluster: &str, report: &Report, name: &str) -> Option<Markup> {
     let links = Links::of(report);
     let centre = report.apps.iter().position(|app| &*app.name == name).filter(|&app| links.has_any(app))?;
@@ -40,7 +40,7 @@ pub fn around(cluster: &str, report: &Report, name: &str) -> Option<Markup> {
     draw(cluster, report, &links, &related[..related.len().min(MAX_NODES)], related.len(), Some(name))
 }
 
-/// By position in the report.
+/// The edges between apps, which are identified by their position in the report.
 struct Links {
     needs: Vec<Vec<usize>>,
     needed_by: Vec<Vec<usize>>,
@@ -84,7 +84,7 @@ fn draw(
     total: usize,
     current: Option<&str>,
 ) -> Option<Markup> {
-    // By name, so that a change of state moves nothing.
+    // Apps are sorted by name, so that a change of state moves no node.
     let mut chosen = chosen.to_vec();
     chosen.sort_by_key(|&app| &report.apps[app].name);
     let node_of = |app: &usize| chosen.iter().position(|other| other == app);
@@ -127,7 +127,7 @@ impl<'a> Picture<'a> {
         Self { apps, layout, spans }
     }
 
-    /// From the right of `need`, along its lane, to the left of `node`.
+    /// The path of an edge: from the right side of `need`, along its lane, to the left side of `node`.
     fn route(&self, need: usize, node: usize) -> String {
         let (first, last) = (self.layout.column_of[need], self.layout.column_of[node]);
         let (mut x, mut y) = (self.spans[first].1, self.layout.middle(need, first));

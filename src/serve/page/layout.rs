@@ -39,7 +39,8 @@ impl Layout {
         self.middles.get(&(node, column)).copied().unwrap_or(0)
     }
 
-    /// A column's own nodes, and those whose edges cross it. An edge behind a node would seem to start there.
+    /// A column's own nodes, and the nodes whose edges cross it. Those get a lane, because an edge that passed behind a
+    /// node would seem to start there.
     fn occupants(&self, needs: &[Vec<usize>], column: usize) -> Vec<usize> {
         let is_needed_later = |node: usize| {
             needs.iter().zip(&self.column_of).any(|(needed, &later)| later > column && needed.contains(&node))
@@ -54,7 +55,7 @@ impl Layout {
         if self.column_of[node] == column { NODE_PITCH } else { LANE_PITCH }
     }
 
-    /// The mean height of what leads here. Sorting by it keeps edges from crossing.
+    /// The mean height of the edges that lead to a node. Sorting by it reduces crossings.
     fn pull(&self, needs: &[Vec<usize>], node: usize, column: usize) -> usize {
         let Some(previous) = column.checked_sub(1) else { return 0 };
         if self.column_of[node] != column {

@@ -95,7 +95,7 @@ async fn api(sources: &Sources, query: &Query) -> (StatusCode, &'static str, Str
     }
 }
 
-/// If its engine is too busy to give the detail, what the board knows is still worth showing.
+/// Finds an app's report. If the engine is too busy to give the details in time, the board's shorter report is used.
 async fn find_app(sources: &Sources, board: &Board, cluster: &str, name: &str) -> Option<AppReport> {
     let brief = board.clusters.get(cluster)?.report.apps.iter().find(|app| &*app.name == name)?;
     let detail = (sources.detail)(cluster.to_owned(), name.to_owned());
@@ -110,7 +110,7 @@ fn board_document(board: &Board) -> Value {
     json!({"repository": board.repository, "fetch": fetch, "clusters": clusters})
 }
 
-/// What `status -o json` prints, and this replica's part in it.
+/// What `status -o json` prints, and what this replica does for the cluster.
 fn cluster_document(name: &str, view: &ClusterView) -> Value {
     let why = match &view.duty {
         Duty::StandingBy(why) | Duty::Failing(why) => Some(why),
@@ -121,7 +121,7 @@ fn cluster_document(name: &str, view: &ClusterView) -> Value {
            "revision": report.revision, "apps": report.apps, "kept": report.kept, "notes": report.notes})
 }
 
-/// An open page asks every second, so an answer that it already has is not sent again.
+/// Answers with an ETag. An open page polls every second, so an unchanged body is not sent again.
 fn respond(request: &HeaderMap, status: StatusCode, content_type: &'static str, body: String) -> Reply {
     let mut hasher = DefaultHasher::new();
     body.hash(&mut hasher);

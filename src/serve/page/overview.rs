@@ -1,4 +1,4 @@
-//! The first view: how everything stands, and each cluster, with trouble first.
+//! The front page: a summary, then each cluster, with the worst first.
 
 use maud::{Markup, html};
 use trueup_core::status::{AppReport, Board, ClusterView, Duty, State, count};
@@ -107,7 +107,7 @@ fn filter(query: &Query, apps: &[&AppReport]) -> Markup {
     }
 }
 
-/// Shows only the apps in one state, or all again if it is the one chosen.
+/// A filter button that shows only the apps in one state, or clears the filter if that state is already chosen.
 fn chip(query: &Query, apps: &[&AppReport], state: State) -> Markup {
     let number = apps.iter().filter(|app| app.state == state).count();
     let is_chosen = query.state == Some(state);

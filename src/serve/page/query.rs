@@ -1,4 +1,4 @@
-//! All that a view depends on is in its address, so any view can be shared.
+//! The page's query string. It holds all that a view depends on, so any view can be shared as a link.
 
 use trueup_core::status::{AppReport, State};
 use url::form_urlencoded;
@@ -8,7 +8,7 @@ pub struct Query {
     pub cluster: Option<String>,
     pub app: Option<String>,
     pub state: Option<State>,
-    /// As typed into the filter.
+    /// The text that was typed into the filter.
     pub words: String,
 }
 
@@ -35,7 +35,7 @@ impl Query {
         Self { app: Some(app.to_owned()), ..Self::for_cluster(cluster) }
     }
 
-    /// Relative, so that the page works under any prefix of a proxy.
+    /// A link to this view. It is relative, so that the page works under any path prefix of a proxy.
     pub fn href(&self) -> String {
         let state = self.state.map(|state| state.to_string());
         let words = Some(&self.words).filter(|words| !words.is_empty());
