@@ -1,262 +1,64 @@
-//! One pass over an app's sources.
+//! Renders or pins one app.
 
-use serde_json::Value;
-use trueup_core::manifest::{Fault, NOT_AN_OBJECT, Node, Object, objects_in, yaml};
-use trueup_core::record::{ChartTrace, Pinned};
-use trueup_core::spec::{AppSpec, Chart, Remote, Source, Vars};
-use trueup_core::status::{Problem, list};
+use trueup_core::reconcile::Earlier;
+use trueup_core::record::{Content, Pinned, Trace};
+use trueup_core::spec::{AppSpec, Vars};
 
-use super::{Earlier, Pinning, Renderer, chart, kustomize, sops, unread, unrenderable};
-use crate::source::{Kind, Outcome, Tree, join, render_failed, split};
+use super::content::Draft;
+use super::helm::random;
+use super::pass::Pass;
+use super::{Pinning, Renderer, sources};
+use crate::source::{Outcome, render_failed};
 
-pub struct Pass<'a> {
-    pub renderer: &'a Renderer,
-    pub app: &'a str,
-    pub spec: &'a AppSpec,
-    pub earlier: &'a [Earlier],
-    /// The repository's files. It records which paths are read.
-    pub tree: Tree,
-    pub vars: Vars,
-    /// If this is set, the pass only pins the sources and renders nothing.
-    pub only_pins: Option<Pinning>,
-    /// Whether charts render as an upgrade. With None, that depends on what was installed before.
-    pub is_upgrade: Option<bool>,
-    pub pins: Vec<Pinned>,
-    pub secrets: Vec<String>,
-    pub warnings: Vec<String>,
-    pub chart: Option<ChartTrace>,
-    /// The objects of a Helm release that has this chart's version and values.
-    pub helm_objects: Vec<Value>,
-    /// The repository's kustomizations that were built, with their names, and those that they include.
-    pub built: Vec<(String, String)>,
-    pub included: Vec<String>,
-}
-
-/// The files of one source, and how far they are trusted.
-#[derive(Clone)]
-pub struct Place {
-    pub tree: Tree,
-    /// None for the repository itself. Only its files have variables replaced, and only they are decrypted.
-    pub address: Option<String>,
-    /// The remotes that these files name are followed too.
-    pub follows: bool,
-}
-
-impl Place {
-    pub fn name(&self, path: &str) -> String {
-        match &self.address {
-            None => path.into(),
-            Some(address) if path.is_empty() || path == "download" => address.clone(),
-            Some(address) => format!("{address}//{path}"),
-        }
-    }
-}
-
-pub struct Rendered {
-    pub object: Object,
-    pub is_from_chart: bool,
-}
-
-pub fn is_yaml(path: &str) -> bool {
-    let name = split(path).1.to_lowercase();
-    !name.starts_with('.') && [".yaml", ".yml", ".json"].iter().any(|extension| name.ends_with(extension))
-}
-
-pub fn is_manifest(path: &str) -> bool {
-    is_yaml(path) && !split(path).1.to_lowercase().starts_with("values")
-}
-
-impl<'a> Pass<'a> {
-    pub fn new(renderer: &'a Renderer, app: &'a str, spec: &'a AppSpec, earlier: &'a [Earlier]) -> Self {
-        let (tree, vars) = (renderer.cluster.repository.tree.traced(), spec.vars.clone());
-        let (pins, secrets, warnings, helm_objects, built, included) = Default::default();
-        Self {
-            renderer,
-            app,
-            spec,
-            earlier,
-            tree,
-            vars,
-            only_pins: None,
-            is_upgrade: None,
-            pins,
-            secrets,
-            warnings,
-            chart: None,
-            helm_objects,
-            built,
-            included,
-        }
+impl Renderer {
+    /// Every remote that the app reaches, at any depth, and warnings about them. No program is run.
+    pub fn pins(&self, app: &str, pinning: Pinning) -> Outcome<(Vec<Pinned>, Vec<String>)> {
+        // A value that only the cluster knows should not stop pinning, unless it is part of an address.
+        let spec = self.spec(app).or_else(|problem| {
+            let spec = self.cluster.app(app, self.vars.clone().with_placeholders()).ok();
+            let is_known = |spec: &AppSpec| {
+                !spec.sources.iter().any(|it| format!("{:?}{}", it.remote, it.path).contains(Vars::PLACEHOLDER))
+            };
+            spec.filter(is_known).ok_or(problem)
+        })?;
+        let mut pass = Pass::new(self, app, &spec, &[]);
+        pass.only_pins = Some(pinning);
+        sources::render(&mut pass)?;
+        Ok((pass.pins, pass.warnings))
     }
 
-    pub fn own(&self) -> Place {
-        Place { tree: self.tree.clone(), address: None, follows: false }
-    }
-
-    pub fn all_secrets(&self) -> Vec<String> {
-        self.secrets.iter().cloned().chain(self.vars.used_secrets().map(String::from)).collect()
-    }
-
-    pub fn run(&mut self) -> Outcome<Vec<Rendered>> {
-        let mut objects = Vec::new();
-        for source in &self.spec.sources {
-            self.source(source, &mut objects)?;
-        }
-        if self.built.is_empty() && self.only_pins.is_none() {
-            self.warnings.extend(unread::warnings(self)?);
-        }
-        Ok(objects)
-    }
-
-    /// Fetches a remote. The path that it gives is that of the remote's only file or folder, or else of its root.
-    pub fn open(&mut self, remote: &Remote, follow: bool) -> Outcome<(Place, String)> {
-        remote.check_login().map_err(render_failed)?;
-        let (pin, warning) = self.renderer.pin(self.app, remote, follow, self.only_pins.unwrap_or(Pinning::Obey))?;
-        let vendor = if follow { self.renderer.vendor.read_only() } else { self.renderer.vendor.clone() };
-        let fetched = self.renderer.fetcher.open(&pin, &vendor)?;
-        let path = match (fetched.file, &fetched.tree.names("")?[..]) {
-            (Some(file), _) => file,
-            (None, [only]) => only.clone(),
-            _ => String::new(),
+    pub fn render(&self, app: &str, spec: &AppSpec, earlier: &[Earlier]) -> Outcome<Content> {
+        let once = |is_upgrade: Option<bool>| {
+            let mut pass = Pass::new(self, app, spec, earlier);
+            pass.is_upgrade = is_upgrade;
+            let objects = sources::render(&mut pass).and_then(|objects| Draft::new(objects, &mut pass));
+            let secrets = pass.all_secrets();
+            objects.map(|draft| (draft, pass)).map_err(|problem| problem.masked(&secrets.iter().collect()))
         };
-        // A team must not reach other repositories with the platform's credentials, unless the lock allows each.
-        let follows = follow && self.spec.settings.service_account.is_none();
-        let place = Place { tree: fetched.tree, address: Some(pin.address.clone()), follows };
-        let pinned = Pinned { remote: remote.clone(), pin, followed: follow };
-        if !self.pins.contains(&pinned) {
-            self.pins.push(pinned);
-            self.warnings.extend(warning);
-        }
-        Ok((place, path))
-    }
-
-    fn source(&mut self, source: &Source, objects: &mut Vec<Rendered>) -> Outcome<()> {
-        let (place, default) = match &source.remote {
-            Some(remote) => self.open(remote, source.follow)?,
-            None => (self.own(), String::new()),
-        };
-        let path =
-            if source.path.is_empty() { &default } else { source.path.trim_start_matches("./").trim_end_matches('/') };
-        let name_source = |problem: Problem| match &place.address {
-            Some(address) if !problem.message.contains(address) => {
-                Problem { message: format!("{address}: {}", problem.message), ..problem }
+        let (mut draft, mut pass) = once(None)?;
+        if let Some(chart) = pass.chart.clone().filter(|chart| !chart.is_provisional) {
+            let same = earlier.iter().find(|it| {
+                it.content.chart.as_ref().is_some_and(|old| old.inputs == chart.inputs && !old.is_provisional)
+            });
+            let was_upgrade =
+                same.and_then(|it| it.content.chart.as_ref()).map_or(chart.is_upgrade, |old| old.is_upgrade);
+            if was_upgrade != chart.is_upgrade {
+                (draft, pass) = once(Some(was_upgrade))?;
             }
-            _ => problem,
-        };
-        let result = match place.tree.kind(path).map_err(name_source)? {
-            None => Err(render_failed(format!(
-                "there is no file or folder {}; {}",
-                place.name(path),
-                match place.address {
-                    None => "check the path, and that it is committed".into(),
-                    Some(_) => format!("a path starts at its top, which holds {}", list(place.tree.names("")?)),
+            let recorded = match (same, &self.facts.live) {
+                (Some(same), _) if same.content.digest == draft.digest() => Vec::new(),
+                (Some(same), Some(live)) => {
+                    live.manifests(&same.content.manifests).map_err(render_failed)?.all().collect()
                 }
-            ))),
-            Some(Kind::File) if path.ends_with(".tgz") => {
-                chart::render_packed(self, &place, path, &source.chart, objects)
+                _ => std::mem::take(&mut pass.helm_objects),
+            };
+            if !recorded.is_empty() {
+                random::keep_recorded(&mut draft.bodies, &once(Some(was_upgrade))?.0.bodies, &recorded);
             }
-            _ if source.chart.expected && place.tree.find(path, &[chart::FILE])?.is_none() => {
-                Err(render_failed(format!(
-                    "{} is not a chart, as it has no Chart.yaml; a chart from a repository needs `repo`",
-                    place.name(path)
-                )))
-            }
-            Some(Kind::File) => self.manifest(&place, path, objects),
-            Some(_) => self.folder(&place, path, &source.chart, objects),
-        };
-        result.map_err(name_source)
-    }
-
-    fn folder(&mut self, place: &Place, folder: &str, chart: &Chart, objects: &mut Vec<Rendered>) -> Outcome<()> {
-        // Listing first makes the whole folder one entry of the trace.
-        place.tree.names(folder)?;
-        if self.program_folder(place, folder, chart, objects)? {
-            return Ok(());
         }
-        let sources = self.spec.sources.iter();
-        let inputs =
-            sources.flat_map(|it| &it.chart.values_files).chain(self.spec.patches.iter().flat_map(|patch| &patch.path));
-        let inputs: Vec<&str> =
-            inputs.map(|path| path.trim_start_matches("./")).filter(|_| place.address.is_none()).collect();
-        place.tree.walk(folder, |path, kind| match kind {
-            _ if path.rsplit('/').next().is_some_and(|name| name.starts_with('.')) => Ok(false),
-            Kind::Folder => Ok(!self.program_folder(place, path, &Chart::default(), objects)?),
-            _ if is_manifest(path) && !inputs.contains(&path) => self.manifest(place, path, objects).map(|()| false),
-            _ => Ok(false),
-        })
+        let (read, vars) = (pass.tree.trace(), pass.vars.used.clone());
+        let inputs = spec.inputs_digest(&read.iter().map(|(path, identity)| (path, *identity)).collect(), &vars);
+        let trace = Trace { inputs, paths: read.into_keys().collect(), vars, pins: std::mem::take(&mut pass.pins) };
+        Ok(Content { revision: self.cluster.repository.revision.clone(), trace, ..draft.into_content(pass) })
     }
-
-    /// Renders `folder` if it is a chart or a kustomization.
-    fn program_folder(
-        &mut self,
-        place: &Place,
-        folder: &str,
-        chart: &Chart,
-        objects: &mut Vec<Rendered>,
-    ) -> Outcome<bool> {
-        if !chart.expected && place.tree.find(folder, kustomize::FILES)?.is_some() {
-            kustomize::build(self, place, folder, objects)?;
-        } else if place.tree.kind(&join(folder, chart::FILE))?.is_some() {
-            chart::render(self, place, folder, chart, objects)?;
-        } else {
-            return Ok(false);
-        }
-        Ok(true)
-    }
-
-    fn manifest(&mut self, place: &Place, path: &str, objects: &mut Vec<Rendered>) -> Outcome<()> {
-        if self.only_pins.is_some() {
-            return Ok(());
-        }
-        let hint = match &place.address {
-            None => "add it, move the file out of the folder, or name it values*.yaml",
-            Some(_) => "check that the address gives the raw file and not a web page, or narrow it with `path`",
-        };
-        let advise =
-            |problem: Problem| if problem.message.contains(NOT_AN_OBJECT) { problem.with_hint(hint) } else { problem };
-        let mut documents = self.documents(place, path)?.into_iter();
-        documents.try_for_each(|document| collect(document, &place.name(path), false, objects)).map_err(advise)
-    }
-
-    /// A YAML file, decrypted and with its variables replaced if it is the repository's own.
-    pub fn documents(&mut self, place: &Place, path: &str) -> Outcome<Vec<Node>> {
-        let (text, name) = (place.tree.text(path)?, place.name(path));
-        let locate = |fault: Fault| unrenderable(fault.quoting(&name, &text));
-        let yaml::Parsed { mut documents, duplicates, surprises } = yaml::parse(&text).map_err(locate)?;
-        if sops::is_encrypted(&documents) {
-            self.decrypting(place, path, |keys| keys.documents(&mut documents))?;
-        }
-        if place.address.is_none() {
-            self.warnings
-                .extend(duplicates.into_iter().chain(surprises).take(5).map(|fault| fault.in_file(&name).to_string()));
-            documents.iter_mut().try_for_each(|document| self.vars.replace_in(document)).map_err(locate)?;
-        }
-        Ok(documents)
-    }
-
-    pub fn decrypting<T>(
-        &mut self,
-        place: &Place,
-        path: &str,
-        decrypt: impl FnOnce(&mut sops::Decrypter) -> Result<T, String>,
-    ) -> Outcome<T> {
-        let failed = |why: String| render_failed(format!("{}: {why}", place.name(path)));
-        if place.address.is_some() {
-            return Err(failed(
-                "it is encrypted with SOPS, but only files in the main repository are decrypted".into(),
-            ));
-        }
-        let key_file = self.renderer.fetcher.config.age_key_file.clone();
-        decrypt(&mut sops::Decrypter { key_file, secrets: &mut self.secrets }).map_err(failed)
-    }
-}
-
-pub fn collect(document: Node, file: &str, is_from_chart: bool, objects: &mut Vec<Rendered>) -> Outcome<()> {
-    const MAX_OBJECTS: usize = 10_000;
-    let found = objects_in(document, file).map_err(|fault| unrenderable(fault.in_file(file)))?;
-    objects.extend(found.into_iter().map(|object| Rendered { object, is_from_chart }));
-    if objects.len() > MAX_OBJECTS {
-        return Err(render_failed(format!("{file}: the app is past the limit of 10,000 objects; split it")));
-    }
-    Ok(())
 }

@@ -3,12 +3,13 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde_json::{Value, json};
-use trueup_core::manifest::{Digest, GroupKind, Json, ObjectId, is_builtin_cluster_scoped, normalise, set_pointer};
+use trueup_core::manifest::{Digest, GroupKind, Json, ObjectId, is_builtin_cluster_scoped, normalise};
 use trueup_core::record::{Content, Entry, Hook, Packed, Role};
 use trueup_core::status::{Problem, Reason};
 
-use super::app::{Pass, Rendered};
-use super::{patches, sops};
+use super::kustomize::patches;
+use super::pass::{Pass, Rendered, fill_namespace};
+use super::sops;
 use crate::source::{Outcome, render_failed};
 
 const ALWAYS_THERE: &[&str] = &["default", "kube-system", "kube-public", "kube-node-lease"];
@@ -20,12 +21,6 @@ pub struct Draft {
     cluster_scoped: HashSet<GroupKind>,
     /// The last body is the Namespace that `namespace:` implies.
     has_implied: bool,
-}
-
-pub fn fill_namespace(body: &mut Value, namespace: &str) {
-    if body.text("/metadata/namespace").is_empty() {
-        set_pointer(body, "/metadata/namespace", namespace.into());
-    }
 }
 
 impl Draft {

@@ -1,19 +1,16 @@
-//! Renders the apps of one revision for one cluster, and tells when that is needed.
+//! What the renders of one revision for one cluster share, and whether an app needs a new render.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use trueup_core::manifest::Digest;
-use trueup_core::reconcile::Earlier;
-use trueup_core::record::{Content, Pinned, Trace};
+use trueup_core::record::{Content, Pinned};
 use trueup_core::spec::{AppSpec, Pin, Remote, Vars};
 use trueup_core::status::{Problem, Reason};
 
-use super::app::Pass;
-use super::content::Draft;
 use super::pool::Resolution;
-use super::{Cluster, Facts, Pool, random};
-use crate::source::{Fetcher, Outcome, Vendor, render_failed};
+use super::{Cluster, Facts, Pool};
+use crate::source::{Fetcher, Outcome, Vendor};
 
 pub struct Renderer {
     pub cluster: Arc<Cluster>,
@@ -91,56 +88,5 @@ impl Renderer {
             }
         }
         Ok(false)
-    }
-
-    /// Every remote that the app reaches, at any depth, and warnings about them. No program is run.
-    pub fn pins(&self, app: &str, pinning: Pinning) -> Outcome<(Vec<Pinned>, Vec<String>)> {
-        // A value that only the cluster knows should not stop pinning, unless it is part of an address.
-        let spec = self.spec(app).or_else(|problem| {
-            let spec = self.cluster.app(app, self.vars.clone().with_placeholders()).ok();
-            let is_known = |spec: &AppSpec| {
-                !spec.sources.iter().any(|it| format!("{:?}{}", it.remote, it.path).contains(Vars::PLACEHOLDER))
-            };
-            spec.filter(is_known).ok_or(problem)
-        })?;
-        let mut pass = Pass::new(self, app, &spec, &[]);
-        pass.only_pins = Some(pinning);
-        pass.run()?;
-        Ok((pass.pins, pass.warnings))
-    }
-
-    pub fn render(&self, app: &str, spec: &AppSpec, earlier: &[Earlier]) -> Outcome<Content> {
-        let once = |is_upgrade: Option<bool>| {
-            let mut pass = Pass::new(self, app, spec, earlier);
-            pass.is_upgrade = is_upgrade;
-            let objects = pass.run().and_then(|objects| Draft::new(objects, &mut pass));
-            let secrets = pass.all_secrets();
-            objects.map(|draft| (draft, pass)).map_err(|problem| problem.masked(&secrets.iter().collect()))
-        };
-        let (mut draft, mut pass) = once(None)?;
-        if let Some(chart) = pass.chart.clone().filter(|chart| !chart.is_provisional) {
-            let same = earlier.iter().find(|it| {
-                it.content.chart.as_ref().is_some_and(|old| old.inputs == chart.inputs && !old.is_provisional)
-            });
-            let was_upgrade =
-                same.and_then(|it| it.content.chart.as_ref()).map_or(chart.is_upgrade, |old| old.is_upgrade);
-            if was_upgrade != chart.is_upgrade {
-                (draft, pass) = once(Some(was_upgrade))?;
-            }
-            let recorded = match (same, &self.facts.live) {
-                (Some(same), _) if same.content.digest == draft.digest() => Vec::new(),
-                (Some(same), Some(live)) => {
-                    live.manifests(&same.content.manifests).map_err(render_failed)?.all().collect()
-                }
-                _ => std::mem::take(&mut pass.helm_objects),
-            };
-            if !recorded.is_empty() {
-                random::keep_recorded(&mut draft.bodies, &once(Some(was_upgrade))?.0.bodies, &recorded);
-            }
-        }
-        let (read, vars) = (pass.tree.trace(), pass.vars.used.clone());
-        let inputs = spec.inputs_digest(&read.iter().map(|(path, identity)| (path, *identity)).collect(), &vars);
-        let trace = Trace { inputs, paths: read.into_keys().collect(), vars, pins: std::mem::take(&mut pass.pins) };
-        Ok(Content { revision: self.cluster.repository.revision.clone(), trace, ..draft.into_content(pass) })
     }
 }

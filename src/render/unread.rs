@@ -3,8 +3,8 @@
 use trueup_core::health::is_builtin;
 use trueup_core::manifest::{GroupKind, objects_in, yaml};
 
-use super::app::{Pass, is_manifest, is_yaml};
-use super::chart;
+use super::helm::chart;
+use super::pass::{Pass, is_manifest, is_yaml};
 use crate::source::{Outcome, join};
 
 pub fn warnings(pass: &Pass) -> Outcome<Vec<String>> {

@@ -10,18 +10,15 @@ use trueup_core::spec::{ChartLocation, Config, Pin, Remote};
 use trueup_core::status::{Problem, Reason};
 
 use super::cache::{Cache, sha256};
-use super::git_store::GitStore;
-use super::http::Http;
-use super::links::{RawLink, looks_moving, release_behind};
-use super::mirror::Mirror;
-use super::oci::{Registry, split_tag};
-use super::{Archive, Outcome, Tree, Vendor, chart_index, fetch_failed, locked};
+use super::download::{Http, RawLink, Registry, chart_index, looks_moving, release_behind, split_tag};
+use super::git::{GitStore, Mirrors};
+use super::{Archive, Outcome, Tree, Vendor, fetch_failed, locked};
 
 pub struct Fetcher {
     pub config: Arc<Config>,
-    pub(super) cache: Cache,
+    cache: Cache,
     http: Http,
-    mirrors: Mutex<HashMap<String, Arc<Mirror>>>,
+    pub(super) mirrors: Arc<Mirrors>,
     /// The downloads that are under way, by address and digest.
     downloads: Mutex<HashMap<String, Weak<Download>>>,
 }
@@ -40,35 +37,11 @@ impl Fetcher {
         let cache = Cache::new(config.cache_size.map(|size| size.0));
         Arc::new(Self {
             http: Http::new(config.clone()),
+            mirrors: Arc::new(Mirrors::new(config.clone(), cache.clone())),
             config,
             cache,
-            mirrors: Mutex::default(),
             downloads: Mutex::default(),
         })
-    }
-
-    pub(super) fn mirror(&self, url: &str) -> Arc<Mirror> {
-        let new = || Arc::new(Mirror::new(url, self.config.clone(), self.cache.clone(), None));
-        locked(&self.mirrors).entry(url.into()).or_insert_with(new).clone()
-    }
-
-    /// A mirror that holds `commit`. Git names objects by their content, so a vendored pack needs no other check.
-    pub(super) fn mirror_with(&self, url: &str, commit: Oid, vendor: &Vendor) -> Outcome<Arc<Mirror>> {
-        let (mirror, name) = (self.mirror(url), format!("git-{commit}"));
-        let is_vendored = || vendor.get(&name).is_some_and(|pack| mirror.import(&pack).is_ok() && mirror.has(commit));
-        if !mirror.has(commit) && !is_vendored() {
-            tracing::info!("fetching {}", super::shown(url));
-            mirror.fetch(&commit.to_string())?;
-        }
-        vendor.offer(&name, || {
-            mirror.read(commit, |repository| {
-                let (mut builder, mut pack) = (repository.packbuilder()?, git2::Buf::new());
-                builder.insert_commit(commit)?;
-                builder.write_buf(&mut pack)?;
-                Ok(pack.to_vec())
-            })
-        })?;
-        Ok(mirror)
     }
 
     /// What `remote` stands for now, and a warning if that cannot be made permanent.
@@ -76,7 +49,7 @@ impl Fetcher {
         let pin = match remote {
             Remote::Url { url, .. } => return self.resolve_url(url),
             Remote::Git { url, reference } => {
-                Pin { address: url.clone(), digest: self.mirror(url).fetch(reference)?.to_string(), version: None }
+                Pin { address: url.clone(), digest: self.mirrors.get(url).fetch(reference)?.to_string(), version: None }
             }
             Remote::Oci { reference } => self.pin_tag(split_tag(reference).0, split_tag(reference).1, None)?,
             Remote::Chart { location: ChartLocation::Registry { repository }, version } => {
@@ -104,7 +77,7 @@ impl Fetcher {
     fn resolve_url(&self, url: &str) -> Outcome<(Pin, Option<String>)> {
         tracing::info!("fetching {url}");
         let at_commit =
-            RawLink::parse(url).and_then(|link| link.at_commit(&self.mirror(&link.repository).refs().ok()?));
+            RawLink::parse(url).and_then(|link| link.at_commit(&self.mirrors.get(&link.repository).refs().ok()?));
         let reply = self.http.get(at_commit.as_ref().map_or(url, |(address, _)| address))?;
         let digest = self.keep(&reply.body);
         Ok(match (at_commit, release_behind(&reply.route)) {
@@ -185,13 +158,14 @@ impl Fetcher {
         Ok(bytes)
     }
 
-    pub fn open(self: &Arc<Self>, pin: &Pin, vendor: &Vendor) -> Outcome<Fetched> {
+    pub fn open(&self, pin: &Pin, vendor: &Vendor) -> Outcome<Fetched> {
         let (address, mut archive) = (pin.address.as_str(), Archive::default());
         let name_source = |problem: Problem| Problem { message: format!("{address}: {}", problem.message), ..problem };
         if !Pin::is_digest(&pin.digest) {
             let commit =
                 Oid::from_str(&pin.digest).map_err(|_| fetch_failed(format!("{} is not a commit id", pin.digest)))?;
-            let store = GitStore::new(self.clone(), vendor.clone(), self.mirror_with(address, commit, vendor)?, commit);
+            let mirror = self.mirrors.with_commit(address, commit, vendor)?;
+            let store = GitStore::new(self.mirrors.clone(), vendor.clone(), mirror, commit);
             return Ok(Fetched { tree: Tree::new(store), file: None });
         }
         if !address.starts_with("oci://") {

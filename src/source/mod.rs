@@ -1,30 +1,20 @@
 //! Fetches pinned sources over git, HTTP and OCI, and caches them. All of it blocks, so it runs on blocking threads.
 
-mod archive;
 mod cache;
-mod chart_index;
 mod credentials;
+mod download;
 mod fetcher;
-mod folder;
-mod git_store;
-mod host_keys;
-mod http;
-mod links;
-mod mirror;
-mod nagle;
-mod oci;
+mod files;
+mod git;
 mod origin;
-mod signature;
-mod tree;
 mod vendor;
 
-pub use archive::Archive;
 pub use cache::cache_folder;
+pub use download::{error_chain, http_client};
 pub use fetcher::Fetcher;
-pub use http::{client as http_client, error_chain};
-pub use mirror::{configure_git, is_local};
+pub use files::{Archive, Kind, Tree, join, split};
+pub use git::{configure_git, is_local};
 pub use origin::{Checkout, Origin};
-pub use tree::{Kind, Tree, join, split};
 use trueup_core::status::{Problem, Reason};
 pub use vendor::Vendor;
 

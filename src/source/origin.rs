@@ -7,10 +7,9 @@ use git2::Oid;
 use trueup_core::manifest::Digest;
 use trueup_core::status::short_revision;
 
-use super::folder::Folder;
-use super::git_store::GitStore;
-use super::mirror::{Mirror, is_local, may_be_commit_id};
-use super::{Fetcher, Outcome, Tree, Vendor, credentials, fetch_failed, signature};
+use super::files::Folder;
+use super::git::{GitStore, Mirror, is_local, may_be_commit_id, signature};
+use super::{Fetcher, Outcome, Tree, Vendor, credentials, fetch_failed};
 
 /// One revision's files.
 #[derive(Clone)]
@@ -45,26 +44,16 @@ impl Origin {
         let is_bare = Path::new(address).join("objects").is_dir() && Path::new(address).join("HEAD").is_file();
         let place = match path {
             None if !is_local(address) => {
-                let tip = Mirror::new(address, fetcher.config.clone(), fetcher.cache.clone(), None).shallow();
-                Place::Git { tip: Arc::new(tip), history: fetcher.mirror(address) }
+                Place::Git { tip: fetcher.mirrors.shallow(address), history: fetcher.mirrors.get(address) }
             }
             None if repo.reference.is_none() && !is_bare => Place::Folder(address.into()),
             path => {
-                let mirror = Self::in_place(fetcher, path.unwrap_or_else(|| address.into()));
+                let mirror = fetcher.mirrors.in_place(path.unwrap_or_else(|| address.into()));
                 Place::Git { tip: mirror.clone(), history: mirror }
             }
         };
         let reference = repo.reference.clone().unwrap_or_else(|| "HEAD".into());
         Self { fetcher: fetcher.clone(), place, reference, root: repo.path.clone().unwrap_or_default() }
-    }
-
-    fn in_place(fetcher: &Fetcher, folder: PathBuf) -> Arc<Mirror> {
-        Arc::new(Mirror::new(
-            &folder.display().to_string(),
-            fetcher.config.clone(),
-            fetcher.cache.clone(),
-            Some(folder),
-        ))
     }
 
     /// The repository's root on disk, if it is a folder.
@@ -103,12 +92,12 @@ impl Origin {
                     top.ok_or_else(|| fetch_failed(format!("{} is not in a git repository", folder.display())))?;
                 let prefix =
                     folder.canonicalize().ok().and_then(|folder| Some(folder.strip_prefix(&top).ok()?.to_owned()));
-                (Self::in_place(&self.fetcher, top), prefix.unwrap_or_default())
+                (self.fetcher.mirrors.in_place(top), prefix.unwrap_or_default())
             }
         };
         let commit = mirror.fetch(reference)?;
         self.check_signature(&mirror, commit)?;
-        let tree = Tree::new(GitStore::new(self.fetcher.clone(), Vendor::default(), mirror, commit));
+        let tree = Tree::new(GitStore::new(self.fetcher.mirrors.clone(), Vendor::default(), mirror, commit));
         Ok(Checkout { revision: commit.to_string(), tree: tree.under(&prefix.join(&self.root).to_string_lossy())? })
     }
 

@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 
-use super::{Pods, Verdict, describe, workload};
+use super::verdict::{Pods, Verdict, describe};
+use super::workload;
 use crate::manifest::{GroupKind, Json};
 use crate::status::{Health, Reason};
 

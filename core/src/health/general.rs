@@ -3,7 +3,7 @@
 
 use serde_json::Value;
 
-use super::{StatusHint, Verdict, describe};
+use super::verdict::{StatusHint, Verdict, describe};
 use crate::manifest::Json;
 use crate::status::Health;
 

@@ -7,91 +7,19 @@ mod pod;
 mod rules;
 #[cfg(test)]
 mod tests;
+mod trouble;
+mod verdict;
 mod workload;
 
 pub use builtin::{has_status, is_builtin};
-pub use diagnose::{Evidence, Finding, Trouble, chain_position, diagnose};
+pub use diagnose::{Evidence, Finding, diagnose};
 pub use pod::later;
-use serde::Serialize;
 use serde_json::Value;
+pub use trouble::{Trouble, chain_position};
+pub use verdict::{Pods, StatusHint, Verdict};
 
-use crate::manifest::{GroupKind, Json};
+use crate::manifest::GroupKind;
 use crate::spec::HealthRule;
-use crate::status::{Health, Reason, one_line};
-
-/// What an object's own status says.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Verdict {
-    pub health: Health,
-    pub reason: Reason,
-    /// Why the object is not Healthy. On a Healthy object, it is a note for the app's report.
-    pub message: String,
-    /// The object is a Job or a Pod that has run to its end.
-    pub is_finished: bool,
-    /// Some pods stay on an older template, because the update strategy asks for that.
-    pub has_old_pods: bool,
-    pub pods: Option<Box<Pods>>,
-}
-
-/// The pods that an object runs.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Pods {
-    /// The query parameter and value that list the pods.
-    pub selector: (&'static str, String),
-    /// The time since which the object's status shows that no pod has crashed. Without it the pods must be read,
-    /// because a crashing pod is ready between crashes.
-    pub steady_since: Option<jiff::Timestamp>,
-}
-
-impl Verdict {
-    pub fn new(health: Health, message: impl AsRef<str>) -> Self {
-        Self {
-            health,
-            reason: Reason::NotReady,
-            message: one_line(message.as_ref(), 2000),
-            is_finished: false,
-            has_old_pods: false,
-            pods: None,
-        }
-    }
-
-    pub fn healthy() -> Self {
-        Self::new(Health::Healthy, "")
-    }
-
-    fn progressing(message: impl AsRef<str>) -> Self {
-        Self::new(Health::Progressing, message)
-    }
-
-    fn failed(message: impl AsRef<str>) -> Self {
-        Self::new(Health::Failed, message)
-    }
-
-    fn because(self, reason: Reason) -> Self {
-        Self { reason, ..self }
-    }
-
-    pub fn holds_app_back(&self) -> bool {
-        matches!(self.health, Health::Progressing | Health::Failed)
-            || self.health == Health::Suspended && self.has_old_pods
-    }
-}
-
-/// Whether a custom resource with no status is worth waiting for.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
-pub enum StatusHint {
-    Expected,
-    #[default]
-    Unsure,
-}
-
-impl StatusHint {
-    pub fn from_crd(crd: &Value, version: &str) -> Self {
-        let version = crd.list("/spec/versions").iter().find(|it| it["name"] == version).unwrap_or(&Value::Null);
-        let shows_status = |column: &Value| column.text("/jsonPath").starts_with(".status");
-        if version.list("/additionalPrinterColumns").iter().any(shows_status) { Self::Expected } else { Self::Unsure }
-    }
-}
 
 /// Judges an object by the app's rule if there is one, else by a built-in rule, else by general signals.
 pub fn judge(object: &Value, rule: Option<&HealthRule>, hint: StatusHint) -> Verdict {
@@ -104,16 +32,4 @@ pub fn judge(object: &Value, rule: Option<&HealthRule>, hint: StatusHint) -> Ver
         None if is_builtin(&kind) => builtin::judge(object, &kind),
         None => rules::by_builtin_rule(object, &kind).unwrap_or_else(|| general::judge(object, hint)),
     }
-}
-
-/// Formats a condition for a message: "Ready is False (Reason): message".
-fn describe(condition: &Value) -> String {
-    let mut text = format!("{} is {}", condition.text("/type"), condition.text("/status"));
-    if !condition.text("/reason").is_empty() {
-        text += &format!(" ({})", condition.text("/reason"));
-    }
-    if !condition.text("/message").is_empty() {
-        text += &format!(": {}", condition.text("/message"));
-    }
-    text
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::Value;
 
-use super::diagnose::{LogSource, Trouble, event_text};
+use super::trouble::{LogSource, Trouble, chain_position};
 use crate::manifest::Json;
 use crate::status::{Problem, Reason, count, list};
 
@@ -20,6 +20,10 @@ pub fn time(value: &Value, pointer: &str) -> Option<Timestamp> {
 
 pub fn later(time: Timestamp, by: Duration) -> Timestamp {
     time.checked_add(by).unwrap_or(Timestamp::MAX)
+}
+
+pub fn event_text(event: &Value) -> &str {
+    event.text("/message").trim()
 }
 
 pub fn waiting_reason(status: &Value) -> Option<Reason> {
@@ -85,7 +89,7 @@ impl<'a> Pod<'a> {
 
     pub fn trouble(&self) -> Option<Trouble> {
         let in_containers = self.containers().filter_map(|container| self.container_trouble(&container));
-        let earliest = in_containers.min_by_key(|trouble| super::chain_position(trouble.problem.reason));
+        let earliest = in_containers.min_by_key(|trouble| chain_position(trouble.problem.reason));
         self.unscheduled().or(earliest).or_else(|| self.not_started()).or_else(|| self.held_up())
     }
 

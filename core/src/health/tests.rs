@@ -4,6 +4,8 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::*;
+use crate::manifest::Json;
+use crate::status::{Health, Reason};
 
 fn health(object: Value) -> Health {
     judge(&object, None, StatusHint::Unsure).health

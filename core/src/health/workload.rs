@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::pod::time;
-use super::{Pods, Verdict, describe};
+use super::verdict::{Pods, Verdict, describe};
 use crate::manifest::Json;
 use crate::status::{Health, Reason};
 

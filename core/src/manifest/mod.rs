@@ -2,16 +2,13 @@
 
 pub mod diff;
 mod digest;
-mod emit;
 mod fault;
 pub mod fields;
 mod id;
 mod json;
 mod mask;
-mod node;
 mod normalise;
 mod object;
-mod scalar;
 #[cfg(test)]
 mod tests;
 pub mod yaml;
@@ -21,6 +18,6 @@ pub use fault::Fault;
 pub use id::{GroupKind, ObjectId, is_builtin_cluster_scoped};
 pub use json::{Json, remove_pointer, set_pointer};
 pub use mask::{MASK, Masker};
-pub use node::{Node, Shape};
 pub use normalise::normalise;
 pub use object::{NOT_AN_OBJECT, Object, asks_to_stay, objects_in};
+pub use yaml::{Node, Shape};

@@ -8,9 +8,9 @@ use tokio::process::Command;
 use trueup_core::manifest::{Json, normalise, objects_in, yaml};
 use trueup_core::spec::{Settings, parse_version};
 
-use super::content::fill_namespace;
-use super::stage::Stage;
-use super::{Facts, program};
+use crate::render::Facts;
+use crate::render::exec::{Stage, program};
+use crate::render::pass::fill_namespace;
 use crate::source::{Outcome, render_failed};
 
 pub struct Release<'a> {

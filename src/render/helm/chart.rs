@@ -4,13 +4,14 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Map, Value};
 use trueup_core::manifest::{Digest, Node, yaml};
+use trueup_core::reconcile::Earlier;
 use trueup_core::spec::{Chart, ChartLocation, Range, Remote, Vars, parse_version};
 
-use super::app::{Pass, Place, Rendered, collect};
 use super::cluster_reads::cluster_reads;
-use super::helm::{self, Release};
-use super::stage::Stage;
-use super::{sops, unrenderable};
+use super::template::{self, Release};
+use crate::render::exec::Stage;
+use crate::render::pass::{Pass, Place, Rendered, collect};
+use crate::render::{sops, unrenderable};
 use crate::source::{Archive, Kind, Outcome, Tree, join, render_failed};
 
 pub const FILE: &str = "Chart.yaml";
@@ -168,8 +169,7 @@ pub fn render(pass: &mut Pass, place: &Place, folder: &str, chart: &Chart, objec
     let name = chart.release.as_deref().unwrap_or(pass.app);
     let (key, version) = (format!("{}/{name}", settings.namespace), text_of(&about, "version"));
 
-    let has_release =
-        |it: &&super::Earlier| it.content.chart.as_ref().is_some_and(|chart| chart.versions.contains_key(&key));
+    let has_release = |it: &&Earlier| it.content.chart.as_ref().is_some_and(|chart| chart.versions.contains_key(&key));
     let earlier: Vec<_> = pass.earlier.iter().filter(has_release).collect();
     let mut is_upgrade =
         earlier.iter().any(|it| it.is_released || it.content.chart.as_ref().is_some_and(|chart| chart.is_upgrade));
@@ -180,7 +180,7 @@ pub fn render(pass: &mut Pass, place: &Place, folder: &str, chart: &Chart, objec
     {
         is_upgrade = true;
         pass.helm_objects
-            .extend(helm::released_objects(&release, version, &values, &settings.namespace).unwrap_or_default());
+            .extend(template::released_objects(&release, version, &values, &settings.namespace).unwrap_or_default());
     }
     let is_upgrade = pass.is_upgrade.unwrap_or(is_upgrade);
 
@@ -189,7 +189,7 @@ pub fn render(pass: &mut Pass, place: &Place, folder: &str, chart: &Chart, objec
     let has_remote_schema = stage
         .files
         .iter()
-        .any(|(path, bytes)| path.ends_with("values.schema.json") && helm::has_remote_reference(bytes));
+        .any(|(path, bytes)| path.ends_with("values.schema.json") && template::has_remote_reference(bytes));
     if has_remote_schema {
         pass.warnings.push(format!(
             "the values of the chart {name} are not checked, as its schema refers to one on the network"

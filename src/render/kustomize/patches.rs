@@ -7,9 +7,10 @@ use serde_json::{Value, json};
 use trueup_core::manifest::{Json, Node, ObjectId, remove_pointer, set_pointer, yaml};
 use trueup_core::spec::Patch;
 
-use super::app::{Pass, Rendered, collect};
-use super::stage::Stage;
-use super::{kustomize, unrenderable};
+use super::build;
+use crate::render::exec::Stage;
+use crate::render::pass::{Pass, Rendered, collect};
+use crate::render::unrenderable;
 use crate::source::{Outcome, render_failed};
 
 const LOCAL_CONFIG: &str = "/metadata/annotations/config.kubernetes.io~1local-config";
@@ -97,7 +98,7 @@ fn run(objects: Vec<Rendered>, patches: &[Value], pass: &Pass) -> Outcome<Vec<Re
     stage.add("kustomization.yaml".into(), yaml::json(&kustomization).into())?;
     stage.add("objects.yaml".into(), text.into())?;
     let mut patched = Vec::new();
-    for document in kustomize::run(pass.renderer, &stage, "", "the app's patches cannot be applied")? {
+    for document in build::run(pass.renderer, &stage, "", "the app's patches cannot be applied")? {
         collect(document, "the patched objects", pass.chart.is_some(), &mut patched)?;
     }
     for Rendered { object, is_from_chart } in &mut patched {

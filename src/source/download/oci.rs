@@ -8,7 +8,7 @@ use trueup_core::spec::Config;
 use url::{Host, Url};
 
 use super::http::{Http, Reply};
-use super::{Outcome, credentials, fetch_failed, locked};
+use crate::source::{Outcome, credentials, fetch_failed, locked};
 
 const MANIFESTS: &str =
     "application/vnd.oci.image.manifest.v1+json, application/vnd.docker.distribution.manifest.v2+json";

@@ -8,8 +8,8 @@ use granit_parser::{Event, Parser, ScalarStyle, Tag};
 use serde::Serialize;
 use serde_json::Value;
 
-pub use super::emit::{emit, json};
-use super::{Fault, Node, Shape, scalar};
+use super::{Node, Shape, scalar};
+use crate::manifest::Fault;
 
 const MAX_DEPTH: usize = 100;
 const MAX_ALIAS_NODES: usize = 1_000_000;

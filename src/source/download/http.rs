@@ -9,7 +9,7 @@ use tokio::runtime::Handle;
 use trueup_core::spec::Config;
 use url::Url;
 
-use super::{Outcome, credentials, fetch_failed, shown};
+use crate::source::{Outcome, credentials, fetch_failed, shown};
 
 pub const MAX_DOWNLOAD: u64 = 256 << 20;
 const ATTEMPTS: u32 = 4;

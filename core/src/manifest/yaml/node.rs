@@ -1,7 +1,8 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Fault, scalar};
+use super::scalar;
+use crate::manifest::Fault;
 
 /// A YAML value as it was typed: in order, with its line, and with scalars not yet interpreted.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

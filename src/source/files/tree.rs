@@ -5,7 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use trueup_core::manifest::Digest;
 
-use super::{Outcome, locked, render_failed};
+use crate::source::{Outcome, locked, render_failed};
 
 pub const MAX_FILE: u64 = 64 << 20;
 const MAX_LINKS: usize = 40;

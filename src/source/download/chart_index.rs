@@ -5,7 +5,7 @@ use trueup_core::spec::{Range, unknown_name};
 use trueup_core::status::list;
 use url::Url;
 
-use super::{Outcome, fetch_failed};
+use crate::source::{Outcome, fetch_failed};
 
 pub struct Published {
     pub version: String,

@@ -12,7 +12,8 @@ pub fn check(file: Option<&Path>, host: &str, port: u16, offered: &[u8]) -> Resu
     let name = if port == 22 { host.to_owned() } else { format!("[{host}]:{port}") };
     let offered =
         PublicKey::from_bytes(offered).map_err(|error| format!("the host key of {name} cannot be read: {error}"))?;
-    let texts: Vec<String> = files.iter().filter_map(|file| super::credentials::read_secret(file).ok()).collect();
+    let texts: Vec<String> =
+        files.iter().filter_map(|file| crate::source::credentials::read_secret(file).ok()).collect();
     let entries = texts.iter().flat_map(|text| text.lines()).filter_map(|line| line.trim().parse::<Entry>().ok());
     let entries: Vec<Entry> = entries.filter(|entry| names(entry.host_patterns(), &name)).collect();
     let lists = |marker: Option<&Marker>| {

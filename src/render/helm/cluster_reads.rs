@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use regex::bytes::{Regex, RegexBuilder};
 
-use super::stage::Stage;
+use crate::render::exec::Stage;
 
 pub struct ClusterReads {
     pub looks_up: bool,

@@ -4,9 +4,9 @@ use std::sync::{Arc, Mutex};
 use git2::Oid;
 use trueup_core::manifest::Digest;
 
-use super::mirror::{Mirror, is_local};
-use super::tree::{Kind, MAX_FILE, Store, check_size, split};
-use super::{Fetcher, Outcome, Vendor, fetch_failed, locked};
+use super::{Mirror, Mirrors, is_local};
+use crate::source::files::{Kind, MAX_FILE, Store, check_size, join, split};
+use crate::source::{Outcome, Vendor, fetch_failed, locked};
 
 const FOLDER: i32 = 0o040_000;
 const LINK: i32 = 0o120_000;
@@ -14,7 +14,7 @@ const SUBMODULE: i32 = 0o160_000;
 
 /// The files of a commit. Folders are listed, and submodules fetched, only when something looks inside.
 pub struct GitStore {
-    fetcher: Arc<Fetcher>,
+    mirrors: Arc<Mirrors>,
     vendor: Vendor,
     top: Arc<Module>,
     folders: Mutex<HashMap<String, Option<Arc<Listing>>>>,
@@ -47,9 +47,9 @@ impl Module {
 }
 
 impl GitStore {
-    pub fn new(fetcher: Arc<Fetcher>, vendor: Vendor, mirror: Arc<Mirror>, commit: Oid) -> Self {
+    pub fn new(mirrors: Arc<Mirrors>, vendor: Vendor, mirror: Arc<Mirror>, commit: Oid) -> Self {
         Self {
-            fetcher,
+            mirrors,
             vendor,
             top: Arc::new(Module { mirror, commit, path: String::new() }),
             folders: Mutex::default(),
@@ -72,7 +72,7 @@ impl GitStore {
                 Some((module, FOLDER, id)) => Some(Arc::new(module.list(id)?)),
                 Some((parent, SUBMODULE, commit)) => {
                     let mirror =
-                        self.fetcher.mirror_with(&self.submodule_address(&parent, path)?, commit, &self.vendor)?;
+                        self.mirrors.with_commit(&self.submodule_address(&parent, path)?, commit, &self.vendor)?;
                     Some(Arc::new(Arc::new(Module { mirror, commit, path: path.into() }).list(commit)?))
                 }
                 _ => None,
@@ -87,7 +87,7 @@ impl GitStore {
     }
 
     fn submodule_address(&self, parent: &Module, path: &str) -> Outcome<String> {
-        let text = self.read(&super::join(&parent.path, ".gitmodules"), MAX_FILE)?;
+        let text = self.read(&join(&parent.path, ".gitmodules"), MAX_FILE)?;
         let (text, inner) = (String::from_utf8_lossy(&text), path[parent.path.len()..].trim_start_matches('/'));
         let value = |section: &str, key: &str| {
             let mut pairs = section.lines().filter_map(|line| line.split_once('='));

@@ -9,10 +9,10 @@ use trueup_core::manifest::{Digest, Fault, Node, yaml};
 use trueup_core::spec::{Remote, Vars};
 use trueup_core::status::Problem;
 
-use super::app::{Pass, Place, Rendered, collect};
-use super::kustomization::{Use, each_reference, folded, holds_yaml, keep_tags_as_typed, parse_remote};
-use super::stage::Stage;
-use super::{Renderer, program, sops, unrenderable};
+use super::references::{Use, each_reference, folded, holds_yaml, keep_tags_as_typed, parse_remote};
+use crate::render::exec::{Stage, program};
+use crate::render::pass::{Pass, Place, Rendered, collect};
+use crate::render::{Renderer, sops, unrenderable};
 use crate::source::{Kind, Outcome, is_local, join, render_failed};
 
 pub const FILES: &[&str] = &["kustomization.yaml", "kustomization.yml", "Kustomization"];

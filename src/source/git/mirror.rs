@@ -14,8 +14,9 @@ use trueup_core::manifest::Digest;
 use trueup_core::spec::{Config, is_commit_id};
 use url::Url;
 
-use super::cache::Cache;
-use super::{Outcome, credentials, fetch_failed, host_keys, locked, nagle, shown};
+use super::{host_keys, nagle};
+use crate::source::cache::Cache;
+use crate::source::{Outcome, credentials, fetch_failed, locked, shown};
 
 const DEADLINE: Duration = Duration::from_secs(600);
 /// Each fetch adds a pack and libgit2 never merges them, so a mirror with more packs than this is fetched from scratch.

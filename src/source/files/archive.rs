@@ -6,7 +6,7 @@ use tar::EntryType;
 use trueup_core::manifest::Digest;
 
 use super::tree::{Kind, MAX_FILE, Store, check_size, split};
-use super::{Outcome, render_failed};
+use crate::source::{Outcome, render_failed};
 
 const MAX_UNPACKED: u64 = 512 << 20;
 const MAX_ENTRIES: usize = 100_000;

@@ -9,7 +9,7 @@ use trueup_core::manifest::Digest;
 use trueup_core::status::Problem;
 
 use super::tree::{Kind, MAX_FILE, Store, check_size, join};
-use super::{Outcome, locked, render_failed};
+use crate::source::{Outcome, locked, render_failed};
 
 /// Files on disk, as they are.
 pub struct Folder {

@@ -1,0 +1,10 @@
+//! Reads YAML by kubectl's rules, and writes it for people and for other programs.
+
+mod emit;
+mod node;
+mod parse;
+mod scalar;
+
+pub use emit::{emit, json};
+pub use node::{Node, Shape};
+pub use parse::{Parsed, decode, only_document, parse, parse_one, parse_resource, to_text};

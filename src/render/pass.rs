@@ -1,0 +1,169 @@
+//! The state of one pass over an app's sources, and the reading of files that every kind of source shares.
+
+use serde_json::Value;
+use trueup_core::manifest::{Fault, Json, Node, Object, objects_in, set_pointer, yaml};
+use trueup_core::reconcile::Earlier;
+use trueup_core::record::{ChartTrace, Pinned};
+use trueup_core::spec::{AppSpec, Remote, Vars};
+
+use super::{Pinning, Renderer, sops, unrenderable};
+use crate::source::{Outcome, Tree, render_failed, split};
+
+pub struct Pass<'a> {
+    pub renderer: &'a Renderer,
+    pub app: &'a str,
+    pub spec: &'a AppSpec,
+    pub earlier: &'a [Earlier],
+    /// The repository's files. It records which paths are read.
+    pub tree: Tree,
+    pub vars: Vars,
+    /// If this is set, the pass only pins the sources and renders nothing.
+    pub only_pins: Option<Pinning>,
+    /// Whether charts render as an upgrade. With None, that depends on what was installed before.
+    pub is_upgrade: Option<bool>,
+    pub pins: Vec<Pinned>,
+    pub secrets: Vec<String>,
+    pub warnings: Vec<String>,
+    pub chart: Option<ChartTrace>,
+    /// The objects of a Helm release that has this chart's version and values.
+    pub helm_objects: Vec<Value>,
+    /// The repository's kustomizations that were built, with their names, and those that they include.
+    pub built: Vec<(String, String)>,
+    pub included: Vec<String>,
+}
+
+/// The files of one source, and how far they are trusted.
+#[derive(Clone)]
+pub struct Place {
+    pub tree: Tree,
+    /// None for the repository itself. Only its files have variables replaced, and only they are decrypted.
+    pub address: Option<String>,
+    /// The remotes that these files name are followed too.
+    pub follows: bool,
+}
+
+impl Place {
+    pub fn name(&self, path: &str) -> String {
+        match &self.address {
+            None => path.into(),
+            Some(address) if path.is_empty() || path == "download" => address.clone(),
+            Some(address) => format!("{address}//{path}"),
+        }
+    }
+}
+
+pub struct Rendered {
+    pub object: Object,
+    pub is_from_chart: bool,
+}
+
+pub fn is_yaml(path: &str) -> bool {
+    let name = split(path).1.to_lowercase();
+    !name.starts_with('.') && [".yaml", ".yml", ".json"].iter().any(|extension| name.ends_with(extension))
+}
+
+pub fn is_manifest(path: &str) -> bool {
+    is_yaml(path) && !split(path).1.to_lowercase().starts_with("values")
+}
+
+pub fn fill_namespace(body: &mut Value, namespace: &str) {
+    if body.text("/metadata/namespace").is_empty() {
+        set_pointer(body, "/metadata/namespace", namespace.into());
+    }
+}
+
+impl<'a> Pass<'a> {
+    pub fn new(renderer: &'a Renderer, app: &'a str, spec: &'a AppSpec, earlier: &'a [Earlier]) -> Self {
+        let (tree, vars) = (renderer.cluster.repository.tree.traced(), spec.vars.clone());
+        let (pins, secrets, warnings, helm_objects, built, included) = Default::default();
+        Self {
+            renderer,
+            app,
+            spec,
+            earlier,
+            tree,
+            vars,
+            only_pins: None,
+            is_upgrade: None,
+            pins,
+            secrets,
+            warnings,
+            chart: None,
+            helm_objects,
+            built,
+            included,
+        }
+    }
+
+    pub fn own(&self) -> Place {
+        Place { tree: self.tree.clone(), address: None, follows: false }
+    }
+
+    pub fn all_secrets(&self) -> Vec<String> {
+        self.secrets.iter().cloned().chain(self.vars.used_secrets().map(String::from)).collect()
+    }
+
+    /// Fetches a remote. The path that it gives is that of the remote's only file or folder, or else of its root.
+    pub fn open(&mut self, remote: &Remote, follow: bool) -> Outcome<(Place, String)> {
+        remote.check_login().map_err(render_failed)?;
+        let (pin, warning) = self.renderer.pin(self.app, remote, follow, self.only_pins.unwrap_or(Pinning::Obey))?;
+        let vendor = if follow { self.renderer.vendor.read_only() } else { self.renderer.vendor.clone() };
+        let fetched = self.renderer.fetcher.open(&pin, &vendor)?;
+        let path = match (fetched.file, &fetched.tree.names("")?[..]) {
+            (Some(file), _) => file,
+            (None, [only]) => only.clone(),
+            _ => String::new(),
+        };
+        // A team must not reach other repositories with the platform's credentials, unless the lock allows each.
+        let follows = follow && self.spec.settings.service_account.is_none();
+        let place = Place { tree: fetched.tree, address: Some(pin.address.clone()), follows };
+        let pinned = Pinned { remote: remote.clone(), pin, followed: follow };
+        if !self.pins.contains(&pinned) {
+            self.pins.push(pinned);
+            self.warnings.extend(warning);
+        }
+        Ok((place, path))
+    }
+
+    /// A YAML file, decrypted and with its variables replaced if it is the repository's own.
+    pub fn documents(&mut self, place: &Place, path: &str) -> Outcome<Vec<Node>> {
+        let (text, name) = (place.tree.text(path)?, place.name(path));
+        let locate = |fault: Fault| unrenderable(fault.quoting(&name, &text));
+        let yaml::Parsed { mut documents, duplicates, surprises } = yaml::parse(&text).map_err(locate)?;
+        if sops::is_encrypted(&documents) {
+            self.decrypting(place, path, |keys| keys.documents(&mut documents))?;
+        }
+        if place.address.is_none() {
+            self.warnings
+                .extend(duplicates.into_iter().chain(surprises).take(5).map(|fault| fault.in_file(&name).to_string()));
+            documents.iter_mut().try_for_each(|document| self.vars.replace_in(document)).map_err(locate)?;
+        }
+        Ok(documents)
+    }
+
+    pub fn decrypting<T>(
+        &mut self,
+        place: &Place,
+        path: &str,
+        decrypt: impl FnOnce(&mut sops::Decrypter) -> Result<T, String>,
+    ) -> Outcome<T> {
+        let failed = |why: String| render_failed(format!("{}: {why}", place.name(path)));
+        if place.address.is_some() {
+            return Err(failed(
+                "it is encrypted with SOPS, but only files in the main repository are decrypted".into(),
+            ));
+        }
+        let key_file = self.renderer.fetcher.config.age_key_file.clone();
+        decrypt(&mut sops::Decrypter { key_file, secrets: &mut self.secrets }).map_err(failed)
+    }
+}
+
+pub fn collect(document: Node, file: &str, is_from_chart: bool, objects: &mut Vec<Rendered>) -> Outcome<()> {
+    const MAX_OBJECTS: usize = 10_000;
+    let found = objects_in(document, file).map_err(|fault| unrenderable(fault.in_file(file)))?;
+    objects.extend(found.into_iter().map(|object| Rendered { object, is_from_chart }));
+    if objects.len() > MAX_OBJECTS {
+        return Err(render_failed(format!("{file}: the app is past the limit of 10,000 objects; split it")));
+    }
+    Ok(())
+}

@@ -1,0 +1,9 @@
+//! One interface to a set of files, and its implementations for folders and archives.
+
+mod archive;
+mod folder;
+mod tree;
+
+pub use archive::Archive;
+pub use folder::Folder;
+pub use tree::{Kind, MAX_FILE, Store, Tree, check_size, join, split};
