@@ -12,7 +12,7 @@ use super::pass::{Pass, Rendered, fill_namespace};
 use super::sops;
 use crate::source::{Outcome, render_failed};
 
-const ALWAYS_THERE: &[&str] = &["default", "kube-system", "kube-public", "kube-node-lease"];
+const SYSTEM_NAMESPACES: &[&str] = &["default", "kube-system", "kube-public", "kube-node-lease"];
 
 pub struct Draft {
     pub bodies: Vec<Value>,
@@ -39,7 +39,7 @@ impl Draft {
             fill_namespace(&mut object.body, namespace);
         }
         let mut draft = Self { bodies: Vec::new(), from_chart: Vec::new(), cluster_scoped, has_implied: false };
-        let objects = draft.without_repeats(objects, &mut pass.warnings)?;
+        let objects = draft.without_duplicates(objects, &mut pass.warnings)?;
         for Rendered { mut object, is_from_chart } in patches::apply(objects, pass)? {
             fill_namespace(&mut object.body, namespace);
             normalise(&mut object.body).map_err(|why| render_failed(format!("{}: {why}", object.origin())))?;
@@ -52,7 +52,8 @@ impl Draft {
                 .with_hint("check its sources and values; to remove the app, delete its spec and its folder"));
         }
         let ids: Vec<ObjectId> = draft.bodies.iter().map(|body| draft.id(body)).collect();
-        let is_used = ids.iter().any(|id| *id.namespace == **namespace) && !ALWAYS_THERE.contains(&namespace.as_str());
+        let is_used =
+            ids.iter().any(|id| *id.namespace == **namespace) && !SYSTEM_NAMESPACES.contains(&namespace.as_str());
         if is_used && !ids.contains(&ObjectId::of_namespace(namespace)) {
             draft.bodies.push(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}}));
             draft.from_chart.push(false);
@@ -66,7 +67,7 @@ impl Draft {
         if self.cluster_scoped.contains(&id.kind) { ObjectId { namespace: "".into(), ..id } } else { id }
     }
 
-    fn without_repeats(&self, objects: Vec<Rendered>, warnings: &mut Vec<String>) -> Outcome<Vec<Rendered>> {
+    fn without_duplicates(&self, objects: Vec<Rendered>, warnings: &mut Vec<String>) -> Outcome<Vec<Rendered>> {
         let (mut seen, mut kept) = (HashMap::new(), Vec::<Rendered>::new());
         for rendered in objects {
             let (id, object) = (self.id(&rendered.object.body), &rendered.object);

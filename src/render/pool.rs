@@ -17,7 +17,7 @@ const MAX_KEPT: usize = 8 << 20;
 /// A pin, and a warning about it.
 pub type Resolution = Outcome<(Pin, Option<String>)>;
 /// A program's compressed output, or None if it failed.
-type Printed = Arc<OnceLock<Option<Vec<u8>>>>;
+type SharedOutput = Arc<OnceLock<Option<Vec<u8>>>>;
 
 #[derive(Clone, Default)]
 pub struct Pool {
@@ -27,7 +27,7 @@ pub struct Pool {
 }
 
 struct Output {
-    printed: Printed,
+    printed: SharedOutput,
     made_at: Instant,
     taken_by: BTreeSet<String>,
 }
@@ -59,7 +59,7 @@ impl Pool {
 
     /// Each cluster gets a shared output only once, because its second render exists to find the values that are
     /// random.
-    fn take(&self, cluster: &str, inputs: Digest) -> Option<Printed> {
+    fn take(&self, cluster: &str, inputs: Digest) -> Option<SharedOutput> {
         let mut outputs = locked(&self.outputs);
         let size = || outputs.values().filter_map(|it| it.printed.get()?.as_ref()).map(Vec::len).sum::<usize>();
         if !outputs.contains_key(&inputs) && size() > MAX_KEPT {

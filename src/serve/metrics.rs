@@ -42,10 +42,10 @@ impl Default for Metrics {
 impl Metrics {
     /// Times each commit from its fetch until every app is well. It runs until the board's sender is dropped.
     pub async fn track(self, mut sources: Sources) {
-        let mut stopwatch = Stopwatch::default();
+        let mut timer = RolloutTimer::default();
         loop {
             let board = sources.board.borrow_and_update().clone();
-            for (cluster, seconds) in stopwatch.finished(&board, Timestamp::now()) {
+            for (cluster, seconds) in timer.finished(&board, Timestamp::now()) {
                 self.push_to_healthy.get_or_create(&vec![("cluster", cluster)]).observe(seconds);
             }
             if sources.board.changed().await.is_err() {
@@ -132,9 +132,9 @@ fn seconds_between(earlier: Timestamp, later: Timestamp) -> f64 {
 
 /// Remembers which fetch was last timed on each cluster.
 #[derive(Default)]
-struct Stopwatch(HashMap<String, Timestamp>);
+struct RolloutTimer(HashMap<String, Timestamp>);
 
-impl Stopwatch {
+impl RolloutTimer {
     /// The clusters on which a commit has just become Healthy, and the seconds that it took.
     fn finished(&mut self, board: &Board, now: Timestamp) -> Vec<(String, f64)> {
         let mut finished = Vec::new();
@@ -163,12 +163,12 @@ mod tests {
             (view.fetched_at, view.is_judged) = (Some(at(10)), is_judged);
             board
         };
-        let mut stopwatch = Stopwatch::default();
-        assert!(stopwatch.finished(&board([healthy("web")]), at(1)).is_empty());
-        assert!(stopwatch.finished(&fetched(healthy("web"), false), at(11)).is_empty());
-        assert!(stopwatch.finished(&fetched(starting("web"), true), at(12)).is_empty());
-        assert_eq!(stopwatch.finished(&fetched(healthy("web"), true), at(14)), [("prod".to_owned(), 4.0)]);
-        assert!(stopwatch.finished(&fetched(healthy("web"), true), at(15)).is_empty());
+        let mut timer = RolloutTimer::default();
+        assert!(timer.finished(&board([healthy("web")]), at(1)).is_empty());
+        assert!(timer.finished(&fetched(healthy("web"), false), at(11)).is_empty());
+        assert!(timer.finished(&fetched(starting("web"), true), at(12)).is_empty());
+        assert_eq!(timer.finished(&fetched(healthy("web"), true), at(14)), [("prod".to_owned(), 4.0)]);
+        assert!(timer.finished(&fetched(healthy("web"), true), at(15)).is_empty());
     }
 
     #[test]

@@ -9,7 +9,7 @@ use tokio::net::TcpListener;
 use super::server::{Reply, not_found, only_allows, plain, reply, serve};
 use super::{Metrics, Sources, webhook};
 
-const LONGEST_SILENCE: SignedDuration = SignedDuration::from_secs(60);
+const MAX_HEARTBEAT_AGE: SignedDuration = SignedDuration::from_secs(60);
 
 /// Serves POST /webhook and GET /metrics, /healthz and /readyz until dropped.
 pub async fn operations(listener: TcpListener, sources: Sources, metrics: Metrics) {
@@ -53,7 +53,7 @@ async fn deliver(request: Request<Incoming>, sources: &Sources, metrics: &Metric
 }
 
 fn is_stalled(heartbeat: Option<Timestamp>, now: Timestamp) -> bool {
-    heartbeat.is_some_and(|beat| now.duration_since(beat) > LONGEST_SILENCE)
+    heartbeat.is_some_and(|beat| now.duration_since(beat) > MAX_HEARTBEAT_AGE)
 }
 
 #[cfg(test)]

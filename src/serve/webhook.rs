@@ -60,7 +60,7 @@ pub async fn authenticate(request: Request<Incoming>, secret_file: &Path) -> Res
         tracing::warn!("a webhook delivery was turned away: {error:#}");
         Refusal::NoSecret
     });
-    let mut claim = secret.and_then(|secret| Claim::of(&head.headers, &secret, Timestamp::now()));
+    let mut proof = secret.and_then(|secret| Proof::of(&head.headers, &secret, Timestamp::now()));
     // Even a refused body is read: closing on unread bytes resets the connection, and the sender never learns why.
     let mut length = 0;
     while let Some(frame) = body.frame().await {
@@ -69,20 +69,20 @@ pub async fn authenticate(request: Request<Incoming>, secret_file: &Path) -> Res
         if length > MAX_BODY {
             return Err(Refusal::TooLarge);
         }
-        if let Ok(claim) = &mut claim {
-            claim.feed(&bytes);
+        if let Ok(proof) = &mut proof {
+            proof.feed(&bytes);
         }
     }
-    claim?.verify()
+    proof?.verify()
 }
 
 /// What a delivery's headers offer as proof.
-enum Claim {
+enum Proof {
     Token { is_right: bool },
     Signed { mac: Box<Hmac<Sha256>>, signatures: Vec<Vec<u8>> },
 }
 
-impl Claim {
+impl Proof {
     fn of(headers: &HeaderMap, secret: &str, now: Timestamp) -> Result<Self, Refusal> {
         if let (Some(signatures), Some(key)) = (header(headers, "webhook-signature"), secret.strip_prefix("whsec_")) {
             return Self::timestamped(headers, signatures, key, now);
@@ -106,9 +106,9 @@ impl Claim {
         }
         let key = STANDARD.decode(key).ok().filter(|key| !key.is_empty()).ok_or(Refusal::NoSecret)?;
         let signatures = signatures.split(' ').filter_map(|entry| STANDARD.decode(entry.strip_prefix("v1,")?).ok());
-        let mut claim = Self::signed(&key, signatures.collect())?;
-        claim.feed(format!("{id}.{sent}.").as_bytes());
-        Ok(claim)
+        let mut proof = Self::signed(&key, signatures.collect())?;
+        proof.feed(format!("{id}.{sent}.").as_bytes());
+        Ok(proof)
     }
 
     fn signed(key: &[u8], signatures: Vec<Vec<u8>>) -> Result<Self, Refusal> {
@@ -152,9 +152,9 @@ mod tests {
         for (name, value) in headers {
             map.insert(*name, value.parse().unwrap());
         }
-        let mut claim = Claim::of(&map, secret, Timestamp::from_second(now).unwrap())?;
-        claim.feed(body.as_bytes());
-        claim.verify()
+        let mut proof = Proof::of(&map, secret, Timestamp::from_second(now).unwrap())?;
+        proof.feed(body.as_bytes());
+        proof.verify()
     }
 
     #[test]

@@ -21,7 +21,7 @@ const BUSY: &str = "pending progressing progress reconciling creating updating u
     initialising starting installing deploying waiting issuing scaling restarting rolling deleting terminating \
     stopping syncing processing preparing applying migrating restoring building bootstrapping unknown new queued \
     scheduled scheduling init yellow unready notready inactive partially";
-const RESTING: &str = "paused suspended stopped hibernating hibernated";
+const PAUSED: &str = "paused suspended stopped hibernating hibernated";
 const MAX_PART_DEPTH: usize = 3;
 const PHASE_FIELDS: &str = "phase state status health";
 
@@ -97,7 +97,8 @@ pub fn judge(object: &Value, hint: StatusHint) -> Verdict {
     if ["/spec/suspend", "/spec/suspended", "/spec/paused"].iter().any(|pointer| object.at(pointer) == true) {
         // A paused object that has failed still counts as failed.
         let summaries = status.list("/conditions").iter().filter(|condition| is_summary(condition));
-        let failure = summaries.filter_map(|it| condition_sign(it, true)).find(|sign| sign.health == Health::Failed);
+        let failure =
+            summaries.filter_map(|it| condition_signal(it, true)).find(|signal| signal.health == Health::Failed);
         return failure.unwrap_or_else(|| Verdict::new(Health::Suspended, "its spec pauses it"));
     }
     if status.members("").all(|(key, _)| key == "observedGeneration")
@@ -113,25 +114,27 @@ pub fn judge(object: &Value, hint: StatusHint) -> Verdict {
         conditions(status).into_iter().filter(|condition| !is_stale(object, condition)).collect();
     // Synced means only that the controller has applied the spec, so it is no summary here.
     let has_summary = conditions.iter().any(|condition| is_summary(condition) && condition["type"] != "Synced");
-    let from_conditions = conditions.iter().filter_map(|condition| condition_sign(condition, has_summary));
-    let signs =
-        from_conditions.chain(field_signs(status)).chain(count_signs(object)).chain(part_signs(object, status, 0));
+    let from_conditions = conditions.iter().filter_map(|condition| condition_signal(condition, has_summary));
+    let signals = from_conditions
+        .chain(field_signals(status))
+        .chain(count_signals(object))
+        .chain(part_signals(object, status, 0));
     let severity = |verdict: &Verdict| {
         [Health::Failed, Health::Suspended, Health::Progressing, Health::Healthy]
             .iter()
             .position(|it| *it == verdict.health)
     };
-    signs.min_by_key(severity).unwrap_or_else(|| Verdict::new(Health::Unknown, "it reports no health"))
+    signals.min_by_key(severity).unwrap_or_else(|| Verdict::new(Health::Unknown, "it reports no health"))
 }
 
-fn condition_sign(condition: &Value, has_summary: bool) -> Option<Verdict> {
+fn condition_signal(condition: &Value, has_summary: bool) -> Option<Verdict> {
     let (name, reason) = (condition.text("/type"), condition.text("/reason"));
     let is_true = condition.text("/status").eq_ignore_ascii_case("true") || condition["status"] == true;
     let is_false = condition.text("/status").eq_ignore_ascii_case("false") || condition["status"] == false;
     let last_word = words(name).pop().unwrap_or_default();
     let health = if mentions(BAD, name) && !is_negated(name) {
         is_true.then_some(Health::Failed)?
-    } else if is_in(RESTING, &last_word) {
+    } else if is_in(PAUSED, &last_word) {
         is_true.then_some(Health::Suspended)?
     } else if is_negated(name) && mentions(GOOD, name) {
         is_true.then_some(Health::Progressing)?
@@ -164,7 +167,7 @@ fn condition_sign(condition: &Value, has_summary: bool) -> Option<Verdict> {
     Some(Verdict::new(health, describe(condition)))
 }
 
-fn field_signs(status: &Value) -> impl Iterator<Item = Verdict> {
+fn field_signals(status: &Value) -> impl Iterator<Item = Verdict> {
     let message = ["/message", "/reason", "/error"].iter().map(|key| status.text(key)).find(|text| !text.is_empty());
     let fields = status.members("").map(|(key, value)| (key.as_str(), value)).chain([("status", status)]);
     fields.filter_map(move |(key, value)| {
@@ -185,7 +188,7 @@ fn field_signs(status: &Value) -> impl Iterator<Item = Verdict> {
                 }
             }
             Value::String(text) if key == "ready" && is_short(text) => Health::Progressing,
-            Value::String(text) if is_about_now && is_in(PHASE_FIELDS, last_word) => phase_sign(text)?,
+            Value::String(text) if is_about_now && is_in(PHASE_FIELDS, last_word) => phase_signal(text)?,
             Value::String(text)
                 if is_about_now
                     && !text.is_empty()
@@ -208,7 +211,7 @@ fn field_signs(status: &Value) -> impl Iterator<Item = Verdict> {
 
 /// The bad signals in the status of the object's parts, such as listeners or member clusters. A healthy part does not
 /// make the whole object healthy, and lists of past events are ignored.
-fn part_signs(object: &Value, status: &Value, depth: usize) -> Vec<Verdict> {
+fn part_signals(object: &Value, status: &Value, depth: usize) -> Vec<Verdict> {
     let is_about_now = |key: &str| {
         key != "conditions"
             && !mentions("last previous history recent transition transitions desired events results", key)
@@ -217,17 +220,17 @@ fn part_signs(object: &Value, status: &Value, depth: usize) -> Vec<Verdict> {
     let parts = members.flat_map(|(key, member)| {
         member.as_array().map_or(std::slice::from_ref(member), Vec::as_slice).iter().map(move |part| (key, part))
     });
-    let mut signs = Vec::new();
+    let mut signals = Vec::new();
     for (key, part) in parts.filter(|(_, part)| part.is_object()) {
         let conditions = part.list("/conditions").iter().filter(|condition| !is_stale(object, condition));
         let own =
-            conditions.filter_map(|condition| condition_sign(condition, !condition.text("/type").ends_with("Ready")));
+            conditions.filter_map(|condition| condition_signal(condition, !condition.text("/type").ends_with("Ready")));
         // A part that reports nothing gives no signal.
-        let own = own.chain(field_signs(part).filter(|sign| !sign.message.to_lowercase().ends_with("unknown")));
-        let trouble = own.chain(part_signs(object, part, depth + 1)).filter(Verdict::holds_app_back);
-        signs.extend(trouble.map(|sign| Verdict::new(sign.health, format!("in {key}, {}", sign.message))));
+        let own = own.chain(field_signals(part).filter(|signal| !signal.message.to_lowercase().ends_with("unknown")));
+        let trouble = own.chain(part_signals(object, part, depth + 1)).filter(Verdict::holds_app_back);
+        signals.extend(trouble.map(|signal| Verdict::new(signal.health, format!("in {key}, {}", signal.message))));
     }
-    signs
+    signals
 }
 
 /// Whether a `ready` field says "false", or gives an incomplete count such as "0/3".
@@ -236,14 +239,14 @@ fn is_short(ready: &str) -> bool {
     ready.eq_ignore_ascii_case("false") || counts.is_some_and(|(have, want)| have < want)
 }
 
-fn phase_sign(phase: &str) -> Option<Health> {
+fn phase_signal(phase: &str) -> Option<Health> {
     let vocabularies =
-        [(BAD, Health::Failed), (RESTING, Health::Suspended), (BUSY, Health::Progressing), (GOOD, Health::Healthy)];
+        [(BAD, Health::Failed), (PAUSED, Health::Suspended), (BUSY, Health::Progressing), (GOOD, Health::Healthy)];
     let (_, health) = vocabularies.into_iter().find(|(vocabulary, _)| mentions(vocabulary, phase))?;
     Some(if health == Health::Healthy && is_negated(phase) { Health::Progressing } else { health })
 }
 
-fn count_signs(object: &Value) -> impl Iterator<Item = Verdict> {
+fn count_signals(object: &Value) -> impl Iterator<Item = Verdict> {
     let wanted = ["/status/desiredNumberScheduled", "/status/desiredReplicas", "/spec/replicas", "/status/replicas"];
     let wanted = wanted.iter().find_map(|pointer| object.at(pointer).as_i64());
     let counts = [

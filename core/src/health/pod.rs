@@ -12,7 +12,7 @@ use crate::status::{Problem, Reason, count, list};
 /// Schedulers, provisioners and Secret writers often take this long to catch up with a new pod.
 pub const GRACE: Duration = Duration::from_secs(5);
 /// A container that ran for longer than this before it failed is not in a crash loop.
-const LONGEST_LOOP: Duration = Duration::from_secs(600);
+const MAX_CRASH_LOOP_UPTIME: Duration = Duration::from_secs(600);
 
 pub fn time(value: &Value, pointer: &str) -> Option<Timestamp> {
     value.text(pointer).parse().ok()
@@ -90,11 +90,11 @@ impl<'a> Pod<'a> {
     pub fn trouble(&self) -> Option<Trouble> {
         let in_containers = self.containers().filter_map(|container| self.container_trouble(&container));
         let earliest = in_containers.min_by_key(|trouble| chain_position(trouble.problem.reason));
-        self.unscheduled().or(earliest).or_else(|| self.not_started()).or_else(|| self.held_up())
+        self.unscheduled().or(earliest).or_else(|| self.not_started()).or_else(|| self.waiting_for())
     }
 
     /// What the pod is waiting for. The pod may only be slow, so it fails only at the app's timeout.
-    fn held_up(&self) -> Option<Trouble> {
+    fn waiting_for(&self) -> Option<Trouble> {
         time(self.body, "/status/startTime").filter(|started| later(*started, GRACE) <= self.now)?;
         let is_unfinished =
             |it: &Container| it.is_init && it.spec["restartPolicy"] != "Always" && it.status.has("/state/running");
@@ -198,8 +198,8 @@ impl<'a> Pod<'a> {
             || self.body.text("/spec/restartPolicy") != "Always";
         let has_recovered =
             container.status["ready"] == true && container.settles_at(self.settle).is_none_or(|at| at <= self.now);
-        let ran_long =
-            container.last_life().is_some_and(|life| life > LONGEST_LOOP) && container.status.has("/state/running");
+        let ran_long = container.last_life().is_some_and(|life| life > MAX_CRASH_LOOP_UPTIME)
+            && container.status.has("/state/running");
         if code == 0 && may_end || has_recovered || ran_long {
             return None;
         }
@@ -273,7 +273,8 @@ impl Container<'_> {
     /// it would count as stable between crashes.
     fn settles_at(&self, settle: Duration) -> Option<Timestamp> {
         let started = time(self.status, "/state/running/startedAt")?;
-        let in_loop = self.last_life().filter(|life| self.status.number("/restartCount") > 0 && *life <= LONGEST_LOOP);
+        let in_loop =
+            self.last_life().filter(|life| self.status.number("/restartCount") > 0 && *life <= MAX_CRASH_LOOP_UPTIME);
         let wait = match in_loop {
             Some(life) if self.status.number("/restartCount") > 1 => settle.max(life * 2),
             Some(life) => settle.max((life * 2).min(Duration::from_secs(60))),

@@ -38,7 +38,7 @@ fn is_ours(entry: &Value, manager: &str) -> bool {
     entry["manager"] == manager && entry["operation"] == "Apply"
 }
 
-fn is_a_persons(entry: &Value) -> bool {
+fn is_manual_edit(entry: &Value) -> bool {
     let manager = entry.text("/manager");
     let is_kubectl = manager.starts_with("kubectl") && manager != "kubectl-rollout";
     !entry.has("/subresource") && (is_kubectl || matches!(manager, "before-first-apply" | "k9s"))
@@ -52,7 +52,7 @@ pub fn is_managed_by(object: &Value, manager: &str) -> bool {
 /// time is included, because it reveals a new value under the same manager, such as an apply that a crash left
 /// unrecorded.
 pub fn fingerprint(object: &Value, manager: &str) -> Digest {
-    let relevant = entries(object).iter().filter(|entry| is_ours(entry, manager) || is_a_persons(entry));
+    let relevant = entries(object).iter().filter(|entry| is_ours(entry, manager) || is_manual_edit(entry));
     let mut sets: Vec<_> = relevant.map(|entry| (entry.text("/manager"), &entry["time"], &entry["fieldsV1"])).collect();
     sets.sort_by_key(|(manager, ..)| *manager);
     Digest::of(&(object.at("/metadata/uid"), object.at("/metadata/generation"), sets))
@@ -98,7 +98,7 @@ impl Taking<'_> {
                 continue;
             }
             let is_earlier_tool = !entry.has("/subresource") && EARLIER_TOOLS.contains(&entry.text("/manager"));
-            if is_a_persons(&entry) || self.adopting && is_earlier_tool {
+            if is_manual_edit(&entry) || self.adopting && is_earlier_tool {
                 let (taken, left) = self.divide(entry["fieldsV1"].take(), live);
                 if !is_empty(&taken) {
                     takeover.from.push(entry.text("/manager").into());

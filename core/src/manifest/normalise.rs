@@ -33,7 +33,7 @@ pub fn normalise(object: &mut Value) -> Result<(), String> {
         "ClusterRole.rbac.authorization.k8s.io" if object.has("/aggregationRule") => {
             remove_pointer(object, "/rules");
         }
-        _ => leave_bundles_to_their_injector(object),
+        _ => remove_placeholder_ca_bundles(object),
     }
     Ok(())
 }
@@ -56,7 +56,7 @@ fn fold_string_data(secret: &mut Value) -> Result<(), String> {
 }
 
 /// Removes a placeholder `caBundle`, which keeps a CRD from being established and would overwrite the injected one.
-fn leave_bundles_to_their_injector(object: &mut Value) {
+fn remove_placeholder_ca_bundles(object: &mut Value) {
     let pointers: Vec<String> = match GroupKind::of(object).as_str() {
         GroupKind::CRD => vec!["/spec/conversion/webhook/clientConfig/caBundle".into()],
         GroupKind::API_SERVICE => vec!["/spec/caBundle".into()],

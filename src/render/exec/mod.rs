@@ -5,4 +5,4 @@ mod scratch;
 mod staging;
 
 pub use scratch::remove_scratch;
-pub use staging::Stage;
+pub use staging::StagingArea;

@@ -78,7 +78,7 @@ pub fn run(command: &mut Command, input: &[u8]) -> Outcome<Result<String, String
 }
 
 /// Makes a problem from a program's standard error, without the scratch folder's name and the lines that add nothing.
-pub fn complaint(what: &str, errors: &str, folder: &std::path::Path) -> trueup_core::status::Problem {
+pub fn failure(what: &str, errors: &str, folder: &std::path::Path) -> trueup_core::status::Problem {
     let errors = errors.replace(&format!("{}/", folder.display()), "");
     let is_noise = |line: &&str| {
         line.trim().is_empty() || ["Use --debug", "level=", "# Warning:"].iter().any(|start| line.starts_with(start))

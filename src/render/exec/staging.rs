@@ -10,9 +10,9 @@ const MAX_STAGED: usize = 512 << 20;
 
 /// Files gathered in memory for a program to read.
 #[derive(Default)]
-pub struct Stage {
+pub struct StagingArea {
     pub files: BTreeMap<String, Vec<u8>>,
-    /// Links to folders: both ends are paths in the stage.
+    /// Links to folders: both ends are paths in the staging area.
     pub links: BTreeMap<String, String>,
     /// Some file is decrypted, so none may reach a disk.
     pub is_secret: bool,
@@ -21,7 +21,7 @@ pub struct Stage {
     size: usize,
 }
 
-impl Stage {
+impl StagingArea {
     pub fn add(&mut self, path: String, bytes: Vec<u8>) -> Outcome<()> {
         self.size += bytes.len() + 1024;
         if self.size > MAX_STAGED {

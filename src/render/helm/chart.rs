@@ -9,7 +9,7 @@ use trueup_core::spec::{Chart, ChartLocation, Range, Remote, Vars, parse_version
 
 use super::cluster_reads::cluster_reads;
 use super::template::{self, Release};
-use crate::render::exec::Stage;
+use crate::render::exec::StagingArea;
 use crate::render::pass::{Pass, Place, Rendered, collect};
 use crate::render::{sops, unrenderable};
 use crate::source::{Archive, Kind, Outcome, Tree, join, render_failed};
@@ -48,7 +48,7 @@ fn metadata(place: &Place, folder: &str, names: &[&str]) -> Outcome<Node> {
 }
 
 /// Copies a chart to `target` in the staging area, and fetches each dependency that the chart does not include.
-fn gather(pass: &mut Pass, place: &Place, folder: &str, target: &str, stage: &mut Stage) -> Outcome<()> {
+fn gather(pass: &mut Pass, place: &Place, folder: &str, target: &str, staging: &mut StagingArea) -> Outcome<()> {
     if target.matches("/charts/").count() > MAX_NESTING {
         return Err(render_failed(format!(
             "{}: its dependencies nest past the limit of {MAX_NESTING}; look for a circle",
@@ -70,17 +70,17 @@ fn gather(pass: &mut Pass, place: &Place, folder: &str, target: &str, stage: &mu
                 let mut bytes = place.tree.read(path)?;
                 let is_rendered = inner == "values.yaml" || inner.starts_with("templates/");
                 if is_rendered && pass.only_pins.is_none() && sops::looks_encrypted(&bytes) {
-                    (bytes, stage.is_secret) = (pass.decrypting(place, path, |keys| keys.file(path, &bytes))?, true);
+                    (bytes, staging.is_secret) = (pass.decrypting(place, path, |keys| keys.file(path, &bytes))?, true);
                 }
-                return stage.add(join(target, inner), bytes).map(|()| false);
+                return staging.add(join(target, inner), bytes).map(|()| false);
             }
             _ => return Ok(true),
         };
         let about = metadata(&below, &root, &[FILE])?;
         carried.push((text_of(&about, "name").to_owned(), parse_version(text_of(&about, "version"))));
         let into = join(target, inner.trim_end_matches(".tgz"));
-        stage.packed.extend((kind == Kind::File).then(|| into.clone()));
-        gather(pass, &below, &root, &into, stage).map(|()| false)
+        staging.packed.extend((kind == Kind::File).then(|| into.clone()));
+        gather(pass, &below, &root, &into, staging).map(|()| false)
     })?;
     let (about, older) = (metadata(place, folder, &[FILE])?, metadata(place, folder, &["requirements.yaml"])?);
     let lock = metadata(place, folder, &["Chart.lock", "requirements.lock"])?;
@@ -118,8 +118,8 @@ fn gather(pass: &mut Pass, place: &Place, folder: &str, target: &str, stage: &mu
             )));
         };
         let into = format!("{target}/charts/dependency-{}", added.len());
-        stage.packed.push(into.clone());
-        gather(pass, &below, &root, &into, stage)?;
+        staging.packed.push(into.clone());
+        gather(pass, &below, &root, &into, staging)?;
     }
     Ok(())
 }
@@ -159,8 +159,8 @@ fn note_leaves(value: &Value, path: &str, leaves: &mut BTreeMap<String, Digest>)
 }
 
 pub fn render(pass: &mut Pass, place: &Place, folder: &str, chart: &Chart, objects: &mut Vec<Rendered>) -> Outcome<()> {
-    let mut stage = Stage::default();
-    gather(pass, place, folder, "chart", &mut stage)?;
+    let mut staging = StagingArea::default();
+    gather(pass, place, folder, "chart", &mut staging)?;
     if pass.only_pins.is_some() {
         return Ok(());
     }
@@ -185,8 +185,8 @@ pub fn render(pass: &mut Pass, place: &Place, folder: &str, chart: &Chart, objec
     let is_upgrade = pass.is_upgrade.unwrap_or(is_upgrade);
 
     let input = yaml::json(&values).into_bytes();
-    let reads = cluster_reads(&stage, &input);
-    let has_remote_schema = stage
+    let reads = cluster_reads(&staging, &input);
+    let has_remote_schema = staging
         .files
         .iter()
         .any(|(path, bytes)| path.ends_with("values.schema.json") && template::has_remote_reference(bytes));
@@ -196,22 +196,22 @@ pub fn render(pass: &mut Pass, place: &Place, folder: &str, chart: &Chart, objec
         ));
     }
     let release = Release { name, settings, facts, is_upgrade, values: &input, skips_schema: has_remote_schema };
-    let files = stage.file_digests();
+    let files = staging.file_digests();
     // A chart's .helmignore must not apply to its dependencies, so they are packed into archives.
-    if stage.files.get("chart/.helmignore").is_some_and(|rules| !String::from_utf8_lossy(rules).contains("tgz")) {
-        stage.pack()?;
+    if staging.files.get("chart/.helmignore").is_some_and(|rules| !String::from_utf8_lossy(rules).contains("tgz")) {
+        staging.pack()?;
     }
-    let can_tell = reads.looks_up || reads.reads_apis;
-    let (output, is_provisional) = if can_tell || reads.generates {
-        release.template(&stage, can_tell)?
+    let reads_cluster = reads.looks_up || reads.reads_apis;
+    let (output, is_provisional) = if reads_cluster || reads.generates {
+        release.template(&staging, reads_cluster)?
     } else {
         let inputs = || Digest::of(&(&files, &key, &values, &facts.version, is_upgrade));
-        (pass.renderer.shared(inputs, || Ok(release.template(&stage, false)?.0))?, false)
+        (pass.renderer.shared(inputs, || Ok(release.template(&staging, false)?.0))?, false)
     };
 
     if place.address.is_none() && output.contains(Vars::OPENING) {
         let has_reference = |bytes: &Vec<u8>| String::from_utf8_lossy(bytes).contains(Vars::OPENING);
-        pass.warnings.extend(stage.files.iter().find(|(_, bytes)| has_reference(bytes)).map(|(path, _)| {
+        pass.warnings.extend(staging.files.iter().find(|(_, bytes)| has_reference(bytes)).map(|(path, _)| {
             let path = join(folder, path.trim_start_matches("chart/"));
             format!("{path}: variables are not replaced in a chart's own files; pass them by `values` or `valuesFiles`")
         }));

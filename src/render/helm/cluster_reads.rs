@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 
 use regex::bytes::{Regex, RegexBuilder};
 
-use crate::render::exec::Stage;
+use crate::render::exec::StagingArea;
 
 pub struct ClusterReads {
     pub looks_up: bool,
@@ -28,10 +28,10 @@ fn pattern(text: &str) -> Regex {
     RegexBuilder::new(text).unicode(false).build().unwrap_or_else(|_| unreachable!("{text} is a constant"))
 }
 
-pub fn cluster_reads(stage: &Stage, values: &[u8]) -> ClusterReads {
+pub fn cluster_reads(staging: &StagingArea, values: &[u8]) -> ClusterReads {
     // With `tpl`, any file or value can be a template.
     let is_prose = |path: &str| ["NOTES.txt", ".md", ".md.gotmpl"].iter().any(|ending| path.ends_with(ending));
-    let code = stage
+    let code = staging
         .files
         .iter()
         .filter(|(path, bytes)| path.ends_with("/values.yaml") || !is_prose(path) && ACTION.is_match(bytes));
@@ -44,7 +44,7 @@ pub fn cluster_reads(stage: &Stage, values: &[u8]) -> ClusterReads {
             .map(|found| String::from_utf8_lossy(&found[1]).into())
             .collect()
     };
-    let generates = uses(&GENERATOR) || stage.files.values().any(|bytes| GENERATOR.is_match(bytes));
+    let generates = uses(&GENERATOR) || staging.files.values().any(|bytes| GENERATOR.is_match(bytes));
     ClusterReads {
         looks_up: uses(&LOOKUP),
         reads_apis: uses(&API_VERSIONS),

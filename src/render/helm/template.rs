@@ -9,7 +9,7 @@ use trueup_core::manifest::{Json, normalise, objects_in, yaml};
 use trueup_core::spec::{Settings, parse_version};
 
 use crate::render::Facts;
-use crate::render::exec::{Stage, program};
+use crate::render::exec::{StagingArea, program};
 use crate::render::pass::fill_namespace;
 use crate::source::{Outcome, render_failed};
 
@@ -39,9 +39,9 @@ fn check_version() -> Outcome<()> {
 
 impl Release<'_> {
     /// Gives the output, and whether it is provisional: the chart reads the cluster, but had to be rendered without it.
-    pub fn template(&self, stage: &Stage, can_tell: bool) -> Outcome<(String, bool)> {
+    pub fn template(&self, staging: &StagingArea, reads_cluster: bool) -> Outcome<(String, bool)> {
         check_version()?;
-        let folder = stage.write()?;
+        let folder = staging.write()?;
         let command = || {
             let mut command = Command::new("helm");
             // Neither the user's plugins nor their choice of cluster may change the result.
@@ -61,9 +61,9 @@ impl Release<'_> {
         let run = |command: &mut Command| {
             program::run(command.args(["--", self.name]).arg(folder.path().join("chart")), self.values)
         };
-        let complaint =
-            |errors: String| program::complaint(&format!("helm cannot render {}", self.name), &errors, folder.path());
-        let live = self.facts.live.as_ref().filter(|_| can_tell);
+        let failure =
+            |errors: String| program::failure(&format!("helm cannot render {}", self.name), &errors, folder.path());
+        let live = self.facts.live.as_ref().filter(|_| reads_cluster);
         if let Some(live) = live {
             let mut command = command();
             command
@@ -75,15 +75,15 @@ impl Release<'_> {
             match run(&mut command)? {
                 Ok(output) => return Ok((output, false)),
                 Err(errors) if errors.contains("no matches for kind") => {}
-                Err(errors) => return Err(complaint(errors)),
+                Err(errors) => return Err(failure(errors)),
             }
         }
         let mut command = command();
         command.env("KUBECONFIG", "/dev/null").args(["--kube-version", &self.facts.version]);
-        if can_tell {
+        if reads_cluster {
             command.args(self.facts.apis.iter().map(|api| format!("--api-versions={api}")));
         }
-        Ok((run(&mut command)?.map_err(complaint)?, live.is_some()))
+        Ok((run(&mut command)?.map_err(failure)?, live.is_some()))
     }
 }
 

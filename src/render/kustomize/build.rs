@@ -10,7 +10,7 @@ use trueup_core::spec::{Remote, Vars};
 use trueup_core::status::Problem;
 
 use super::references::{Use, each_reference, folded, holds_yaml, keep_tags_as_typed, parse_remote};
-use crate::render::exec::{Stage, program};
+use crate::render::exec::{StagingArea, program};
 use crate::render::pass::{Pass, Place, Rendered, collect};
 use crate::render::{Renderer, sops, unrenderable};
 use crate::source::{Kind, Outcome, is_local, join, render_failed};
@@ -20,7 +20,7 @@ const MAX_FOLDERS: usize = 2000;
 
 struct Layout<'a, 'b> {
     pass: &'a mut Pass<'b>,
-    stage: Stage,
+    staging: StagingArea,
     visited: HashSet<String>,
 }
 
@@ -48,7 +48,7 @@ impl Root<'_> {
 }
 
 impl Layout<'_, '_> {
-    /// Gives the folder's path in the stage.
+    /// Gives the folder's path in the staging area.
     fn folder(&mut self, place: &Place, key: &str, folder: &str) -> Outcome<String> {
         let (folder, _) = place.tree.resolve(folder)?;
         let place = &Place { tree: place.tree.top(), ..place.clone() };
@@ -65,7 +65,7 @@ impl Layout<'_, '_> {
             render_failed(format!("{} is named by a kustomization, but has no kustomization.yaml", place.name(&folder)))
         })?;
         let bytes = self.configuration(root, place, &file, &place.tree.read(&file)?)?;
-        self.stage.add(root.staged(&file), bytes)?;
+        self.staging.add(root.staged(&file), bytes)?;
         Ok(target)
     }
 
@@ -102,7 +102,7 @@ impl Layout<'_, '_> {
             (None, Some(_)) => drop(replace(&mut self.pass.vars.clone().with_placeholders())),
             (None, None) => replace(&mut self.pass.vars)?,
         }
-        self.stage.is_secret |= self.pass.vars.used_secrets().next().is_some();
+        self.staging.is_secret |= self.pass.vars.used_secrets().next().is_some();
         Ok(())
     }
 
@@ -136,7 +136,7 @@ impl Layout<'_, '_> {
         }
         let real = self.folder(root.place, root.key, &path)?;
         if real != target {
-            self.stage.links.insert(target, real.clone());
+            self.staging.links.insert(target, real.clone());
         }
         self.files_of_plugins(root, &real, used, true)
     }
@@ -145,7 +145,7 @@ impl Layout<'_, '_> {
     fn files_of_plugins(&mut self, root: Root, staged: &str, used: Use, is_local: bool) -> Outcome<()> {
         let prefix = format!("{staged}/");
         let is_plugin = |path: &str| path.starts_with(&prefix) && !FILES.iter().any(|name| path.ends_with(name));
-        let files = self.stage.files.iter().filter(|(path, _)| used == Use::Plugin && is_plugin(path));
+        let files = self.staging.files.iter().filter(|(path, _)| used == Use::Plugin && is_plugin(path));
         let parsed: Vec<_> = files.filter_map(|(_, bytes)| yaml::parse(&yaml::decode(bytes)).ok()).collect();
         parsed.into_iter().flat_map(|it| it.documents).try_for_each(|mut plugin| {
             each_reference(&mut plugin, &mut |reference, used| {
@@ -158,13 +158,13 @@ impl Layout<'_, '_> {
     }
 
     fn file(&mut self, root: Root, place: &Place, path: &str, target: String, used: Use) -> Outcome<()> {
-        if self.stage.files.contains_key(&target) && used != Use::Plugin {
+        if self.staging.files.contains_key(&target) && used != Use::Plugin {
             return Ok(());
         }
         let mut bytes = place.tree.read(path)?;
         if self.pass.only_pins.is_none() && sops::looks_encrypted(&bytes) {
             bytes = self.pass.decrypting(place, path, |keys| keys.file(path, &bytes))?;
-            self.stage.is_secret = true;
+            self.staging.is_secret = true;
         }
         let text = if used == Use::Yaml { yaml::decode(&bytes) } else { str::from_utf8(&bytes).unwrap_or("").into() };
         if used == Use::Plugin {
@@ -179,7 +179,7 @@ impl Layout<'_, '_> {
                 .map_err(|fault| unrenderable(fault.quoting(path, &text)))?;
             bytes = replaced.into();
         }
-        self.stage.add(target, bytes)
+        self.staging.add(target, bytes)
     }
 }
 
@@ -205,25 +205,25 @@ fn with_values(vars: &mut Vars, text: &str, used: Use) -> Result<String, Fault> 
     ))
 }
 
-/// Runs `kustomize build` on a folder of the stage.
-pub fn run(renderer: &Renderer, stage: &Stage, folder: &str, what: &str) -> Outcome<Vec<Node>> {
+/// Runs `kustomize build` on a folder of the staging area.
+pub fn run(renderer: &Renderer, staging: &StagingArea, folder: &str, what: &str) -> Outcome<Vec<Node>> {
     let build = || {
-        let root = stage.write()?;
+        let root = staging.write()?;
         let mut command = Command::new("kustomize");
         // If Kustomize finds an address that was not pinned, these settings make its fetch fail.
         command.envs(["HTTP_PROXY", "HTTPS_PROXY"].map(|name| (name, "127.0.0.1:0")));
         command.env_remove("NO_PROXY").env_remove("no_proxy").env("GIT_ALLOW_PROTOCOL", "none");
         let printed = program::run(command.arg("build").arg(root.path().join(folder)), b"")?;
-        printed.map_err(|errors| program::complaint(what, &errors.replace("/repository/", "/"), root.path()))
+        printed.map_err(|errors| program::failure(what, &errors.replace("/repository/", "/"), root.path()))
     };
-    let output = renderer.shared(|| Digest::of(&(stage.file_digests(), &stage.links, folder)), build)?;
+    let output = renderer.shared(|| Digest::of(&(staging.file_digests(), &staging.links, folder)), build)?;
     Ok(yaml::parse(&output).map_err(|fault| unrenderable(fault.in_file("kustomize's output")))?.documents)
 }
 
 pub fn build(pass: &mut Pass, place: &Place, folder: &str, objects: &mut Vec<Rendered>) -> Outcome<()> {
-    let mut layout = Layout { pass, stage: Stage::default(), visited: HashSet::new() };
+    let mut layout = Layout { pass, staging: StagingArea::default(), visited: HashSet::new() };
     let top = layout.folder(place, "source", folder)?;
-    let (stage, mut visited, name) = (layout.stage, layout.visited, place.name(folder));
+    let (staging, mut visited, name) = (layout.staging, layout.visited, place.name(folder));
     if place.address.is_none() {
         visited.remove(&top);
         pass.included.extend(visited);
@@ -236,7 +236,7 @@ pub fn build(pass: &mut Pass, place: &Place, folder: &str, objects: &mut Vec<Ren
     if pass.only_pins.is_some() {
         return Ok(());
     }
-    let documents = match run(pass.renderer, &stage, &top, &format!("kustomize cannot build {name}")) {
+    let documents = match run(pass.renderer, &staging, &top, &format!("kustomize cannot build {name}")) {
         Err(problem) if problem.message.contains("kustomization.yaml is empty") => Vec::new(),
         built => built?,
     };

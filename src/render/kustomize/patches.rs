@@ -8,7 +8,7 @@ use trueup_core::manifest::{Json, Node, ObjectId, remove_pointer, set_pointer, y
 use trueup_core::spec::Patch;
 
 use super::build;
-use crate::render::exec::Stage;
+use crate::render::exec::StagingArea;
 use crate::render::pass::{Pass, Rendered, collect};
 use crate::render::unrenderable;
 use crate::source::{Outcome, render_failed};
@@ -92,13 +92,13 @@ fn run(objects: Vec<Rendered>, patches: &[Value], pass: &Pass) -> Outcome<Vec<Re
         text += &format!("---\n{}", yaml::emit(&[Node::from_json(&object.body, 0)]));
         origins.insert(ObjectId::of(&object.body), (is_from_chart, object.file, object.line, local));
     }
-    let mut stage = Stage::default();
-    stage.is_secret = !pass.all_secrets().is_empty() || cfg!(target_os = "linux") && text.contains("kind: Secret");
+    let mut staging = StagingArea::default();
+    staging.is_secret = !pass.all_secrets().is_empty() || cfg!(target_os = "linux") && text.contains("kind: Secret");
     let kustomization = json!({"resources": ["objects.yaml"], "patches": patches, "sortOptions": {"order": "fifo"}});
-    stage.add("kustomization.yaml".into(), yaml::json(&kustomization).into())?;
-    stage.add("objects.yaml".into(), text.into())?;
+    staging.add("kustomization.yaml".into(), yaml::json(&kustomization).into())?;
+    staging.add("objects.yaml".into(), text.into())?;
     let mut patched = Vec::new();
-    for document in build::run(pass.renderer, &stage, "", "the app's patches cannot be applied")? {
+    for document in build::run(pass.renderer, &staging, "", "the app's patches cannot be applied")? {
         collect(document, "the patched objects", pass.chart.is_some(), &mut patched)?;
     }
     for Rendered { object, is_from_chart } in &mut patched {

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use serde_json::{Value, json};
 use trueup_core::status::{State, count, one_line, short_revision};
 
-use super::news::Change;
+use super::changes::Change;
 
 const MAX_IN_WORDS: usize = 10;
 const MAX_IN_JSON: usize = 100;
@@ -15,13 +15,13 @@ const MAX_SECTION: usize = 2900;
 
 /// The changes that are sent as one message, with the worst state first.
 #[derive(Debug)]
-pub struct Digest {
+pub struct Batch {
     headline: String,
     changes: Vec<Change>,
     total: usize,
 }
 
-impl Digest {
+impl Batch {
     /// If an app changed several times, only its last change is kept.
     pub fn of(mut changes: Vec<Change>) -> Option<Self> {
         let mut seen = HashSet::new();
@@ -58,7 +58,7 @@ impl Digest {
     }
 
     fn paragraphs(&self) -> Vec<String> {
-        let mut paragraphs: Vec<_> = self.changes.iter().take(MAX_IN_WORDS).map(story).collect();
+        let mut paragraphs: Vec<_> = self.changes.iter().take(MAX_IN_WORDS).map(describe).collect();
         if self.total > MAX_IN_WORDS {
             paragraphs.push(format!("and {} more", self.total - MAX_IN_WORDS));
         }
@@ -71,7 +71,7 @@ fn title(change: &Change) -> String {
     format!("{mark} {} on {} is {}", change.app.name, change.cluster, change.app.verdict())
 }
 
-fn story(change: &Change) -> String {
+fn describe(change: &Change) -> String {
     let app = &change.app;
     let at = app.revision.as_deref().map(|revision| format!(" at {}", short_revision(revision)));
     let mut lines = vec![format!("{}{}", title(change), at.unwrap_or_default())];

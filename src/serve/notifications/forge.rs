@@ -6,7 +6,7 @@ use trueup_core::spec::Forge;
 use trueup_core::status::one_line;
 use url::Url;
 
-use super::news::{CommitStatus, Outcome};
+use super::changes::{CommitStatus, Outcome};
 
 /// This is GitHub's limit, which is the lowest of the forges'.
 const MAX_DESCRIPTION: usize = 140;

@@ -1,8 +1,8 @@
 //! Sends chat messages and commit statuses, once for each change of state.
 
+mod changes;
 mod chat;
 mod forge;
-mod news;
 mod outbox;
 mod send;
 #[cfg(test)]
@@ -10,36 +10,36 @@ mod tests;
 
 use std::time::Duration;
 
-use news::Newsdesk;
+use changes::ChangeDetector;
 use outbox::{Clients, Outboxes};
 use tokio::time::sleep;
 
 use super::Sources;
 
 /// The board is sampled no faster than this, however often it changes.
-const PACE: Duration = Duration::from_secs(1);
+const SAMPLE_INTERVAL: Duration = Duration::from_secs(1);
 /// A batch is sent once a sample adds nothing to it, or after this many samples.
-const MAX_SAMPLES_PER_DIGEST: usize = 30;
+const MAX_SAMPLES_PER_BATCH: usize = 30;
 
 /// Runs until the board's sender is dropped. It only queues notifications, so an unreachable receiver slows nothing.
 pub async fn notify(mut sources: Sources, clients: Clients) {
-    let (mut newsdesk, mut outboxes) = (Newsdesk::default(), Outboxes::new(clients));
+    let (mut detector, mut outboxes) = (ChangeDetector::default(), Outboxes::new(clients));
     loop {
-        let mut digest = Vec::new();
-        for _ in 0..MAX_SAMPLES_PER_DIGEST {
+        let mut batch = Vec::new();
+        for _ in 0..MAX_SAMPLES_PER_BATCH {
             let board = sources.board.borrow_and_update().clone();
             let config = sources.config.borrow().clone();
             outboxes.configure(&config.notify);
-            let news = newsdesk.read(&board);
-            outboxes.post_statuses(&board.repository, &news.statuses);
-            if news.changes.is_empty() {
+            let updates = detector.read(&board);
+            outboxes.post_statuses(&board.repository, &updates.statuses);
+            if updates.changes.is_empty() {
                 break;
             }
-            digest.extend(news.changes);
-            sleep(PACE).await;
+            batch.extend(updates.changes);
+            sleep(SAMPLE_INTERVAL).await;
         }
-        outboxes.post_digest(digest);
-        sleep(PACE).await;
+        outboxes.post_batch(batch);
+        sleep(SAMPLE_INTERVAL).await;
         if sources.board.changed().await.is_err() {
             return;
         }

@@ -6,11 +6,11 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use tokio::task::JoinHandle;
 use trueup_core::spec::Notify;
 
-use super::chat::Digest;
-use super::news::{Change, CommitStatus};
-use super::send::{Letter, send};
+use super::changes::{Change, CommitStatus};
+use super::chat::Batch;
+use super::send::{Notification, send};
 
-const MAX_QUEUED_DIGESTS: usize = 32;
+const MAX_QUEUED_BATCHES: usize = 32;
 /// One commit makes a status for each cluster of a fleet.
 const MAX_QUEUED_STATUSES: usize = 1024;
 
@@ -36,18 +36,18 @@ impl Outboxes {
         }
     }
 
-    pub fn post_digest(&self, changes: Vec<Change>) {
-        let Some(digest) = Digest::of(changes).map(Arc::new) else { return };
+    pub fn post_batch(&self, changes: Vec<Change>) {
+        let Some(batch) = Batch::of(changes).map(Arc::new) else { return };
         for outbox in self.outboxes.iter().filter(|outbox| outbox.receiver.is_chat()) {
-            outbox.post(Letter::Digest(digest.clone()), MAX_QUEUED_DIGESTS);
+            outbox.post(Notification::Batch(batch.clone()), MAX_QUEUED_BATCHES);
         }
     }
 
     pub fn post_statuses(&self, repository: &str, statuses: &[CommitStatus]) {
         for outbox in self.outboxes.iter().filter(|outbox| !outbox.receiver.is_chat()) {
             for status in statuses {
-                let letter = Letter::Status { repository: repository.to_owned(), status: status.clone() };
-                outbox.post(letter, MAX_QUEUED_STATUSES);
+                let notification = Notification::Status { repository: repository.to_owned(), status: status.clone() };
+                outbox.post(notification, MAX_QUEUED_STATUSES);
             }
         }
     }
@@ -73,14 +73,14 @@ impl Outbox {
     }
 
     /// When the queue is full the oldest notification is dropped, because the newest describes the current state.
-    fn post(&self, letter: Letter, capacity: usize) {
-        let mut letters = self.queue.letters();
-        letters.retain(|queued| !letter.supersedes(queued));
-        if letters.len() >= capacity {
-            letters.pop_front();
+    fn post(&self, notification: Notification, capacity: usize) {
+        let mut pending = self.queue.pending();
+        pending.retain(|queued| !notification.supersedes(queued));
+        if pending.len() >= capacity {
+            pending.pop_front();
             tracing::warn!("a {:?} receiver is too far behind: its oldest notification is dropped", self.receiver.kind);
         }
-        letters.push_back(letter);
+        pending.push_back(notification);
         self.queue.filled.notify_one();
     }
 }
@@ -93,25 +93,25 @@ impl Drop for Outbox {
 
 #[derive(Default)]
 struct Queue {
-    letters: Mutex<VecDeque<Letter>>,
+    pending: Mutex<VecDeque<Notification>>,
     filled: tokio::sync::Notify,
 }
 
 impl Queue {
-    fn letters(&self) -> MutexGuard<'_, VecDeque<Letter>> {
-        self.letters.lock().unwrap_or_else(PoisonError::into_inner)
+    fn pending(&self) -> MutexGuard<'_, VecDeque<Notification>> {
+        self.pending.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn take(&self) -> Option<Letter> {
-        self.letters().pop_front()
+    fn take(&self) -> Option<Notification> {
+        self.pending().pop_front()
     }
 }
 
 async fn drain(queue: Arc<Queue>, receiver: Notify, clients: Clients) {
     loop {
-        while let Some(letter) = queue.take() {
+        while let Some(notification) = queue.take() {
             let Some(client) = clients.borrow().clone() else { continue };
-            if let Err(error) = send(&client, &receiver, &letter).await {
+            if let Err(error) = send(&client, &receiver, &notification).await {
                 tracing::warn!("a {:?} notification was not delivered: {error:#}", receiver.kind);
             }
         }

@@ -10,21 +10,21 @@ use reqwest::{Client, RequestBuilder};
 use trueup_core::spec::{Forge, Notify};
 use url::Url;
 
-use super::chat::Digest;
+use super::changes::CommitStatus;
+use super::chat::Batch;
 use super::forge;
-use super::news::CommitStatus;
 use crate::serve::secret;
 
 const DEADLINE: Duration = Duration::from_secs(10);
 const PAUSES_IN_SECONDS: [u64; 4] = [1, 4, 15, 40];
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
-pub enum Letter {
-    Digest(Arc<Digest>),
+pub enum Notification {
+    Batch(Arc<Batch>),
     Status { repository: String, status: CommitStatus },
 }
 
-impl Letter {
+impl Notification {
     /// A forge shows only the last status of a commit and a cluster.
     pub fn supersedes(&self, earlier: &Self) -> bool {
         match (self, earlier) {
@@ -41,10 +41,10 @@ enum Failure {
     Passing { error: anyhow::Error, retry_after: Duration },
 }
 
-pub async fn send(client: &Client, receiver: &Notify, letter: &Letter) -> Result<()> {
+pub async fn send(client: &Client, receiver: &Notify, notification: &Notification) -> Result<()> {
     let mut pauses = PAUSES_IN_SECONDS.into_iter();
     loop {
-        let request = prepare(client, receiver, letter).await?;
+        let request = prepare(client, receiver, notification).await?;
         match attempt(request).await {
             Ok(()) => return Ok(()),
             Err(Failure::Lasting(error)) => return Err(error),
@@ -58,16 +58,16 @@ pub async fn send(client: &Client, receiver: &Notify, letter: &Letter) -> Result
     }
 }
 
-async fn prepare(client: &Client, receiver: &Notify, letter: &Letter) -> Result<RequestBuilder> {
-    let (request, body) = match letter {
-        Letter::Digest(digest) => {
+async fn prepare(client: &Client, receiver: &Notify, notification: &Notification) -> Result<RequestBuilder> {
+    let (request, body) = match notification {
+        Notification::Batch(batch) => {
             let file = receiver.url_file.as_deref().context("it has no `urlFile`")?;
             let address = secret::read(file).await?;
             let url = Url::parse(&address).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
             let url = url.with_context(|| format!("{} does not hold an HTTP address", file.display()))?;
-            (client.post(url), if receiver.kind == Forge::Slack { digest.for_slack() } else { digest.for_webhook() })
+            (client.post(url), if receiver.kind == Forge::Slack { batch.for_slack() } else { batch.for_webhook() })
         }
-        Letter::Status { repository, status } => {
+        Notification::Status { repository, status } => {
             let file = receiver.token_file.as_deref().context("it has no `tokenFile`")?;
             let token = secret::read(file).await?;
             let mut proof = HeaderValue::from_str(&forge::authorization(receiver.kind, &token))

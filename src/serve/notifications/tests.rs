@@ -1,31 +1,31 @@
 use trueup_core::spec::Forge;
 use trueup_core::status::{AppReport, Duty, Reason, State};
 
-use super::chat::Digest;
+use super::changes::{ChangeDetector, Outcome};
+use super::chat::Batch;
 use super::forge::{status_body, status_url};
-use super::news::{Newsdesk, Outcome};
 use crate::serve::fixtures::{app, board, crashing, healthy, starting};
 
 /// The verdicts and the commit outcomes that are notified as one app goes through `life`.
-fn told(life: impl IntoIterator<Item = AppReport>) -> (Vec<String>, Vec<Outcome>) {
-    let mut newsdesk = Newsdesk::default();
+fn notified(life: impl IntoIterator<Item = AppReport>) -> (Vec<String>, Vec<Outcome>) {
+    let mut detector = ChangeDetector::default();
     let (mut verdicts, mut outcomes) = (Vec::new(), Vec::new());
     for app in life {
-        let news = newsdesk.read(&board([app]));
-        verdicts.extend(news.changes.iter().map(|change| change.app.verdict()));
-        outcomes.extend(news.statuses.iter().map(|status| status.outcome));
+        let updates = detector.read(&board([app]));
+        verdicts.extend(updates.changes.iter().map(|change| change.app.verdict()));
+        outcomes.extend(updates.statuses.iter().map(|status| status.outcome));
     }
     (verdicts, outcomes)
 }
 
-fn digest(apps: impl IntoIterator<Item = AppReport>) -> Digest {
-    Digest::of(Newsdesk::default().read(&board(apps)).changes).unwrap()
+fn batch(apps: impl IntoIterator<Item = AppReport>) -> Batch {
+    Batch::of(ChangeDetector::default().read(&board(apps)).changes).unwrap()
 }
 
 #[test]
 fn a_routine_rollout_makes_two_statuses_and_no_message() {
     let waiting = app("web", State::Blocked, Some(Reason::WaitingForApp));
-    let (verdicts, outcomes) = told([waiting, starting("web"), healthy("web"), starting("web"), healthy("web")]);
+    let (verdicts, outcomes) = notified([waiting, starting("web"), healthy("web"), starting("web"), healthy("web")]);
     assert!(verdicts.is_empty());
     assert_eq!(outcomes, [Outcome::Pending, Outcome::Success]);
 }
@@ -35,14 +35,14 @@ fn a_flapping_app_is_told_once_for_each_reason_and_once_when_it_recovers() {
     let probing = || app("web", State::Degraded, Some(Reason::ProbeFailing));
     let life =
         [crashing("web"), starting("web"), probing(), crashing("web"), probing(), healthy("web"), healthy("web")];
-    let (verdicts, outcomes) = told(life);
+    let (verdicts, outcomes) = notified(life);
     assert_eq!(verdicts, ["Degraded (CrashLoop)", "Degraded (ProbeFailing)", "Healthy"]);
     assert_eq!(outcomes, [Outcome::Failure, Outcome::Failure, Outcome::Success]);
 }
 
 #[test]
 fn a_fix_that_fails_the_same_way_is_told_again() {
-    let (verdicts, _) = told([crashing("web"), AppReport { revision: Some("next".into()), ..crashing("web") }]);
+    let (verdicts, _) = notified([crashing("web"), AppReport { revision: Some("next".into()), ..crashing("web") }]);
     assert_eq!(verdicts.len(), 2);
 }
 
@@ -52,23 +52,23 @@ fn only_a_driven_and_judged_cluster_makes_news() {
         let mut board = board([crashing("web")]);
         let view = board.clusters.get_mut("prod").unwrap();
         (view.duty, view.is_judged) = (duty, is_judged);
-        let news = Newsdesk::default().read(&board);
-        assert!(news.changes.is_empty() && news.statuses.is_empty());
+        let updates = ChangeDetector::default().read(&board);
+        assert!(updates.changes.is_empty() && updates.statuses.is_empty());
     }
 }
 
 #[test]
 fn a_thousand_failures_make_one_short_message() {
-    let digest = digest((0..1000).map(|number| crashing(&format!("app-{number}"))));
-    let slack = digest.for_slack();
+    let batch = batch((0..1000).map(|number| crashing(&format!("app-{number}"))));
+    let slack = batch.for_slack();
     assert_eq!(slack["text"], "1000 apps changed: 1000 Degraded");
     assert_eq!(slack["blocks"][11]["text"]["text"], "and 990 more");
-    assert_eq!(digest.for_webhook()["changes"].as_array().unwrap().len(), 100);
+    assert_eq!(batch.for_webhook()["changes"].as_array().unwrap().len(), 100);
 }
 
 #[test]
 fn a_log_line_cannot_mention_anyone_in_slack() {
-    let slack = digest([AppReport { evidence: vec!["<!channel>".into()], ..crashing("web") }]).for_slack();
+    let slack = batch([AppReport { evidence: vec!["<!channel>".into()], ..crashing("web") }]).for_slack();
     assert_eq!(slack["blocks"][0]["text"]["type"], "plain_text");
     assert!(slack.to_string().contains("&lt;!channel&gt;"));
 }
@@ -90,7 +90,7 @@ fn the_api_is_worked_out_from_the_repository() {
 #[test]
 fn a_status_fits_each_forge() {
     let wordy = AppReport { message: "é".repeat(500), ..crashing("web") };
-    let status = Newsdesk::default().read(&board([wordy])).statuses.remove(0);
+    let status = ChangeDetector::default().read(&board([wordy])).statuses.remove(0);
     let (github, gitlab) = (status_body(Forge::Github, &status), status_body(Forge::Gitlab, &status));
     assert_eq!([&github["state"], &github["context"]], ["failure", "trueup/prod"]);
     assert_eq!([&gitlab["state"], &gitlab["name"]], ["failed", "trueup/prod"]);

@@ -5,7 +5,7 @@ use trueup_core::status::{AppDetail, AppReport, Board, Health, ObjectReport, Sta
 
 use super::cluster::verdict;
 use super::graph;
-use super::parts::{frame, mark, moment, notes, prose, revision};
+use super::parts::{frame, mark, notes, prose, revision, timestamp};
 use super::query::Query;
 
 const MAX_OBJECTS: usize = 500;
@@ -63,7 +63,7 @@ fn cause(app: &AppReport) -> Markup {
 }
 
 /// The app state whose colour, shape and sort order are used for an object's health.
-fn look(health: Health) -> State {
+fn display_state(health: Health) -> State {
     match health {
         Health::Failed => State::Degraded,
         Health::Progressing => State::Progressing,
@@ -74,7 +74,7 @@ fn look(health: Health) -> State {
 
 fn objects(resources: &[ObjectReport]) -> Markup {
     let mut sorted: Vec<&ObjectReport> = resources.iter().collect();
-    sorted.sort_by_key(|resource| look(resource.health));
+    sorted.sort_by_key(|resource| display_state(resource.health));
     let unlisted = sorted.len().saturating_sub(MAX_OBJECTS);
     html! {
         section id="objects" class="card" {
@@ -82,7 +82,7 @@ fn objects(resources: &[ObjectReport]) -> Markup {
             @if sorted.is_empty() { p class="note" { "Nothing has been applied." } }
             ul class="list objects" {
                 @for resource in sorted.iter().take(MAX_OBJECTS) {
-                    li data-state=(look(resource.health)) {
+                    li data-state=(display_state(resource.health)) {
                         b { (format!("{:?}", resource.health)) }
                         code { (resource.object) }
                         span { (resource.message) }
@@ -113,7 +113,7 @@ fn history(detail: &AppDetail) -> Markup {
                 @for past in &detail.history {
                     li {
                         (revision(&past.revision))
-                        span { "Healthy " (moment(past.healthy_at)) }
+                        span { "Healthy " (timestamp(past.healthy_at)) }
                         @if past.live { b data-state="Healthy" { "live" } }
                         @for source in &past.sources { small { (source) } }
                     }

@@ -11,13 +11,13 @@ const MAX_KEPT: usize = 50;
 
 /// How much of a cluster is listed. The rest is only counted.
 #[derive(Clone, Copy)]
-pub struct Room {
+pub struct CardLimits {
     rows: usize,
     tiles: usize,
     has_graph: bool,
 }
 
-impl Room {
+impl CardLimits {
     pub fn among(clusters: usize) -> Self {
         match clusters {
             0 | 1 => Self { rows: 200, tiles: 400, has_graph: true },
@@ -28,7 +28,7 @@ impl Room {
 }
 
 /// Gives None if the filter hides the whole cluster.
-pub fn card(name: &str, view: &ClusterView, query: &Query, room: Room) -> Option<Markup> {
+pub fn card(name: &str, view: &ClusterView, query: &Query, limits: CardLimits) -> Option<Markup> {
     let report: &Report = &view.report;
     let mut apps: Vec<&AppReport> =
         report.apps.iter().map(|app| &**app).filter(|app| query.admits(name, app)).collect();
@@ -38,11 +38,11 @@ pub fn card(name: &str, view: &ClusterView, query: &Query, room: Room) -> Option
     }
     apps.sort_by(|a, b| (a.state, &a.name).cmp(&(b.state, &b.name)));
     let (unhealthy, healthy) = apps.split_at(apps.partition_point(|app| app.state != State::Healthy));
-    let tiles = if is_whole { room.tiles } else { room.tiles.max(room.rows) };
-    let (rows, tiles) = (&unhealthy[..unhealthy.len().min(room.rows)], &healthy[..healthy.len().min(tiles)]);
+    let tiles = if is_whole { limits.tiles } else { limits.tiles.max(limits.rows) };
+    let (rows, tiles) = (&unhealthy[..unhealthy.len().min(limits.rows)], &healthy[..healthy.len().min(tiles)]);
     let unlisted = apps.len() - rows.len() - tiles.len();
     let alone = Query { cluster: Some(name.to_owned()), ..query.clone() }.href();
-    let picture = if is_whole && room.has_graph { graph::of_cluster(name, report) } else { None };
+    let picture = if is_whole && limits.has_graph { graph::of_cluster(name, report) } else { None };
     Some(html! {
         section id=(format!("cluster/{name}")) class="card" {
             header {
@@ -58,7 +58,7 @@ pub fn card(name: &str, view: &ClusterView, query: &Query, room: Room) -> Option
             @if !tiles.is_empty() {
                 ul id=(format!("tiles/{name}")) class="tiles" { @for app in tiles { (tile(name, app)) } }
             }
-            @if unlisted > 0 && room.has_graph {
+            @if unlisted > 0 && limits.has_graph {
                 p class="more" { a href=(alone) { (count(unlisted, "more app")) } ". The filter searches them all." }
             } @else if unlisted > 0 && !(rows.is_empty() && tiles.is_empty()) {
                 p class="more" { a href=(alone) { (count(unlisted, "more app")) } }

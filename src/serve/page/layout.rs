@@ -24,7 +24,7 @@ impl Layout {
             (0..columns).map(|column| occupants[column].iter().map(|&node| layout.pitch(node, column)).sum()).collect();
         layout.height = heights.iter().copied().max().unwrap_or(0);
         for (column, mut nodes) in occupants.into_iter().enumerate() {
-            nodes.sort_by_key(|&node| layout.pull(needs, node, column));
+            nodes.sort_by_key(|&node| layout.mean_input_height(needs, node, column));
             let mut top = (layout.height - heights[column]) / 2;
             for node in nodes {
                 let pitch = layout.pitch(node, column);
@@ -56,7 +56,7 @@ impl Layout {
     }
 
     /// The mean height of the edges that lead to a node. Sorting by it reduces crossings.
-    fn pull(&self, needs: &[Vec<usize>], node: usize, column: usize) -> usize {
+    fn mean_input_height(&self, needs: &[Vec<usize>], node: usize, column: usize) -> usize {
         let Some(previous) = column.checked_sub(1) else { return 0 };
         if self.column_of[node] != column {
             return self.middle(node, previous);

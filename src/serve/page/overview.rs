@@ -3,8 +3,8 @@
 use maud::{Markup, html};
 use trueup_core::status::{AppReport, Board, ClusterView, Duty, State, count};
 
-use super::cluster::{self, Room};
-use super::parts::{frame, mark, moment};
+use super::cluster::{self, CardLimits};
+use super::parts::{frame, mark, timestamp};
 use super::query::Query;
 use crate::serve::is_in_trouble;
 
@@ -16,9 +16,9 @@ pub fn render(board: &Board, query: &Query) -> Markup {
     clusters.sort_by_cached_key(|(_, view)| urgency(view));
     let apps: Vec<&AppReport> = clusters.iter().flat_map(|(_, view)| &view.report.apps).map(|app| &**app).collect();
     let (state, headline) = headline(board, &clusters, &apps);
-    let room = Room::among(clusters.len());
+    let limits = CardLimits::among(clusters.len());
     let cards: Vec<Markup> =
-        clusters.iter().filter_map(|(name, view)| cluster::card(name, view, query, room)).collect();
+        clusters.iter().filter_map(|(name, view)| cluster::card(name, view, query, limits)).collect();
     let content = html! {
         @if let Some(cluster) = &query.cluster {
             nav id="trail" aria-label="Breadcrumb" { a href="./" { "All clusters" } span { (cluster) } }
@@ -27,7 +27,7 @@ pub fn render(board: &Board, query: &Query) -> Markup {
             h1 { (mark(state)) (headline) }
             p class="facts" {
                 span { (count(apps.len(), "app")) " on " (count(clusters.len(), "cluster")) }
-                @if let Some(at) = board.fetch.succeeded_at { span { "fetched " (moment(at)) } }
+                @if let Some(at) = board.fetch.succeeded_at { span { "fetched " (timestamp(at)) } }
             }
         }
         @if let Some(error) = &board.fetch.error {

@@ -51,7 +51,7 @@ pub fn revision(revision: &str) -> Markup {
 }
 
 /// A time, which the page's script rewrites as an age.
-pub fn moment(at: Timestamp) -> Markup {
+pub fn timestamp(at: Timestamp) -> Markup {
     let spoken = at.strftime("%Y-%m-%d %H:%M:%S UTC").to_string();
     html! { time datetime=(at.strftime("%Y-%m-%dT%H:%M:%SZ").to_string()) title=(spoken) { (spoken) } }
 }

@@ -7,7 +7,7 @@ use url::Url;
 
 use crate::source::{Outcome, fetch_failed};
 
-pub struct Published {
+pub struct IndexEntry {
     pub version: String,
     pub address: String,
 }
@@ -22,7 +22,7 @@ pub fn newest<T>(name: &str, range: &str, candidates: Vec<T>, version: impl Fn(&
     })
 }
 
-pub fn choose(repo: &str, index: &[u8], name: &str, range: &str) -> Outcome<Published> {
+pub fn choose(repo: &str, index: &[u8], name: &str, range: &str) -> Outcome<IndexEntry> {
     let unreadable = |why: String| fetch_failed(format!("{repo}/index.yaml is not a chart index: {why}"));
     let index = yaml::parse_one(&yaml::decode(index)).map_err(|fault| unreadable(fault.message))?;
     let charts = index.get("entries").ok_or_else(|| unreadable("it has no `entries`".into()))?;
@@ -32,7 +32,7 @@ pub fn choose(repo: &str, index: &[u8], name: &str, range: &str) -> Outcome<Publ
     let base = Url::parse(&format!("{repo}/")).map_err(|error| unreadable(error.to_string()))?;
     let published = |entry: &Node| {
         let address = base.join(entry.get("urls")?.items().first()?.as_text()?).ok()?.into();
-        Some(Published { version: entry.get("version")?.as_text()?.into(), address })
+        Some(IndexEntry { version: entry.get("version")?.as_text()?.into(), address })
     };
     newest(name, range, versions.items().iter().filter_map(published).collect(), |it| it.version.clone())
 }

@@ -174,7 +174,7 @@ impl Mirror {
                     }
                     return Ok(result);
                 }
-                Err(error) if is_the_remotes(&error) => return Err(self.failed(&error)),
+                Err(error) if is_remote_error(&error) => return Err(self.failed(&error)),
                 Err(_) => {}
             }
         }
@@ -317,7 +317,7 @@ thread_local! {
     static REFUSAL: RefCell<Option<String>> = const { RefCell::new(None) };
 }
 
-fn is_the_remotes(error: &git2::Error) -> bool {
+fn is_remote_error(error: &git2::Error) -> bool {
     matches!(
         error.class(),
         ErrorClass::Net | ErrorClass::Http | ErrorClass::Ssh | ErrorClass::Ssl | ErrorClass::Callback

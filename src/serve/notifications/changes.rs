@@ -13,7 +13,7 @@ use crate::serve::{is_authoritative, is_in_trouble};
 const MAX_CAUSES_PER_FAILURE: usize = 5;
 
 #[derive(Debug, Default)]
-pub struct News {
+pub struct Updates {
     pub changes: Vec<Change>,
     pub statuses: Vec<CommitStatus>,
 }
@@ -42,31 +42,32 @@ pub struct CommitStatus {
 }
 
 #[derive(Default)]
-pub struct Newsdesk {
-    clusters: HashMap<String, Told>,
+pub struct ChangeDetector {
+    clusters: HashMap<String, Notified>,
 }
 
-impl Newsdesk {
-    pub fn read(&mut self, board: &Board) -> News {
+impl ChangeDetector {
+    pub fn read(&mut self, board: &Board) -> Updates {
         // A standby forgets what it has sent, because another replica may send more meanwhile. An outage does not cause
         // that.
         self.clusters
             .retain(|name, _| board.clusters.get(name).is_some_and(|view| !matches!(view.duty, Duty::StandingBy(_))));
-        let mut news = News::default();
+        let mut updates = Updates::default();
         for (cluster, view) in board.clusters.iter().filter(|(_, view)| is_authoritative(view)) {
-            let told = self.clusters.entry(cluster.clone()).or_default();
-            if !Arc::ptr_eq(&told.report, &view.report) {
-                told.report = view.report.clone();
-                news.changes
-                    .extend(told.changed_apps().into_iter().map(|app| Change { cluster: cluster.clone(), app }));
+            let notified = self.clusters.entry(cluster.clone()).or_default();
+            if !Arc::ptr_eq(&notified.report, &view.report) {
+                notified.report = view.report.clone();
+                updates
+                    .changes
+                    .extend(notified.changed_apps().into_iter().map(|app| Change { cluster: cluster.clone(), app }));
             }
             if !view.is_between_commits {
-                news.statuses.extend(told.changed_status(cluster));
+                updates.statuses.extend(notified.changed_status(cluster));
             }
-            if told.refusal != view.refusal {
-                told.refusal.clone_from(&view.refusal);
+            if notified.refusal != view.refusal {
+                notified.refusal.clone_from(&view.refusal);
                 let refused = view.refusal.iter().filter(|refusal| is_commit_id(&refusal.commit));
-                news.statuses.extend(refused.map(|refusal| CommitStatus {
+                updates.statuses.extend(refused.map(|refusal| CommitStatus {
                     cluster: cluster.clone(),
                     commit: refusal.commit.clone(),
                     outcome: Outcome::Failure,
@@ -74,15 +75,15 @@ impl Newsdesk {
                 }));
             }
         }
-        news
+        updates
     }
 }
 
 #[derive(Default)]
-struct Told {
+struct Notified {
     report: Arc<Report>,
     troubles: HashMap<AppName, Trouble>,
-    status: Option<ToldStatus>,
+    status: Option<NotifiedStatus>,
     refusal: Option<Refusal>,
 }
 
@@ -94,24 +95,24 @@ struct Trouble {
     verdicts: Vec<(State, Option<Reason>)>,
 }
 
-struct ToldStatus {
+struct NotifiedStatus {
     commit: String,
     outcome: Outcome,
     causes: Vec<(AppName, Option<Reason>)>,
 }
 
-impl Told {
+impl Notified {
     fn changed_apps(&mut self) -> Vec<Arc<AppReport>> {
         let mut earlier = std::mem::take(&mut self.troubles);
         let mut changed = Vec::new();
         for app in &self.report.apps {
             let mut trouble = earlier.remove(&app.name);
-            let is_news = if is_in_trouble(app) {
-                trouble.get_or_insert_default().learn(app)
+            let has_changed = if is_in_trouble(app) {
+                trouble.get_or_insert_default().record(app)
             } else {
                 app.state.is_well() && trouble.take().is_some()
             };
-            if is_news {
+            if has_changed {
                 changed.push(app.clone());
             }
             self.troubles.extend(trouble.map(|trouble| (app.name.clone(), trouble)));
@@ -121,24 +122,24 @@ impl Told {
 
     fn changed_status(&mut self, cluster: &str) -> Option<CommitStatus> {
         let commit = self.report.revision.clone().filter(|revision| is_commit_id(revision))?;
-        let culprit = self.report.apps.iter().filter(|app| is_in_trouble(app)).min_by_key(|app| app.state);
-        let cause = culprit.map(|app| (app.name.clone(), app.reason));
-        let outcome = match culprit {
+        let worst = self.report.apps.iter().filter(|app| is_in_trouble(app)).min_by_key(|app| app.state);
+        let cause = worst.map(|app| (app.name.clone(), app.reason));
+        let outcome = match worst {
             Some(_) => Outcome::Failure,
             None if self.report.is_well() => Outcome::Success,
             None => Outcome::Pending,
         };
-        match self.status.as_mut().filter(|told| told.commit == commit) {
+        match self.status.as_mut().filter(|notified| notified.commit == commit) {
             // A commit that has succeeded or failed does not go back to pending when a pod restarts.
             Some(_) if outcome == Outcome::Pending => return None,
-            Some(told) if told.outcome == outcome => {
-                let has_room = told.causes.len() < MAX_CAUSES_PER_FAILURE;
-                let cause = cause.filter(|cause| has_room && !told.causes.contains(cause))?;
-                told.causes.push(cause);
+            Some(notified) if notified.outcome == outcome => {
+                let has_room = notified.causes.len() < MAX_CAUSES_PER_FAILURE;
+                let cause = cause.filter(|cause| has_room && !notified.causes.contains(cause))?;
+                notified.causes.push(cause);
             }
-            _ => self.status = Some(ToldStatus { commit: commit.clone(), outcome, causes: Vec::from_iter(cause) }),
+            _ => self.status = Some(NotifiedStatus { commit: commit.clone(), outcome, causes: Vec::from_iter(cause) }),
         }
-        let description = match culprit {
+        let description = match worst {
             Some(app) => format!("{} is {}: {}", app.name, app.verdict(), app.sentence()),
             None => self.report.tally(),
         };
@@ -148,7 +149,7 @@ impl Told {
 
 impl Trouble {
     /// Records the app's state and reason, and gives whether they are new for its revision.
-    fn learn(&mut self, app: &AppReport) -> bool {
+    fn record(&mut self, app: &AppReport) -> bool {
         if self.revision != app.revision {
             *self = Self { revision: app.revision.clone(), verdicts: Vec::new() };
         }
