@@ -50,10 +50,7 @@ pub async fn uninstall(global: &Global) -> Result<Ending> {
             Attempt::Held { .. } => tokio::time::sleep(Duration::from_millis(500)).await,
         }
     };
-    let erased = worker
-        .api
-        .send(Call::delete(worker.context.store.collection(), None).with("labelSelector", "trueup/record"))
-        .await;
+    let erased = worker.context.store.erase_all(&*api).await;
     lease.release().await;
     erased?;
     // A connection that has given up the Lease writes nothing more.

@@ -2,11 +2,12 @@ use jiff::Timestamp;
 use serde_json::json;
 use trueup_core::api::{Api, Call};
 use trueup_core::status::{AppReport, one_line};
-use trueup_core::store::Store;
+use trueup_core::store::Head;
 
 /// A Kubernetes Event about an app's record. It is only a courtesy, so a failure is only logged.
 pub async fn announce(api: &dyn Api, namespace: &str, report: &AppReport) {
-    let (head, now) = (Store::head_of(&report.name), Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string());
+    let (head, now) =
+        (Head::App(report.name.clone()).name(), Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string());
     let event = json!({
         "apiVersion": "v1", "kind": "Event", "metadata": {"generateName": format!("{head}-")},
         "involvedObject": {"apiVersion": "v1", "kind": "Secret", "namespace": namespace, "name": head},

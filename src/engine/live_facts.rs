@@ -5,12 +5,15 @@ use std::ffi::OsString;
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::Value;
 use tokio::runtime::Handle;
 use trueup_core::api::{Api, Call, Catalog};
+use trueup_core::manifest::fields::is_managed_by;
 use trueup_core::manifest::{Digest, Json, Node, ObjectId};
+use trueup_core::reconcile::Reconciler;
 use trueup_core::record::{Manifests, Packed};
 use trueup_core::spec::{AppName, Var, Vars};
-use trueup_core::store::Store;
+use trueup_core::store::{Store, StoreError};
 
 use crate::cluster::Connection;
 use crate::render::{Cluster, Facts, Live};
@@ -21,11 +24,20 @@ struct LiveFacts {
     store: Arc<Store>,
     /// The app under which each set of manifests is stored.
     owners: BTreeMap<Digest, AppName>,
+    catalog: Arc<Catalog>,
+    manager: String,
     runtime: Handle,
 }
 
-pub fn facts(api: &Arc<Connection>, store: &Arc<Store>, catalog: &Catalog, owners: BTreeMap<Digest, AppName>) -> Facts {
-    let live = LiveFacts { api: api.clone(), store: store.clone(), owners, runtime: Handle::current() };
+pub fn facts(
+    api: &Arc<Connection>,
+    reconciler: &Reconciler,
+    catalog: &Arc<Catalog>,
+    owners: BTreeMap<Digest, AppName>,
+) -> Facts {
+    let (store, manager) = (reconciler.store().clone(), reconciler.world().identity.manager.clone());
+    let live =
+        LiveFacts { api: api.clone(), store, catalog: catalog.clone(), manager, owners, runtime: Handle::current() };
     let cluster_scoped = catalog.kinds.keys().filter(|kind| catalog.is_cluster_scoped(kind)).cloned().collect();
     Facts { version: catalog.version.clone(), apis: catalog.apis(), cluster_scoped, live: Some(Arc::new(live)) }
 }
@@ -48,9 +60,21 @@ impl Live for LiveFacts {
         }
     }
 
-    fn manifests(&self, packed: &Packed) -> Result<Manifests, String> {
+    fn manifests(&self, packed: &Packed) -> Result<Option<Manifests>, String> {
         let app = self.owners.get(&packed.digest).cloned().unwrap_or_default();
-        self.runtime.block_on(self.store.manifests(&*self.api, &app, packed)).map_err(|error| error.to_string())
+        match self.runtime.block_on(self.store.manifests(&*self.api, &app, packed)) {
+            Err(StoreError::LostManifests(_)) => Ok(None),
+            read => read.map(Some).map_err(|error| error.to_string()),
+        }
+    }
+
+    fn applied(&self, id: &ObjectId, account: Option<&str>) -> Result<Option<Value>, String> {
+        let read = async { self.api.json(Call::get(self.catalog.path(id, "")?).acting_as(account)).await };
+        match self.runtime.block_on(read) {
+            Ok(object) => Ok(Some(object).filter(|object| is_managed_by(object, &self.manager))),
+            Err(error) if error.is_transient() => Err(error.to_string()),
+            Err(_) => Ok(None),
+        }
     }
 }
 

@@ -172,7 +172,7 @@ impl Engine {
             }
             Command::StopWatch(id) => self.watches.remove(&id).into_iter().for_each(|watch| watch.abort()),
             Command::Examine(examination) => {
-                self.rendering.examine(examination, api, self.reconciler.store(), &mut self.tasks)
+                self.rendering.examine(examination, api, &self.reconciler, &mut self.tasks)
             }
             Command::Render(request) => self.rendering.render(request, &mut self.tasks),
             Command::CancelRender(serial) => self.rendering.cancel(serial),

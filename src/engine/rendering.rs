@@ -7,8 +7,7 @@ use anyhow::{Context, Result};
 use tokio::sync::Semaphore;
 use tokio::task::{AbortHandle, JoinError, JoinSet, spawn_blocking};
 use trueup_core::manifest::Digest;
-use trueup_core::reconcile::{Event, Examination, Examined, Freshness, KnownApp, RenderRequest, Rendered};
-use trueup_core::store::Store;
+use trueup_core::reconcile::{Event, Examination, Examined, Freshness, KnownApp, Reconciler, RenderRequest, Rendered};
 
 use super::live_facts;
 use crate::cluster::Connection;
@@ -68,12 +67,12 @@ impl Rendering {
         &self,
         examination: Examination,
         api: Arc<Connection>,
-        store: &Arc<Store>,
+        reconciler: &Reconciler,
         tasks: &mut JoinSet<Done>,
     ) {
         let Some((cluster, fetcher)) = self.offered.clone() else { return };
         let Examination { apps, variables: known_variables, catalog, chart_owners, .. } = examination;
-        let facts = Arc::new(live_facts::facts(&api, store, &catalog, chart_owners));
+        let facts = Arc::new(live_facts::facts(&api, reconciler, &catalog, chart_owners));
         let pool = self.pool.clone().unwrap_or_default();
         tasks.spawn(async move {
             let (vars, variables) = live_facts::variables(&api, &catalog, &cluster).await;

@@ -1,14 +1,36 @@
 //! Renders or pins one app.
 
+use serde_json::Value;
+use trueup_core::manifest::{Json, ObjectId};
 use trueup_core::reconcile::Earlier;
 use trueup_core::record::{Content, Pinned, Trace};
 use trueup_core::spec::{AppSpec, Vars};
 
 use super::content::Draft;
 use super::helm::random;
-use super::pass::Pass;
-use super::{Pinning, Renderer, sources};
+use super::pass::{Pass, fill_namespace};
+use super::{Live, Pinning, Renderer, sources};
 use crate::source::{Outcome, render_failed};
+
+/// The live objects that this installation applied, of those in `draft` that `pick` chooses.
+fn live_objects(
+    live: &dyn Live,
+    draft: &Draft,
+    spec: &AppSpec,
+    pick: impl Fn(&ObjectId) -> bool,
+) -> Outcome<Vec<Value>> {
+    let mut objects = Vec::new();
+    for (id, body) in draft.bodies.iter().map(|body| (draft.id(body), body)) {
+        if id.kind.is_foundation() || !pick(&id) {
+            continue;
+        }
+        if let Some(mut object) = live.applied(&id, spec.settings.service_account.as_deref()).map_err(render_failed)? {
+            fill_namespace(&mut object, body.text("/metadata/namespace"));
+            objects.push(object);
+        }
+    }
+    Ok(objects)
+}
 
 impl Renderer {
     /// Every remote that the app reaches, at any depth, and warnings about them. No program is run.
@@ -45,10 +67,23 @@ impl Renderer {
             if was_upgrade != chart.is_upgrade {
                 (draft, pass) = once(Some(was_upgrade))?;
             }
+            let is_unrelated = |it: &Earlier| {
+                let old = it.content.chart.as_ref().filter(|old| !old.is_provisional);
+                old.is_none_or(|old| !old.versions.keys().any(|release| chart.versions.contains_key(release)))
+            };
             let recorded = match (same, &self.facts.live) {
                 (Some(same), _) if same.content.digest == draft.digest() => Vec::new(),
-                (Some(same), Some(live)) => {
-                    live.manifests(&same.content.manifests).map_err(render_failed)?.all().collect()
+                (Some(same), Some(live)) => match live.manifests(&same.content.manifests).map_err(render_failed)? {
+                    Some(manifests) => manifests.all().collect(),
+                    None => live_objects(&**live, &draft, spec, |_| true)?,
+                },
+                // The app's record may have been lost, and its database still has the old password.
+                (None, Some(live))
+                    if pass.generates && pass.helm_objects.is_empty() && earlier.iter().all(is_unrelated) =>
+                {
+                    let holds_values = |id: &ObjectId| id.is("Secret") || id.is("ConfigMap");
+                    let is_new = live_objects(&**live, &draft, spec, holds_values)?.is_empty();
+                    live_objects(&**live, &draft, spec, |_| !is_new)?
                 }
                 _ => std::mem::take(&mut pass.helm_objects),
             };

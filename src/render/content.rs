@@ -62,7 +62,7 @@ impl Draft {
         Ok(draft)
     }
 
-    fn id(&self, body: &Value) -> ObjectId {
+    pub fn id(&self, body: &Value) -> ObjectId {
         let id = ObjectId::of(body);
         if self.cluster_scoped.contains(&id.kind) { ObjectId { namespace: "".into(), ..id } } else { id }
     }

@@ -2,7 +2,8 @@ use std::collections::{BTreeSet, HashSet};
 use std::ffi::OsString;
 use std::sync::Arc;
 
-use trueup_core::manifest::{Digest, GroupKind};
+use serde_json::Value;
+use trueup_core::manifest::{Digest, GroupKind, ObjectId};
 use trueup_core::record::{Manifests, Packed};
 
 /// What a render may know of the cluster.
@@ -21,7 +22,10 @@ pub trait Live: Send + Sync {
     fn helm_flags(&self) -> Vec<OsString>;
     /// The `release` field of the newest deployed Helm release of this name.
     fn helm_release(&self, namespace: &str, name: &str) -> Result<Option<String>, String>;
-    fn manifests(&self, packed: &Packed) -> Result<Manifests, String>;
+    /// None if they are lost.
+    fn manifests(&self, packed: &Packed) -> Result<Option<Manifests>, String>;
+    /// The live object, if this installation applied it and `account` may read it.
+    fn applied(&self, id: &ObjectId, account: Option<&str>) -> Result<Option<Value>, String>;
 }
 
 impl Facts {

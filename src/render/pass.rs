@@ -27,6 +27,8 @@ pub struct Pass<'a> {
     pub chart: Option<ChartTrace>,
     /// The objects of a Helm release that has this chart's version and values.
     pub helm_objects: Vec<Value>,
+    /// A chart may make passwords or keys.
+    pub generates: bool,
     /// The repository's kustomizations that were built, with their names, and those that they include.
     pub built: Vec<(String, String)>,
     pub included: Vec<String>,
@@ -90,6 +92,7 @@ impl<'a> Pass<'a> {
             warnings,
             chart: None,
             helm_objects,
+            generates: false,
             built,
             included,
         }

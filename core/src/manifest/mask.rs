@@ -16,6 +16,8 @@ pub struct Masker {
     secrets: BTreeSet<String>,
     /// The secrets that a chart's `toYaml` or `indent` may reflow, without the characters that reflowing changes.
     squeezed: BTreeSet<String>,
+    /// Some of the secrets could not be read, so no text is safe to show.
+    is_incomplete: bool,
 }
 
 fn is_layout(character: char) -> bool {
@@ -53,7 +55,12 @@ impl Masker {
         self.secrets.extend(escaped.into_iter().chain([as_go_json, in_query]).chain(as_float));
     }
 
+    pub fn hide_all(&mut self) {
+        self.is_incomplete = true;
+    }
+
     pub fn merge(&mut self, other: Self) {
+        self.is_incomplete |= other.is_incomplete;
         self.secrets.extend(other.secrets);
         self.squeezed.extend(other.squeezed);
     }
@@ -72,6 +79,9 @@ impl Masker {
     }
 
     pub fn text(&self, text: &str) -> String {
+        if self.is_incomplete {
+            return "not shown, as the record of the secrets to mask is lost".into();
+        }
         // All matches are marked before any is replaced, so that overlapping secrets are hidden.
         let mut hidden = vec![false; text.len()];
         for secret in self.secrets.iter().filter(|secret| secret.len() >= SHORTEST_SEARCHED) {

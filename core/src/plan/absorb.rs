@@ -255,6 +255,7 @@ impl World {
                     self.put_live(&id, Ok(live), now);
                 }
             }
+            Effect::ManifestsLost(digest) => self.lose_manifests(name, digest, now),
             Effect::Masker(digest, masker) => self.app_mut(name).masker = Some((digest, masker)),
             Effect::TtlReleased(id) => {
                 let app = self.app_mut(name);

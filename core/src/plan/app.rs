@@ -44,6 +44,7 @@ pub struct App {
     pub is_inquiring: bool,
     pub is_forgotten: bool,
     pub saving: Saving,
+    pub lost_manifests: Vec<Digest>,
     pub(super) setback: Option<Box<TransientError>>,
     /// By the entry's digest.
     pub(super) checks: HashMap<Digest, Check>,
@@ -151,6 +152,14 @@ impl App {
 
     pub fn desired_content(&self) -> Option<&Arc<Content>> {
         if let Desired::Content(content) = &self.desired { Some(content) } else { None }
+    }
+
+    pub fn is_saving(&self) -> bool {
+        self.is_busy
+    }
+
+    pub fn has_lost(&self, content: &Content) -> bool {
+        content.manifests.bytes.is_none() && self.lost_manifests.contains(&content.manifests.digest)
     }
 
     pub fn is_removed(&self) -> bool {

@@ -53,7 +53,8 @@ pub enum Edit {
 impl World {
     pub fn edit(&mut self, name: &AppName, edit: Edit, now: Timestamp) {
         // An urgent edit is saved before anything else is done for the app.
-        let is_urgent = !matches!(edit, Edit::Retrace(_) | Edit::HookDeleted(_));
+        let has_lost = self.apps.get(name).is_some_and(|app| !app.lost_manifests.is_empty());
+        let is_urgent = has_lost || !matches!(edit, Edit::Retrace(_) | Edit::HookDeleted(_));
         if let Edit::Track(pending) | Edit::Begin { pending, .. } = &edit {
             self.track(name, pending);
         }
@@ -75,6 +76,7 @@ impl World {
                     });
                     *content = Arc::new(Content { revision: content.revision.clone(), chart, ..(*new).clone() });
                 }
+                app.masker = None;
                 app.desired = record.last_desired().cloned().map_or(Desired::Content(new), Desired::Content);
             }
             Edit::Track(_) => {}
@@ -91,6 +93,7 @@ impl World {
                     .iter_mut()
                     .filter(|(id, _)| declared.contains(id))
                     .for_each(|(_, item)| item.kept = None);
+                record.was_damaged &= record.current.is_none();
                 (record.current, record.next, record.obstacle) = (Some(content), None, None);
                 (record.applied_at, record.is_proven, app.unwell_since) = (Some(now), false, None);
                 app.surveys.clear();

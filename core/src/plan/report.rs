@@ -253,6 +253,9 @@ impl Planner<'_> {
         if let (Desired::Faulty(problem), true) = (&app.desired, state != State::Blocked) {
             self.notes.push(format!("in git it is faulty ({}): {}", problem.reason, problem.sentence()));
         }
+        if record.was_damaged {
+            self.notes.push("its record was damaged and begun afresh, so its earlier history is lost".into());
+        }
         let warnings = record
             .warnings
             .iter()

@@ -139,7 +139,11 @@ impl World {
     pub fn note_revision(&mut self, revision: &str) {
         let apps = || self.apps.values();
         let is_noted = [&self.cluster.proved, &self.cluster.revision].iter().all(|it| it.as_deref() == Some(revision));
-        if is_noted || !apps().all(|app| app.is_acknowledged && !app.is_passive) || !self.changes.apps.is_empty() {
+        if is_noted
+            || self.role != super::Role::Writer
+            || !apps().all(|app| app.is_acknowledged && !app.is_passive)
+            || !self.changes.apps.is_empty()
+        {
             return;
         }
         let is_new = self.cluster.revision.as_deref() != Some(revision);

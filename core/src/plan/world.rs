@@ -62,6 +62,7 @@ pub struct Changes {
     pub report: bool,
     pub pod_watches: Vec<(AppName, Vec<PodWatch>)>,
     pub wants_distributions: bool,
+    pub reexamine: bool,
 }
 
 impl Changes {
@@ -77,6 +78,7 @@ pub struct World {
     pub stored_cluster: Option<ClusterRecord>,
     only: Option<BTreeSet<AppName>>,
     is_lease_held: bool,
+    has_lease_lapsed: bool,
     pub catalog: Arc<Catalog>,
     pub distributions: Option<Vec<String>>,
     pub apps: BTreeMap<AppName, Box<App>>,
@@ -127,6 +129,7 @@ impl World {
             stored_cluster: None,
             only: None,
             is_lease_held: true,
+            has_lease_lapsed: false,
             repairs,
             sights,
             hints,
@@ -146,8 +149,8 @@ impl World {
 
     pub(crate) fn load(options: Options, catalog: Arc<Catalog>, loaded: Loaded, now: Now) -> Self {
         let identity = Identity::new(&options.namespace);
-        let mut world = Self::new(options.role, identity, loaded.cluster.clone().unwrap_or_default(), catalog);
-        (world.stored_cluster, world.only) = (loaded.cluster, options.only);
+        let mut world = Self::new(options.role, identity, loaded.cluster, catalog);
+        (world.stored_cluster, world.only) = (loaded.stored_cluster, options.only);
         (world.started_at, world.timeout) = ((!options.is_lasting).then_some(now.wall), options.timeout);
         loaded.apps.into_iter().for_each(|(name, record)| world.set_record(&name, record));
         world.rescope_all();
@@ -168,8 +171,30 @@ impl World {
     }
 
     pub fn set_lease_held(&mut self, is_held: bool) {
-        (self.is_lease_held, self.changes.sweep) = (is_held, true);
+        (self.is_lease_held, self.has_lease_lapsed, self.changes.interests) = (is_held, true, true);
         self.changes.apps.extend(self.apps.keys().cloned());
+    }
+
+    /// A run that ends trusts its records to stay, unless its Lease has not.
+    pub fn watches_records(&self) -> bool {
+        self.is_lasting() || self.has_lease_lapsed
+    }
+
+    pub fn lose_manifests(&mut self, name: &AppName, digest: crate::manifest::Digest, now: Timestamp) {
+        let is_writer = self.role == Role::Writer;
+        let app = self.app_mut(name);
+        if app.lost_manifests.contains(&digest) {
+            return;
+        }
+        app.lost_manifests.push(digest);
+        let newest = app.record.last_desired().map(|content| content.digest);
+        let is_useless = |past: &mut crate::record::Past| {
+            past.content.manifests.digest == digest && Some(past.content.digest) != newest
+        };
+        if is_writer && app.record.history.extract_if(.., is_useless).count() > 0 {
+            app.saving.touch(true, now);
+        }
+        self.changes.reexamine = true;
     }
 
     pub fn close(&mut self) {

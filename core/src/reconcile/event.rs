@@ -10,7 +10,7 @@ use crate::record::{ClusterRecord, Content, Record, Request};
 use crate::spec::{AppName, IMPLICIT_CLUSTER, Settings};
 use crate::status::{Problem, Reason};
 use crate::step::Effect;
-use crate::store::StoreError;
+use crate::store::{Head, StoreError};
 
 pub enum Event {
     /// The commit to converge on. One that [`Commit::check`] refuses ends the reconciler.
@@ -126,4 +126,6 @@ pub(super) enum StoreResult {
     ClusterSaved(Result<ClusterRecord, StoreError>),
     AppLoaded(AppName, Result<Option<Record>, StoreError>),
     ClusterLoaded(Result<Option<ClusterRecord>, StoreError>),
+    /// Whether the record is intact.
+    Checked(Head, Result<bool, ApiError>),
 }

@@ -43,11 +43,12 @@ impl Reconciler {
     pub async fn load(api: &dyn Api, options: Options, seed: u64) -> Result<Self, StoreError> {
         let store = Store::new(&options.namespace, seed);
         let (catalog, loaded) = futures::join!(discover(api), store.load(api, options.role == Role::Writer));
+        let mut world = World::load(options, Arc::new(catalog?), loaded?, api.now());
         Ok(Self {
-            inbox: Inbox::new(&options.namespace),
-            world: World::load(options, Arc::new(catalog?), loaded?, api.now()),
+            inbox: Inbox::new(&world.identity.namespace),
             schedule: Schedule::new(store.clone()),
-            records: Records::new(store),
+            records: Records::new(store, &mut world, api.now()),
+            world,
             renders: Renders::default(),
             watches: Watches::default(),
             discovery: Discovery::default(),
@@ -76,6 +77,7 @@ impl Reconciler {
             Event::Lease(LeaseState::Lapsed) => {
                 world.set_lease_held(false);
                 self.watches.relist_all(world, now);
+                self.records.expect_list();
             }
             Event::Shutdown => world.close(),
             Event::Watch(id, event) => self.take_watch_event(id, event, now)?,
@@ -92,7 +94,7 @@ impl Reconciler {
         match scope {
             Scope::Records => {
                 self.inbox.take_watch_event(world, &event, now);
-                self.records.take_watch_event(world, event, now);
+                self.records.take_watch_event(world, &event, now);
             }
             scope => inputs::absorb_watch_event(world, scope, event, now),
         }
@@ -129,7 +131,7 @@ impl Reconciler {
         // Work that visits every app is done in sweeps, so that it takes a bounded share of the time.
         if is_sweep {
             self.watches.align(world);
-            self.records.sweep(world, self.renders.settled_revision());
+            self.renders.settled_revision().into_iter().for_each(|revision| world.note_revision(revision));
             self.inbox.sweep(world, self.records.is_settled(world));
         }
         self.watches.poll(world, now, &mut commands);

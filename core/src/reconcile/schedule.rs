@@ -9,10 +9,9 @@ use super::event::Ticket;
 use super::task::{Job, Task};
 use crate::api::RequestClass;
 use crate::plan::{App, Decision, Lane, World, decide};
-use crate::record;
 use crate::spec::AppName;
 use crate::step::{AppContext, Effect, Step};
-use crate::store::Store;
+use crate::store::{Draft, Store};
 use crate::time::{Instant, Now};
 
 /// Twice the bound on requests, so that a step between two requests leaves none unused.
@@ -168,9 +167,8 @@ impl Schedule {
             Step::Save => {
                 // Content that came from the record has its manifests only in chunks, which must outlive its rollback.
                 let desired = app.desired_content().filter(|content| content.manifests.bytes.is_none());
-                let manifests = app.record.contents().chain(desired).map(|it| it.manifests.clone()).collect();
-                let (encoded, changes) = (record::encode(&app.record), app.saving.changes);
-                Task::new(RequestClass::Record, Job::SaveApp { ticket, store, encoded, manifests, changes })
+                let (draft, changes) = (Draft::new(&app.record, desired), app.saving.changes);
+                Task::new(RequestClass::Record, Job::SaveApp { ticket, store, draft, changes })
             }
             Step::Erase => Task::new(RequestClass::Record, Job::EraseApp(ticket, store)),
             step => Task::new(RequestClass::Change, Job::Step(ticket, self.context(world, app), step)),

@@ -6,11 +6,11 @@ use std::time::Duration;
 use super::event::{Event, Finished, StoreResult, TaskResult, Ticket};
 use crate::api::{Api, Call, Cancellation, Catalog, RequestClass, Stamped, discover, distributions};
 use crate::manifest::Json;
-use crate::record::{ClusterRecord, Packed};
+use crate::record::ClusterRecord;
 use crate::spec::AppName;
 use crate::status::Problem;
 use crate::step::{AppContext, DiagnoseRequest, Effect, Step, Worker};
-use crate::store::{Mailbox, Store, StoreError};
+use crate::store::{Draft, Head, Mailbox, Store, StoreError};
 
 pub struct Task {
     job: Box<Job>,
@@ -24,14 +24,15 @@ pub(super) enum Job {
     SaveApp {
         ticket: Ticket,
         store: Arc<Store>,
-        encoded: Vec<u8>,
-        manifests: Vec<Packed>,
+        draft: Draft,
         changes: u64,
     },
     EraseApp(Ticket, Arc<Store>),
     LoadApp(Arc<Store>, AppName),
     SaveCluster(Arc<Store>, ClusterRecord),
     LoadCluster(Arc<Store>),
+    /// Finds out whether someone has changed a stored record.
+    CheckRecord(Arc<Store>, Head),
     Discover,
     ReadDistributions(Arc<Catalog>),
     /// With no answer, the request is removed.
@@ -53,6 +54,7 @@ impl Task {
             Job::LoadApp(_, app) => format!("{app}: load"),
             Job::SaveCluster(..) => "save the cluster's record".into(),
             Job::LoadCluster(_) => "load the cluster's record".into(),
+            Job::CheckRecord(_, head) => format!("check the record {}", head.name()),
             Job::Discover => "discover".into(),
             Job::ReadDistributions(_) => "read the nodes".into(),
             Job::Answer(_, name, _) => format!("answer {name}"),
@@ -75,8 +77,8 @@ impl Job {
             Self::Diagnose(ticket, context, request) => {
                 Finished::Step(ticket, Ok(Worker { api, context }.diagnose(request).await))
             }
-            Self::SaveApp { ticket, store, encoded, manifests, changes } => {
-                let saved = store.save(api, &ticket.app, &encoded, &manifests).await;
+            Self::SaveApp { ticket, store, draft, changes } => {
+                let saved = store.save(api, &ticket.app, &draft).await;
                 Finished::Step(ticket, effect_of(saved, Effect::Saved(changes)))
             }
             Self::EraseApp(ticket, store) => {
@@ -88,6 +90,9 @@ impl Job {
                 stored(StoreResult::ClusterSaved(store.save_cluster(api, &record).await.map(|()| record)))
             }
             Self::LoadCluster(store) => stored(StoreResult::ClusterLoaded(store.load_cluster(api).await)),
+            Self::CheckRecord(store, head) => {
+                stored(StoreResult::Checked(head.clone(), store.is_intact(api, &head).await))
+            }
             Self::Discover => Finished::Discovered(discover(api).await),
             Self::ReadDistributions(catalog) => {
                 let nodes = api.json(Call::get("/api/v1/nodes").with("limit", "5")).await;

@@ -160,8 +160,8 @@ pub struct ClusterRecord {
     pub abandoned: BTreeSet<AppName>,
     /// Why a newer commit is not in force.
     pub notes: Vec<String>,
-    /// The kinds of which an object has ever left a record. They stay watched.
-    pub pruned_kinds: BTreeSet<GroupKind>,
+    /// The kinds that trueup has written here. They stay watched, so that a write which lands late is seen.
+    pub written_kinds: BTreeSet<GroupKind>,
     /// Live objects that trueup applied and that no record lists.
     pub untracked: BTreeSet<ObjectId>,
 }

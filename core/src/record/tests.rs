@@ -78,12 +78,12 @@ fn optional_fields_are_stored_once_they_are_set() {
     assert_eq!(from_text::<Record>(&text), app);
 
     let cluster = ClusterRecord {
-        pruned_kinds: [GroupKind::parse("Job.batch")].into(),
+        written_kinds: [GroupKind::parse("Job.batch")].into(),
         untracked: [ObjectId::of_namespace("shop")].into(),
         ..ClusterRecord::default()
     };
     let text = text_of(&cluster);
-    assert!(text.contains(r#""prunedKinds":["Job.batch"],"untracked":["Namespace//shop"]"#), "{text}");
+    assert!(text.contains(r#""writtenKinds":["Job.batch"],"untracked":["Namespace//shop"]"#), "{text}");
     assert_eq!(from_text::<ClusterRecord>(&text), cluster);
 }
 

@@ -5,12 +5,13 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::worker::{Worker, setback};
+use super::worker::{Worker, store_failure};
 use super::{DiagnoseRequest, Effect};
 use crate::api::{ApiError, Call, HealthPolicy, LiveObject, OrMissing, escape};
 use crate::health::{self, Evidence, Finding, Trouble, diagnose};
 use crate::manifest::{GroupKind, Json, Masker, ObjectId};
 use crate::status::{Health, Problem};
+use crate::store::StoreError;
 
 /// The events of this many pods are read, the least ready first.
 const PODS_EXAMINED: usize = 2;
@@ -24,7 +25,8 @@ impl Worker<'_> {
         {
             match self.context.store.manifests(self.api, &self.context.app, &content.manifests).await {
                 Ok(manifests) => gathered.merge(manifests.masker()),
-                Err(error) => return vec![setback(error)],
+                Err(StoreError::LostManifests(_)) => gathered.hide_all(),
+                Err(error) => return store_failure(error),
             }
         }
         let masker = inquiry.masker.clone().unwrap_or_else(|| Arc::new(gathered));

@@ -50,6 +50,8 @@ pub enum Effect {
         finding: Finding,
     },
     Masker(Digest, Arc<Masker>),
+    /// With the digest of packed manifests that cannot be read.
+    ManifestsLost(Digest),
     TtlReleased(ObjectId),
     Unlabelled(ObjectId),
     /// With the count of changes that it held.

@@ -63,8 +63,15 @@ impl Work<'_> {
     }
 }
 
-pub fn setback(error: StoreError) -> Effect {
-    Effect::TransientError(Problem::new(Reason::ApiUnavailable, error.to_string()).bounded())
+pub fn store_failure(error: StoreError) -> Vec<Effect> {
+    let problem = Problem::new(Reason::ApiUnavailable, error.to_string()).bounded();
+    match error {
+        StoreError::LostManifests(digest) => {
+            let hint = "trueup renders them again if git still has this revision; if not, commit or `trueup resume`";
+            vec![Effect::ManifestsLost(digest), Effect::TransientError(problem.with_hint(hint))]
+        }
+        _ => vec![Effect::TransientError(problem)],
+    }
 }
 
 impl Worker<'_> {
@@ -90,7 +97,7 @@ impl Worker<'_> {
             }
             Step::Save | Step::Erase => Ok(Vec::new()),
         };
-        done.unwrap_or_else(|error| vec![setback(error)])
+        done.unwrap_or_else(store_failure)
     }
 
     async fn on_batch(&self, step: &Step, batch: &Batch) -> Result<Vec<Effect>, StoreError> {

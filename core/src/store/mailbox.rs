@@ -5,7 +5,7 @@ use std::time::Duration;
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::records::LABEL;
+use super::secret::LABEL;
 use crate::api::{Api, ApiError, Call, OrMissing};
 use crate::health::later;
 use crate::manifest::Json;
@@ -30,7 +30,7 @@ impl Mailbox {
         format!("{}/{name}", self.collection)
     }
 
-    /// Gives the letter's name, which is made from the random `number`.
+    /// Gives the Secret's name, which is made from the random `number`.
     pub async fn post(&self, api: &dyn Api, request: &Request, number: u64) -> Result<String, ApiError> {
         let name = format!("request.{number:016x}");
         let metadata = json!({"name": name, "labels": {LABEL: "request"}, "annotations": {REQUEST: request.encode()}});
@@ -39,7 +39,7 @@ impl Mailbox {
         Ok(name)
     }
 
-    /// What a Secret asks, if it is a letter with no answer yet.
+    /// What a Secret asks, if it is a request with no answer yet.
     pub fn read(secret: &Value) -> Option<Result<Request, String>> {
         if secret.label(LABEL) != "request" || !secret.annotation(ANSWER).is_empty() {
             return None;

@@ -1,7 +1,11 @@
 //! What trueup keeps in its state namespace: records, and requests to the holder of the Lease.
 
+mod chunks;
+mod heads;
 mod mailbox;
 mod records;
+mod secret;
 
 pub use mailbox::Mailbox;
-pub use records::{Loaded, Store, StoreError};
+pub use records::{Draft, Loaded, Store};
+pub use secret::{Head, StoreError};

@@ -1,152 +1,130 @@
-//! Records in Secrets. What does not fit in a head goes first, in chunks named by their content.
+//! Loads and saves records. Damage to one costs nothing but that one's history.
 
-use std::collections::{BTreeSet, HashMap};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Map, Value, json};
 
-use crate::api::{Api, ApiError, Call, OrMissing, Pages};
+use super::chunks::{self, Chunks};
+use super::heads::{Heads, chunked, format_of};
+use super::secret::{APP_KEY, Head, LABEL, STOPPED_KEY, Secrets, StoreError, field, new_field};
+use crate::api::{Api, ApiError, Call, Pages};
 use crate::manifest::{Digest, Json};
-use crate::record::{self, ClusterRecord, FORMAT, Manifests, Packed, Record};
-use crate::spec::{AppName, is_dns_label};
+use crate::record::{self, ClusterRecord, Content, FORMAT, Manifests, Packed, Record, Storable, Unreadable};
+use crate::spec::AppName;
+use crate::status::Kept;
 
-pub const LABEL: &str = "trueup/record";
-const FORMAT_KEY: &str = "trueup/format";
-const WRITER_KEY: &str = "trueup/writer";
-const APP_KEY: &str = "trueup/app";
-const CLUSTER: &str = "cluster";
 /// Seven sets of manifests and a record of these sizes fit in a Secret's 1 MiB.
 const INLINE_MANIFESTS: usize = 64 << 10;
 const INLINE_RECORD: usize = 400 << 10;
-const CHUNK: usize = 900 << 10;
-
-#[derive(Debug, thiserror::Error)]
-pub enum StoreError {
-    #[error(transparent)]
-    Api(#[from] ApiError),
-    /// Carrying on could do harm.
-    #[error("{0}")]
-    Unusable(String),
-}
 
 #[derive(Default)]
 pub struct Loaded {
-    pub cluster: Option<ClusterRecord>,
+    /// As it is stored, or None if it is missing or damaged.
+    pub stored_cluster: Option<ClusterRecord>,
+    pub cluster: ClusterRecord,
     pub apps: Vec<(AppName, Record)>,
 }
 
+/// An app's record, ready to be saved.
+pub struct Draft {
+    encoded: Vec<u8>,
+    manifests: Vec<Packed>,
+    is_stopped: bool,
+}
+
+impl Draft {
+    /// `also` is content that the record does not name, but whose chunks must stay.
+    pub fn new(record: &Record, also: Option<&Arc<Content>>) -> Self {
+        Self {
+            encoded: record::encode(record),
+            manifests: record.contents().chain(also).map(|content| content.manifests.clone()).collect(),
+            is_stopped: record.is_suspended || record.rollback.is_some(),
+        }
+    }
+}
+
 pub struct Store {
-    pub namespace: String,
-    writer: String,
-    /// The resourceVersion of each head.
-    versions: Mutex<HashMap<String, String>>,
-    chunks: Mutex<BTreeSet<String>>,
+    secrets: Secrets,
+    heads: Heads,
+    chunks: Chunks,
 }
 
-fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-fn chunk_prefix(head: &str) -> String {
-    format!("chunk.{}.", &Digest::of(&head).to_string()[..12])
-}
-
-fn chunk_names(head: &str, digest: Digest, size: usize) -> Vec<String> {
-    (0..size.div_ceil(CHUNK)).map(|index| format!("{}{digest}.{index}", chunk_prefix(head))).collect()
-}
-
-fn field(secret: &Value, key: &str) -> Option<Vec<u8>> {
-    BASE64_STANDARD.decode(secret["data"][key].as_str()?).ok()
+fn is_stopped(secret: &Value) -> bool {
+    !secret.annotation(STOPPED_KEY).is_empty()
 }
 
 impl Store {
     /// `seed` must differ from every other process's.
     pub fn new(namespace: &str, seed: u64) -> Arc<Self> {
-        let writer = format!("{seed:016x}");
-        Arc::new(Self { namespace: namespace.into(), writer, versions: Mutex::default(), chunks: Mutex::default() })
+        let secrets = Secrets { namespace: namespace.into(), writer: format!("{seed:016x}") };
+        Arc::new(Self { heads: Heads::new(secrets.clone()), chunks: Chunks::new(secrets.clone()), secrets })
     }
 
-    /// The Secret that holds an app's record.
-    pub fn head_of(app: &str) -> String {
-        match app.split('.').all(is_dns_label) {
-            true => format!("app.{app}"),
-            false => format!("app-{}", Digest::of(&app)),
-        }
+    /// The resourceVersion at which a record was last read or written.
+    pub fn version(&self, head: &Head) -> Option<u64> {
+        self.heads.version(head)
     }
 
-    /// The app whose record a Secret is.
-    pub fn app_of(secret: &Value) -> Option<AppName> {
-        Some(secret.annotation(APP_KEY)).filter(|name| !name.is_empty()).map(AppName::from)
+    /// Every record that is taken for stored.
+    pub fn heads(&self) -> Vec<Head> {
+        self.heads.all()
     }
 
-    pub fn collection(&self) -> String {
-        format!("/api/v1/namespaces/{}/secrets", self.namespace)
+    pub async fn is_intact(&self, api: &dyn Api, head: &Head) -> Result<bool, ApiError> {
+        self.heads.is_intact(api, head).await
     }
 
-    fn path(&self, name: &str) -> String {
-        format!("{}/{name}", self.collection())
+    /// Says whether any of these was taken for stored.
+    pub fn forget_chunks(&self, is_gone: impl Fn(&str) -> bool) -> bool {
+        self.chunks.forget(is_gone)
     }
 
-    /// Whether this is the version of a head that was last read or written.
-    pub fn knows(&self, secret: &Value) -> bool {
-        locked(&self.versions)
-            .get(secret.name())
-            .is_some_and(|version| version == secret.text("/metadata/resourceVersion"))
+    /// Whether a writer knows of chunks that these manifests need, and that are not stored.
+    pub fn lacks_chunks(&self, app: &AppName, packed: &Packed) -> bool {
+        let is_inline = packed.bytes.as_ref().is_some_and(|bytes| bytes.len() <= INLINE_MANIFESTS);
+        !is_inline && !self.chunks.are_stored(&Head::App(app.clone()), packed.digest, packed.size)
     }
 
-    async fn join_chunks(&self, api: &dyn Api, head: &str, digest: Digest, size: usize) -> Result<Vec<u8>, StoreError> {
-        let mut bytes = Vec::new();
-        for name in chunk_names(head, digest, size) {
-            let chunk = api.json(Call::get(self.path(&name))).await.or_missing()?;
-            bytes.extend(chunk.and_then(|chunk| field(&chunk, "bytes")).unwrap_or_default());
-        }
-        if Digest::of_bytes(&bytes) != digest {
-            let (namespace, remedy) =
-                (&self.namespace, "delete it, and trueup adopts the objects again without deleting any");
-            return Err(StoreError::Unusable(format!(
-                "the record in the Secret {namespace}/{head} has lost a chunk; {remedy}"
-            )));
-        }
-        Ok(bytes)
-    }
-
-    async fn open<T: record::Storable>(&self, api: &dyn Api, secret: &Value) -> Result<T, StoreError> {
-        let format = secret.annotation(FORMAT_KEY).parse().unwrap_or(FORMAT);
-        let bytes = match field(secret, "chunked")
-            .and_then(|text| serde_json::from_slice(&text).ok())
-            .filter(|_| format <= FORMAT)
-        {
-            Some((digest, size)) => self.join_chunks(api, secret.name(), digest, size).await?,
-            None => field(secret, "record").unwrap_or_default(),
+    /// None if it is damaged.
+    async fn open<T: Storable>(&self, api: &dyn Api, head: &Head, secret: &Value) -> Result<Option<T>, StoreError> {
+        let format = format_of(secret);
+        let bytes = match chunked(secret).filter(|_| format <= FORMAT) {
+            Some((digest, size)) => self.chunks.read(api, head, digest, size).await?,
+            None => field(secret, "record"),
         };
-        locked(&self.versions).insert(secret.name().into(), secret.text("/metadata/resourceVersion").into());
-        let refuse = |why: record::Unreadable| {
-            let remedy = match why {
-                record::Unreadable::Newer(_) => "",
-                record::Unreadable::Damaged(_) => {
-                    "; delete it, and trueup adopts the objects again without deleting any"
-                }
+        self.heads.note(head, secret);
+        match record::decode(format, &bytes.unwrap_or_default()) {
+            Ok(record) => Ok(Some(record)),
+            Err(newer @ Unreadable::Newer(_)) => Err(self.heads.unusable(head, newer)),
+            Err(damaged) => {
+                tracing::warn!("{}, so it is begun afresh", self.heads.unusable(head, damaged));
+                Ok(None)
+            }
+        }
+    }
+
+    async fn open_app(&self, api: &dyn Api, head: &Head, secret: &Value) -> Result<Record, StoreError> {
+        let Some(mut record) = self.open::<Record>(api, head, secret).await? else {
+            // A writer may have replaced a large record's chunks while they were being read.
+            let again = if chunked(secret).is_some() { self.heads.get(api, head).await? } else { None };
+            return match again.filter(|again| chunked(again) != chunked(secret)) {
+                Some(newer) => Box::pin(self.open_app(api, head, &newer)).await,
+                None => Ok(Record { was_damaged: true, is_suspended: is_stopped(secret), ..Record::default() }),
             };
-            StoreError::Unusable(format!("the record in the Secret {}/{} {why}{remedy}", self.namespace, secret.name()))
         };
-        record::decode(format, &bytes).map_err(refuse)
-    }
-
-    async fn open_app(&self, api: &dyn Api, secret: &Value) -> Result<Record, StoreError> {
-        let mut record: Record = self.open(api, secret).await?;
         // The current content is usually in the history too, and one copy serves both.
-        let mut shared: Vec<Arc<record::Content>> = Vec::new();
+        let mut shared: Vec<Arc<Content>> = Vec::new();
         for content in record.contents_mut() {
-            match shared.iter().find(|known| {
-                known.manifests.digest == content.manifests.digest
-                    && known.revision == content.revision
-                    && known.trace == content.trace
-            }) {
+            let is_same = |known: &&Arc<Content>| {
+                (known.manifests.digest, &known.revision, &known.trace)
+                    == (content.manifests.digest, &content.revision, &content.trace)
+            };
+            match shared.iter().find(is_same) {
                 Some(known) => *content = known.clone(),
                 None => {
                     let packed = &mut Arc::make_mut(content).manifests;
-                    packed.bytes = field(secret, &packed.digest.to_string()).map(Into::into);
+                    let bytes = field(secret, &packed.digest.to_string());
+                    packed.bytes = bytes.filter(|bytes| Digest::of_bytes(bytes) == packed.digest).map(Into::into);
                     shared.push(content.clone());
                 }
             }
@@ -155,166 +133,116 @@ impl Store {
     }
 
     pub async fn load(&self, api: &dyn Api, is_writer: bool) -> Result<Loaded, StoreError> {
-        let labelled = |value: &str| Call::get(self.collection()).with("labelSelector", format!("{LABEL}={value}"));
-        let (mut loaded, mut pages) = (Loaded::default(), Pages::new(labelled("head").bulky()));
+        let heads = Call::get(self.secrets.collection()).with("labelSelector", format!("{LABEL}=head"));
+        let (mut loaded, mut pages, mut is_cluster_damaged) = (Loaded::default(), Pages::new(heads.bulky()), false);
+        if is_writer {
+            self.chunks.list(api).await?;
+        }
         while let Some(items) = pages.next(api).await? {
             for item in items {
                 let secret: Value = serde_json::from_slice(&item).map_err(ApiError::from)?;
-                match Self::app_of(&secret) {
-                    Some(app) => loaded.apps.push((app, self.open_app(api, &secret).await?)),
-                    None if secret.name() == CLUSTER => loaded.cluster = Some(self.open(api, &secret).await?),
+                match &Head::of(&secret) {
+                    Some(head @ Head::App(app)) => {
+                        loaded.apps.push((app.clone(), self.open_app(api, head, &secret).await?))
+                    }
+                    Some(head @ Head::Cluster) => {
+                        loaded.stored_cluster = self.open(api, head, &secret).await?;
+                        is_cluster_damaged = loaded.stored_cluster.is_none();
+                        loaded.cluster.is_suspended = is_stopped(&secret);
+                    }
                     None => {}
                 }
             }
         }
-        if is_writer {
-            let chunks = api.list(labelled("chunk").metadata_list()).await?;
-            locked(&self.chunks).extend(chunks.iter().map(|chunk| chunk.name().to_owned()));
+        match &loaded.stored_cluster {
+            Some(stored) => loaded.cluster = stored.clone(),
+            // Losing the cluster's record must not release the apps that it kept from being deleted.
+            None => {
+                let is_listed =
+                    |record: &Record| record.inventory.values().any(|it| it.kept == Some(Kept::NoAppRemains));
+                let kept =
+                    loaded.apps.iter().filter(|(_, it)| it.has_left_git && (is_cluster_damaged || is_listed(it)));
+                loaded.cluster.abandoned = kept.map(|(app, _)| app.clone()).collect();
+            }
         }
         Ok(loaded)
     }
 
-    pub async fn load_app(&self, api: &dyn Api, app: &str) -> Result<Option<Record>, StoreError> {
-        let Some(secret) = api.json(Call::get(self.path(&Self::head_of(app)))).await.or_missing()? else {
-            return Ok(None);
-        };
-        self.open_app(api, &secret).await.map(Some)
+    pub async fn load_app(&self, api: &dyn Api, app: &AppName) -> Result<Option<Record>, StoreError> {
+        let head = Head::App(app.clone());
+        let Some(secret) = self.heads.get(api, &head).await? else { return Ok(None) };
+        self.open_app(api, &head, &secret).await.map(Some)
     }
 
     pub async fn load_cluster(&self, api: &dyn Api) -> Result<Option<ClusterRecord>, StoreError> {
-        let Some(secret) = api.json(Call::get(self.path(CLUSTER))).await.or_missing()? else { return Ok(None) };
-        self.open(api, &secret).await.map(Some)
+        let Some(secret) = self.heads.get(api, &Head::Cluster).await? else { return Ok(None) };
+        let afresh = || ClusterRecord { is_suspended: is_stopped(&secret), ..ClusterRecord::default() };
+        Ok(Some(self.open(api, &Head::Cluster, &secret).await?.unwrap_or_else(afresh)))
     }
 
     /// `packed` may have been stored for `app`, or for the app that it was renamed from.
-    async fn bytes(&self, api: &dyn Api, app: &str, packed: &Packed) -> Result<Arc<[u8]>, StoreError> {
-        if let Some(bytes) = &packed.bytes {
-            return Ok(bytes.clone());
-        }
-        Ok(self.join_chunks(api, &Self::head_of(app), packed.digest, packed.size).await?.into())
-    }
-
-    pub async fn manifests(&self, api: &dyn Api, app: &str, packed: &Packed) -> Result<Manifests, StoreError> {
-        Manifests::unpack(&self.bytes(api, app, packed).await?)
-            .map_err(|error| StoreError::Unusable(format!("the recorded manifests of {app} are damaged: {error}")))
-    }
-
-    fn secret(&self, name: &str, role: &str, data: Map<String, Value>) -> Value {
-        json!({"apiVersion": "v1", "kind": "Secret", "type": "trueup/record", "data": data,
-               "metadata": {"name": name, "labels": {LABEL: role}, "annotations": {FORMAT_KEY: FORMAT.to_string(), WRITER_KEY: self.writer}}})
-    }
-
-    async fn write_chunks(&self, api: &dyn Api, names: &[String], bytes: &[u8]) -> Result<(), ApiError> {
-        for (name, piece) in names.iter().zip(bytes.chunks(CHUNK)) {
-            if locked(&self.chunks).contains(name) {
-                continue;
+    pub async fn manifests(&self, api: &dyn Api, app: &AppName, packed: &Packed) -> Result<Manifests, StoreError> {
+        let unpacked = match &packed.bytes {
+            Some(bytes) => Manifests::unpack(bytes).ok(),
+            None => {
+                let bytes = self.chunks.read(api, &Head::App(app.clone()), packed.digest, packed.size).await?;
+                bytes.and_then(|bytes| Manifests::unpack(&bytes).ok())
             }
-            let secret =
-                self.secret(name, "chunk", Map::from_iter([("bytes".into(), BASE64_STANDARD.encode(piece).into())]));
-            match api.send(Call::post(self.collection(), &secret).metadata_only()).await {
-                Err(error) if error.code != 409 => return Err(error),
-                _ => locked(&self.chunks).insert(name.clone()),
-            };
-        }
-        Ok(())
-    }
-
-    async fn remove_chunks(&self, api: &dyn Api, head: &str, used: &[String]) {
-        let prefix = chunk_prefix(head);
-        let own = |chunks: &BTreeSet<String>| {
-            chunks.range(prefix.clone()..).take_while(|name| name.starts_with(&prefix)).cloned().collect::<Vec<_>>()
         };
-        let names = own(&locked(&self.chunks));
-        for name in names.iter().filter(|name| !used.contains(name)) {
-            // Forgotten first: a delete whose answer is lost must not leave it taken for present.
-            locked(&self.chunks).remove(name);
-            let _ = api.send(Call::delete(self.path(name), None)).await;
+        unpacked.ok_or(StoreError::LostManifests(packed.digest))
+    }
+
+    fn head_secret(&self, head: &Head, data: Map<String, Value>, is_stopped: bool) -> Value {
+        let mut secret = self.secrets.make(&head.name(), "head", data);
+        if let Head::App(app) = head {
+            secret["metadata"]["annotations"][APP_KEY] = (**app).into();
         }
-    }
-
-    pub fn forget_chunk(&self, name: &str) {
-        locked(&self.chunks).remove(name);
-    }
-
-    async fn write_head(&self, api: &dyn Api, mut secret: Value) -> Result<(), StoreError> {
-        let name = secret.name().to_owned();
-        loop {
-            let version = locked(&self.versions).get(&name).cloned();
-            secret["metadata"]["resourceVersion"] = version.clone().into();
-            let call = if version.is_some() {
-                Call::put(self.path(&name), &secret)
-            } else {
-                Call::post(self.collection(), &secret)
-            };
-            let (found, is_written) = match api.json(call.metadata_only()).await {
-                Ok(written) => (Some(written), true),
-                Err(error) if error.code == 404 && version.is_some() => (None, false),
-                Err(error) if error.code == 409 => {
-                    (api.json(Call::get(self.path(&name)).metadata_only()).await.or_missing()?, false)
-                }
-                Err(error) => return Err(error.into()),
-            };
-            // A conflict with our own write means only that its answer was lost.
-            let is_ours = |found: &Value| {
-                found.annotation(WRITER_KEY) == self.writer && found.annotation(FORMAT_KEY) == FORMAT.to_string()
-            };
-            match found {
-                None => locked(&self.versions).remove(&name),
-                Some(found) if is_written || is_ours(&found) => {
-                    locked(&self.versions).insert(name.clone(), found.text("/metadata/resourceVersion").into())
-                }
-                Some(_) => {
-                    return Err(StoreError::Unusable(format!(
-                        "someone else changed the record {}/{name}",
-                        self.namespace
-                    )));
-                }
-            };
-            if is_written {
-                return Ok(());
-            }
+        if is_stopped {
+            secret["metadata"]["annotations"][STOPPED_KEY] = "true".into();
         }
+        secret
     }
 
-    /// `encoded` is the record, and `manifests` are those of all its contents.
-    pub async fn save(&self, api: &dyn Api, app: &str, encoded: &[u8], manifests: &[Packed]) -> Result<(), StoreError> {
-        let (head, mut data, mut used) = (Self::head_of(app), Map::new(), Vec::new());
-        for packed in manifests {
-            let names = chunk_names(&head, packed.digest, packed.size);
+    /// Chunks are written before the record that names them.
+    pub async fn save(&self, api: &dyn Api, app: &AppName, draft: &Draft) -> Result<(), StoreError> {
+        let (head, mut data, mut used) = (Head::App(app.clone()), Map::new(), Vec::new());
+        for packed in &draft.manifests {
             match &packed.bytes {
                 Some(bytes) if bytes.len() <= INLINE_MANIFESTS => {
-                    drop(data.insert(packed.digest.to_string(), BASE64_STANDARD.encode(bytes).into()))
+                    data.extend([new_field(&packed.digest.to_string(), bytes)])
                 }
-                Some(bytes) => self.write_chunks(api, &names, bytes).await?,
+                Some(bytes) => self.chunks.write(api, &head, packed.digest, bytes).await?,
                 None => {}
             }
-            used.extend(names);
+            used.extend(chunks::names(&head, packed.digest, packed.size));
         }
-        if encoded.len() <= INLINE_RECORD {
-            data.insert("record".into(), BASE64_STANDARD.encode(encoded).into());
+        if draft.encoded.len() <= INLINE_RECORD {
+            data.extend([new_field("record", &draft.encoded)]);
         } else {
-            let (digest, size) = (Digest::of_bytes(encoded), encoded.len());
-            self.write_chunks(api, &chunk_names(&head, digest, size), encoded).await?;
-            used.extend(chunk_names(&head, digest, size));
-            data.insert("chunked".into(), BASE64_STANDARD.encode(json!([digest, size]).to_string()).into());
+            let (digest, size) = (Digest::of_bytes(&draft.encoded), draft.encoded.len());
+            self.chunks.write(api, &head, digest, &draft.encoded).await?;
+            used.extend(chunks::names(&head, digest, size));
+            data.extend([new_field("chunked", json!([digest, size]).to_string().as_bytes())]);
         }
-        let mut secret = self.secret(&head, "head", data);
-        secret["metadata"]["annotations"][APP_KEY] = app.into();
-        self.write_head(api, secret).await?;
-        self.remove_chunks(api, &head, &used).await;
+        self.heads.write(api, &head, self.head_secret(&head, data, draft.is_stopped)).await?;
+        self.chunks.remove_unused(api, &head, &used).await;
         Ok(())
     }
 
     pub async fn save_cluster(&self, api: &dyn Api, record: &ClusterRecord) -> Result<(), StoreError> {
-        let data = Map::from_iter([("record".into(), BASE64_STANDARD.encode(record::encode(record)).into())]);
-        self.write_head(api, self.secret(CLUSTER, "head", data)).await
+        let data = Map::from_iter([new_field("record", &record::encode(record))]);
+        self.heads.write(api, &Head::Cluster, self.head_secret(&Head::Cluster, data, record.is_suspended)).await
     }
 
-    pub async fn erase(&self, api: &dyn Api, app: &str) -> Result<(), ApiError> {
-        let head = Self::head_of(app);
-        api.send(Call::delete(self.path(&head), None)).await.or_missing()?;
-        locked(&self.versions).remove(&head);
-        self.remove_chunks(api, &head, &[]).await;
+    pub async fn erase(&self, api: &dyn Api, app: &AppName) -> Result<(), ApiError> {
+        let head = Head::App(app.clone());
+        self.heads.delete(api, &head).await?;
+        self.chunks.remove_unused(api, &head, &[]).await;
         Ok(())
+    }
+
+    /// Every record, chunk and request.
+    pub async fn erase_all(&self, api: &dyn Api) -> Result<(), ApiError> {
+        api.send(Call::delete(self.secrets.collection(), None).with("labelSelector", LABEL)).await.map(drop)
     }
 }

@@ -217,6 +217,7 @@ pub fn render(pass: &mut Pass, place: &Place, folder: &str, chart: &Chart, objec
         }));
     }
 
+    pass.generates |= reads.generates;
     let trace = pass.chart.get_or_insert_default();
     trace.inputs = Digest::of(&(trace.inputs, &key, files, &values));
     trace.versions.insert(key, version.into());

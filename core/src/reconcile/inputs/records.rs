@@ -1,18 +1,20 @@
 //! Keeps the stored records and the world alike. A writer stores what it knows, and a reader loads what is stored.
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::api::{RequestClass, WatchEvent};
-use crate::manifest::Json;
+use crate::api::{LiveObject, RequestClass, WatchEvent};
+use crate::manifest::{Json, ObjectId};
 use crate::plan::{Role, World};
 use crate::reconcile::command::Command;
 use crate::reconcile::event::StoreResult;
 use crate::reconcile::task::{Job, Task};
-use crate::record::ClusterRecord;
-use crate::store::{Store, StoreError};
+use crate::record::{ClusterRecord, Record};
+use crate::spec::AppName;
+use crate::store::{Head, Store, StoreError};
 use crate::time::{Instant, Now};
 
 const RETRY: Duration = Duration::from_secs(1);
@@ -23,7 +25,10 @@ const MAX_FAILURES: u32 = 60;
 #[derive(PartialEq)]
 enum Saving {
     Idle,
-    Running,
+    /// `is_outdated` if the stored record was found wanting after this save began.
+    Running {
+        is_outdated: bool,
+    },
     RetryAt(Instant),
 }
 
@@ -31,12 +36,26 @@ pub struct Records {
     store: Arc<Store>,
     saving: Saving,
     failures: u32,
-    to_run: Vec<Job>,
+    /// Records that may not be as this process knows them, each with the resourceVersion that says so.
+    doubts: BTreeMap<Head, u64>,
+    /// Records that are being read. One read at a time keeps an old answer from following a new one.
+    reading: BTreeSet<Head>,
+    read_after: Instant,
+    /// The watch has not finished its list. A listed record may be older than the known one, after a restore.
+    is_listing: bool,
 }
 
+/// A doubt that no known resourceVersion settles.
+const ANY_VERSION: u64 = u64::MAX;
+
 impl Records {
-    pub fn new(store: Arc<Store>) -> Self {
-        Self { store, saving: Saving::Idle, failures: 0, to_run: Vec::new() }
+    pub fn new(store: Arc<Store>, world: &mut World, now: Now) -> Self {
+        let (doubts, reading, read_after) = Default::default();
+        let records = Self { store, saving: Saving::Idle, failures: 0, doubts, reading, read_after, is_listing: true };
+        if world.role == Role::Writer {
+            records.mend_chunks(world, now);
+        }
+        records
     }
 
     pub fn store(&self) -> &Arc<Store> {
@@ -44,7 +63,8 @@ impl Records {
     }
 
     pub fn next_wake(&self) -> Option<Instant> {
-        if let Saving::RetryAt(at) = self.saving { Some(at) } else { None }
+        let save = if let Saving::RetryAt(at) = self.saving { Some(at) } else { None };
+        save.into_iter().chain(Some(self.read_after).filter(|at| *at != Instant::default())).min()
     }
 
     /// Whether the cluster's own record is stored as it is known.
@@ -53,74 +73,191 @@ impl Records {
             Some(stored) => *stored == world.cluster,
             None => world.cluster == ClusterRecord::default(),
         };
-        world.role != Role::Writer || is_stored && self.saving != Saving::Running
-    }
-
-    /// `revision` is the commit that every app has been rendered at, if there is one.
-    pub fn sweep(&mut self, world: &mut World, revision: Option<&str>) {
-        if let Some(revision) = revision.filter(|_| world.role == Role::Writer) {
-            world.note_revision(revision);
-        }
+        world.role != Role::Writer || is_stored && !matches!(self.saving, Saving::Running { .. })
     }
 
     pub fn poll(&mut self, world: &World, is_sweep: bool, now: Now, commands: &mut Vec<Command>) {
-        let is_retry = self.next_wake().is_some_and(|at| at <= now.monotonic);
-        if is_retry {
+        if !is_sweep && self.next_wake().is_none_or(|at| now.monotonic < at) {
+            return;
+        }
+        let mut run = |job: Job| commands.push(Command::Run(Task::new(RequestClass::Record, job)));
+        if matches!(self.saving, Saving::RetryAt(at) if at <= now.monotonic) {
             self.saving = Saving::Idle;
         }
-        if (is_sweep || is_retry) && self.saving == Saving::Idle && world.is_lease_held() && !self.is_settled(world) {
-            self.saving = Saving::Running;
-            self.to_run.push(Job::SaveCluster(self.store.clone(), world.cluster.clone()));
+        if self.saving == Saving::Idle && world.is_lease_held() && !self.is_settled(world) {
+            self.saving = Saving::Running { is_outdated: false };
+            run(Job::SaveCluster(self.store.clone(), world.cluster.clone()));
         }
-        commands.extend(self.to_run.drain(..).map(|job| Command::Run(Task::new(RequestClass::Record, job))));
+        if self.read_after <= now.monotonic {
+            self.read_after = Instant::default();
+            self.reads(world).into_iter().for_each(run);
+        }
+    }
+
+    /// A save's own watch event may come before its answer, so a doubt waits until no save is under way.
+    fn reads(&mut self, world: &World) -> Vec<Job> {
+        let is_free = |head: &Head| {
+            !self.reading.contains(head)
+                && match head {
+                    Head::Cluster => !matches!(self.saving, Saving::Running { .. }),
+                    Head::App(app) => world.apps.get(app).is_none_or(|app| !app.is_saving()),
+                }
+        };
+        let due: Vec<(Head, u64)> = self.doubts.extract_if(.., |head, _| is_free(head)).collect();
+        let mut jobs = Vec::new();
+        for (head, _) in due.into_iter().filter(|(head, seen)| self.store.version(head) < Some(*seen)) {
+            self.reading.insert(head.clone());
+            let store = self.store.clone();
+            jobs.push(match (world.role, head) {
+                (Role::Writer, Head::App(app)) if !world.apps.contains_key(&app) => Job::LoadApp(store, app),
+                (Role::Writer, head) => Job::CheckRecord(store, head),
+                (_, Head::App(app)) => Job::LoadApp(store, app),
+                (_, Head::Cluster) => Job::LoadCluster(store),
+            });
+        }
+        jobs
     }
 
     pub fn take_result(&mut self, world: &mut World, result: StoreResult, now: Now) -> Result<(), String> {
-        match result {
-            StoreResult::ClusterSaved(Ok(record)) => {
-                (world.stored_cluster, self.saving, self.failures) = (Some(record), Saving::Idle, 0);
+        let (head, read) = match result {
+            StoreResult::ClusterSaved(saved) => return self.take_saved(world, saved, now),
+            StoreResult::AppLoaded(app, loaded) => (Head::App(app.clone()), loaded.map(|it| take_app(world, &app, it))),
+            StoreResult::ClusterLoaded(loaded) => (Head::Cluster, loaded.map(|it| take_cluster(world, it))),
+            StoreResult::Checked(head, Ok(false)) => {
+                self.write_again(world, &head, now);
+                (head, Ok(()))
             }
-            StoreResult::ClusterSaved(Err(StoreError::Api(error)))
+            StoreResult::Checked(head, checked) => (head, checked.map(drop).map_err(StoreError::from)),
+        };
+        self.reading.remove(&head);
+        match read {
+            Err(StoreError::Api(error)) if error.is_transient() => {
+                self.doubts.insert(head, ANY_VERSION);
+                self.read_after = now.monotonic + RETRY;
+                Ok(())
+            }
+            read => read.map_err(|error| error.to_string()),
+        }
+    }
+
+    fn take_saved(
+        &mut self,
+        world: &mut World,
+        saved: Result<ClusterRecord, StoreError>,
+        now: Now,
+    ) -> Result<(), String> {
+        match saved {
+            Ok(record) => {
+                world.stored_cluster = Some(record).filter(|_| self.saving == Saving::Running { is_outdated: false });
+                (self.saving, self.failures) = (Saving::Idle, 0);
+            }
+            Err(StoreError::Api(error))
                 if world.is_lasting() || error.is_transient() && self.failures < MAX_FAILURES =>
             {
                 tracing::warn!("the cluster's record cannot be saved: {error}");
+                // The write may have landed all the same.
+                world.stored_cluster = None;
                 (self.saving, self.failures) = (Saving::RetryAt(now.monotonic + RETRY), self.failures + 1);
             }
-            StoreResult::AppLoaded(name, Ok(Some(record))) => world.set_record(&name, record),
-            StoreResult::AppLoaded(name, Ok(None)) => world.remove_app(&name),
-            StoreResult::ClusterLoaded(Ok(record)) => {
-                world.cluster = record.unwrap_or_default();
-                world.changes.apps.extend(world.apps.keys().cloned());
-            }
-            StoreResult::ClusterSaved(Err(error))
-            | StoreResult::AppLoaded(_, Err(error))
-            | StoreResult::ClusterLoaded(Err(error)) => return Err(error.to_string()),
+            Err(error) => return Err(error.to_string()),
         }
         Ok(())
     }
 
-    pub fn take_watch_event(&mut self, world: &mut World, event: WatchEvent, now: Now) {
-        match (world.role, event) {
-            (Role::Writer, WatchEvent::Gone(secret)) => self.restore(world, &secret, now),
-            (Role::Writer, _) => {}
-            (_, WatchEvent::Present(secret)) if self.store.knows(&secret) => {}
-            (_, WatchEvent::Present(secret) | WatchEvent::Gone(secret)) => match Store::app_of(&secret) {
-                Some(app) => self.to_run.push(Job::LoadApp(self.store.clone(), app)),
-                None if secret.name() == "cluster" => self.to_run.push(Job::LoadCluster(self.store.clone())),
+    /// For when the watch is listed again.
+    pub fn expect_list(&mut self) {
+        self.is_listing = true;
+    }
+
+    pub fn take_watch_event(&mut self, world: &mut World, event: &WatchEvent, now: Now) {
+        if !world.watches_records() {
+            return;
+        }
+        world.changes.sweep = true;
+        match event {
+            WatchEvent::Present(secret) => self.note_present(secret),
+            WatchEvent::Gone(secret) => match Head::of(secret) {
+                Some(head) => self.note_gone(world, head, now),
+                None if self.store.forget_chunks(|name| name == secret.name()) => self.mend_chunks(world, now),
                 None => {}
             },
-            _ => {}
+            WatchEvent::Listed(_, listed) => self.note_listed(world, listed, now),
+            WatchEvent::Failed(_) => self.expect_list(),
+            WatchEvent::Hint(_) => {}
         }
     }
 
-    /// A record that someone deletes under a running writer is written again.
-    fn restore(&mut self, world: &mut World, secret: &Value, now: Now) {
-        self.store.forget_chunk(secret.name());
-        let app = Store::app_of(secret).and_then(|name| world.apps.get(&name));
-        match app.filter(|app| !app.is_removed() || !app.record.inventory.is_empty() && !app.is_forgotten) {
-            Some(app) => world.app_mut(&app.name.clone()).saving.touch(true, now.wall),
-            None if secret.name() == "cluster" => (world.stored_cluster, world.changes.sweep) = (None, true),
-            None => {}
+    fn note_present(&mut self, secret: &Value) {
+        let Some(head) = Head::of(secret) else { return };
+        let version = LiveObject::version_of(secret);
+        let may_be_restored = self.is_listing && self.store.version(&head) > Some(version);
+        let doubt = self.doubts.entry(head).or_default();
+        *doubt = if may_be_restored { ANY_VERSION } else { version.max(*doubt) };
+    }
+
+    fn note_gone(&mut self, world: &mut World, head: Head, now: Now) {
+        match world.role {
+            Role::Writer => self.write_again(world, &head, now),
+            _ => drop(self.doubts.insert(head, ANY_VERSION)),
         }
     }
+
+    fn note_listed(&mut self, world: &mut World, listed: &BTreeSet<ObjectId>, now: Now) {
+        self.is_listing = false;
+        let names: BTreeSet<&str> = listed.iter().map(|id| &*id.name).collect();
+        // What is missing from the list may have been written since it was made.
+        let missing = self.store.heads().into_iter().filter(|head| !names.contains(&*head.name()));
+        self.doubts.extend(missing.map(|head| (head, ANY_VERSION)));
+        if self.store.forget_chunks(|name| !names.contains(name)) {
+            self.mend_chunks(world, now);
+        }
+    }
+
+    /// A writer that finds a record lost or damaged writes it again from memory.
+    fn write_again(&mut self, world: &mut World, head: &Head, now: Now) {
+        match head {
+            Head::App(name) if world.apps.contains_key(name) => world.app_mut(name).saving.touch(true, now.wall),
+            Head::App(_) => {}
+            Head::Cluster => {
+                world.stored_cluster = None;
+                if let Saving::Running { is_outdated } = &mut self.saving {
+                    *is_outdated = true;
+                }
+            }
+        }
+    }
+
+    /// Missing chunks are written again where their content is in memory, and rendered again where it is not.
+    fn mend_chunks(&self, world: &mut World, now: Now) {
+        let mut lacking = Vec::new();
+        for app in world.apps.values() {
+            let all = app.record.contents().chain(app.desired_content()).map(|content| &content.manifests);
+            let missing = all.filter(|packed| self.store.lacks_chunks(&app.name, packed));
+            lacking.extend(missing.map(|packed| (app.name.clone(), packed.digest, packed.bytes.is_some())));
+        }
+        for (name, digest, is_in_memory) in lacking {
+            match is_in_memory {
+                true => world.app_mut(&name).saving.touch(true, now.wall),
+                false => world.lose_manifests(&name, digest, now.wall),
+            }
+        }
+    }
+}
+
+fn take_app(world: &mut World, name: &AppName, record: Option<Record>) {
+    match (world.role, record) {
+        // A restore has brought it back, or an earlier writer's save has landed late.
+        (Role::Writer, Some(record)) if world.apps.get(name).is_none_or(|app| app.record.inventory.is_empty()) => {
+            world.set_record(name, record);
+            world.changes.reexamine = true;
+        }
+        (Role::Writer, _) => {}
+        (_, Some(record)) => world.set_record(name, record),
+        (_, None) => world.remove_app(name),
+    }
+}
+
+fn take_cluster(world: &mut World, record: Option<ClusterRecord>) {
+    world.cluster = record.unwrap_or_default();
+    world.changes.apps.extend(world.apps.keys().cloned());
 }

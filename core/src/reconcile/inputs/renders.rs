@@ -125,6 +125,9 @@ impl Renders {
     pub fn poll(&mut self, world: &mut World, now: Now, commands: &mut Vec<Command>) {
         commands.append(&mut self.outgoing);
         self.release_removals(world, now);
+        if std::mem::take(&mut world.changes.reexamine) {
+            self.want(Cause::Commit);
+        }
         if self.facts_due.take_if(|at| *at <= now.monotonic).is_some() {
             self.want(Cause::Facts);
         }
@@ -168,12 +171,8 @@ impl Renders {
             let is_in_force =
                 |app: &&App| app.desired_content().is_some() && !app.is_rendering && !self.running.contains_key(name);
             let settings = app.filter(is_in_force).map(|app| Digest::of(app.settings()));
-            KnownApp {
-                name: name.clone(),
-                is_due: is_due(name),
-                content: app.and_then(last_rendered).cloned(),
-                settings,
-            }
+            let content = app.and_then(|app| last_rendered(app).filter(|content| !app.has_lost(content)).cloned());
+            KnownApp { name: name.clone(), is_due: is_due(name), content, settings }
         };
         let chart_owners = world.apps.values().flat_map(|app| {
             app.record.contents().filter(|it| it.chart.is_some()).map(|it| (it.manifests.digest, app.name.clone()))

@@ -68,7 +68,7 @@ pub fn wanted(world: &World) -> BTreeMap<Scope, Query> {
         add(Scope::Named(id.clone()), query(world, &id.kind, "", &id.namespace), Some(by_name));
     }
     if follows_changes(world) {
-        let records = if world.is_lasting() { "trueup/record" } else { "trueup/record=request" };
+        let records = if world.watches_records() { "trueup/record" } else { "trueup/record=request" };
         let secrets = query(world, &GroupKind::parse("Secret"), "", &world.identity.namespace);
         add(Scope::Records, secrets, Some(("labelSelector", records.into())));
     }

@@ -132,10 +132,12 @@ impl Watches {
 
     fn restart(&mut self, world: &mut World, scope: Scope, at: Instant) {
         self.stop(&scope);
-        if let Scope::Kind(kind) = &scope
-            && world.sight(kind) == Some(&WatchState::Current)
-        {
-            world.set_sight(kind, Some(WatchState::Relisting));
+        match &scope {
+            Scope::Kind(kind) if world.sight(kind) == Some(&WatchState::Current) => {
+                world.set_sight(kind, Some(WatchState::Relisting))
+            }
+            Scope::Named(id) => world.stop_expecting(id),
+            _ => {}
         }
         self.to_start.insert((at, scope));
     }
@@ -179,7 +181,6 @@ impl Watches {
             }
             Scope::Kind(kind) if is_outage => world.set_sight(kind, Some(WatchState::Failed(error.to_string()))),
             Scope::Named(id) if is_forbidden || is_outage => world.see_expected(id, None),
-            Scope::Named(id) => world.stop_expecting(id),
             _ => {}
         }
         Ok(())

@@ -20,7 +20,7 @@ pub struct ClusterRecord {
     abandoned: BTreeSet<Arc<str>>,
     notes: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pruned_kinds: Vec<Kind>,
+    written_kinds: Vec<Kind>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     untracked: Vec<Id>,
 }
@@ -37,7 +37,7 @@ impl From<&record::ClusterRecord> for ClusterRecord {
             is_suspended,
             abandoned,
             notes,
-            pruned_kinds,
+            written_kinds,
             untracked,
         } = record;
         Self {
@@ -50,7 +50,7 @@ impl From<&record::ClusterRecord> for ClusterRecord {
             is_suspended: *is_suspended,
             abandoned: abandoned.clone(),
             notes: notes.clone(),
-            pruned_kinds: list(pruned_kinds),
+            written_kinds: list(written_kinds),
             untracked: list(untracked),
         }
     }
@@ -68,7 +68,7 @@ impl From<ClusterRecord> for record::ClusterRecord {
             is_suspended,
             abandoned,
             notes,
-            pruned_kinds,
+            written_kinds,
             untracked,
         } = record;
         Self {
@@ -81,7 +81,7 @@ impl From<ClusterRecord> for record::ClusterRecord {
             is_suspended,
             abandoned,
             notes: list(notes),
-            pruned_kinds: pruned_kinds.into_iter().map(Into::into).collect(),
+            written_kinds: written_kinds.into_iter().map(Into::into).collect(),
             untracked: untracked.into_iter().map(Into::into).collect(),
         }
     }

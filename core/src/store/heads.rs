@@ -1,0 +1,128 @@
+//! Reads and writes a record's own Secret, so that no other writer's record is ever overwritten unread.
+
+use std::collections::HashMap;
+use std::sync::Mutex;
+
+use serde_json::Value;
+
+use super::secret::{FORMAT_KEY, Head, STOPPED_KEY, Secrets, StoreError, WRITER_KEY, field, locked};
+use crate::api::{Api, ApiError, Call, LiveObject, OrMissing};
+use crate::manifest::{Digest, Json};
+use crate::record::{self, ClusterRecord, FORMAT, Record, Unreadable};
+
+/// A Secret as it was last read or written.
+#[derive(Clone, Copy)]
+struct Known {
+    version: u64,
+    content: Digest,
+}
+
+pub struct Heads {
+    secrets: Secrets,
+    known: Mutex<HashMap<Head, Known>>,
+}
+
+/// Leaves out the labels and annotations that other tools may add.
+fn content_of(secret: &Value) -> Digest {
+    Digest::of(&(&secret["data"], secret.annotation(FORMAT_KEY), secret.annotation(STOPPED_KEY)))
+}
+
+pub fn format_of(secret: &Value) -> u32 {
+    secret.annotation(FORMAT_KEY).parse().unwrap_or(FORMAT)
+}
+
+/// Where a record that is too large for its own Secret is: its digest and size.
+pub fn chunked(secret: &Value) -> Option<(Digest, usize)> {
+    serde_json::from_slice(&field(secret, "chunked")?).ok()
+}
+
+fn flaw(head: &Head, secret: &Value) -> Option<Unreadable> {
+    let (format, bytes) = (format_of(secret), field(secret, "record").unwrap_or_default());
+    match head {
+        _ if format <= FORMAT && chunked(secret).is_some() => None,
+        Head::Cluster => record::decode::<ClusterRecord>(format, &bytes).err(),
+        Head::App(_) => record::decode::<Record>(format, &bytes).err(),
+    }
+}
+
+impl Heads {
+    pub fn new(secrets: Secrets) -> Self {
+        Self { secrets, known: Mutex::default() }
+    }
+
+    pub fn version(&self, head: &Head) -> Option<u64> {
+        locked(&self.known).get(head).map(|known| known.version)
+    }
+
+    pub fn all(&self) -> Vec<Head> {
+        let mut heads: Vec<Head> = locked(&self.known).keys().cloned().collect();
+        heads.sort();
+        heads
+    }
+
+    pub fn note(&self, head: &Head, secret: &Value) {
+        let known = Known { version: LiveObject::version_of(secret), content: content_of(secret) };
+        locked(&self.known).insert(head.clone(), known);
+    }
+
+    pub fn unusable(&self, head: &Head, why: impl std::fmt::Display) -> StoreError {
+        StoreError::Unusable(format!("the record in the Secret {}/{} {why}", self.secrets.namespace, head.name()))
+    }
+
+    pub async fn get(&self, api: &dyn Api, head: &Head) -> Result<Option<Value>, ApiError> {
+        api.json(Call::get(self.secrets.path(&head.name()))).await.or_missing()
+    }
+
+    /// Whether the Secret still holds what was last read or written.
+    pub async fn is_intact(&self, api: &dyn Api, head: &Head) -> Result<bool, ApiError> {
+        let found = self.get(api, head).await?;
+        let known = locked(&self.known).get(head).copied();
+        Ok(found.zip(known).is_some_and(|(found, known)| content_of(&found) == known.content))
+    }
+
+    /// A write has conflicted with `found`. Fails if that is another writer's newer work.
+    fn allow_overwrite(&self, head: &Head, found: &Value, known: Option<Known>) -> Result<(), StoreError> {
+        // A lower version means that the cluster was restored from a backup.
+        let is_outdated =
+            |known: Known| LiveObject::version_of(found) < known.version || content_of(found) == known.content;
+        match flaw(head, found) {
+            Some(newer @ Unreadable::Newer(_)) => Err(self.unusable(head, newer)),
+            Some(Unreadable::Damaged(_)) => Ok(()),
+            // A conflict with our own write means only that its answer was lost.
+            None if found.annotation(WRITER_KEY) == self.secrets.writer || known.is_some_and(is_outdated) => Ok(()),
+            None => Err(self.unusable(head, "is not as it was read: someone else changed it")),
+        }
+    }
+
+    pub async fn write(&self, api: &dyn Api, head: &Head, mut secret: Value) -> Result<(), StoreError> {
+        let known = locked(&self.known).get(head).copied();
+        let mut version = known.map(|known| known.version);
+        loop {
+            secret["metadata"]["resourceVersion"] = version.map(|version| version.to_string()).into();
+            let call = match version {
+                Some(_) => Call::put(self.secrets.path(&head.name()), &secret),
+                None => Call::post(self.secrets.collection(), &secret),
+            };
+            version = match api.json(call.metadata_only()).await {
+                Ok(written) => {
+                    secret["metadata"]["resourceVersion"] = written.at("/metadata/resourceVersion").clone();
+                    self.note(head, &secret);
+                    return Ok(());
+                }
+                Err(error) if error.code == 404 && version.is_some() => None,
+                Err(error) if error.code == 409 => {
+                    let found = self.get(api, head).await?;
+                    found.iter().try_for_each(|found| self.allow_overwrite(head, found, known))?;
+                    found.as_ref().map(LiveObject::version_of)
+                }
+                Err(error) => return Err(error.into()),
+            };
+        }
+    }
+
+    pub async fn delete(&self, api: &dyn Api, head: &Head) -> Result<(), ApiError> {
+        api.send(Call::delete(self.secrets.path(&head.name()), None)).await.or_missing()?;
+        locked(&self.known).remove(head);
+        Ok(())
+    }
+}
