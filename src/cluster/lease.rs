@@ -30,6 +30,8 @@ pub struct Contender {
     /// The holder's last renewal, and when this process first saw it.
     seen: Option<(String, Instant)>,
     has_seen_renewal: bool,
+    /// Who held the Lease when it was last there.
+    holder: String,
 }
 
 pub enum Attempt<T> {
@@ -55,16 +57,35 @@ fn micro_time() -> String {
     Timestamp::now().strftime("%Y-%m-%dT%H:%M:%S%.6fZ").to_string()
 }
 
+fn collection(namespace: &str) -> String {
+    format!("/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases")
+}
+
+fn path(namespace: &str) -> String {
+    format!("{}/trueup", collection(namespace))
+}
+
+/// Makes the Lease, and the state namespace if that is missing too.
+async fn create(api: &Connection, namespace: &str, spec: &Value) -> Result<Value, ApiError> {
+    let lease =
+        json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": "trueup"}, "spec": spec});
+    let call = Call::post(collection(namespace), &lease).for_lease().within(DURATION);
+    if let Some(created) = api.json(call.clone()).await.or_missing()? {
+        return Ok(created);
+    }
+    let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}});
+    match api.send(Call::post("/api/v1/namespaces", &namespace).for_lease()).await {
+        Err(error) if error.code != 409 => Err(error),
+        _ => api.json(call).await,
+    }
+}
+
 impl Contender {
     /// `command` is what others are told holds the Lease.
     pub fn new(api: Arc<Connection>, namespace: &str, command: &str) -> Self {
         let host = fs::read_to_string("/proc/sys/kernel/hostname").unwrap_or_else(|_| "localhost".into());
         let name = format!("{command}@{}/{}/{:08x}", host.trim(), std::process::id(), fastrand::u32(..));
-        Self { api, namespace: namespace.into(), name, seen: None, has_seen_renewal: false }
-    }
-
-    fn collection(&self) -> String {
-        format!("/apis/coordination.k8s.io/v1/namespaces/{}/leases", self.namespace)
+        Self { api, namespace: namespace.into(), name, seen: None, has_seen_renewal: false, holder: String::new() }
     }
 
     /// Whether the holder lives, if that is known yet.
@@ -87,38 +108,47 @@ impl Contender {
         (self.has_seen_renewal || pulse == Some(true)).then_some(true)
     }
 
+    /// Stands in for a deleted Lease. Its holder alone can write the records again, so it gets time to do that.
+    async fn stand_in(&self) -> Value {
+        let mut renewed = String::new();
+        if !self.holder.is_empty() {
+            let namespace = self.api.json(Call::get(format!("/api/v1/namespaces/{}", self.namespace))).await;
+            // Nothing can be made in a namespace that is being deleted, so that time does not count.
+            if namespace.is_ok_and(|namespace| namespace.has("/metadata/deletionTimestamp")) {
+                renewed = micro_time();
+            }
+        }
+        json!({"spec": {"holderIdentity": self.holder, "renewTime": renewed}})
+    }
+
     /// `reserve` is asked, once the Lease is found free, whether it is still wanted.
     pub async fn attempt<T>(&mut self, reserve: impl FnOnce() -> Option<T>) -> Result<Attempt<T>, ApiError> {
-        let path = format!("{}/trueup", self.collection());
-        let found = self.api.json(Call::get(&path)).await.or_missing()?;
-        let holder = found.as_ref().map_or("", |lease| lease.text("/spec/holderIdentity")).to_owned();
-        match found.as_ref().map_or(Some(false), |lease| self.is_alive(lease)) {
+        let mut lease = match self.api.json(Call::get(path(&self.namespace))).await.or_missing()? {
+            Some(found) => found,
+            None => self.stand_in().await,
+        };
+        self.holder = lease.text("/spec/holderIdentity").into();
+        match self.is_alive(&lease) {
             Some(false) => {}
-            is_alive => return Ok(Attempt::Held { by: holder, is_alive: is_alive.is_some() }),
+            is_alive => return Ok(Attempt::Held { by: self.holder.clone(), is_alive: is_alive.is_some() }),
         }
         let Some(reserved) = reserve() else { return Ok(Attempt::Held { by: String::new(), is_alive: false }) };
-        let (began, now) = (Instant::now(), micro_time());
-        let version = found.as_ref().map(|lease| lease.text("/metadata/resourceVersion"));
-        let lease = json!({"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": "trueup", "resourceVersion": version},
-            "spec": {"holderIdentity": self.name, "leaseDurationSeconds": DURATION.as_secs(), "acquireTime": now, "renewTime": now}});
-        let call = if found.is_some() { Call::put(&path, &lease) } else { Call::post(self.collection(), &lease) }
-            .for_lease()
-            .within(DURATION);
-        let pulse = self.start_pulse();
-        let mut written = self.api.json(call.clone()).await;
-        if written.as_ref().is_err_and(|error| error.code == 404) {
-            let namespace = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": self.namespace}});
-            let made = self.api.send(Call::post("/api/v1/namespaces", &namespace).for_lease()).await.map(drop);
-            made.or_else(|error| if error.code == 409 { Ok(()) } else { Err(error) })?;
-            written = self.api.json(call).await;
-        }
+        let (began, now, pulse) = (Instant::now(), micro_time(), self.start_pulse());
+        lease["spec"] = json!({"holderIdentity": self.name, "leaseDurationSeconds": DURATION.as_secs(), "acquireTime": now, "renewTime": now});
+        let written = match lease.has("/metadata") {
+            true => self.api.json(Call::put(path(&self.namespace), &lease).for_lease().within(DURATION)).await,
+            false => create(&self.api, &self.namespace, &lease["spec"]).await,
+        };
         match written {
             Ok(lease) => {
-                let _ = fs::remove_file(pulse_file(&holder));
+                let _ = fs::remove_file(pulse_file(&self.holder));
                 self.api.fence.open_until(began + TRUSTED_FOR);
                 let (stop, stopped) = oneshot::channel();
                 Ok(Attempt::Won(
-                    Lease { stop, keeper: tokio::spawn(keep(self.api.clone(), path, lease, pulse, stopped)) },
+                    Lease {
+                        stop,
+                        keeper: tokio::spawn(keep(self.api.clone(), self.namespace.clone(), lease, pulse, stopped)),
+                    },
                     reserved,
                 ))
             }
@@ -139,12 +169,13 @@ impl Contender {
 /// An outage only fences writes: if the Lease is still ours afterwards, no one else has written.
 async fn keep(
     api: Arc<Connection>,
-    path: String,
+    namespace: String,
     mut lease: Value,
     _pulse: Option<tempfile::NamedTempFile>,
     mut stopped: oneshot::Receiver<()>,
 ) -> String {
     let (name, mut pause) = (lease.text("/spec/holderIdentity").to_owned(), RENEW_EVERY);
+    let path = path(&namespace);
     let why = loop {
         let is_stopping = tokio::time::timeout(pause, &mut stopped).await.is_ok();
         if is_stopping {
@@ -161,12 +192,18 @@ async fn keep(
                 (lease, pause) = (renewed, RENEW_EVERY);
                 api.fence.open_until(began + TRUSTED_FOR);
             }
-            Err(error) if matches!(error.code, 404 | 409) => {
-                match api.json(Call::get(&path).for_lease()).await.or_missing() {
-                    Ok(Some(found)) if found.text("/spec/holderIdentity") == name => lease = found,
-                    Ok(Some(found)) => break format!("it passed to `{}`", found.text("/spec/holderIdentity")),
-                    Ok(None) => break "it was deleted".into(),
-                    Err(_) => {}
+            // Someone has changed or deleted it, or the cluster has been restored from a backup.
+            Err(error) if matches!(error.code, 403 | 404 | 409) => {
+                api.fence.close();
+                let found = match api.json(Call::get(&path).for_lease()).await.or_missing() {
+                    Ok(Some(found)) => Ok(found),
+                    Ok(None) => create(&api, &namespace, &lease["spec"]).await,
+                    Err(error) => Err(error),
+                };
+                match found {
+                    Ok(found) if found.text("/spec/holderIdentity") == name => lease = found,
+                    Ok(found) => break format!("it passed to `{}`", found.text("/spec/holderIdentity")),
+                    Err(error) => tracing::debug!("the Lease was not made again: {error}"),
                 }
             }
             Err(error) => tracing::debug!("the Lease was not renewed: {error}"),
