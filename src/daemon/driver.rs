@@ -195,6 +195,7 @@ impl Driver {
         heads.mark_changed();
         let (ask, mut questions) = mpsc::channel(16);
         let (events, mut unsent) = mpsc::channel::<Arc<AppReport>>(1000);
+        let mut moved = std::pin::pin!(moved_away(api.clone()));
         let namespace = self.shared.namespace.clone();
         tokio::spawn(async move {
             while let Some(report) = unsent.recv().await {
@@ -204,17 +205,19 @@ impl Driver {
         loop {
             let pause = if engine.has_changed { PUBLISH_GAP } else { Duration::from_secs(5) };
             tokio::select! {
-                turned = engine.turn() => turned?,
-                why = lease.lost() => return Err(anyhow!(why)),
-                _ = stopped.changed() => break,
-                _ = heads.changed() => term.follower.follow(&mut engine, true).await?,
-                _ = proved.changed() => term.follower.follow(&mut engine, false).await?,
-                Some((app, answer)) = questions.recv() => {
-                    let (app, answer): super::Question = (app, answer);
-                    let _ = answer.send(engine.reconciler.detailed_report(&app, now()));
-                }
-                () = sleep(pause) => {}
-            }
+                            turned = engine.turn() => turned?,
+                            why = lease.lost() => return Err(anyhow!(why)),
+                            () = &mut moved => return Err(anyhow!("its kubeconfig names another server now")),
+            _ = stopped.changed() => break,
+                            _ = heads.changed() => term.follower.follow(&mut engine, true),
+                            _ = proved.changed() => term.follower.follow(&mut engine, false),
+            choice = term.follower.chosen() => term.follower.take_choice(&mut engine, choice?)?,
+                            Some((app, answer)) = questions.recv() => {
+                                let (app, answer): super::Question = (app, answer);
+                                let _ = answer.send(engine.reconciler.detailed_report(&app, now()));
+                            }
+                            () = sleep(pause) => {}
+                        }
             if term.first_fetch_ends.take_if(|at| *at <= Instant::now()).is_some() {
                 engine.handle(Event::NoRepository);
             }
@@ -236,13 +239,6 @@ impl Driver {
                 self.set_proved(Err(why.clone()));
                 self.set_duty(Duty::Failing(why));
                 engine.has_changed = true;
-                if term.reconnected.elapsed() > RECONNECT_GAP {
-                    anyhow::ensure!(
-                        engine.api.reconnect().await != Some(false),
-                        "its kubeconfig names another server now"
-                    );
-                    term.reconnected = Instant::now();
-                }
             } else if engine.has_changed && term.published.elapsed() >= PUBLISH_GAP {
                 self.publish(&mut engine, &mut term, &ask);
             }
@@ -286,6 +282,13 @@ impl Driver {
     }
 }
 
+/// Reads the kubeconfig again while the Lease cannot be renewed. Ends if it names another server.
+async fn moved_away(api: Arc<Connection>) {
+    while api.fence.closed_for().is_none() || api.reconnect().await != Some(false) {
+        sleep(RECONNECT_GAP).await;
+    }
+}
+
 /// What lasts for as long as the Lease is held.
 struct Term {
     first_fetch_ends: Option<Instant>,
@@ -293,7 +296,7 @@ struct Term {
     repairs: u64,
     published: Instant,
     trimmed: Instant,
-    reconnected: Instant,
+
     follower: Follower,
     announced: HashMap<AppName, (State, Option<Reason>, Option<String>)>,
 }
@@ -306,7 +309,7 @@ impl Term {
             repairs: 0,
             published: now,
             trimmed: now,
-            reconnected: now,
+
             follower,
             announced: HashMap::new(),
         }

@@ -5,6 +5,7 @@ use std::time::Instant;
 
 use anyhow::{Result, anyhow};
 use jiff::Timestamp;
+use tokio::task::JoinHandle;
 use trueup_core::reconcile::Event;
 use trueup_core::status::{Reason, Refusal, short_revision};
 
@@ -13,6 +14,7 @@ use super::fetch::Good;
 use crate::engine::Engine;
 use crate::engine::after::{self, Allowed, Progress, Upstream};
 use crate::render::Repository;
+use crate::source::Outcome;
 
 /// A head, how far the earlier cluster had come, and what had been promoted.
 type Considered = (Arc<Repository>, Option<Upstream>, Option<String>);
@@ -32,24 +34,43 @@ pub struct Follower {
     own_refusal: Option<Refusal>,
     /// The newest revision offered, and when it was fetched.
     fetched: Option<(String, Timestamp)>,
+    /// Finding the commit that `after` allows may fetch, so it runs beside the engine.
+    choosing: Option<Choosing>,
+}
+
+struct Choosing {
+    good: Good,
+    promoted: Option<String>,
+    task: JoinHandle<Outcome<Allowed>>,
 }
 
 impl Follower {
     /// `cluster` is empty if the configuration does not name it.
     pub fn new(shared: Arc<Shared>, cluster: &str) -> Self {
         let cluster = (!cluster.is_empty()).then(|| cluster.to_owned());
-        let (refusal, after, considered, note, own_refusal, fetched) = Default::default();
-        Self { refusal, shared, cluster, began: Instant::now(), after, considered, note, own_refusal, fetched }
+        let (refusal, after, considered, note, own_refusal, fetched, choosing) = Default::default();
+        Self {
+            refusal,
+            shared,
+            cluster,
+            began: Instant::now(),
+            after,
+            considered,
+            note,
+            own_refusal,
+            fetched,
+            choosing,
+        }
     }
 
     pub fn fetched_at(&self, revision: &str) -> Option<Timestamp> {
         self.fetched.as_ref().filter(|(known, _)| known == revision).map(|(_, at)| *at)
     }
 
-    pub async fn follow(&mut self, engine: &mut Engine, is_fetch: bool) -> Result<()> {
+    pub fn follow(&mut self, engine: &mut Engine, is_fetch: bool) {
         let head = self.shared.head.borrow().clone();
         if head.attempted.is_none_or(|attempted| attempted < self.began) {
-            return Ok(());
+            return;
         }
         engine.share_work(head.pool);
         if let Some(good) = head.good.filter(|good| good.confirmed >= self.began) {
@@ -58,18 +79,24 @@ impl Follower {
                     && *upstream == self.upstream()
                     && *promoted == engine.world().cluster.promoted
             };
-            if !self.considered.as_ref().is_some_and(is_same) {
-                self.offer(engine, good).await?;
+            if self.choosing.is_none() && !self.considered.as_ref().is_some_and(is_same) {
+                self.choose(engine, good);
             } else if is_fetch {
                 engine.handle(Event::PollSources);
             }
         }
+        if self.choosing.is_none() {
+            self.tell_notes(engine);
+        }
+    }
+
+    fn tell_notes(&mut self, engine: &mut Engine) {
+        let head = self.shared.head.borrow().clone();
         let refusal = head.refusal.or(self.own_refusal.clone());
         engine.has_changed |= refusal != self.refusal;
         self.refusal = refusal;
         engine.handle(Event::NoRepository);
         engine.handle(Event::Notes(head.note.into_iter().chain(self.note.clone()).collect()));
-        Ok(())
     }
 
     /// Of the cluster that this one comes after.
@@ -83,14 +110,40 @@ impl Follower {
         Some(self.shared.proved.borrow().get(earlier).cloned().unwrap_or_else(|| Err(unknown.into())))
     }
 
-    async fn offer(&mut self, engine: &mut Engine, good: Good) -> Result<()> {
-        let Good { repository, origin, fetcher, first_seen, .. } = good;
+    fn choose(&mut self, engine: &Engine, good: Good) {
+        let (repository, origin) = (&good.repository, good.origin.clone());
         let (head, own) = (repository.cluster(self.cluster.as_deref()), engine.world().cluster.clone());
         self.after = head.as_ref().ok().and_then(|head| head.spec.after.clone());
         let upstream = self.upstream();
         self.considered = Some((repository.clone(), upstream.clone(), own.promoted.clone()));
         let upstream = upstream.unwrap_or_else(|| Ok(Progress::default()));
-        let problem = match tokio::task::spawn_blocking(move || after::allowed(&origin, head?, upstream, &own)).await? {
+        let promoted = own.promoted.clone();
+        let task = tokio::task::spawn_blocking(move || after::allowed(&origin, head?, upstream, &own));
+        self.choosing = Some(Choosing { good, promoted, task });
+    }
+
+    /// Ends once a commit has been chosen. It may be cancelled at any time.
+    pub async fn chosen(&mut self) -> Result<Outcome<Allowed>> {
+        match &mut self.choosing {
+            Some(choosing) => Ok((&mut choosing.task).await?),
+            None => std::future::pending().await,
+        }
+    }
+
+    /// Offers what [`Follower::chosen`] gave, and goes on to any newer commit.
+    pub fn take_choice(&mut self, engine: &mut Engine, choice: Outcome<Allowed>) -> Result<()> {
+        let Some(choosing) = self.choosing.take() else { return Ok(()) };
+        self.offer(engine, choosing, choice)?;
+        self.tell_notes(engine);
+        if self.considered.is_some() {
+            self.follow(engine, false);
+        }
+        Ok(())
+    }
+
+    fn offer(&mut self, engine: &mut Engine, choosing: Choosing, choice: Outcome<Allowed>) -> Result<()> {
+        let Good { repository, fetcher, first_seen, .. } = choosing.good;
+        let problem = match choice {
             // Forgetting that it was considered makes the next poll try again.
             Err(problem) if problem.reason == Reason::FetchFailed => {
                 let note =
@@ -100,7 +153,7 @@ impl Follower {
             }
             Err(problem) => problem,
             Ok(Allowed { cluster, note, ends_promotion }) => {
-                if ends_promotion {
+                if ends_promotion && choosing.promoted == engine.world().cluster.promoted {
                     engine.handle(Event::PromotionEnded);
                 }
                 (self.note, self.own_refusal) = (note, None);
