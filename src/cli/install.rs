@@ -12,7 +12,7 @@ use trueup_core::health::Finding;
 use trueup_core::manifest::fields::INSTALLER;
 use trueup_core::manifest::{Node, ObjectId, set_pointer, yaml};
 use trueup_core::status::{Problem, Reason};
-use trueup_core::step::{AppContext, DiagnoseRequest, Effect, Worker};
+use trueup_core::step::{AppContext, DiagnoseRequest, Effect, Worker, diagnose};
 use trueup_core::store::Store;
 
 use super::arguments::{Global, Installation};
@@ -153,13 +153,13 @@ pub async fn install(global: &Global, options: &Installation) -> Result<Ending> 
 async fn await_running(worker: &Worker<'_>, deployment: &ObjectId, timeout: Duration) -> Option<Problem> {
     let (began, mut last) = (Instant::now(), Problem::new(Reason::NotReady, ""));
     while began.elapsed() < timeout {
-        let inquiry = DiagnoseRequest {
+        let request = DiagnoseRequest {
             objects: vec![(deployment.clone(), Default::default())],
             settle: Duration::ZERO,
             contents: Vec::new(),
             masker: None,
         };
-        let problem = match worker.diagnose(inquiry).await.into_iter().next() {
+        let problem = match diagnose(worker, request).await.into_iter().next() {
             Some(Effect::Diagnosed { finding: Finding::Trouble(trouble), .. }) => trouble.problem,
             Some(Effect::Diagnosed { live, .. }) if live.verdict.holds_app_back() => {
                 Problem::new(live.verdict.reason, live.verdict.message)

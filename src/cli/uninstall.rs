@@ -60,7 +60,7 @@ pub async fn uninstall(global: &Global) -> Result<Ending> {
         delete(&worker, id).await?;
     }
     let id = ObjectId::of_namespace(namespace);
-    match worker.residents(&id, &[]).await? {
+    match trueup_core::step::residents(&worker, &id, &[]).await? {
         Some(kept) => tracing::info!("the namespace {namespace} stays, as {kept}"),
         None if namespace == "default" || namespace.starts_with("kube-") => {}
         None => delete(&worker, &id).await?,

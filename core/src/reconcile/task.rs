@@ -9,7 +9,7 @@ use crate::manifest::Json;
 use crate::record::ClusterRecord;
 use crate::spec::AppName;
 use crate::status::Problem;
-use crate::step::{AppContext, DiagnoseRequest, Effect, Step, Worker};
+use crate::step::{AppContext, DiagnoseRequest, Effect, Step, Worker, diagnose, perform};
 use crate::store::{Draft, Head, Mailbox, Store, StoreError};
 
 pub struct Task {
@@ -72,10 +72,10 @@ impl Job {
         let stored = |result: StoreResult| Finished::Stored(Box::new(result));
         match self {
             Self::Step(ticket, context, step) => {
-                Finished::Step(ticket, Ok(Worker { api, context }.perform(step).await))
+                Finished::Step(ticket, Ok(perform(&Worker { api, context }, step).await))
             }
             Self::Diagnose(ticket, context, request) => {
-                Finished::Step(ticket, Ok(Worker { api, context }.diagnose(request).await))
+                Finished::Step(ticket, Ok(diagnose(&Worker { api, context }, request).await))
             }
             Self::SaveApp { ticket, store, draft, changes } => {
                 let saved = store.save(api, &ticket.app, &draft).await;

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::worker::{Worker, store_failure};
 use super::{DiagnoseRequest, Effect};
 use crate::api::{ApiError, Call, HealthPolicy, LiveObject, OrMissing, escape};
-use crate::health::{self, Evidence, Finding, Trouble, diagnose};
+use crate::health::{self, Evidence, Finding, Trouble};
 use crate::manifest::{GroupKind, Json, Masker, ObjectId};
 use crate::status::{Health, Problem};
 use crate::store::StoreError;
@@ -17,139 +17,130 @@ use crate::store::StoreError;
 const PODS_EXAMINED: usize = 2;
 const LOG_DEADLINE: Duration = Duration::from_secs(4);
 
-impl Worker<'_> {
-    pub async fn diagnose(&self, inquiry: DiagnoseRequest) -> Vec<Effect> {
-        let mut gathered = Masker::default();
-        for content in
-            inquiry.contents.iter().filter(|content| content.manifests.has_secrets && inquiry.masker.is_none())
-        {
-            match self.context.store.manifests(self.api, &self.context.app, &content.manifests).await {
-                Ok(manifests) => gathered.merge(manifests.masker()),
-                Err(StoreError::LostManifests(_)) => gathered.hide_all(),
-                Err(error) => return store_failure(error),
-            }
+pub async fn diagnose(worker: &Worker<'_>, request: DiagnoseRequest) -> Vec<Effect> {
+    let mut gathered = Masker::default();
+    for content in request.contents.iter().filter(|content| content.manifests.has_secrets && request.masker.is_none()) {
+        match worker.context.store.manifests(worker.api, &worker.context.app, &content.manifests).await {
+            Ok(manifests) => gathered.merge(manifests.masker()),
+            Err(StoreError::LostManifests(_)) => gathered.hide_all(),
+            Err(error) => return store_failure(error),
         }
-        let masker = inquiry.masker.clone().unwrap_or_else(|| Arc::new(gathered));
-        let looks: Vec<_> = inquiry
-            .objects
-            .iter()
-            .map(|(id, health_policy)| self.look(id, health_policy, inquiry.settle, &masker))
-            .collect();
-        let looks = futures::future::join_all(looks).await.into_iter();
-        let effects = looks.map(|look| look.unwrap_or_else(|error| Effect::TransientError(error.problem())));
-        effects.chain(inquiry.contents.first().map(|newest| Effect::Masker(newest.digest, masker.clone()))).collect()
     }
+    let masker = request.masker.clone().unwrap_or_else(|| Arc::new(gathered));
+    let looks: Vec<_> = request
+        .objects
+        .iter()
+        .map(|(id, health_policy)| look(worker, id, health_policy, request.settle, &masker))
+        .collect();
+    let looks = futures::future::join_all(looks).await.into_iter();
+    let effects = looks.map(|look| look.unwrap_or_else(|error| Effect::TransientError(error.problem())));
+    effects.chain(request.contents.first().map(|newest| Effect::Masker(newest.digest, masker.clone()))).collect()
+}
 
-    async fn look(
-        &self,
-        id: &ObjectId,
-        health_policy: &HealthPolicy,
-        settle: Duration,
-        masker: &Masker,
-    ) -> Result<Effect, ApiError> {
-        let object =
-            self.get(id, "").await?.ok_or_else(|| ApiError::unanswered(format!("{} has just gone", id.spoken())))?;
-        let live = LiveObject::of(&object, &self.context.identity, health_policy);
-        let mut finding = match self.find(id, object, &live, settle).await {
-            Err(error) if error.code == 403 && !live.verdict.holds_app_back() => {
-                Finding::Excused(format!("its pods were not checked: {error}"))
-            }
-            Err(error) if error.code == 403 => Finding::Clear { settles_at: None },
-            finding => finding?,
-        };
-        if let Finding::Trouble(trouble) = &mut finding {
-            self.add_log(id, trouble).await;
-            trouble.problem = trouble.problem.clone().masked(masker);
+async fn look(
+    worker: &Worker<'_>,
+    id: &ObjectId,
+    health_policy: &HealthPolicy,
+    settle: Duration,
+    masker: &Masker,
+) -> Result<Effect, ApiError> {
+    let object =
+        worker.get(id, "").await?.ok_or_else(|| ApiError::unanswered(format!("{} has just gone", id.spoken())))?;
+    let live = LiveObject::of(&object, &worker.context.identity, health_policy);
+    let mut finding = match find(worker, id, object, &live, settle).await {
+        Err(error) if error.code == 403 && !live.verdict.holds_app_back() => {
+            Finding::Excused(format!("its pods were not checked: {error}"))
         }
-        Ok(Effect::Diagnosed { id: id.clone(), live, finding })
+        Err(error) if error.code == 403 => Finding::Clear { settles_at: None },
+        finding => finding?,
+    };
+    if let Finding::Trouble(trouble) = &mut finding {
+        add_log(worker, id, trouble).await;
+        trouble.problem = trouble.problem.clone().masked(masker);
     }
+    Ok(Effect::Diagnosed { id: id.clone(), live, finding })
+}
 
-    async fn find(
-        &self,
-        id: &ObjectId,
-        object: Value,
-        live: &LiveObject,
-        settle: Duration,
-    ) -> Result<Finding, ApiError> {
-        let clear = Finding::Clear { settles_at: None };
-        if id.is(GroupKind::CRD) {
-            let verdict = health::judge(&object, None, Default::default());
-            return Ok(match verdict.health {
-                Health::Healthy => Finding::Excused(String::new()),
-                Health::Failed => {
-                    Finding::Trouble(Box::new(Trouble::new(Problem::new(verdict.reason, verdict.message))))
-                }
-                _ => clear,
-            });
-        }
-        // Until the controller has seen the change, every pod is an old one.
-        let is_unseen = object.at("/status/observedGeneration").as_i64().is_some_and(|seen| seen < live.generation)
-            && !id.is("Pod");
-        let in_namespace = |plural: &str| format!("/api/v1/namespaces/{}/{plural}", id.namespace);
-        let mut evidence = Evidence::default();
-        match &live.verdict.pods {
-            _ if is_unseen => return Ok(clear),
-            Some(pods) => {
-                let selected = |path: String| self.api.list(Call::get(path).with(pods.selector.0, &pods.selector.1));
-                evidence.pods = selected(in_namespace("pods")).await?;
-                if id.is("Deployment.apps") {
-                    evidence.replica_sets =
-                        selected(format!("/apis/apps/v1/namespaces/{}/replicasets", id.namespace)).await?;
-                }
+async fn find(
+    worker: &Worker<'_>,
+    id: &ObjectId,
+    object: Value,
+    live: &LiveObject,
+    settle: Duration,
+) -> Result<Finding, ApiError> {
+    let clear = Finding::Clear { settles_at: None };
+    if id.is(GroupKind::CRD) {
+        let verdict = health::judge(&object, None, Default::default());
+        return Ok(match verdict.health {
+            Health::Healthy => Finding::Excused(String::new()),
+            Health::Failed => Finding::Trouble(Box::new(Trouble::new(Problem::new(verdict.reason, verdict.message)))),
+            _ => clear,
+        });
+    }
+    // Until the controller has seen the change, every pod is an old one.
+    let is_unseen =
+        object.at("/status/observedGeneration").as_i64().is_some_and(|seen| seen < live.generation) && !id.is("Pod");
+    let in_namespace = |plural: &str| format!("/api/v1/namespaces/{}/{plural}", id.namespace);
+    let mut evidence = Evidence::default();
+    match &live.verdict.pods {
+        _ if is_unseen => return Ok(clear),
+        Some(pods) => {
+            let selected = |path: String| worker.api.list(Call::get(path).with(pods.selector.0, &pods.selector.1));
+            evidence.pods = selected(in_namespace("pods")).await?;
+            if id.is("Deployment.apps") {
+                evidence.replica_sets =
+                    selected(format!("/apis/apps/v1/namespaces/{}/replicasets", id.namespace)).await?;
             }
-            None if id.is("PersistentVolumeClaim") => {
-                let class = object.text("/spec/storageClassName");
-                if !class.is_empty() {
-                    let found = self
-                        .api
-                        .json(Call::get(format!("/apis/storage.k8s.io/v1/storageclasses/{}", escape(class))))
-                        .await;
-                    evidence.storage_class = found.or_missing()?.unwrap_or_default();
-                }
-                evidence.pods = self
-                    .api
-                    .list(Call::get(in_namespace("pods")).with("fieldSelector", "status.phase=Pending"))
-                    .await?;
-            }
-            None => return Ok(clear),
         }
-        evidence.object = object;
-        if live.verdict.holds_app_back()
-            || matches!(diagnose(&evidence, settle, self.api.now().wall), Finding::Trouble(_) | Finding::Starting)
-        {
-            let pods = evidence.current_pods().into_iter().take(PODS_EXAMINED);
-            let mut uids: Vec<String> =
-                [&evidence.object].into_iter().chain(pods).map(|it| it.text("/metadata/uid").to_owned()).collect();
-            uids.dedup();
-            for uid in uids {
-                let events = self
+        None if id.is("PersistentVolumeClaim") => {
+            let class = object.text("/spec/storageClassName");
+            if !class.is_empty() {
+                let found = worker
                     .api
-                    .list(Call::get(in_namespace("events")).with("fieldSelector", format!("involvedObject.uid={uid}")))
+                    .json(Call::get(format!("/apis/storage.k8s.io/v1/storageclasses/{}", escape(class))))
                     .await;
-                evidence
-                    .events
-                    .extend(events.or_else(|error| if error.is_transient() { Err(error) } else { Ok(Vec::new()) })?);
+                evidence.storage_class = found.or_missing()?.unwrap_or_default();
             }
+            evidence.pods =
+                worker.api.list(Call::get(in_namespace("pods")).with("fieldSelector", "status.phase=Pending")).await?;
         }
-        Ok(diagnose(&evidence, settle, self.api.now().wall))
+        None => return Ok(clear),
     }
+    evidence.object = object;
+    if live.verdict.holds_app_back()
+        || matches!(health::diagnose(&evidence, settle, worker.api.now().wall), Finding::Trouble(_) | Finding::Starting)
+    {
+        let pods = evidence.current_pods().into_iter().take(PODS_EXAMINED);
+        let mut uids: Vec<String> =
+            [&evidence.object].into_iter().chain(pods).map(|it| it.text("/metadata/uid").to_owned()).collect();
+        uids.dedup();
+        for uid in uids {
+            let events = worker
+                .api
+                .list(Call::get(in_namespace("events")).with("fieldSelector", format!("involvedObject.uid={uid}")))
+                .await;
+            evidence
+                .events
+                .extend(events.or_else(|error| if error.is_transient() { Err(error) } else { Ok(Vec::new()) })?);
+        }
+    }
+    Ok(health::diagnose(&evidence, settle, worker.api.now().wall))
+}
 
-    async fn add_log(&self, id: &ObjectId, trouble: &mut Trouble) {
-        let Some(source) = trouble.log.take() else { return };
-        let call = Call::get(format!("/api/v1/namespaces/{}/pods/{}/log", id.namespace, source.pod))
-            .accepting("*/*")
-            .within(LOG_DEADLINE);
-        let call = call.with("container", source.container).with("tailLines", "20").with("limitBytes", "262144");
-        match self.api.send(call.with("previous", source.previous.to_string())).await {
-            Ok(reply) if reply.body.starts_with(b"unable to retrieve container logs") => {}
-            Ok(reply) => trouble.add_log(&String::from_utf8_lossy(&reply.body)),
-            // The container has just been replaced.
-            Err(error) if matches!(error.code, 400 | 404) => {}
-            Err(error) => {
-                let requests =
-                    self.api.list(Call::get("/apis/certificates.k8s.io/v1/certificatesigningrequests")).await;
-                trouble.add_log_failure(&error.message, &requests.unwrap_or_default());
-            }
+async fn add_log(worker: &Worker<'_>, id: &ObjectId, trouble: &mut Trouble) {
+    let Some(source) = trouble.log.take() else { return };
+    let call = Call::get(format!("/api/v1/namespaces/{}/pods/{}/log", id.namespace, source.pod))
+        .accepting("*/*")
+        .within(LOG_DEADLINE);
+    let call = call.with("container", source.container).with("tailLines", "20").with("limitBytes", "262144");
+    match worker.api.send(call.with("previous", source.previous.to_string())).await {
+        Ok(reply) if reply.body.starts_with(b"unable to retrieve container logs") => {}
+        Ok(reply) => trouble.add_log(&String::from_utf8_lossy(&reply.body)),
+        // The container has just been replaced.
+        Err(error) if matches!(error.code, 400 | 404) => {}
+        Err(error) => {
+            let requests = worker.api.list(Call::get("/apis/certificates.k8s.io/v1/certificatesigningrequests")).await;
+            trouble.add_log_failure(&error.message, &requests.unwrap_or_default());
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::preflight::Rehearsed;
+use super::dry_run::{DryRun, dry_run_replacement};
 use super::worker::Worker;
 use super::{Difference, ObjectTask};
 use crate::manifest::diff::{comparable, unified};
@@ -10,44 +10,42 @@ use crate::manifest::{Json, Masker, remove_pointer};
 use crate::record::Entry;
 use crate::status::list;
 
-impl Worker<'_> {
-    pub(super) async fn explain(
-        &self,
-        entry: &Entry,
-        task: &ObjectTask,
-        mut manifest: Value,
-        live: Option<Value>,
-        rehearsed: &Rehearsed,
-        masker: &Masker,
-    ) -> Option<Difference> {
-        let Some(live) = live else {
-            remove_pointer(
-                &mut manifest,
-                &format!("/metadata/labels/{}", self.context.identity.label.replace('/', "~1")),
-            );
-            if manifest.members("/metadata/labels").next().is_none() {
-                remove_pointer(&mut manifest, "/metadata/labels");
-            }
-            return Some(Difference { is_new: true, text: unified(Value::Null, manifest, masker) });
-        };
-        let mut removed = Vec::new();
-        if let Some((mut takeover, result)) = self.taking(task, &[]).over(&live).zip(rehearsed.result.as_ref()) {
-            // `kubectl create` owns the server's defaults too, and those come straight back.
-            if let Ok(plain) = self.rehearse_replacement(entry, &manifest, &live).await {
-                takeover = takeover.without_defaults(&live, &plain);
-            }
-            removed = takeover.additions(result, &self.context.identity.manager);
+pub async fn explain(
+    worker: &Worker<'_>,
+    entry: &Entry,
+    task: &ObjectTask,
+    mut manifest: Value,
+    live: Option<Value>,
+    tried: &DryRun,
+    masker: &Masker,
+) -> Option<Difference> {
+    let Some(live) = live else {
+        remove_pointer(
+            &mut manifest,
+            &format!("/metadata/labels/{}", worker.context.identity.label.replace('/', "~1")),
+        );
+        if manifest.members("/metadata/labels").next().is_none() {
+            remove_pointer(&mut manifest, "/metadata/labels");
         }
-        let (old, new) = match &rehearsed.result {
-            Some(result) => (comparable(live), comparable(result.clone())),
-            None => (only_fields_of(&manifest, live), manifest),
-        };
-        let mut text = unified(old, new, masker);
-        if !removed.is_empty() {
-            text += &format!("- # set outside git, and so removed or reset to the default: {}\n", list(removed));
+        return Some(Difference { is_new: true, text: unified(Value::Null, manifest, masker) });
+    };
+    let mut removed = Vec::new();
+    if let Some((mut takeover, result)) = worker.taking(task, &[]).over(&live).zip(tried.result.as_ref()) {
+        // `kubectl create` owns the server's defaults too, and those come straight back.
+        if let Ok(plain) = dry_run_replacement(worker, entry, &manifest, &live).await {
+            takeover = takeover.without_defaults(&live, &plain);
         }
-        (!text.is_empty()).then_some(Difference { is_new: false, text })
+        removed = takeover.additions(result, &worker.context.identity.manager);
     }
+    let (old, new) = match &tried.result {
+        Some(result) => (comparable(live), comparable(result.clone())),
+        None => (only_fields_of(&manifest, live), manifest),
+    };
+    let mut text = unified(old, new, masker);
+    if !removed.is_empty() {
+        text += &format!("- # set outside git, and so removed or reset to the default: {}\n", list(removed));
+    }
+    (!text.is_empty()).then_some(Difference { is_new: false, text })
 }
 
 /// `live` cut down to the fields that `manifest` has, which leaves out the server's defaults.

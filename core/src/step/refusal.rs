@@ -1,4 +1,4 @@
-//! Reads the server's errors: a refusal blocks, a wait defers, and a setback says nothing of the object.
+//! Reads the server's errors: a refusal blocks, a wait defers, and a transient error says nothing of the object.
 
 use super::{Effect, Refusal};
 use crate::api::ApiError;

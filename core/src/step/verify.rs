@@ -1,5 +1,7 @@
 //! A changed fingerprint is only a cue. A dry run tells drift from a change that does no harm.
 
+use super::apply::apply;
+use super::dry_run::dry_run;
 use super::refusal::Failure;
 use super::worker::{Work, Worker, keep_ignored};
 use super::{Drift, Effect, Method, ObjectTask};
@@ -8,67 +10,61 @@ use crate::manifest::diff::{changed_fields, comparable};
 use crate::manifest::fields::displaced_managers;
 use crate::status::Reason;
 
-impl Worker<'_> {
-    pub(super) async fn verify(&self, work: &Work<'_>, task: &ObjectTask) -> Result<Vec<Effect>, Failure> {
-        let (entry, (mut manifest, _)) = (work.batch.entry(task), self.manifest(work, task));
-        let (id, ignored) = (entry.id.clone(), task.ignored.clone());
-        let found =
-            self.get(&id, &entry.version).await.map_err(|error| Failure::TransientError(error.problem().about(&id)))?;
-        let live = found.as_ref().map(|object| LiveObject::of(object, &self.context.identity, &task.health_policy));
-        let (drift, method) = match (found, &live) {
-            (Some(object), Some(seen)) if seen.deleted_at.is_none() => {
-                keep_ignored(&mut manifest, &object, &task.ignored);
-                match self.rehearse(entry, task, &manifest).await {
-                    Ok(rehearsed) => {
-                        let takeover = self.taking(task, &[]).over(&object);
-                        let added = takeover.as_ref().zip(rehearsed.result.as_ref());
-                        let added =
-                            added.map(|(takeover, result)| takeover.additions(result, &self.context.identity.manager));
-                        let mut fields = added.unwrap_or_default();
-                        let mut managers = takeover.map(|takeover| takeover.from).unwrap_or_default();
-                        match rehearsed.result {
-                            Some(result) => {
-                                managers.extend(displaced_managers(&object, &result, &self.context.identity.manager));
-                                fields.extend(changed_fields(&comparable(object), &comparable(result)));
-                            }
-                            None => fields.push("fields that clash with git's".into()),
+pub async fn verify(worker: &Worker<'_>, work: &Work<'_>, task: &ObjectTask) -> Result<Vec<Effect>, Failure> {
+    let (entry, (mut manifest, _)) = (work.batch.entry(task), worker.manifest(work, task));
+    let (id, ignored) = (entry.id.clone(), task.ignored.clone());
+    let found =
+        worker.get(&id, &entry.version).await.map_err(|error| Failure::TransientError(error.problem().about(&id)))?;
+    let live = found.as_ref().map(|object| LiveObject::of(object, &worker.context.identity, &task.health_policy));
+    let (drift, method) = match (found, &live) {
+        (Some(object), Some(seen)) if seen.deleted_at.is_none() => {
+            keep_ignored(&mut manifest, &object, &task.ignored);
+            match dry_run(worker, entry, task, &manifest).await {
+                Ok(tried) => {
+                    let takeover = worker.taking(task, &[]).over(&object);
+                    let added = takeover.as_ref().zip(tried.result.as_ref());
+                    let added =
+                        added.map(|(takeover, result)| takeover.additions(result, &worker.context.identity.manager));
+                    let mut fields = added.unwrap_or_default();
+                    let mut managers = takeover.map(|takeover| takeover.from).unwrap_or_default();
+                    match tried.result {
+                        Some(result) => {
+                            managers.extend(displaced_managers(&object, &result, &worker.context.identity.manager));
+                            fields.extend(changed_fields(&comparable(object), &comparable(result)));
                         }
-                        [&mut fields, &mut managers].into_iter().for_each(|names| (names.sort(), names.dedup()).1);
-                        (
-                            (!fields.is_empty()).then_some(Drift { is_missing: false, managers, fields }),
-                            Ok(rehearsed.method),
-                        )
+                        None => fields.push("fields that clash with git's".into()),
                     }
-                    Err(Failure::Refused(refusal))
-                        if !task.may_write
-                            && refusal.problem.reason == Reason::Rejected
-                            && refusal.problem.message.contains("cannot patch") =>
-                    {
-                        return Ok(vec![Effect::Unverifiable { id, live: seen.clone(), ignored }]);
-                    }
-                    Err(setback @ Failure::TransientError(_)) => return Err(setback),
-                    Err(refusal) => (
-                        Some(Drift { fields: vec!["in a way that cannot be checked".into()], ..Drift::default() }),
-                        Err(refusal),
-                    ),
+                    [&mut fields, &mut managers].into_iter().for_each(|names| (names.sort(), names.dedup()).1);
+                    ((!fields.is_empty()).then_some(Drift { is_missing: false, managers, fields }), Ok(tried.method))
                 }
+                Err(Failure::Refused(refusal))
+                    if !task.may_write
+                        && refusal.problem.reason == Reason::Rejected
+                        && refusal.problem.message.contains("cannot patch") =>
+                {
+                    return Ok(vec![Effect::Unverifiable { id, live: seen.clone(), ignored }]);
+                }
+                Err(transient @ Failure::TransientError(_)) => return Err(transient),
+                Err(refusal) => (
+                    Some(Drift { fields: vec!["in a way that cannot be checked".into()], ..Drift::default() }),
+                    Err(refusal),
+                ),
             }
-            (Some(_), _) => (None, Ok(Method::Plain)),
-            (None, _) => (Some(Drift { is_missing: true, ..Drift::default() }), Ok(Method::Plain)),
-        };
-        let Some(drift) = drift.clone().filter(|_| task.may_write) else {
-            return Ok(vec![Effect::Verified { id, live, ignored, drift }]);
-        };
-        let repaired = async { self.apply(work, task, &method?).await }.await;
-        Ok(match repaired {
-            Ok(applied) => {
-                tracing::info!(app = %self.context.app, "repaired {}: {}", id.spoken(), if drift.is_missing { "it was missing".into() } else { crate::status::list(&drift.fields) });
-                applied.into_iter().chain([Effect::Repaired { id, drift }]).collect()
-            }
-            Err(failure) => vec![
-                Effect::Verified { id, live, ignored, drift: Some(drift) },
-                failure.into_effect(entry, work.masker()),
-            ],
-        })
-    }
+        }
+        (Some(_), _) => (None, Ok(Method::Plain)),
+        (None, _) => (Some(Drift { is_missing: true, ..Drift::default() }), Ok(Method::Plain)),
+    };
+    let Some(drift) = drift.clone().filter(|_| task.may_write) else {
+        return Ok(vec![Effect::Verified { id, live, ignored, drift }]);
+    };
+    let repaired = async { apply(worker, work, task, &method?).await }.await;
+    Ok(match repaired {
+        Ok(applied) => {
+            tracing::info!(app = %worker.context.app, "repaired {}: {}", id.spoken(), if drift.is_missing { "it was missing".into() } else { crate::status::list(&drift.fields) });
+            applied.into_iter().chain([Effect::Repaired { id, drift }]).collect()
+        }
+        Err(failure) => {
+            vec![Effect::Verified { id, live, ignored, drift: Some(drift) }, failure.into_effect(entry, work.masker())]
+        }
+    })
 }

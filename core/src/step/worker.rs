@@ -1,13 +1,14 @@
-//! Carries out one app's steps.
+//! What every procedure works with: the API, the app's context, and a batch's manifests.
 
 use std::sync::{Arc, OnceLock};
 
 use futures::StreamExt;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::refusal::Failure;
-use super::{Batch, Effect, ObjectTask, Step};
+use super::{Batch, Effect, ObjectTask};
 use crate::api::{Api, ApiError, Call, Catalog, Identity, OrMissing};
+use crate::manifest::fields::Taking;
 use crate::manifest::{GroupKind, Json, Masker, ObjectId, remove_pointer, set_pointer};
 use crate::record::{Content, Manifests};
 use crate::spec::AppName;
@@ -42,7 +43,11 @@ pub struct Work<'a> {
     masker: OnceLock<Masker>,
 }
 
-impl Work<'_> {
+impl<'a> Work<'a> {
+    pub fn new(batch: &'a Batch, manifests: Manifests) -> Self {
+        Self { batch, manifests, masker: OnceLock::new() }
+    }
+
     pub fn masker(&self) -> &Masker {
         self.masker.get_or_init(|| self.manifests.masker())
     }
@@ -75,59 +80,17 @@ pub fn store_failure(error: StoreError) -> Vec<Effect> {
 }
 
 impl Worker<'_> {
-    /// Saves and erasures are the engine's own.
-    pub async fn perform(&self, step: Step) -> Vec<Effect> {
-        let done = match &step {
-            Step::Preflight(batch) | Step::Apply(batch) | Step::Verify(batch) | Step::StartHook(batch, _) => {
-                self.on_batch(&step, batch).await
-            }
-            Step::CheckDelete(pruning) => Ok(self.prune(pruning, false).await),
-            Step::Delete(pruning) => Ok(self.prune(pruning, true).await),
-            Step::ReleaseTtl(jobs) => {
-                let patches = jobs.iter().map(|(id, ttl)| {
-                    (id, json!({"spec": {"ttlSecondsAfterFinished": ttl}}), Effect::TtlReleased(id.clone()))
-                });
-                Ok(self.patch_all(patches.collect()).await)
-            }
-            Step::Unlabel(ids) => {
-                let patch = json!({"metadata": {"labels": {&self.context.identity.label: null}}});
-                Ok(self
-                    .patch_all(ids.iter().map(|id| (id, patch.clone(), Effect::Unlabelled(id.clone()))).collect())
-                    .await)
-            }
-            Step::Save | Step::Erase => Ok(Vec::new()),
-        };
-        done.unwrap_or_else(store_failure)
+    pub fn path(&self, id: &ObjectId, version: &str) -> Result<String, ApiError> {
+        self.context.catalog.path(id, version)
     }
 
-    async fn on_batch(&self, step: &Step, batch: &Batch) -> Result<Vec<Effect>, StoreError> {
-        let manifests = self.context.store.manifests(self.api, &self.context.app, &batch.content.manifests).await?;
-        let work = Work { batch, manifests, masker: OnceLock::new() };
-        Ok(match step {
-            Step::Preflight(_) => self.preflight(&work).await?,
-            Step::StartHook(_, mark) => work.each(&batch.tasks, |task| self.start_hook(&work, task, *mark)).await,
-            _ => self.in_stages(&work, matches!(step, Step::Verify(_))).await,
-        })
-    }
-
-    async fn patch_all(&self, patches: Vec<(&ObjectId, Value, Effect)>) -> Vec<Effect> {
-        let mut effects = Vec::new();
-        for (id, patch, done) in patches {
-            let send = async {
-                self.api
-                    .send(
-                        Call::merge(self.context.catalog.path(id, "")?, &patch)
-                            .with("fieldManager", &self.context.identity.manager),
-                    )
-                    .await
-            };
-            effects.push(
-                send.await
-                    .or_missing()
-                    .map_or_else(|error| Effect::TransientError(error.problem().about(id)), |_| done),
-            );
+    pub fn taking<'a>(&'a self, task: &'a ObjectTask, leftovers: &'a [String]) -> Taking<'a> {
+        Taking {
+            manager: &self.context.identity.manager,
+            adopting: task.is_adopting,
+            ignored: &task.ignored,
+            leftovers,
         }
-        effects
     }
 
     pub fn acting(&self, call: Call) -> Call {

@@ -1,0 +1,143 @@
+//! Asks the server what an apply would do, and finds a way where a plain one fails.
+
+use serde_json::Value;
+
+use super::guards::guard;
+use super::refusal::{self, Failure};
+use super::worker::Worker;
+use super::{DeleteCheck, Method, ObjectTask};
+use crate::api::{ApiError, Call};
+use crate::manifest::{Json, ObjectId, set_pointer};
+use crate::record::Entry;
+use crate::status::{Problem, Reason};
+
+pub struct DryRun {
+    /// The object as it would be. None where a plain apply fails.
+    pub result: Option<Value>,
+    pub method: Method,
+    pub warnings: Vec<String>,
+}
+
+pub async fn dry_run_replacement(
+    worker: &Worker<'_>,
+    entry: &Entry,
+    manifest: &Value,
+    live: &Value,
+) -> Result<Value, ApiError> {
+    let mut whole = manifest.clone();
+    set_pointer(&mut whole, "/metadata/resourceVersion", live.at("/metadata/resourceVersion").clone());
+    let replace = Call::put(worker.path(&entry.id, &entry.version)?, &whole).strict(&worker.context.identity.manager);
+    worker.api.json(worker.acting(replace.dry_run())).await
+}
+
+pub async fn dry_run(
+    worker: &Worker<'_>,
+    entry: &Entry,
+    task: &ObjectTask,
+    manifest: &Value,
+) -> Result<DryRun, Failure> {
+    let (id, failed) = (&entry.id, |error: ApiError| Failure::of(&entry.id, &error));
+    let path = worker.path(id, &entry.version).map_err(failed)?;
+    let reply = match worker
+        .api
+        .send(worker.acting(Call::apply(&path, manifest, &worker.context.identity.manager).dry_run()))
+        .await
+    {
+        Err(error) if error.code == 422 => {
+            return try_other_ways(worker, entry, task, manifest, &error).await;
+        }
+        reply => reply.map_err(failed)?,
+    };
+    let result = reply.json().map_err(failed)?;
+    if let Some(rival) = worker.context.identity.rival(&result).filter(|_| !id.kind.is_foundation()) {
+        let problem = Problem::new(
+            Reason::OwnedByAnotherApp,
+            format!("it belongs to the installation whose records are in {rival}"),
+        )
+        .about(id);
+        return Err(Failure::refused(problem.with_hint(format!(
+            "remove it from one repository; if that installation is gone, remove the label owner.trueup/{rival}"
+        ))));
+    }
+    let method =
+        if worker.taking(task, &[]).over(&result).is_some() { Method::TakeOver(Vec::new()) } else { Method::Plain };
+    Ok(DryRun { result: Some(result), method, warnings: reply.warnings })
+}
+
+/// The merged object is invalid. That may be the fault of what is live rather than of the manifest.
+async fn try_other_ways(
+    worker: &Worker<'_>,
+    entry: &Entry,
+    task: &ObjectTask,
+    manifest: &Value,
+    error: &ApiError,
+) -> Result<DryRun, Failure> {
+    let (id, failed) = (&entry.id, |error: ApiError| Failure::of(&entry.id, &error));
+    let by = |method: Method| Ok(DryRun { result: None, method, warnings: Vec::new() });
+    let Some(live) = worker.get(id, &entry.version).await.map_err(failed)? else {
+        return Err(Failure::refused(refusal::rejected(id, error)));
+    };
+    if error.causes.is_empty() || !error.causes.iter().all(refusal::is_immutable) {
+        // A default that no one owns, such as rollingUpdate under a Recreate strategy, or a port changed by hand.
+        let pointers = error
+            .causes
+            .iter()
+            .filter(|(field, _)| !field.contains('['))
+            .map(|(field, _)| format!("/{}", field.replace('.', "/")));
+        let (written, leftovers): (Vec<String>, Vec<String>) =
+            pointers.filter(|pointer| live.has(pointer)).partition(|pointer| manifest.pointer(pointer).is_some());
+        // A replacement drops a null that an apply refuses, so it would pass and prove nothing.
+        let has_null = written.iter().any(|pointer| !manifest.has(pointer));
+        if !has_null && worker.taking(task, &leftovers).over(&live).is_some() {
+            match dry_run_replacement(worker, entry, manifest, &live).await {
+                Ok(_) => return by(Method::TakeOver(leftovers)),
+                Err(other) if other.is_transient() || other.code == 409 => return Err(failed(other)),
+                Err(_) => {}
+            }
+        }
+        return Err(Failure::refused(refusal::rejected(id, error)));
+    }
+    let problem = refusal::immutable(id, error);
+    if !task.may_replace {
+        let hint =
+            format!("undo the change, rename the object, or allow `recreate: [{}]` in the app's spec", id.kind.kind());
+        return Err(Failure::refused(problem.with_hint(hint)));
+    }
+    if let DeleteCheck::Held(kept) = guard(worker, id, &live, &[]).await.map_err(failed)? {
+        return Err(Failure::refused(
+            problem.with_hint(format!("`recreate` does not apply, as {kept}; undo the change, or delete it by hand")),
+        ));
+    }
+    if id.is("Service") {
+        let others = worker.api.list(Call::get("/api/v1/services")).await.map_err(failed)?;
+        if let Some(why) = unallocatable(manifest, &live, &others) {
+            return Err(Failure::refused(problem.with_hint(format!("`recreate` does not apply, as {why}"))));
+        }
+    }
+    // The server checks a new object fully before it finds the name taken.
+    let create = Call::post(
+        worker.context.catalog.collection(&id.kind, &entry.version, &id.namespace).map_err(failed)?,
+        manifest,
+    );
+    match worker.api.send(worker.acting(create.strict(&worker.context.identity.manager).dry_run())).await {
+        Err(other) if other.code != 409 => Err(failed(other)),
+        _ => by(Method::Recreate),
+    }
+}
+
+/// A dry run allocates nothing, so it passes a Service whose address or node port is not to be had.
+fn unallocatable(manifest: &Value, live: &Value, all: &[Value]) -> Option<String> {
+    const USUAL_NODE_PORTS: std::ops::RangeInclusive<i64> = 30_000..=32_767;
+    fn claims(service: &Value) -> Vec<&Value> {
+        let ports = service.list("/spec/ports").iter().map(|port| &port["nodePort"]);
+        let single = ["/spec/clusterIP", "/spec/healthCheckNodePort"].map(|pointer| service.at(pointer));
+        let all = ports.chain(single).chain(service.list("/spec/clusterIPs"));
+        all.filter(|claim| !claim.is_null() && **claim != "None" && **claim != "" && **claim != 0).collect()
+    }
+    claims(manifest).into_iter().filter(|claim| !claims(live).contains(claim)).find_map(|claim| {
+        let holder = all.iter().find(|other| claims(other).contains(&claim));
+        let taken = holder.map(|other| format!("{} has {claim}", ObjectId::of(other).spoken()));
+        let unusual = claim.as_i64().filter(|port| !USUAL_NODE_PORTS.contains(port));
+        taken.or(unusual.map(|port| format!("the node port {port} is outside the usual range, and may be refused")))
+    })
+}

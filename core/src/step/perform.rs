@@ -1,0 +1,86 @@
+//! Hands each step to its procedure.
+
+use serde_json::{Value, json};
+
+use super::apply::{apply, start_hook};
+use super::preflight::preflight;
+use super::prune::prune;
+use super::verify::verify;
+use super::worker::{Work, Worker, store_failure};
+use super::{Batch, Effect, ObjectTask, Refusal, Step, stage};
+use crate::api::{Call, OrMissing};
+use crate::manifest::ObjectId;
+use crate::store::StoreError;
+
+/// Saves and erasures are the engine's own.
+pub async fn perform(worker: &Worker<'_>, step: Step) -> Vec<Effect> {
+    let done = match &step {
+        Step::Preflight(batch) | Step::Apply(batch) | Step::Verify(batch) | Step::StartHook(batch, _) => {
+            on_batch(worker, &step, batch).await
+        }
+        Step::CheckDelete(pruning) => Ok(prune(worker, pruning, false).await),
+        Step::Delete(pruning) => Ok(prune(worker, pruning, true).await),
+        Step::ReleaseTtl(jobs) => {
+            let patches = jobs.iter().map(|(id, ttl)| {
+                (id, json!({"spec": {"ttlSecondsAfterFinished": ttl}}), Effect::TtlReleased(id.clone()))
+            });
+            Ok(patch_all(worker, patches.collect()).await)
+        }
+        Step::Unlabel(ids) => {
+            let patch = json!({"metadata": {"labels": {&worker.context.identity.label: null}}});
+            Ok(patch_all(worker, ids.iter().map(|id| (id, patch.clone(), Effect::Unlabelled(id.clone()))).collect())
+                .await)
+        }
+        Step::Save | Step::Erase => Ok(Vec::new()),
+    };
+    done.unwrap_or_else(store_failure)
+}
+
+async fn on_batch(worker: &Worker<'_>, step: &Step, batch: &Batch) -> Result<Vec<Effect>, StoreError> {
+    let manifests = worker.context.store.manifests(worker.api, &worker.context.app, &batch.content.manifests).await?;
+    let work = Work::new(batch, manifests);
+    Ok(match step {
+        Step::Preflight(_) => preflight(worker, &work).await?,
+        Step::StartHook(_, mark) => work.each(&batch.tasks, |task| start_hook(worker, &work, task, *mark)).await,
+        _ => in_stages(worker, &work, matches!(step, Step::Verify(_))).await,
+    })
+}
+
+async fn patch_all(worker: &Worker<'_>, patches: Vec<(&ObjectId, Value, Effect)>) -> Vec<Effect> {
+    let mut effects = Vec::new();
+    for (id, patch, done) in patches {
+        let send = async {
+            worker
+                .api
+                .send(Call::merge(worker.path(id, "")?, &patch).with("fieldManager", &worker.context.identity.manager))
+                .await
+        };
+        effects.push(
+            send.await.or_missing().map_or_else(|error| Effect::TransientError(error.problem().about(id)), |_| done),
+        );
+    }
+    effects
+}
+
+/// Concurrently inside a stage. A refusal or a transient error stops the later stages; a wait does not.
+async fn in_stages(worker: &Worker<'_>, work: &Work<'_>, is_verifying: bool) -> Vec<Effect> {
+    let stage_of = |task: &ObjectTask| stage(&work.batch.entry(task).id.kind);
+    let stages: Vec<&[ObjectTask]> = work.batch.tasks.chunk_by(|a, b| stage_of(a) == stage_of(b)).collect();
+    let mut effects = Vec::new();
+    for tasks in stages {
+        effects.extend(match is_verifying {
+            true => work.each(tasks, |task| verify(worker, work, task)).await,
+            false => work.each(tasks, |task| apply(worker, work, task, &task.method)).await,
+        });
+        let stops = |effect: &Effect| {
+            matches!(
+                effect,
+                Effect::TransientError(_) | Effect::Checked { result: Err(Refusal { is_wait: false, .. }), .. }
+            )
+        };
+        if !is_verifying && effects.iter().any(stops) {
+            break;
+        }
+    }
+    effects
+}
