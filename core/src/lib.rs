@@ -1,6 +1,7 @@
 //! trueup's decisions, with no I/O and no clock. `docs/architecture.md` describes the modules.
 
 pub mod api;
+pub mod deletion;
 pub mod health;
 pub mod manifest;
 mod plan;

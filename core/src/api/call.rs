@@ -103,6 +103,16 @@ impl Call {
         Self::new(HttpMethod::Delete, path, Some(("application/json", &options)))
     }
 
+    /// Only [`Permit`](crate::deletion::Permit) calls this.
+    pub(crate) fn delete_object(path: String, uid: &str, version: &str, expires_at: Instant) -> Self {
+        let options =
+            json!({"propagationPolicy": "Background", "preconditions": {"uid": uid, "resourceVersion": version}});
+        Self {
+            expires_at: Some(expires_at),
+            ..Self::new(HttpMethod::Delete, path, Some(("application/json", &options)))
+        }
+    }
+
     pub fn merge(path: impl Into<String>, patch: &Value) -> Self {
         Self::new(HttpMethod::Patch, path, Some(("application/merge-patch+json", patch)))
     }

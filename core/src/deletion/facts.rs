@@ -1,0 +1,91 @@
+//! What the cluster says about an object that is to be deleted.
+
+use serde_json::Value;
+
+use crate::api::Identity;
+use crate::manifest::fields::is_managed_by;
+use crate::manifest::{GroupKind, Json, ObjectId, asks_to_stay};
+use crate::time::Instant;
+
+#[derive(Clone, Debug, Default)]
+pub struct Facts {
+    /// When the oldest of them was asked for.
+    pub read_at: Instant,
+    pub object: Lookup,
+    pub dependents: Option<Dependents>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub enum Lookup {
+    #[default]
+    Unread,
+    Absent,
+    Present(ObjectFacts),
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct ObjectFacts {
+    pub uid: String,
+    pub version: String,
+    /// This installation's field manager has applied it.
+    pub is_managed: bool,
+    /// The state namespace of another installation that has applied it.
+    pub rival: Option<String>,
+    /// Its finalizers, if it is being deleted.
+    pub terminating: Option<Vec<String>>,
+    pub asks_to_stay: bool,
+    /// trueup itself runs on it.
+    pub is_own_installation: bool,
+}
+
+/// What would go with an object, or be stranded without it.
+#[derive(Clone, Debug, Default)]
+pub struct Dependents {
+    /// The UID of the object that they were gathered for.
+    pub owner: String,
+    /// Of a CRD.
+    pub instances: usize,
+    /// Of a Namespace.
+    pub residents: Vec<String>,
+    /// A resident whose annotation asks to keep it.
+    pub protected_resident: Option<String>,
+    /// Claims and volumes that the garbage collector would delete.
+    pub owned_claims: Vec<String>,
+    /// The claims of a StatefulSet, which by default it does not own.
+    pub templated_claims: Vec<String>,
+    /// Why there may be more.
+    pub unseen: Option<String>,
+}
+
+impl ObjectFacts {
+    pub fn of(id: &ObjectId, object: &Value, identity: &Identity) -> Self {
+        let finalizers = object.list("/metadata/finalizers").iter().chain(object.list("/spec/finalizers"));
+        let finalizers = finalizers.map(|name| name.text("").to_owned());
+        Self {
+            uid: object.text("/metadata/uid").into(),
+            version: object.text("/metadata/resourceVersion").into(),
+            is_managed: is_managed_by(object, &identity.manager),
+            rival: identity.rival(object),
+            terminating: object.has("/metadata/deletionTimestamp").then(|| finalizers.collect()),
+            asks_to_stay: asks_to_stay(object),
+            is_own_installation: is_own_installation(id, object, &identity.namespace),
+        }
+    }
+}
+
+impl Facts {
+    pub fn is_terminating(&self) -> bool {
+        matches!(&self.object, Lookup::Present(object) if object.terminating.is_some())
+    }
+}
+
+fn is_own_installation(id: &ObjectId, object: &Value, namespace: &str) -> bool {
+    match id.kind.kind() {
+        GroupKind::NAMESPACE => *id.name == *namespace,
+        "ClusterRoleBinding" | "RoleBinding" => {
+            object.list("/subjects").iter().any(|subject| subject["namespace"] == namespace)
+        }
+        "ClusterRole" => id.name.starts_with("trueup"),
+        _ => *id.namespace == *namespace,
+    }
+}

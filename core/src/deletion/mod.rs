@@ -1,0 +1,9 @@
+//! The one policy for every delete. No request to delete an app's object can be made without its [`Permit`].
+
+mod facts;
+mod policy;
+#[cfg(test)]
+mod tests;
+
+pub use facts::{Dependents, Facts, Lookup, ObjectFacts};
+pub use policy::{Deletion, Fact, Permit, Purpose, Ruling, rule};

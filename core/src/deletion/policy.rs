@@ -1,0 +1,152 @@
+//! Whether an object may be deleted.
+
+use std::time::Duration;
+
+use super::facts::{Dependents, Facts, Lookup, ObjectFacts};
+use crate::api::Call;
+use crate::manifest::{GroupKind, ObjectId};
+use crate::status::Kept;
+use crate::time::Instant;
+
+/// A permit expires this long after its oldest fact was asked for.
+const PERMIT_LIFE: Duration = Duration::from_secs(10);
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Purpose {
+    /// A commit or a rollback has dropped it from its app.
+    Prune,
+    /// Its whole app has left git.
+    RemoveApp,
+    /// A hook has ended, and its delete policy asks for this.
+    CleanUpHook,
+    /// An immutable field has changed, and the app allows `recreate`.
+    Recreate,
+    /// A hook needs the name of an earlier object.
+    ReplaceHook,
+    /// `trueup uninstall` removes one of trueup's own objects.
+    Uninstall,
+}
+
+/// A wish to delete one object.
+#[derive(Clone, Debug)]
+pub struct Deletion {
+    pub id: ObjectId,
+    pub purpose: Purpose,
+    /// None if a crash came between the intent to write the object and the server's answer.
+    pub recorded_uid: Option<String>,
+    /// What git and the records say against it.
+    pub objections: Vec<Kept>,
+    /// The reasons that a person has waived with `prune --yes`.
+    pub waived: Box<[String]>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Fact {
+    Object,
+    Dependents,
+}
+
+#[derive(Debug)]
+pub enum Ruling {
+    Permit(Permit),
+    /// The first reason to keep it, and every other that is known.
+    Keep(Kept, Vec<Kept>),
+    Lacks(Fact),
+    /// It does not exist, or what has its name now is not the object that was recorded.
+    Gone,
+    /// It belongs to the installation whose records are in this namespace.
+    Foreign(String),
+}
+
+/// Leave to delete one version of one object, once and soon.
+#[derive(Debug)]
+pub struct Permit {
+    uid: String,
+    version: String,
+    expires_at: Instant,
+}
+
+impl Permit {
+    /// `path` is the object's.
+    pub fn into_call(self, path: String) -> Call {
+        Call::delete_object(path, &self.uid, &self.version, self.expires_at)
+    }
+}
+
+impl Deletion {
+    pub fn new(id: &ObjectId, purpose: Purpose) -> Self {
+        Self { id: id.clone(), purpose, recorded_uid: None, objections: Vec::new(), waived: Box::default() }
+    }
+
+    /// A waiver covers the reason that it names, and no other.
+    fn keep(&self, reasons: impl IntoIterator<Item = Kept>) -> Option<Ruling> {
+        let is_waived = |kept: &Kept| kept.yields_to_confirmation() && self.waived.iter().any(|it| it == kept.reason());
+        let mut reasons = reasons.into_iter().filter(|kept| !is_waived(kept));
+        Some(Ruling::Keep(reasons.next()?, reasons.collect()))
+    }
+
+    fn is_recorded(&self, object: &ObjectFacts) -> bool {
+        match self.purpose {
+            // The app declares the name, so it adopts whatever has it.
+            Purpose::Recreate | Purpose::ReplaceHook | Purpose::Uninstall => true,
+            _ => self.recorded_uid.as_ref().map_or(object.is_managed, |uid| *uid == object.uid),
+        }
+    }
+}
+
+pub fn rule(deletion: &Deletion, facts: &Facts) -> Ruling {
+    // Under `prune: false` the object is still looked at, so that its record ends when someone else deletes it.
+    let (prune_off, objections): (Vec<Kept>, Vec<Kept>) =
+        deletion.objections.iter().cloned().partition(|kept| *kept == Kept::PruneOff);
+    if let Some(keep) = deletion.keep(objections) {
+        return keep;
+    }
+    let object = match &facts.object {
+        Lookup::Unread => return Ruling::Lacks(Fact::Object),
+        Lookup::Present(object) if deletion.is_recorded(object) => object,
+        Lookup::Present(_) | Lookup::Absent => return Ruling::Gone,
+    };
+    let is_uninstall = deletion.purpose == Purpose::Uninstall;
+    if let Some(rival) = object.rival.as_ref().filter(|_| !is_uninstall) {
+        return Ruling::Foreign(rival.clone());
+    }
+    if let Some(finalizers) = object.terminating.clone() {
+        return Ruling::Keep(Kept::Terminating { finalizers }, Vec::new());
+    }
+    let holds_data = deletion.id.is("PersistentVolumeClaim") || deletion.id.is("PersistentVolume");
+    let own_reasons = [
+        (object.asks_to_stay && !is_uninstall).then_some(Kept::Annotated),
+        prune_off.into_iter().next(),
+        (object.is_own_installation && !is_uninstall).then_some(Kept::OwnInstallation),
+        holds_data.then(|| Kept::HoldsData { claims: Vec::new() }),
+    ];
+    if let Some(keep) = deletion.keep(own_reasons.into_iter().flatten()) {
+        return keep;
+    }
+    if !holds_data && (!is_uninstall || deletion.id.is(GroupKind::NAMESPACE)) {
+        let Some(dependents) = facts.dependents.as_ref().filter(|it| it.owner == object.uid) else {
+            return Ruling::Lacks(Fact::Dependents);
+        };
+        if let Some(keep) = deletion.keep(reasons_from(dependents, deletion.purpose)) {
+            return keep;
+        }
+    }
+    let (uid, version) = (object.uid.clone(), object.version.clone());
+    Ruling::Permit(Permit { uid, version, expires_at: facts.read_at + PERMIT_LIFE })
+}
+
+fn reasons_from(dependents: &Dependents, purpose: Purpose) -> impl Iterator<Item = Kept> {
+    let Dependents { instances, residents, protected_resident, owned_claims, templated_claims, unseen, .. } =
+        dependents;
+    let any = |names: &Vec<String>| (!names.is_empty()).then(|| names.clone());
+    let reasons = [
+        protected_resident.as_ref().map(|what| Kept::NamespaceProtectedBy(format!("{what}, which asks to be kept"))),
+        (*instances > 0).then_some(Kept::HasInstances { count: *instances }),
+        any(residents).map(|by| Kept::NamespaceInUse { by }),
+        any(owned_claims).map(|claims| Kept::HoldsData { claims }),
+        // The claims would outlast the app, but the password that opens them would not.
+        any(templated_claims).filter(|_| purpose == Purpose::RemoveApp).map(|claims| Kept::UsesData { claims }),
+        unseen.clone().map(Kept::Unverified),
+    ];
+    reasons.into_iter().flatten()
+}
