@@ -4,7 +4,7 @@ pub mod api;
 pub mod deletion;
 pub mod health;
 pub mod manifest;
-mod plan;
+
 pub mod reconcile;
 pub mod record;
 pub mod spec;

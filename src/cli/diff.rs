@@ -3,7 +3,6 @@ use std::fmt::Write;
 
 use anyhow::Result;
 use console::Style;
-use jiff::Timestamp;
 use serde_json::{Value, json};
 use trueup_core::manifest::diff::unified;
 use trueup_core::manifest::{Json, Masker, ObjectId, asks_to_stay};
@@ -91,7 +90,7 @@ pub fn against_base(global: &Global, repo: &Repo, apps: &Apps, base: &str, offli
             .then(|| (app.name.clone(), old.clone()))
     };
     for (name, old) in after.apps.values().filter_map(|app| same_chart(app)).collect::<Vec<_>>() {
-        after.set_desired(&name, Desired::Content(old), None, Timestamp::now());
+        after.set_desired(&name, Desired::Content(old), None, now());
     }
     offline.assumption(&after).into_iter().for_each(|assumption| tracing::info!("{assumption}"));
 

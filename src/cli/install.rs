@@ -159,7 +159,7 @@ async fn await_running(worker: &Worker<'_>, deployment: &ObjectId, timeout: Dura
             contents: Vec::new(),
             masker: None,
         };
-        let problem = match diagnose(worker, request).await.into_iter().next() {
+        let problem = match diagnose(worker, &request).await.into_iter().next() {
             Some(Effect::Diagnosed { finding: Finding::Trouble(trouble), .. }) => trouble.problem,
             Some(Effect::Diagnosed { live, .. }) if live.verdict.holds_app_back() => {
                 Problem::new(live.verdict.reason, live.verdict.message)

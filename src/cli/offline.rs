@@ -5,13 +5,12 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 
 use anyhow::Result;
-use jiff::Timestamp;
-use trueup_core::api::Identity;
-use trueup_core::reconcile::{Desired, Role, World};
+use trueup_core::reconcile::{Desired, World};
 use trueup_core::spec::{AppName, read_document};
 
 use super::arguments::Offline;
 use super::context::read_text;
+use crate::cluster::now;
 use crate::render::{Cluster, Facts, Renderer};
 use crate::source::{Fetcher, locked};
 
@@ -61,7 +60,7 @@ pub fn in_parallel<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync)
     results.into_iter().map(|(_, result)| result).collect()
 }
 
-/// A world that holds nothing but the wishes of `only`, or of every app.
+/// A world that holds nothing but the desired state of `only`, or of every app.
 pub fn desired_state(renderer: &Renderer, only: Option<&BTreeSet<AppName>>) -> World {
     let names: Vec<&AppName> =
         renderer.cluster.apps.iter().filter(|name| only.is_none_or(|only| only.contains(*name))).collect();
@@ -76,9 +75,9 @@ pub fn desired_state(renderer: &Renderer, only: Option<&BTreeSet<AppName>>) -> W
             spec.ok().map(|spec| spec.settings),
         )
     });
-    let mut world = World::new(Role::Rehearsal, Identity::new(""), Default::default(), Arc::default());
-    for (name, (wish, settings)) in names.into_iter().zip(rendered) {
-        world.set_desired(name, wish, settings, Timestamp::now());
+    let mut world = World::offline();
+    for (name, (desired, settings)) in names.into_iter().zip(rendered) {
+        world.set_desired(name, desired, settings, now());
     }
     world.rescope_all();
     world

@@ -35,14 +35,14 @@ async fn deliver(global: &Global, request: &Request) -> Result<Option<Carrier>> 
     let (api, namespace) = (reader.api.clone(), &global.state_namespace);
     drop(reader);
     let (mut contender, mailbox) = (Contender::new(api.clone(), namespace, "request"), Mailbox::new(namespace));
-    let mut letter: Option<String> = None;
+    let mut posted: Option<String> = None;
     let wait = async {
         let began = Instant::now();
         loop {
             let attempt = contender.attempt(|| Some(())).await?;
             // A holder that answered and then left must not have its work done again.
             if let Some(answer) =
-                if let Some(letter) = &letter { mailbox.answer_to(&*api, letter).await? } else { None }
+                if let Some(posted) = &posted { mailbox.answer_to(&*api, posted).await? } else { None }
             {
                 if let Attempt::Won(lease, ()) = attempt {
                     lease.release().await;
@@ -54,8 +54,8 @@ async fn deliver(global: &Global, request: &Request) -> Result<Option<Carrier>> 
                 Attempt::Held { by, .. } if began.elapsed() > LONGEST_WAIT => {
                     bail!("{by} holds the Lease and has not answered; see its log")
                 }
-                Attempt::Held { .. } if letter.is_none() => {
-                    letter = Some(mailbox.post(&*api, request, fastrand::u64(..)).await?)
+                Attempt::Held { .. } if posted.is_none() => {
+                    posted = Some(mailbox.post(&*api, request, fastrand::u64(..)).await?)
                 }
                 Attempt::Held { .. } => {
                     tokio::time::sleep((began.elapsed() / 4).clamp(Duration::from_millis(50), Duration::from_secs(1)))
@@ -68,8 +68,8 @@ async fn deliver(global: &Global, request: &Request) -> Result<Option<Carrier>> 
         waited = wait => Some(waited),
         () = interrupted() => None,
     };
-    if let Some(letter) = &letter {
-        mailbox.discard(&*api, letter).await;
+    if let Some(posted) = &posted {
+        mailbox.discard(&*api, posted).await;
     }
     let lease = match waited.transpose()? {
         Some(Some(lease)) => lease,
@@ -83,7 +83,7 @@ async fn deliver(global: &Global, request: &Request) -> Result<Option<Carrier>> 
         _ => Some(BTreeSet::new()),
     };
     let prepare = async |engine: &mut Engine| {
-        engine.handle(Event::Request(request.clone()));
+        engine.handle(Event::Request(request.clone(), posted.clone()));
         engine.handle(Event::NoRepository);
         Ok(())
     };

@@ -2,9 +2,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use serde_json::json;
-use trueup_core::api::{Call, OrMissing};
+use trueup_core::api::Call;
+use trueup_core::deletion::{Deletion, Purpose, Ruling, rule};
 use trueup_core::manifest::ObjectId;
-use trueup_core::step::Worker;
+use trueup_core::status::Kept;
+use trueup_core::step::{self, Worker};
 
 use super::Ending;
 use super::arguments::Global;
@@ -16,7 +18,13 @@ use crate::cluster::{Attempt, Contender};
 const PATIENCE: Duration = Duration::from_secs(60);
 
 async fn delete(worker: &Worker<'_>, id: &ObjectId) -> Result<()> {
-    Ok(worker.api.send(Call::delete(worker.context.catalog.path(id, "")?, None)).await.or_missing().map(drop)?)
+    let deletion = Deletion::new(id, Purpose::Uninstall);
+    match rule(&deletion, &step::delete(worker, &deletion).await?) {
+        Ruling::Keep(Kept::Terminating { .. }, _) => {}
+        Ruling::Keep(kept, _) => tracing::info!("the {} {} stays, as {kept}", id.kind.kind().to_lowercase(), id.name),
+        _ => {}
+    }
+    Ok(())
 }
 
 pub async fn uninstall(global: &Global) -> Result<Ending> {
@@ -59,11 +67,8 @@ pub async fn uninstall(global: &Global) -> Result<Ending> {
     for id in &ids {
         delete(&worker, id).await?;
     }
-    let id = ObjectId::of_namespace(namespace);
-    match trueup_core::step::residents(&worker, &id, &[]).await? {
-        Some(kept) => tracing::info!("the namespace {namespace} stays, as {kept}"),
-        None if namespace == "default" || namespace.starts_with("kube-") => {}
-        None => delete(&worker, &id).await?,
+    if namespace != "default" && !namespace.starts_with("kube-") {
+        delete(&worker, &ObjectId::of_namespace(namespace)).await?;
     }
     print("trueup and its records are removed. Every app is left running.\n").map(|()| Ending::Well)
 }

@@ -259,7 +259,7 @@ impl Driver {
         let fetched_at = report.revision.as_deref().and_then(|revision| term.follower.fetched_at(revision));
         let is_between_commits = engine.offered().is_some_and(|offered| report.revision.as_deref() != Some(offered));
         let refusal = term.follower.refusal.clone();
-        let (is_judged, total) = (engine.reconciler.is_judged(), engine.world().repairs);
+        let (is_judged, total) = (engine.reconciler.is_judged(), engine.world().counts.repairs);
         let repairs = total - std::mem::replace(&mut term.repairs, total);
         self.shared.board.send_modify(|board| {
             let view = board.clusters.entry(self.name.clone()).or_default();

@@ -97,12 +97,6 @@ impl Call {
         Self::new(HttpMethod::Put, path, Some(("application/json", body)))
     }
 
-    /// With a UID, only that very object is deleted.
-    pub fn delete(path: impl Into<String>, uid: Option<&str>) -> Self {
-        let options = json!({"propagationPolicy": "Background", "preconditions": {"uid": uid}});
-        Self::new(HttpMethod::Delete, path, Some(("application/json", &options)))
-    }
-
     /// Only [`Permit`](crate::deletion::Permit) calls this.
     pub(crate) fn delete_object(path: String, uid: &str, version: &str, expires_at: Instant) -> Self {
         let options =
@@ -111,6 +105,11 @@ impl Call {
             expires_at: Some(expires_at),
             ..Self::new(HttpMethod::Delete, path, Some(("application/json", &options)))
         }
+    }
+
+    /// Deletes one of trueup's own records, chunks or requests.
+    pub(crate) fn delete_record(path: String) -> Self {
+        Self::new(HttpMethod::Delete, path, None)
     }
 
     pub fn merge(path: impl Into<String>, patch: &Value) -> Self {

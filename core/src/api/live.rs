@@ -33,6 +33,12 @@ impl Identity {
     }
 }
 
+/// The times of `managedFields` are whole seconds, in a form that sorts as text.
+fn is_last_written_by(object: &Value, manager: &str) -> bool {
+    let entries = object.list("/metadata/managedFields").iter();
+    entries.map(|entry| (entry.text("/time"), entry["manager"] == manager)).max().is_some_and(|(_, is_ours)| is_ours)
+}
+
 /// How to judge one object.
 #[derive(Clone, Debug, Default)]
 pub struct HealthPolicy {
@@ -51,6 +57,10 @@ pub struct LiveObject {
     /// Of the app's own rule, if one gave the verdict.
     pub judged_by: Option<Digest>,
     pub rival: Option<Box<str>>,
+    /// It has this installation's label, and this installation applied it.
+    pub is_ours: bool,
+    /// A second apply by our manager within the same second would leave the fingerprint as it is.
+    pub may_hide_rewrite: bool,
     pub deleted_at: Option<Timestamp>,
     /// An autoscaler's target.
     pub scales: Option<Box<ObjectId>>,
@@ -73,6 +83,8 @@ impl LiveObject {
             },
             judged_by: health_policy.rule.as_ref().map(Digest::of),
             rival: identity.rival(object).map(Into::into),
+            is_ours: !object.label(&identity.label).is_empty() && fields::is_managed_by(object, &identity.manager),
+            may_hide_rewrite: !object.has("/metadata/generation") && is_last_written_by(object, &identity.manager),
             deleted_at,
             scales: if let Role::Scales(target) = Role::of(object, false) { Some(target) } else { None },
         }

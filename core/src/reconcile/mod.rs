@@ -1,25 +1,43 @@
 //! The reconciler: events go in, and commands come out.
 //!
 //! [`Reconciler::handle`] only absorbs an event into the world. [`Reconciler::poll`] reads the world and decides. No
-//! call stack holds an app's progress, so a restart or a newer commit needs no path of its own.
+//! call stack holds an app's progress, so a restart or a newer commit needs no path of its own. `decide.rs` has the flow
+//! of one app's decision.
 
-mod command;
-mod event;
+mod arbiter;
+mod assess;
+mod bookkeeping;
+mod decide;
+mod drift;
+mod gates;
 mod inputs;
+mod interface;
+mod phase;
+mod preview;
+mod proposal;
+mod prune;
+mod rollout;
 mod schedule;
-mod task;
+mod slots;
+mod verdict;
+mod view;
+mod world;
 
 use std::sync::Arc;
 
-pub use command::{Budget, Command, Earlier, Examination, KnownApp, RenderRequest};
-use event::Finished;
-pub use event::{Commit, Event, Examined, Freshness, LeaseState, Rendered, TaskResult, WatchId};
 use inputs::{Discovery, Inbox, Records, Renders, Scope, Watches};
+use interface::Finished;
+pub use interface::{
+    Budget, Command, Commit, Earlier, Event, Examination, Examined, Freshness, KnownApp, LeaseState, RenderRequest,
+    Rendered, Task, TaskResult, WatchId,
+};
+pub use preview::{Action, AppPreview, Change};
 use schedule::Schedule;
-pub use task::Task;
+use view::AppView;
+pub use world::{App, Desired, Options, Role, World};
+use world::{Aspect, observe};
 
 use crate::api::{Api, WatchEvent, discover};
-pub use crate::plan::{Action, App, AppPreview, Change, Desired, Options, Role, World};
 use crate::status::{AppReport, Report};
 use crate::store::{Store, StoreError};
 use crate::time::{Instant, Now};
@@ -72,14 +90,18 @@ impl Reconciler {
             Event::Rendered(rendered) => self.renders.take_rendered(world, rendered, now),
             Event::Notes(notes) => world.change_cluster_record(|cluster| cluster.notes = notes),
             Event::PromotionEnded => world.change_cluster_record(|cluster| cluster.promoted = None),
-            Event::Request(request) => self.inbox.take_own(world, &request, now)?,
-            Event::Lease(LeaseState::Held) => world.set_lease_held(true),
-            Event::Lease(LeaseState::Lapsed) => {
-                world.set_lease_held(false);
-                self.watches.relist_all(world, now);
-                self.records.expect_list();
+            Event::Request(request, name) => self.inbox.take_own(world, &request, name.as_deref(), now)?,
+            Event::Lease(state) => {
+                world.set_lease_lapsed(state == LeaseState::Lapsed);
+                if state == LeaseState::Lapsed {
+                    self.watches.relist_all(world, now);
+                    self.records.expect_list();
+                }
             }
-            Event::Shutdown => world.close(),
+            Event::Shutdown => {
+                world.process.is_closing = true;
+                world.decide_all_again();
+            }
             Event::Watch(id, event) => self.take_watch_event(id, event, now)?,
             Event::Finished(TaskResult(finished)) => self.take_finished(finished, now)?,
         }
@@ -103,7 +125,8 @@ impl Reconciler {
 
     fn take_finished(&mut self, finished: Finished, now: Now) -> Result<(), String> {
         let world = &mut self.world;
-        (world.changes.report, world.changes.sweep) = (true, true);
+        world.changes.mark(Aspect::Report);
+        world.changes.mark(Aspect::Sweep);
         match finished {
             Finished::Step(ticket, effects) => self.schedule.finish(world, ticket, effects?, now),
             Finished::Discovered(catalog) => {
@@ -111,7 +134,7 @@ impl Reconciler {
                     self.renders.note_new_facts(world, now);
                 }
             }
-            Finished::Distributions(found) => world.set_distributions(found),
+            Finished::Distributions(found) => observe::distributions(world, found),
             Finished::Stored(stored) => self.records.take_result(world, *stored, now)?,
             Finished::Nothing => {}
         }
@@ -131,14 +154,15 @@ impl Reconciler {
         // Work that visits every app is done in sweeps, so that it takes a bounded share of the time.
         if is_sweep {
             self.watches.align(world);
-            self.renders.settled_revision().into_iter().for_each(|revision| world.note_revision(revision));
+            self.renders.sweep(world);
             self.inbox.sweep(world, self.records.is_settled(world));
+            world.changes.take(Aspect::Sweep);
         }
         self.watches.poll(world, now, &mut commands);
         self.discovery.poll(world, now, &mut commands);
         self.records.poll(world, is_sweep, now, &mut commands);
         self.inbox.poll(&mut commands);
-        commands.extend(std::mem::take(&mut world.changes.report).then_some(Command::ReportChanged));
+        commands.extend(world.changes.take(Aspect::Report).then_some(Command::ReportChanged));
         commands
     }
 
@@ -156,13 +180,15 @@ impl Reconciler {
 
     /// The app's report with its objects, sources and history.
     pub fn detailed_report(&self, app: &str, now: Now) -> Option<AppReport> {
-        self.world.detailed_report(self.world.apps.get(app)?, now.wall)
+        let app = self.world.apps.get(app)?;
+        let detail = Some(Box::new(verdict::detail(&AppView::new(&self.world, app, now))));
+        Some(AppReport { detail, ..app.status.report.as_deref()?.clone() })
     }
 
     /// What a writer would do to each app, as far as [`Role::Rehearsal`] has found out.
     pub fn preview(&self, now: Now) -> impl Iterator<Item = (&App, AppPreview)> {
-        let apps = self.world.apps.values().filter(|app| !app.is_passive);
-        apps.map(move |app| (&**app, self.world.preview(app, now.wall)))
+        let apps = self.world.apps.values().filter(|app| !app.is_passive());
+        apps.map(move |app| (&**app, preview::preview(&AppView::new(&self.world, app, now))))
     }
 
     pub fn world(&self) -> &World {
@@ -181,7 +207,7 @@ impl Reconciler {
 
     /// Every app has been judged at the revision on record.
     pub fn is_judged(&self) -> bool {
-        self.is_ready() && self.world.apps.values().all(|app| app.report.is_some() || app.is_removed())
+        self.is_ready() && self.world.apps.values().all(|app| app.state().is_some() || app.is_removed())
     }
 
     /// Nothing is under way, and nothing more is expected.
@@ -189,14 +215,16 @@ impl Reconciler {
         let (world, apps) = (&self.world, || self.world.apps.values());
         // A kind that has just appeared may yet unblock an app.
         let awaits_kinds = || {
-            let is_unwell = |app: &App| !app.is_passive && app.state().is_some_and(|state| !state.is_well());
+            let is_unwell = |app: &App| !app.is_passive() && app.state().is_some_and(|state| !state.is_well());
             world.role == Role::Writer && self.discovery.is_pending() && apps().any(|app| is_unwell(app))
         };
-        self.schedule.is_quiet(world)
+        self.failure.is_none()
+            && self.schedule.is_quiet(world)
             && self.is_ready()
+            && !self.watches.is_listing()
             && self.renders.is_idle()
             && self.records.is_settled(world)
-            && apps().all(|app| app.is_at_rest)
+            && apps().all(|app| app.status.is_at_rest)
             && !awaits_kinds()
     }
 

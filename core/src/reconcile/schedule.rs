@@ -1,22 +1,19 @@
-//! Which apps to decide again and when, and which of their steps have room to run.
+//! Which apps to decide again and when, and the tasks for the steps that they choose.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::command::{Budget, Command};
-use super::event::Ticket;
-use super::task::{Job, Task};
+use super::decide::{Decision, Plan, decide};
+use super::interface::{Budget, Command, Job, Task, Ticket};
+use super::slots::Slots;
+use super::world::{App, Aspect, Lane, World, edit, effects};
 use crate::api::RequestClass;
-use crate::plan::{App, Decision, Lane, World, decide};
 use crate::spec::AppName;
+use crate::status::AppReport;
 use crate::step::{AppContext, Effect, Step};
 use crate::store::{Draft, Store};
 use crate::time::{Instant, Now};
-
-/// Twice the bound on requests, so that a step between two requests leaves none unused.
-const MAX_STEPS: usize = 64;
-const MAX_DIAGNOSES: usize = 16;
 
 pub struct Schedule {
     store: Arc<Store>,
@@ -24,31 +21,29 @@ pub struct Schedule {
     wake_of: BTreeMap<AppName, Instant>,
     /// Apps that wait for something in another app.
     followers: BTreeSet<AppName>,
-    /// Apps that have a step, but no free slot.
-    queue: VecDeque<AppName>,
-    queued: BTreeSet<AppName>,
-    steps: usize,
-    diagnoses: usize,
-    serial: u64,
+    /// By lane.
+    slots: [Slots; 4],
     /// The next sweep is no sooner than this.
     sweep_at: Instant,
 }
 
 impl Schedule {
     pub fn new(store: Arc<Store>) -> Self {
-        let (wakes, wake_of, followers, queue, queued, steps, diagnoses, serial, sweep_at) = Default::default();
-        Self { store, wakes, wake_of, followers, queue, queued, steps, diagnoses, serial, sweep_at }
+        let (wakes, wake_of, followers, sweep_at) = Default::default();
+        Self { store, wakes, wake_of, followers, slots: Lane::ALL.map(Slots::new), sweep_at }
     }
 
     pub fn next_wake(&self, world: &World, is_ready: bool) -> Option<Instant> {
-        let has_work = is_ready && !world.changes.apps.is_empty();
-        let sweep = world.changes.wants_sweep().then_some(self.sweep_at);
-        let app = self.wakes.first().filter(|_| is_ready).map(|(at, _)| *at);
-        [has_work.then(Instant::default), sweep, app].into_iter().flatten().min()
+        let marked = (!world.changes.apps.is_empty()).then(Instant::default);
+        let waiting = self.slots.iter().filter_map(Slots::next_wake).chain(self.wakes.first().map(|(at, _)| *at));
+        let apps = waiting.chain(marked).filter(|_| is_ready);
+        apps.chain(world.changes.wants_sweep().then_some(self.sweep_at)).min()
     }
 
+    /// Nothing is under way but diagnoses, and nothing is left to decide.
     pub fn is_quiet(&self, world: &World) -> bool {
-        self.steps == 0 && self.queue.is_empty() && world.changes.apps.is_empty() && !world.changes.wants_sweep()
+        let is_idle = |lane: Lane| lane == Lane::Diagnose || self.slots[lane as usize].is_empty();
+        Lane::ALL.into_iter().all(is_idle) && world.changes.apps.is_empty() && !world.changes.wants_sweep()
     }
 
     /// Says whether a sweep is due. If so, the apps that follow news are marked.
@@ -56,11 +51,10 @@ impl Schedule {
         if !world.changes.wants_sweep() || now.monotonic < self.sweep_at {
             return false;
         }
-        world.changes.sweep = false;
-        if std::mem::take(&mut world.changes.news) {
+        if world.changes.take(Aspect::News) {
             world.changes.apps.extend(self.followers.iter().cloned());
         }
-        // About ten times what the sweep costs.
+        // This is about ten times what the sweep costs.
         let micros = 10 * world.apps.len() + 300 * self.followers.len();
         self.sweep_at = now.monotonic + Duration::from_micros(micros.clamp(10_000, 1_000_000) as u64);
         true
@@ -71,54 +65,47 @@ impl Schedule {
             self.set_wake(&name, None);
             world.changes.apps.insert(name);
         }
-        // Apps under way come before the queue, so that each is finished soon after it is begun.
-        let mut waiting = self.queue.len();
         for _ in 0..budget.decisions {
-            let name = match world.changes.apps.pop_first() {
-                Some(name) => name,
-                None if waiting > 0 && self.steps < MAX_STEPS && self.diagnoses < MAX_DIAGNOSES => {
-                    waiting -= 1;
-                    let Some(name) = self.queue.pop_front() else { break };
-                    self.queued.remove(&name);
-                    name
+            let admit = || self.slots.iter_mut().find_map(|slots| slots.admit(now.monotonic));
+            let Some(name) = world.changes.apps.pop_first().or_else(admit) else { break };
+            world.changes.mark(Aspect::Sweep);
+            match world.apps.get(&name).map(|app| decide(world, app, now)) {
+                Some(Decision::Edit(edit)) => {
+                    tracing::trace!(app = %name, ?edit);
+                    edit::apply(world, &name, edit, now);
                 }
-                None => break,
-            };
-            self.decide_app(world, &name, now, commands);
+                Some(Decision::Act(plan)) => self.act(world, &name, plan, now, commands),
+                None => {
+                    self.set_wake(&name, None);
+                    self.followers.remove(&name);
+                    world.changes.pod_watches.push((name, Vec::new()));
+                }
+            }
         }
     }
 
-    fn decide_app(&mut self, world: &mut World, name: &AppName, now: Now, commands: &mut Vec<Command>) {
-        let mut decision = world.apps.get(name).map(|app| decide(world, app, now.wall)).unwrap_or_default();
-        if let Some(edit) = decision.edit.take() {
-            tracing::trace!(app = %name, ?edit);
-            return world.edit(name, edit, now.wall);
+    fn act(&mut self, world: &mut World, name: &AppName, plan: Plan, now: Now, commands: &mut Vec<Command>) {
+        let Plan { choice, status, triggers, pods } = plan;
+        let Some(app) = world.apps.get_mut(name) else { return };
+        let headline = |report: &Arc<AppReport>| (report.state, report.reason, report.revision.clone());
+        let is_news = |report: &&Arc<AppReport>| app.status.report.as_ref().map(headline) != Some(headline(report));
+        commands.extend(status.report.as_ref().filter(is_news).cloned().map(Command::Announce));
+        app.lanes.cancel(|_| choice.cancels_writes);
+        if choice.unneeded.iter().filter(|lane| app.lanes.clear_error(**lane)).count() > 0 {
+            world.changes.apps.insert(name.clone());
         }
-        let before = world.apps.get(name).and_then(|app| app.report.clone());
-        world.conclude(name, &mut decision, now.wall);
-        if let Some(after) = world.apps.get(name).and_then(|app| app.report.as_ref()) {
-            world.changes.report |= before.as_ref().is_none_or(|before| !Arc::ptr_eq(before, after));
-            if before
-                .is_none_or(|it| (it.state, it.reason, &it.revision) != (after.state, after.reason, &after.revision))
-            {
-                commands.push(Command::Announce(after.clone()));
-            }
+        world.set_status(name, status, now);
+        world.changes.pod_watches.push((name.clone(), pods));
+        if triggers.wants_distribution {
+            world.changes.mark(Aspect::Distributions);
         }
-        self.remember(world, name, &mut decision, now);
-        let has_no_slot = decision.step.is_some() && self.steps >= MAX_STEPS
-            || decision.inquiry.is_some() && self.diagnoses >= MAX_DIAGNOSES;
-        if has_no_slot && self.queued.insert(name.clone()) {
-            self.queue.push_back(name.clone());
-        }
-        if let Some(step) = decision.step.filter(|_| self.steps < MAX_STEPS) {
-            commands.extend(self.start_step(world, name, step).map(Command::Run));
-        }
-        if let Some(request) = decision.inquiry.filter(|_| self.diagnoses < MAX_DIAGNOSES) {
-            world.begin_inquiry(name, &request);
-            self.diagnoses += 1;
-            let job = Job::Diagnose(self.ticket(name, Lane::Diagnose), self.context(world, &world.apps[name]), request);
-            commands.push(Command::Run(Task::new(RequestClass::Read, job)));
-        }
+        match triggers.follows_news {
+            true => self.followers.insert(name.clone()),
+            false => self.followers.remove(name),
+        };
+        self.set_wake(name, triggers.wake_at);
+        commands
+            .extend(choice.steps.into_iter().filter_map(|step| self.start(world, name, step, now)).map(Command::Run));
     }
 
     fn set_wake(&mut self, name: &AppName, at: Option<Instant>) {
@@ -131,64 +118,57 @@ impl Schedule {
         }
     }
 
-    fn remember(&mut self, world: &mut World, name: &AppName, decision: &mut Decision, now: Now) {
-        self.set_wake(name, decision.wake_at.map(|at| now.instant_of(at)));
-        if decision.follows_news {
-            self.followers.insert(name.clone());
-        } else {
-            self.followers.remove(name);
+    /// None if the step must wait for a slot. It is then chosen afresh.
+    fn start(&mut self, world: &mut World, name: &AppName, step: Step, now: Now) -> Option<Task> {
+        let (lane, began) = (Lane::of(&step), world.live.tick());
+        let slots = &mut self.slots[lane as usize];
+        if !slots.has_room(now.monotonic) {
+            slots.enqueue(name, matches!(step, Step::Preflight(_)), began);
+            return None;
         }
-        world.changes.sweep = true;
-        world.changes.pod_watches.push((name.clone(), std::mem::take(&mut decision.pods)));
-        world.changes.wants_distributions |= decision.wants_distribution;
-    }
-
-    fn ticket(&mut self, name: &AppName, lane: Lane) -> Ticket {
-        self.serial += 1;
-        Ticket { app: name.clone(), lane, serial: self.serial }
-    }
-
-    fn context(&self, world: &World, app: &App) -> AppContext {
-        AppContext {
-            store: self.store.clone(),
-            catalog: world.catalog.clone(),
-            identity: world.identity.clone(),
-            app: app.name.clone(),
-            account: app.settings().service_account.clone(),
-            current: app.record.current.clone(),
+        let app = world.apps.get_mut(name)?;
+        slots.take(began, now.monotonic);
+        let cancellation = app.lanes.start(&step, now.monotonic);
+        match &step {
+            Step::Delete(_) => drop(world.commit.deleting.insert(name.clone())),
+            Step::Diagnose(request) => request.objects.iter().for_each(|(id, _)| {
+                app.memos.diagnoses.get_mut(id).into_iter().for_each(|diagnosis| diagnosis.is_outdated = false)
+            }),
+            _ => {}
         }
+        let class = match lane {
+            Lane::Change => RequestClass::Change,
+            Lane::Repair => RequestClass::Repair,
+            Lane::Save => RequestClass::Record,
+            Lane::Diagnose => RequestClass::Read,
+        };
+        let job = self.job(world, &world.apps[name], Ticket { app: name.clone(), lane, began }, step);
+        Some(Task::new(class, job).cancelled_by(cancellation))
     }
 
-    fn start_step(&mut self, world: &mut World, name: &AppName, step: Step) -> Option<Task> {
-        world.apps.get_mut(name)?.is_busy = true;
-        self.steps += 1;
-        let (app, ticket, store) = (&world.apps[name], self.ticket(name, Lane::Change), self.store.clone());
-        Some(match step {
+    fn job(&self, world: &World, app: &App, ticket: Ticket, step: Step) -> Job {
+        let store = self.store.clone();
+        match step {
             Step::Save => {
                 // Content that came from the record has its manifests only in chunks, which must outlive its rollback.
                 let desired = app.desired_content().filter(|content| content.manifests.bytes.is_none());
-                let (draft, changes) = (Draft::new(&app.record, desired), app.saving.changes);
-                Task::new(RequestClass::Record, Job::SaveApp { ticket, store, draft, changes })
+                Job::SaveApp { ticket, store, draft: Draft::new(&app.record, desired), changes: app.saving.changes }
             }
-            Step::Erase => Task::new(RequestClass::Record, Job::EraseApp(ticket, store)),
-            step => Task::new(RequestClass::Change, Job::Step(ticket, self.context(world, app), step)),
-        })
+            Step::Erase => Job::EraseApp(ticket, store),
+            step => {
+                let (catalog, identity) = (world.catalog.clone(), world.identity.clone());
+                let (account, current) = (app.settings().service_account.clone(), app.record.current.clone());
+                Job::Step(
+                    ticket,
+                    AppContext { store, catalog, identity, app: app.name.clone(), account, current },
+                    step,
+                )
+            }
+        }
     }
 
     pub fn finish(&mut self, world: &mut World, ticket: Ticket, effects: Vec<Effect>, now: Now) {
-        tracing::trace!(app = %ticket.app, "step {} has ended", ticket.serial);
-        let app = world.apps.get_mut(&ticket.app);
-        if ticket.lane == Lane::Diagnose {
-            self.diagnoses -= 1;
-            app.into_iter().for_each(|app| app.is_inquiring = false);
-        } else {
-            self.steps -= 1;
-            app.into_iter().for_each(|app| app.is_busy = false);
-        }
-        if let Some(Effect::TransientError(problem)) = effects.iter().find(|it| matches!(it, Effect::TransientError(_)))
-        {
-            tracing::warn!(app = %ticket.app, "{}; trying again", problem.sentence());
-        }
-        world.absorb(&ticket.app, effects, now.wall);
+        self.slots[ticket.lane as usize].give_back(ticket.began);
+        effects::absorb(world, &ticket.app, ticket.lane, ticket.began, effects, now);
     }
 }

@@ -40,6 +40,8 @@ pub struct Record {
     pub has_left_git: bool,
     /// This record replaces one that could not be read.
     pub was_damaged: bool,
+    /// The digests of the names of the last requests that changed this record, so that none is carried out twice.
+    pub requests: Box<[Digest]>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -60,6 +62,8 @@ pub struct Item {
     pub withheld_ttl: Option<i64>,
     /// Why the object is still in the cluster, if it has left git.
     pub kept: Option<Kept>,
+    /// Further reasons, which a process with no repository could not work out for itself.
+    pub also_kept: Box<[Kept]>,
     /// The reasons to keep the object that a person waived with `prune --yes`.
     pub waived: Box<[String]>,
 }

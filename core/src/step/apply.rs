@@ -4,15 +4,16 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
+use super::delete::delete;
 use super::dry_run::dry_run;
-use super::guards::guard;
 use super::refusal::Failure;
 use super::worker::{Work, Worker, keep_ignored};
-use super::{DeleteCheck, Effect, Method, ObjectTask, Refusal};
-use crate::api::{ApiError, Call, LiveObject, OrMissing};
+use super::{Effect, Method, ObjectTask};
+use crate::api::{ApiError, Call, LiveObject};
+use crate::deletion::{Deletion, Purpose, Ruling, rule};
 use crate::manifest::{Digest, Json, set_pointer};
 use crate::record::Entry;
-use crate::status::{Kept, Problem, Reason};
+use crate::status::Kept;
 
 const RUN_KEY: &str = "trueup/run";
 const CONFLICTS: usize = 6;
@@ -27,7 +28,7 @@ pub async fn apply(
     if *method == Method::Recreate {
         // Time has passed since the preflight, and a deletion must rest on what is true now.
         if dry_run(worker, entry, task, &manifest).await?.method == Method::Recreate {
-            make_way(worker, entry, None).await?;
+            make_way(worker, entry, Purpose::Recreate).await?;
         }
     }
     let (object, warnings) =
@@ -90,16 +91,14 @@ async fn write(
     }
 }
 
-/// Deletes an object so that it can be made again, and waits a while for it to go.
-async fn make_way(worker: &Worker<'_>, entry: &Entry, found: Option<Value>) -> Result<(), Failure> {
+/// Deletes an object so that it can be made again, and waits a while for it to go. One that must be kept is left.
+async fn make_way(worker: &Worker<'_>, entry: &Entry, purpose: Purpose) -> Result<(), Failure> {
     let (id, failed) = (&entry.id, |error: ApiError| Failure::of(&entry.id, &error));
-    let Some(live) = (if found.is_some() { found } else { worker.get(id, &entry.version).await.map_err(failed)? })
-    else {
-        return Ok(());
-    };
-    let delete = Call::delete(worker.path(id, &entry.version).map_err(failed)?, Some(live.text("/metadata/uid")));
-    if !live.has("/metadata/deletionTimestamp") {
-        worker.api.send(worker.acting(delete)).await.or_missing().map_err(failed)?;
+    let deletion = Deletion::new(id, purpose);
+    match rule(&deletion, &delete(worker, &deletion).await.map_err(failed)?) {
+        Ruling::Foreign(rival) => return Err(Failure::foreign(id, &rival)),
+        Ruling::Keep(Kept::Terminating { .. }, _) => {}
+        _ => return Ok(()),
     }
     for attempt in 0..6 {
         if worker.get(id, &entry.version).await.map_err(failed)?.is_none() {
@@ -107,8 +106,7 @@ async fn make_way(worker: &Worker<'_>, entry: &Entry, found: Option<Value>) -> R
         }
         worker.api.sleep(Duration::from_millis(50 << attempt)).await;
     }
-    let problem = Problem::new(Reason::NotReady, "its earlier worker is still being deleted").about(id);
-    Err(Failure::Refused(Refusal { problem, is_wait: true }))
+    Err(Failure::terminating(id))
 }
 
 /// An object that bears this run's mark is taken as started, so a crash runs no hook twice.
@@ -126,15 +124,14 @@ pub async fn start_hook(
         mark.to_string().into(),
     );
     if let Some(live) = worker.get(&entry.id, &entry.version).await.map_err(failed)? {
+        if let Some(rival) = worker.context.identity.rival(&live) {
+            return Err(Failure::foreign(&entry.id, &rival));
+        }
         if live.annotation(RUN_KEY) == mark.to_string() {
             return Ok(vec![applied(worker, work, task, mark, &live, Vec::new(), ttl)]);
         }
-        let may_go = matches!(
-            guard(worker, &entry.id, &live, &[]).await.map_err(failed)?,
-            DeleteCheck::Deletable | DeleteCheck::Held(Kept::Terminating { .. })
-        );
-        if task.may_replace && may_go {
-            make_way(worker, entry, Some(live)).await?;
+        if task.may_replace {
+            make_way(worker, entry, Purpose::ReplaceHook).await?;
         }
     }
     let (object, warnings) = write(worker, entry, task, manifest, &Method::Plain).await.map_err(failed)?;

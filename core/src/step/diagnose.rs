@@ -17,7 +17,7 @@ use crate::store::StoreError;
 const PODS_EXAMINED: usize = 2;
 const LOG_DEADLINE: Duration = Duration::from_secs(4);
 
-pub async fn diagnose(worker: &Worker<'_>, request: DiagnoseRequest) -> Vec<Effect> {
+pub async fn diagnose(worker: &Worker<'_>, request: &DiagnoseRequest) -> Vec<Effect> {
     let mut gathered = Masker::default();
     for content in request.contents.iter().filter(|content| content.manifests.has_secrets && request.masker.is_none()) {
         match worker.context.store.manifests(worker.api, &worker.context.app, &content.manifests).await {

@@ -2,14 +2,15 @@
 
 use serde_json::Value;
 
-use super::guards::guard;
+use super::delete::judge;
 use super::refusal::{self, Failure};
 use super::worker::Worker;
-use super::{DeleteCheck, Method, ObjectTask};
+use super::{Method, ObjectTask};
 use crate::api::{ApiError, Call};
+use crate::deletion::{Deletion, Facts, Purpose, Ruling};
 use crate::manifest::{Json, ObjectId, set_pointer};
 use crate::record::Entry;
-use crate::status::{Problem, Reason};
+use crate::status::Kept;
 
 pub struct DryRun {
     /// The object as it would be. None where a plain apply fails.
@@ -50,14 +51,7 @@ pub async fn dry_run(
     };
     let result = reply.json().map_err(failed)?;
     if let Some(rival) = worker.context.identity.rival(&result).filter(|_| !id.kind.is_foundation()) {
-        let problem = Problem::new(
-            Reason::OwnedByAnotherApp,
-            format!("it belongs to the installation whose records are in {rival}"),
-        )
-        .about(id);
-        return Err(Failure::refused(problem.with_hint(format!(
-            "remove it from one repository; if that installation is gone, remove the label owner.trueup/{rival}"
-        ))));
+        return Err(Failure::foreign(id, &rival));
     }
     let method =
         if worker.taking(task, &[]).over(&result).is_some() { Method::TakeOver(Vec::new()) } else { Method::Plain };
@@ -75,8 +69,11 @@ async fn try_other_ways(
     let (id, failed) = (&entry.id, |error: ApiError| Failure::of(&entry.id, &error));
     let by = |method: Method| Ok(DryRun { result: None, method, warnings: Vec::new() });
     let Some(live) = worker.get(id, &entry.version).await.map_err(failed)? else {
-        return Err(Failure::refused(refusal::rejected(id, error)));
+        return Err(Failure::rejected(id, error));
     };
+    if let Some(rival) = worker.context.identity.rival(&live).filter(|_| !id.kind.is_foundation()) {
+        return Err(Failure::foreign(id, &rival));
+    }
     if error.causes.is_empty() || !error.causes.iter().all(refusal::is_immutable) {
         // A default that no one owns, such as rollingUpdate under a Recreate strategy, or a port changed by hand.
         let pointers = error
@@ -95,7 +92,7 @@ async fn try_other_ways(
                 Err(_) => {}
             }
         }
-        return Err(Failure::refused(refusal::rejected(id, error)));
+        return Err(Failure::rejected(id, error));
     }
     let problem = refusal::immutable(id, error);
     if !task.may_replace {
@@ -103,10 +100,14 @@ async fn try_other_ways(
             format!("undo the change, rename the object, or allow `recreate: [{}]` in the app's spec", id.kind.kind());
         return Err(Failure::refused(problem.with_hint(hint)));
     }
-    if let DeleteCheck::Held(kept) = guard(worker, id, &live, &[]).await.map_err(failed)? {
-        return Err(Failure::refused(
-            problem.with_hint(format!("`recreate` does not apply, as {kept}; undo the change, or delete it by hand")),
-        ));
+    match judge(worker, &Deletion::new(id, Purpose::Recreate), &[], &mut Facts::default()).await.map_err(failed)? {
+        Ruling::Foreign(rival) => return Err(Failure::foreign(id, &rival)),
+        Ruling::Keep(Kept::Terminating { .. }, _) => return Err(Failure::terminating(id)),
+        Ruling::Keep(kept, _) => {
+            let hint = format!("`recreate` does not apply, as {kept}; undo the change, or delete it by hand");
+            return Err(Failure::refused(problem.with_hint(hint)));
+        }
+        Ruling::Permit(_) | Ruling::Gone | Ruling::Lacks(_) => {}
     }
     if id.is("Service") {
         let others = worker.api.list(Call::get("/api/v1/services")).await.map_err(failed)?;

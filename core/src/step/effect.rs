@@ -4,9 +4,10 @@ use std::sync::Arc;
 
 use super::input::Method;
 use crate::api::LiveObject;
+use crate::deletion::Facts;
 use crate::health::Finding;
 use crate::manifest::{Digest, Masker, ObjectId};
-use crate::status::{Kept, Problem};
+use crate::status::Problem;
 
 pub enum Effect {
     Checked {
@@ -40,10 +41,7 @@ pub enum Effect {
         live: LiveObject,
         ignored: Vec<String>,
     },
-    Surveyed {
-        id: ObjectId,
-        survey: DeleteCheck,
-    },
+    DeleteChecked(ObjectId, DeleteCheck),
     Diagnosed {
         id: ObjectId,
         live: LiveObject,
@@ -79,6 +77,29 @@ pub struct Refusal {
     pub problem: Problem,
     /// It only defers the object.
     pub is_wait: bool,
+    pub cause: RefusalCause,
+}
+
+/// What the server's message means, as far as a decision depends on it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub enum RefusalCause {
+    /// The object refers to something that does not exist. One of these words is its name.
+    MissingObject(Vec<String>),
+    /// RBAC does not allow the request.
+    Forbidden,
+    UnknownField,
+    #[default]
+    Other,
+}
+
+impl Refusal {
+    pub fn blocking(problem: Problem) -> Self {
+        Self { problem, is_wait: false, cause: RefusalCause::Other }
+    }
+
+    pub fn waiting(problem: Problem) -> Self {
+        Self { is_wait: true, ..Self::blocking(problem) }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -88,12 +109,9 @@ pub struct Drift {
     pub fields: Vec<String>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug)]
 pub enum DeleteCheck {
-    /// Not there, or not the object that was recorded.
-    Gone,
-    Deletable,
-    Held(Kept),
-    /// The server refused the deletion.
+    Facts(Box<Facts>),
+    /// The server refused a look or the deletion.
     Refused(String),
 }

@@ -4,10 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::api::HealthPolicy;
+use crate::deletion::Deletion;
 use crate::manifest::{Digest, Masker, ObjectId};
 use crate::record::{Content, Entry};
 
-/// An app has one step under way at a time.
+/// A step handles at most this many objects, so that a newer commit never waits long.
+pub const BATCH: usize = 200;
+
+/// Work for one of an app's lanes.
 #[derive(Debug)]
 pub enum Step {
     Save,
@@ -22,6 +26,7 @@ pub enum Step {
     CheckDelete(Pruning),
     Delete(Pruning),
     Unlabel(Vec<ObjectId>),
+    Diagnose(DiagnoseRequest),
 }
 
 impl Step {
@@ -35,9 +40,23 @@ impl Step {
             Self::Verify(batch) => format!("verify {}", batch.tasks.len()),
             Self::StartHook(..) => "start a hook".into(),
             Self::ReleaseTtl(jobs) => format!("release the TTL of {}", jobs.len()),
-            Self::CheckDelete(pruning) => format!("survey {}", pruning.objects.len()),
-            Self::Delete(pruning) => format!("delete {}", pruning.objects.len()),
+            Self::CheckDelete(pruning) => format!("check {} for deletion", pruning.deletions.len()),
+            Self::Delete(pruning) => format!("delete {}", pruning.deletions.len()),
             Self::Unlabel(objects) => format!("unlabel {}", objects.len()),
+            Self::Diagnose(request) => format!("diagnose {}", request.objects.len()),
+        }
+    }
+
+    /// The objects that it may write or delete.
+    pub fn writes(&self) -> Vec<ObjectId> {
+        match self {
+            Self::Apply(batch) | Self::Verify(batch) | Self::StartHook(batch, _) => {
+                batch.tasks.iter().filter(|task| task.may_write).map(|task| batch.entry(task).id.clone()).collect()
+            }
+            Self::ReleaseTtl(jobs) => jobs.iter().map(|(id, _)| id.clone()).collect(),
+            Self::Delete(pruning) => pruning.deletions.iter().map(|deletion| deletion.id.clone()).collect(),
+            Self::Unlabel(objects) => objects.clone(),
+            Self::Save | Self::Erase | Self::Preflight(_) | Self::CheckDelete(_) | Self::Diagnose(_) => Vec::new(),
         }
     }
 }
@@ -84,15 +103,12 @@ pub enum Method {
 
 #[derive(Debug)]
 pub struct Pruning {
-    pub is_whole_app: bool,
-    pub objects: Vec<(ObjectId, Option<String>)>,
+    pub deletions: Vec<Deletion>,
     /// Objects that would be gone by the time that these are deleted.
     pub leaving: Vec<ObjectId>,
-    /// Those of `objects` for which a person has waived a guard, and that guard's reason.
-    pub confirmed: Vec<(ObjectId, &'static str)>,
 }
 
-/// A look at pods and events, which may run beside a step.
+/// A look at pods, events and logs.
 #[derive(Debug)]
 pub struct DiagnoseRequest {
     pub objects: Vec<(ObjectId, HealthPolicy)>,

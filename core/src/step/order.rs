@@ -1,13 +1,17 @@
-//! The order of kinds within an app.
+//! The order of kinds and of hooks within an app.
 
 use crate::health::is_builtin;
 use crate::manifest::GroupKind;
+use crate::record::{Content, Entry, HookEvent, HookPhase};
 
-/// Lower stages are applied first and deleted last.
-pub fn stage(kind: &GroupKind) -> u8 {
+/// The rank of custom resources, which is the highest.
+pub const CUSTOM_RANK: u8 = 7;
+
+/// Lower ranks are applied first and deleted last.
+pub fn kind_rank(kind: &GroupKind) -> u8 {
     match kind.kind() {
         _ if kind.is_foundation() => 0,
-        _ if !is_builtin(kind) => 7,
+        _ if !is_builtin(kind) => CUSTOM_RANK,
         "ServiceAccount" | "Role" | "ClusterRole" => 1,
         "RoleBinding" | "ClusterRoleBinding" | "ResourceQuota" | "LimitRange" | "NetworkPolicy" => 2,
         name if name.ends_with("Class") => 3,
@@ -16,4 +20,14 @@ pub fn stage(kind: &GroupKind) -> u8 {
         _ if kind.group() == "admissionregistration.k8s.io" => 6,
         _ => 5,
     }
+}
+
+/// The hooks of one phase, with their positions in the content, in the order in which Helm runs them.
+pub fn hooks_of(content: &Content, phase: HookPhase, event: HookEvent) -> Vec<(usize, &Entry)> {
+    let runs = |entry: &Entry| entry.hook().is_some_and(|hook| hook.runs(phase, event));
+    let is_also_lasting = |entry: &Entry| content.lasting().any(|(_, other)| other.id == entry.id);
+    let mut hooks: Vec<_> = content.entries.iter().enumerate().filter(|(_, entry)| runs(entry)).collect();
+    hooks.retain(|(_, entry)| phase == HookPhase::Pre || !is_also_lasting(entry));
+    hooks.sort_by_key(|(_, entry)| (entry.hook().map(|hook| hook.weight), &entry.id.name, kind_rank(&entry.id.kind)));
+    hooks
 }

@@ -3,23 +3,25 @@
 use serde_json::{Value, json};
 
 use super::apply::{apply, start_hook};
+use super::delete::{check_all, delete_all};
+use super::diagnose::diagnose;
 use super::preflight::preflight;
-use super::prune::prune;
 use super::verify::verify;
 use super::worker::{Work, Worker, store_failure};
-use super::{Batch, Effect, ObjectTask, Refusal, Step, stage};
+use super::{Batch, Effect, ObjectTask, Refusal, Step, kind_rank};
 use crate::api::{Call, OrMissing};
 use crate::manifest::ObjectId;
 use crate::store::StoreError;
 
-/// Saves and erasures are the engine's own.
+/// Saves and erasures are the store's.
 pub async fn perform(worker: &Worker<'_>, step: Step) -> Vec<Effect> {
     let done = match &step {
         Step::Preflight(batch) | Step::Apply(batch) | Step::Verify(batch) | Step::StartHook(batch, _) => {
             on_batch(worker, &step, batch).await
         }
-        Step::CheckDelete(pruning) => Ok(prune(worker, pruning, false).await),
-        Step::Delete(pruning) => Ok(prune(worker, pruning, true).await),
+        Step::CheckDelete(pruning) => Ok(check_all(worker, pruning).await),
+        Step::Delete(pruning) => Ok(delete_all(worker, pruning).await),
+        Step::Diagnose(request) => Ok(diagnose(worker, request).await),
         Step::ReleaseTtl(jobs) => {
             let patches = jobs.iter().map(|(id, ttl)| {
                 (id, json!({"spec": {"ttlSecondsAfterFinished": ttl}}), Effect::TtlReleased(id.clone()))
@@ -42,7 +44,7 @@ async fn on_batch(worker: &Worker<'_>, step: &Step, batch: &Batch) -> Result<Vec
     Ok(match step {
         Step::Preflight(_) => preflight(worker, &work).await?,
         Step::StartHook(_, mark) => work.each(&batch.tasks, |task| start_hook(worker, &work, task, *mark)).await,
-        _ => in_stages(worker, &work, matches!(step, Step::Verify(_))).await,
+        _ => in_order(worker, &work, matches!(step, Step::Verify(_))).await,
     })
 }
 
@@ -62,12 +64,12 @@ async fn patch_all(worker: &Worker<'_>, patches: Vec<(&ObjectId, Value, Effect)>
     effects
 }
 
-/// Concurrently inside a stage. A refusal or a transient error stops the later stages; a wait does not.
-async fn in_stages(worker: &Worker<'_>, work: &Work<'_>, is_verifying: bool) -> Vec<Effect> {
-    let stage_of = |task: &ObjectTask| stage(&work.batch.entry(task).id.kind);
-    let stages: Vec<&[ObjectTask]> = work.batch.tasks.chunk_by(|a, b| stage_of(a) == stage_of(b)).collect();
+/// Concurrently within a rank. A refusal or a transient error stops the later ranks; a wait does not.
+async fn in_order(worker: &Worker<'_>, work: &Work<'_>, is_verifying: bool) -> Vec<Effect> {
+    let rank_of = |task: &ObjectTask| kind_rank(&work.batch.entry(task).id.kind);
+    let ranks: Vec<&[ObjectTask]> = work.batch.tasks.chunk_by(|a, b| rank_of(a) == rank_of(b)).collect();
     let mut effects = Vec::new();
-    for tasks in stages {
+    for tasks in ranks {
         effects.extend(match is_verifying {
             true => work.each(tasks, |task| verify(worker, work, task)).await,
             false => work.each(tasks, |task| apply(worker, work, task, &task.method)).await,

@@ -1,6 +1,6 @@
-//! Reads the server's errors: a refusal blocks, a wait defers, and a transient error says nothing of the object.
+//! The one place that reads the server's messages: a refusal blocks, a wait defers, and a transient error says nothing of the object.
 
-use super::{Effect, Refusal};
+use super::{Effect, Refusal, RefusalCause};
 use crate::api::ApiError;
 use crate::manifest::{Masker, ObjectId};
 use crate::record::Entry;
@@ -34,14 +34,33 @@ pub enum Failure {
 
 impl Failure {
     pub fn refused(problem: Problem) -> Self {
-        Self::Refused(Refusal { problem, is_wait: false })
+        Self::Refused(Refusal::blocking(problem))
+    }
+
+    pub fn rejected(id: &ObjectId, error: &ApiError) -> Self {
+        let problem = rejected(id, error);
+        Self::Refused(Refusal { cause: cause_of(&problem.message), ..Refusal::blocking(problem) })
+    }
+
+    pub fn terminating(id: &ObjectId) -> Self {
+        Self::Refused(Refusal::waiting(
+            Problem::new(Reason::NotReady, "the old object is still being deleted").about(id),
+        ))
+    }
+
+    /// `rival` is the state namespace of the installation that owns the object.
+    pub fn foreign(id: &ObjectId, rival: &str) -> Self {
+        let message = format!("it belongs to the installation whose records are in {rival}");
+        let hint = format!(
+            "remove it from one repository; if that installation is gone, remove the label owner.trueup/{rival}"
+        );
+        Self::refused(Problem::new(Reason::OwnedByAnotherApp, message).about(id).with_hint(hint))
     }
 
     pub fn of(id: &ObjectId, error: &ApiError) -> Self {
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| error.message.contains(phrase));
-        let waits = |reason: Reason, message: &str| {
-            Self::Refused(Refusal { problem: Problem::new(reason, message).about(id), is_wait: true })
-        };
+        let waits =
+            |reason: Reason, message: &str| Self::Refused(Refusal::waiting(Problem::new(reason, message).about(id)));
         match error.code {
             _ if says(&["failed calling webhook", "conversion webhook for"]) => {
                 waits(Reason::WebhookUnavailable, error.message.trim_start_matches("Internal error occurred: "))
@@ -53,24 +72,42 @@ impl Failure {
             {
                 waits(Reason::WaitingForKind, "its kind is not served yet")
             }
-            500 if says(MISFITS) => Self::refused(rejected(id, error)),
+            500 if says(MISFITS) => Self::rejected(id, error),
             _ if error.is_transient() || matches!(error.code, 401 | 409) => {
                 Self::TransientError(error.problem().about(id))
             }
-            _ => Self::refused(rejected(id, error)),
+            _ => Self::rejected(id, error),
         }
     }
 
     pub fn into_effect(self, entry: &Entry, masker: &Masker) -> Effect {
         match self {
             Self::TransientError(problem) => Effect::TransientError(problem.masked(masker)),
-            Self::Refused(Refusal { problem, is_wait }) => Effect::Checked {
+            Self::Refused(refusal) => Effect::Checked {
                 id: entry.id.clone(),
                 digest: entry.digest,
-                result: Err(Refusal { problem: problem.masked(masker), is_wait }),
+                result: Err(Refusal { problem: refusal.problem.masked(masker), ..refusal }),
             },
         }
     }
+}
+
+fn cause_of(message: &str) -> RefusalCause {
+    if ["not found", "was found", "does not exist"].iter().any(|phrase| message.contains(phrase)) {
+        let words = message.split(|it: char| !it.is_alphanumeric() && !"-.:".contains(it));
+        RefusalCause::MissingObject(words.map(|word| word.trim_end_matches([':', '.']).to_owned()).collect())
+    } else if message.contains("is forbidden: User") {
+        RefusalCause::Forbidden
+    } else if message.contains("unknown field") {
+        RefusalCause::UnknownField
+    } else {
+        RefusalCause::Other
+    }
+}
+
+/// Whether an error is of the API server as a whole, rather than of one object's webhook.
+pub fn is_outage(error: &ApiError) -> bool {
+    error.is_transient() && !error.message.contains("webhook") || error.code == 401
 }
 
 pub fn is_immutable(cause: &(String, String)) -> bool {
@@ -82,7 +119,7 @@ pub fn immutable(id: &ObjectId, error: &ApiError) -> Problem {
     Problem::new(Reason::ImmutableField, format!("{} cannot be changed once it exists", list(fields))).about(id)
 }
 
-pub fn rejected(id: &ObjectId, error: &ApiError) -> Problem {
+fn rejected(id: &ObjectId, error: &ApiError) -> Problem {
     // An immutable field's message repeats the whole value, and is beside the point while anything else is wrong.
     let causes: Vec<String> = error
         .causes

@@ -4,11 +4,10 @@ use super::apply::apply;
 use super::dry_run::dry_run;
 use super::refusal::Failure;
 use super::worker::{Work, Worker, keep_ignored};
-use super::{Drift, Effect, Method, ObjectTask};
+use super::{Drift, Effect, Method, ObjectTask, RefusalCause};
 use crate::api::LiveObject;
 use crate::manifest::diff::{changed_fields, comparable};
 use crate::manifest::fields::displaced_managers;
-use crate::status::Reason;
 
 pub async fn verify(worker: &Worker<'_>, work: &Work<'_>, task: &ObjectTask) -> Result<Vec<Effect>, Failure> {
     let (entry, (mut manifest, _)) = (work.batch.entry(task), worker.manifest(work, task));
@@ -37,11 +36,7 @@ pub async fn verify(worker: &Worker<'_>, work: &Work<'_>, task: &ObjectTask) -> 
                     [&mut fields, &mut managers].into_iter().for_each(|names| (names.sort(), names.dedup()).1);
                     ((!fields.is_empty()).then_some(Drift { is_missing: false, managers, fields }), Ok(tried.method))
                 }
-                Err(Failure::Refused(refusal))
-                    if !task.may_write
-                        && refusal.problem.reason == Reason::Rejected
-                        && refusal.problem.message.contains("cannot patch") =>
-                {
+                Err(Failure::Refused(refusal)) if !task.may_write && refusal.cause == RefusalCause::Forbidden => {
                     return Ok(vec![Effect::Unverifiable { id, live: seen.clone(), ignored }]);
                 }
                 Err(transient @ Failure::TransientError(_)) => return Err(transient),

@@ -16,7 +16,7 @@ use crate::status::{Problem, Reason};
 use crate::store::{Store, StoreError};
 
 /// A parsed CRD takes megabytes, so an app parses only this many objects at a time.
-const OBJECTS_AT_ONCE: usize = 8;
+pub const OBJECTS_AT_ONCE: usize = 8;
 const TTL: &str = "/spec/ttlSecondsAfterFinished";
 
 pub struct Worker<'a> {

@@ -91,7 +91,7 @@ impl Chunks {
         // They are forgotten first: a delete whose answer is lost must not leave one taken for stored.
         let unused: Vec<String> = locked(&self.stored).extract_if(own, |name| !used.contains(name)).collect();
         for name in unused {
-            let _ = api.send(Call::delete(self.secrets.path(&name), None)).await;
+            let _ = api.send(Call::delete_record(self.secrets.path(&name))).await;
         }
     }
 }

@@ -121,7 +121,7 @@ impl Heads {
     }
 
     pub async fn delete(&self, api: &dyn Api, head: &Head) -> Result<(), ApiError> {
-        api.send(Call::delete(self.secrets.path(&head.name()), None)).await.or_missing()?;
+        api.send(Call::delete_record(self.secrets.path(&head.name()))).await.or_missing()?;
         locked(&self.known).remove(head);
         Ok(())
     }

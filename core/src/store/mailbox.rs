@@ -65,6 +65,6 @@ impl Mailbox {
     }
 
     pub async fn discard(&self, api: &dyn Api, name: &str) {
-        let _ = api.send(Call::delete(self.path(name), None)).await;
+        let _ = api.send(Call::delete_record(self.path(name))).await;
     }
 }

@@ -243,6 +243,6 @@ impl Store {
 
     /// Every record, chunk and request.
     pub async fn erase_all(&self, api: &dyn Api) -> Result<(), ApiError> {
-        api.send(Call::delete(self.secrets.collection(), None).with("labelSelector", LABEL)).await.map(drop)
+        api.send(Call::delete_record(self.secrets.collection()).with("labelSelector", LABEL)).await.map(drop)
     }
 }

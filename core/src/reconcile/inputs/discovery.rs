@@ -1,15 +1,13 @@
 //! Keeps the served kinds and the cluster's distribution up to date.
 
 use std::collections::VecDeque;
-use std::sync::Arc;
 use std::time::Duration;
 
 use super::scopes::Scope;
 use crate::api::{ApiError, Catalog, RequestClass, WatchEvent};
 use crate::manifest::GroupKind;
-use crate::plan::World;
-use crate::reconcile::command::Command;
-use crate::reconcile::task::{Job, Task};
+use crate::reconcile::interface::{Command, Job, Task};
+use crate::reconcile::world::{Aspect, World, observe};
 use crate::time::{Instant, Now};
 
 /// Discovery trails a CRD's change by a varying time, so it is read at each of these delays, in milliseconds.
@@ -37,7 +35,9 @@ impl Discovery {
     pub fn notice(&mut self, world: &World, scope: &Scope, event: &WatchEvent, now: Now) {
         let Scope::Kind(kind) = scope else { return };
         let shapes_the_api = matches!(kind.as_str(), GroupKind::CRD | GroupKind::API_SERVICE);
-        if !shapes_the_api || !world.has_sight(kind) || matches!(event, WatchEvent::Failed(error) if error.code == 403)
+        if !shapes_the_api
+            || world.live.state(kind).is_none()
+            || matches!(event, WatchEvent::Failed(error) if error.code == 403)
         {
             return;
         }
@@ -56,7 +56,7 @@ impl Discovery {
             self.is_running = true;
             run(Job::Discover);
         }
-        if std::mem::take(&mut world.changes.wants_distributions)
+        if world.changes.take(Aspect::Distributions)
             && self.nodes_read_at.is_none_or(|at| now.monotonic.since(at) >= NODES_GAP)
         {
             self.nodes_read_at = Some(now.monotonic);
@@ -69,7 +69,7 @@ impl Discovery {
         self.is_running = false;
         match catalog {
             Ok(catalog) if catalog != *world.catalog => {
-                world.set_catalog(Arc::new(catalog));
+                observe::catalog(world, catalog);
                 return true;
             }
             Ok(_) => {}

@@ -1,16 +1,21 @@
 //! People's requests to the holder of the Lease, and its answers.
 
+use std::collections::BTreeSet;
+
+use serde_json::Value;
+
 use crate::api::{RequestClass, WatchEvent};
 use crate::manifest::Json;
-use crate::plan::{Role, World};
-use crate::reconcile::command::Command;
-use crate::reconcile::task::{Job, Task};
+use crate::reconcile::interface::{Command, Job, Task};
+use crate::reconcile::world::{Role, World, requests};
 use crate::record::Request;
 use crate::store::Mailbox;
 use crate::time::Now;
 
 pub struct Inbox {
     mailbox: Mailbox,
+    /// The names of the Secrets that have been read, as a watch may show one again before its answer lands.
+    read: BTreeSet<String>,
     /// Requests that are being carried out, by the name of their Secret.
     open: Vec<(String, Request)>,
     outgoing: Vec<Command>,
@@ -18,39 +23,51 @@ pub struct Inbox {
 
 impl Inbox {
     pub fn new(namespace: &str) -> Self {
-        Self { mailbox: Mailbox::new(namespace), open: Vec::new(), outgoing: Vec::new() }
+        Self { mailbox: Mailbox::new(namespace), read: BTreeSet::new(), open: Vec::new(), outgoing: Vec::new() }
     }
 
-    fn carry_out(&mut self, world: &mut World, request: &Request, now: Now) -> Result<(), String> {
+    fn carry_out(&mut self, world: &mut World, request: &Request, name: Option<&str>, now: Now) -> Result<(), String> {
         if matches!(request, Request::Fetch | Request::Promote { .. }) {
             self.outgoing.push(Command::Fetch);
         }
-        if *request == Request::Fetch { Ok(()) } else { world.carry_out(request, now.wall) }
+        if *request == Request::Fetch { Ok(()) } else { requests::carry_out(world, request, name, now) }
     }
 
-    pub fn take_own(&mut self, world: &mut World, request: &Request, now: Now) -> Result<(), String> {
-        self.carry_out(world, request, now)?;
+    pub fn take_own(
+        &mut self,
+        world: &mut World,
+        request: &Request,
+        name: Option<&str>,
+        now: Now,
+    ) -> Result<(), String> {
+        self.carry_out(world, request, name, now)?;
         if matches!(request, Request::Prune { .. }) {
-            world.leave_alone_all_but_prunings();
+            requests::do_nothing_but_prune(world);
         }
         Ok(())
     }
 
     pub fn take_watch_event(&mut self, world: &mut World, event: &WatchEvent, now: Now) {
-        let (WatchEvent::Present(secret), Role::Writer) = (event, world.role) else { return };
+        match event {
+            WatchEvent::Present(secret) if world.role == Role::Writer => self.take_secret(world, secret, now),
+            WatchEvent::Gone(secret) => drop(self.read.remove(secret.name())),
+            _ => {}
+        }
+    }
+
+    fn take_secret(&mut self, world: &mut World, secret: &Value, now: Now) {
         let name = secret.name().to_owned();
-        match Mailbox::read(secret) {
-            _ if self.open.iter().any(|(open, _)| *open == name) => {}
-            _ if Mailbox::is_expired(secret, now.wall) => self.answer(name, None),
-            None => {}
-            Some(request) => match request.and_then(|request| self.carry_out(world, &request, now).map(|()| request)) {
-                Ok(Request::Fetch) => self.answer(name, None),
-                Ok(request) => {
-                    tracing::info!("carrying out a request: {}", serde_json::json!(request));
-                    self.open.push((name, request));
-                }
-                Err(why) => self.answer(name, Some(Err(why))),
-            },
+        if Mailbox::is_expired(secret, now.wall) {
+            return self.answer(name, None);
+        }
+        let Some(request) = Mailbox::read(secret).filter(|_| self.read.insert(name.clone())) else { return };
+        match request.and_then(|request| self.carry_out(world, &request, Some(&name), now).map(|()| request)) {
+            Ok(Request::Fetch) => self.answer(name, None),
+            Ok(request) => {
+                tracing::info!("carrying out a request: {}", request.encode());
+                self.open.push((name, request));
+            }
+            Err(why) => self.answer(name, Some(Err(why))),
         }
     }
 
@@ -63,7 +80,8 @@ impl Inbox {
     /// A request is answered once all that it changed is stored.
     pub fn sweep(&mut self, world: &World, is_cluster_saved: bool) {
         if is_cluster_saved && world.changes.apps.is_empty() {
-            for (name, _) in self.open.extract_if(.., |(_, it)| world.has_carried_out(it)).collect::<Vec<_>>() {
+            for (name, _) in self.open.extract_if(.., |(_, it)| requests::is_carried_out(world, it)).collect::<Vec<_>>()
+            {
                 self.answer(name, Some(Ok(())));
             }
         }

@@ -8,10 +8,8 @@ use serde_json::Value;
 
 use crate::api::{LiveObject, RequestClass, WatchEvent};
 use crate::manifest::{Json, ObjectId};
-use crate::plan::{Role, World};
-use crate::reconcile::command::Command;
-use crate::reconcile::event::StoreResult;
-use crate::reconcile::task::{Job, Task};
+use crate::reconcile::interface::{Command, Job, StoreResult, Task};
+use crate::reconcile::world::{Aspect, Lane, Role, World, effects};
 use crate::record::{ClusterRecord, Record};
 use crate::spec::AppName;
 use crate::store::{Head, Store, StoreError};
@@ -84,7 +82,7 @@ impl Records {
         if matches!(self.saving, Saving::RetryAt(at) if at <= now.monotonic) {
             self.saving = Saving::Idle;
         }
-        if self.saving == Saving::Idle && world.is_lease_held() && !self.is_settled(world) {
+        if self.saving == Saving::Idle && !world.process.is_lease_lapsed && !self.is_settled(world) {
             self.saving = Saving::Running { is_outdated: false };
             run(Job::SaveCluster(self.store.clone(), world.cluster.clone()));
         }
@@ -100,7 +98,7 @@ impl Records {
             !self.reading.contains(head)
                 && match head {
                     Head::Cluster => !matches!(self.saving, Saving::Running { .. }),
-                    Head::App(app) => world.apps.get(app).is_none_or(|app| !app.is_saving()),
+                    Head::App(app) => world.apps.get(app).is_none_or(|app| !app.lanes.is_busy(Lane::Save)),
                 }
         };
         let due: Vec<(Head, u64)> = self.doubts.extract_if(.., |head, _| is_free(head)).collect();
@@ -150,9 +148,10 @@ impl Records {
             Ok(record) => {
                 world.stored_cluster = Some(record).filter(|_| self.saving == Saving::Running { is_outdated: false });
                 (self.saving, self.failures) = (Saving::Idle, 0);
+                world.changes.mark(Aspect::News);
             }
             Err(StoreError::Api(error))
-                if world.is_lasting() || error.is_transient() && self.failures < MAX_FAILURES =>
+                if world.process.is_lasting() || error.is_transient() && self.failures < MAX_FAILURES =>
             {
                 tracing::warn!("the cluster's record cannot be saved: {error}");
                 // The write may have landed all the same.
@@ -170,10 +169,10 @@ impl Records {
     }
 
     pub fn take_watch_event(&mut self, world: &mut World, event: &WatchEvent, now: Now) {
-        if !world.watches_records() {
+        if !world.process.watches_records() {
             return;
         }
-        world.changes.sweep = true;
+        world.changes.mark(Aspect::Sweep);
         match event {
             WatchEvent::Present(secret) => self.note_present(secret),
             WatchEvent::Gone(secret) => match Head::of(secret) {
@@ -216,7 +215,7 @@ impl Records {
     /// A writer that finds a record lost or damaged writes it again from memory.
     fn write_again(&mut self, world: &mut World, head: &Head, now: Now) {
         match head {
-            Head::App(name) if world.apps.contains_key(name) => world.app_mut(name).saving.touch(true, now.wall),
+            Head::App(name) if world.apps.contains_key(name) => world.app_mut(name).saving.touch(true, now.monotonic),
             Head::App(_) => {}
             Head::Cluster => {
                 world.stored_cluster = None;
@@ -237,8 +236,8 @@ impl Records {
         }
         for (name, digest, is_in_memory) in lacking {
             match is_in_memory {
-                true => world.app_mut(&name).saving.touch(true, now.wall),
-                false => world.lose_manifests(&name, digest, now.wall),
+                true => world.app_mut(&name).saving.touch(true, now.monotonic),
+                false => effects::lose_manifests(world, &name, digest, now),
             }
         }
     }
@@ -249,7 +248,7 @@ fn take_app(world: &mut World, name: &AppName, record: Option<Record>) {
         // A restore has brought it back, or an earlier writer's save has landed late.
         (Role::Writer, Some(record)) if world.apps.get(name).is_none_or(|app| app.record.inventory.is_empty()) => {
             world.set_record(name, record);
-            world.changes.reexamine = true;
+            world.changes.mark(Aspect::Contents);
         }
         (Role::Writer, _) => {}
         (_, Some(record)) => world.set_record(name, record),
@@ -259,5 +258,5 @@ fn take_app(world: &mut World, name: &AppName, record: Option<Record>) {
 
 fn take_cluster(world: &mut World, record: Option<ClusterRecord>) {
     world.cluster = record.unwrap_or_default();
-    world.changes.apps.extend(world.apps.keys().cloned());
+    world.decide_all_again();
 }

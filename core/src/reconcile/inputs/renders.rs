@@ -5,9 +5,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::manifest::Digest;
-use crate::plan::{App, Desired, Role, World};
-use crate::reconcile::command::{Command, Earlier, Examination, KnownApp, RenderRequest};
-use crate::reconcile::event::{Commit, Examined, Freshness, Rendered};
+use crate::reconcile::interface::{
+    Command, Commit, Earlier, Examination, Examined, Freshness, KnownApp, RenderRequest, Rendered,
+};
+use crate::reconcile::world::{App, Aspect, Desired, Role, World, revisions};
 use crate::record::Content;
 use crate::spec::AppName;
 use crate::status::Reason;
@@ -82,9 +83,12 @@ impl Renders {
         !self.is_working() && self.facts_due.is_none()
     }
 
-    /// The commit that every app has been rendered at.
-    pub fn settled_revision(&self) -> Option<&str> {
-        self.examined.as_deref().filter(|_| !self.is_working())
+    /// Notes in the cluster's record what follows once every app has been rendered.
+    pub fn sweep(&self, world: &mut World) {
+        if world.role == Role::Writer && self.has_begun && !self.is_working() {
+            self.examined.iter().for_each(|revision| revisions::note_revision(world, revision));
+            revisions::note_untracked(world);
+        }
     }
 
     pub fn next_wake(&self) -> Option<Instant> {
@@ -96,7 +100,8 @@ impl Renders {
         world.change_cluster_record(|it| {
             (it.cluster, it.repository) = (commit.cluster.clone(), commit.repository.clone())
         });
-        self.offered = Some(Arc::new(commit));
+        (self.offered, world.commit.is_unexamined) = (Some(Arc::new(commit)), true);
+        world.cancel_deletions();
         self.want(Cause::Commit);
         Ok(())
     }
@@ -125,7 +130,7 @@ impl Renders {
     pub fn poll(&mut self, world: &mut World, now: Now, commands: &mut Vec<Command>) {
         commands.append(&mut self.outgoing);
         self.release_removals(world, now);
-        if std::mem::take(&mut world.changes.reexamine) {
+        if world.changes.take(Aspect::Contents) {
             self.want(Cause::Commit);
         }
         if self.facts_due.take_if(|at| *at <= now.monotonic).is_some() {
@@ -189,7 +194,9 @@ impl Renders {
     /// Every app changes at one moment, so that no object is ever declared by no one.
     pub fn take_examined(&mut self, world: &mut World, examined: Examined, now: Now) {
         let Some((cause, commit)) = self.examining.take() else { return };
-        (self.has_begun, self.variables, world.changes.sweep) = (true, examined.variables, true);
+        (self.has_begun, self.variables) = (true, examined.variables);
+        world.commit.is_unexamined &= cause != Cause::Commit || self.wanted == Some(Cause::Commit);
+        world.changes.mark(Aspect::News);
         if cause == Cause::Commit {
             self.examined = Some(commit.revision.clone());
             self.note_removals(world, &commit);
@@ -203,11 +210,9 @@ impl Renders {
             self.cancel(&name);
             match freshness {
                 Freshness::Fresh(content, settings) => {
-                    world.set_desired(&name, Desired::Content(content), Some(*settings), now.wall)
+                    world.set_desired(&name, Desired::Content(content), Some(*settings), now)
                 }
-                Freshness::Faulty(problem) => {
-                    world.set_desired(&name, Desired::Faulty(Box::new(problem)), None, now.wall)
-                }
+                Freshness::Faulty(problem) => world.set_desired(&name, Desired::Faulty(Box::new(problem)), None, now),
                 Freshness::Stale { unless_moved, is_remote } => {
                     let app = world.app_mut(&name);
                     let own = [app.desired_content(), app.record.last_desired()].map(|content| earlier(app, content));
@@ -230,7 +235,7 @@ impl Renders {
     }
 
     fn note_removals(&mut self, world: &mut World, commit: &Commit) {
-        world.note_apps_in_git(&commit.apps);
+        revisions::note_apps_in_git(world, &commit.apps);
         let has_left = |app: &&App| !commit.apps.contains(&app.name) && !matches!(app.desired, Desired::Removed);
         self.removals = world.apps.values().map(|app| &**app).filter(has_left).map(|app| app.name.clone()).collect();
         for name in self.removals.clone() {
@@ -246,7 +251,7 @@ impl Renders {
         if !self.removals.is_empty() && (abandoned.is_empty() || world.role != Role::Writer || is_stored()) {
             for name in std::mem::take(&mut self.removals) {
                 self.retries.remove(&name);
-                world.set_desired(&name, Desired::Removed, None, now.wall);
+                world.set_desired(&name, Desired::Removed, None, now);
             }
         }
     }
@@ -267,7 +272,7 @@ impl Renders {
             self.retries.insert(app.clone(), Retry { at, failures });
         }
         let desired = result.map_or_else(|problem| Desired::Faulty(Box::new(problem.bounded())), Desired::Content);
-        world.set_desired(&app, desired, settings, now.wall);
+        world.set_desired(&app, desired, settings, now);
         if self.running.is_empty() {
             world.rescope_all();
         }

@@ -9,9 +9,8 @@ use std::time::Duration;
 use super::scopes::{self, Scope};
 use crate::api::{ApiError, Query, WatchEvent};
 use crate::manifest::GroupKind;
-use crate::plan::{PodWatch, WatchState, World};
-use crate::reconcile::command::Command;
-use crate::reconcile::event::WatchId;
+use crate::reconcile::interface::{Command, WatchId};
+use crate::reconcile::world::{Aspect, PodWatch, WatchState, World, observe};
 use crate::spec::AppName;
 use crate::time::{Instant, Now, backoff};
 
@@ -46,6 +45,11 @@ impl Watches {
         self.to_start.first().map(|(at, _)| *at)
     }
 
+    /// Whether some watch has neither been listed nor failed.
+    pub fn is_listing(&self) -> bool {
+        self.watches.values().any(|watch| watch.listed_at.is_none() && watch.failures == 0)
+    }
+
     fn add(&mut self, scope: Scope, query: Query) {
         self.watches.insert(scope.clone(), Watch { query, id: None, listed_at: None, failures: 0 });
         self.to_start.insert((Instant::default(), scope));
@@ -67,7 +71,7 @@ impl Watches {
     }
 
     pub fn align(&mut self, world: &mut World) {
-        if !std::mem::take(&mut world.changes.interests) {
+        if !world.changes.take(Aspect::Interests) {
             return;
         }
         let wanted = scopes::wanted(world);
@@ -77,8 +81,8 @@ impl Watches {
         for scope in self.watches.iter().filter(is_outdated).map(|(scope, _)| scope.clone()).collect::<Vec<_>>() {
             self.remove(&scope);
             match scope {
-                Scope::Kind(kind) => world.set_sight(&kind, None),
-                Scope::Named(id) => world.stop_expecting(&id),
+                Scope::Kind(kind) => observe::watch_state(world, &kind, None),
+                Scope::Named(id) => observe::expected_unknown(world, &id),
                 Scope::Pods(..) | Scope::Records => {}
             }
         }
@@ -118,6 +122,9 @@ impl Watches {
             self.serial += 1;
             let id = WatchId(self.serial);
             (watch.id, watch.listed_at) = (Some(id), watch.query.skips_list.then_some(now.monotonic));
+            if let Scope::Kind(kind) = &scope {
+                world.live.begin_watch(kind);
+            }
             commands.push(Command::StartWatch(id, watch.query.clone()));
             self.running.insert(id, scope);
         }
@@ -133,10 +140,10 @@ impl Watches {
     fn restart(&mut self, world: &mut World, scope: Scope, at: Instant) {
         self.stop(&scope);
         match &scope {
-            Scope::Kind(kind) if world.sight(kind) == Some(&WatchState::Current) => {
-                world.set_sight(kind, Some(WatchState::Relisting))
+            Scope::Kind(kind) if world.live.is_current(kind) => {
+                observe::watch_state(world, kind, Some(WatchState::Relisting))
             }
-            Scope::Named(id) => world.stop_expecting(id),
+            Scope::Named(id) => observe::expected_unknown(world, id),
             _ => {}
         }
         self.to_start.insert((at, scope));
@@ -158,9 +165,9 @@ impl Watches {
             WatchEvent::Failed(error) => self.fail(world, &scope, error, now)?,
             _ => {}
         }
-        if let Scope::Kind(kind) = &scope {
-            world.changes.interests |=
-                kind.as_str() == GroupKind::CRD || matches!(event, WatchEvent::Listed(..) | WatchEvent::Failed(_));
+        let is_crd = matches!(&scope, Scope::Kind(kind) if kind.as_str() == GroupKind::CRD);
+        if is_crd || matches!(event, WatchEvent::Listed(..) | WatchEvent::Failed(_)) {
+            world.changes.mark(Aspect::Interests);
         }
         Ok(Some(scope))
     }
@@ -173,14 +180,18 @@ impl Watches {
         let pause = backoff(Duration::from_millis(200), watch.failures, Duration::from_millis(6400));
         self.restart(world, scope.clone(), now.monotonic + if is_forbidden { FORBIDDEN_PAUSE } else { pause });
         match scope {
-            Scope::Kind(kind) if is_forbidden => world.set_sight(kind, Some(WatchState::Forbidden(error.to_string()))),
-            // An outage only delays the start of a process that lasts.
-            Scope::Kind(kind) if is_outage && scopes::is_shared(kind) && !world.has_sight(kind) => {
-                tracing::warn!("{kind} cannot be listed: {error}");
-                return if world.is_lasting() { Ok(()) } else { Err(error.to_string()) };
+            Scope::Kind(kind) if is_forbidden => {
+                observe::watch_state(world, kind, Some(WatchState::Forbidden(error.to_string())))
             }
-            Scope::Kind(kind) if is_outage => world.set_sight(kind, Some(WatchState::Failed(error.to_string()))),
-            Scope::Named(id) if is_forbidden || is_outage => world.see_expected(id, None),
+            // An outage only delays the start of a process that lasts.
+            Scope::Kind(kind) if is_outage && scopes::is_shared(kind) && world.live.state(kind).is_none() => {
+                tracing::warn!("{kind} cannot be listed: {error}");
+                return if world.process.is_lasting() { Ok(()) } else { Err(error.to_string()) };
+            }
+            Scope::Kind(kind) if is_outage => {
+                observe::watch_state(world, kind, Some(WatchState::Failed(error.to_string())))
+            }
+            Scope::Named(id) if is_forbidden || is_outage => observe::expected(world, id, None),
             _ => {}
         }
         Ok(())

@@ -34,6 +34,8 @@ pub struct Record {
     has_left_git: bool,
     #[serde(skip_serializing_if = "is_false")]
     was_damaged: bool,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    requests: Vec<Digest>,
 }
 
 impl From<&record::Record> for Record {
@@ -54,6 +56,7 @@ impl From<&record::Record> for Record {
             rollback,
             has_left_git,
             was_damaged,
+            requests,
         } = record;
         Self {
             settings: settings.into(),
@@ -71,6 +74,7 @@ impl From<&record::Record> for Record {
             rollback: rollback.as_ref().map(Into::into),
             has_left_git: *has_left_git,
             was_damaged: *was_damaged,
+            requests: requests.to_vec(),
         }
     }
 }
@@ -93,6 +97,7 @@ impl From<Record> for record::Record {
             rollback,
             has_left_git,
             was_damaged,
+            requests,
         } = record;
         Self {
             settings: settings.into(),
@@ -110,6 +115,7 @@ impl From<Record> for record::Record {
             rollback: rollback.map(Into::into),
             has_left_git,
             was_damaged,
+            requests: requests.into(),
         }
     }
 }
@@ -148,12 +154,14 @@ pub struct Item {
     #[serde(skip_serializing_if = "Option::is_none")]
     kept: Option<Kept>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
+    also_kept: Vec<Kept>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     waived: Vec<String>,
 }
 
 impl From<&record::Item> for Item {
     fn from(item: &record::Item) -> Self {
-        let record::Item { uid, applied, fingerprint, outcome, withheld_ttl, kept, waived } = item;
+        let record::Item { uid, applied, fingerprint, outcome, withheld_ttl, kept, also_kept, waived } = item;
         Self {
             uid: uid.clone(),
             applied: *applied,
@@ -161,6 +169,7 @@ impl From<&record::Item> for Item {
             outcome: outcome.as_ref().map(Into::into),
             withheld_ttl: *withheld_ttl,
             kept: kept.as_ref().and_then(Kept::of),
+            also_kept: also_kept.iter().filter_map(Kept::of).collect(),
             waived: waived.to_vec(),
         }
     }
@@ -168,7 +177,7 @@ impl From<&record::Item> for Item {
 
 impl From<Item> for record::Item {
     fn from(item: Item) -> Self {
-        let Item { uid, applied, fingerprint, outcome, withheld_ttl, kept, waived } = item;
+        let Item { uid, applied, fingerprint, outcome, withheld_ttl, kept, also_kept, waived } = item;
         Self {
             uid,
             applied,
@@ -176,6 +185,7 @@ impl From<Item> for record::Item {
             outcome: outcome.map(Into::into),
             withheld_ttl,
             kept: kept.map(Into::into),
+            also_kept: also_kept.into_iter().map(Into::into).collect(),
             waived: waived.into(),
         }
     }

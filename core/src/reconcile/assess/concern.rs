@@ -1,0 +1,75 @@
+//! What an assessment finds.
+
+use std::collections::BTreeSet;
+
+use crate::manifest::ObjectId;
+use crate::reconcile::world::{PodWatch, WatchState, World};
+use crate::record::Outcome;
+use crate::status::{Problem, Reason};
+use crate::step::ObjectTask;
+
+/// A reason that an app is not Healthy.
+#[derive(Clone, Debug)]
+pub struct Concern {
+    pub problem: Problem,
+    pub is_failing: bool,
+    /// Waiting will not help.
+    pub is_final: bool,
+    /// It has happened often enough to be no accident.
+    pub is_persistent: bool,
+}
+
+impl Concern {
+    pub fn waiting(problem: Problem) -> Self {
+        Self { problem, is_failing: false, is_final: false, is_persistent: false }
+    }
+
+    pub fn failing(problem: Problem) -> Self {
+        Self { is_failing: true, ..Self::waiting(problem) }
+    }
+
+    pub fn failed(problem: Problem) -> Self {
+        Self { is_final: true, ..Self::failing(problem) }
+    }
+}
+
+#[derive(Default)]
+pub struct Assessment {
+    /// Of the current content.
+    pub concerns: Vec<Concern>,
+    pub notes: Vec<String>,
+    /// What must be found out before the app can be called Healthy.
+    pub doubt: Option<String>,
+    /// Of the hook that the record says is running.
+    pub hook: Option<Concern>,
+    /// A CRD that has been laid for the target, and that the server will not serve.
+    pub failing_crd: Option<Problem>,
+    /// Jobs and Pods whose outcome is not on record yet.
+    pub finished: Vec<(ObjectId, Outcome)>,
+    /// Objects of the current content that may have drifted.
+    pub to_verify: Vec<ObjectTask>,
+    pub to_diagnose: BTreeSet<ObjectId>,
+    pub pods: Vec<PodWatch>,
+}
+
+impl Assessment {
+    /// `what` completes a sentence whose subject is the object.
+    pub fn doubt(&mut self, id: &ObjectId, what: &str) {
+        self.doubt.get_or_insert_with(|| format!("{} {what}", id.spoken()));
+    }
+}
+
+/// Why what is known of an object may be out of date. It is not failing while its kind is only being listed.
+pub fn watch_concern(world: &World, id: &ObjectId) -> Option<Concern> {
+    let problem = |reason: Reason, message: &str| Problem::new(reason, message).about(id);
+    Some(match world.live.state(&id.kind) {
+        Some(WatchState::Current) => return None,
+        None | Some(WatchState::Relisting) => Concern::waiting(problem(Reason::NotReady, "its kind is being listed")),
+        Some(WatchState::Failed(why)) => {
+            Concern::failing(problem(Reason::ApiUnavailable, &format!("its kind cannot be listed: {why}")))
+        }
+        Some(WatchState::Forbidden(why)) => {
+            Concern::failed(problem(Reason::Rejected, why).with_hint("grant trueup that verb on that resource"))
+        }
+    })
+}

@@ -1,0 +1,154 @@
+//! How an app's objects are doing. Health is worked out first, as an input to every other concern.
+
+mod concern;
+mod drift;
+mod object;
+
+pub use concern::{Assessment, Concern, watch_concern};
+use drift::drift_concern;
+use object::{live_concern, object_concern};
+
+use super::view::AppView;
+use crate::health::is_builtin;
+use crate::record::{Content, Entry, Outcome, Role};
+use crate::status::{Health, Problem, Reason, list};
+use crate::step::hooks_of;
+
+pub fn assess(view: &AppView) -> Assessment {
+    let (app, mut health) = (view.app, Assessment::default());
+    if view.is_suspended() {
+        return health;
+    }
+    if let Some(current) = app.record.current.as_ref().filter(|_| !app.is_removed()) {
+        assess_content(view, current, &mut health);
+    }
+    health.hook = running_hook(view).and_then(|entry| object_concern(view, entry, &mut health));
+    let laid = app.target().filter(|_| view.is_writer()).into_iter().flat_map(|target| &target.entries);
+    for entry in laid.filter(|entry| entry.definition().is_some() && view.is_applied(entry)) {
+        let failing = object_concern(view, entry, &mut health).filter(|concern| concern.is_failing);
+        health.failing_crd = health.failing_crd.take().or(failing.map(|concern| concern.problem));
+    }
+    health
+}
+
+fn running_hook<'a>(view: &AppView<'a>) -> Option<&'a Entry> {
+    let (record, content) = (&view.app.record, view.running_content()?);
+    let run = record.hook_run.as_ref()?;
+    let is_running = |entry: &&Entry| {
+        let item = record.inventory.get(&entry.id);
+        item.is_some_and(|item| item.applied == Some(run.mark(entry.digest)) && item.outcome.is_none())
+    };
+    hooks_of(content, run.phase, run.event).into_iter().map(|(_, entry)| entry).find(is_running)
+}
+
+pub fn assess_content(view: &AppView, content: &Content, health: &mut Assessment) {
+    let mut silent = Vec::new();
+    for (index, entry) in content.lasting() {
+        let (id, concern) = (&entry.id, entry_concern(view, content, index, health));
+        match view
+            .world
+            .live
+            .get(id)
+            .map(|live| &live.verdict)
+            .filter(|it| concern.is_none() && it.health == Health::Unknown)
+        {
+            Some(verdict) if is_builtin(&id.kind) => health.notes.push(format!("{}: {}", id.spoken(), verdict.message)),
+            Some(_) => silent.push(id.spoken()),
+            None => {}
+        }
+        health.concerns.extend(concern);
+    }
+    if !silent.is_empty() {
+        health.notes.push(format!("no health is reported by {}", list(silent)));
+    }
+    expectations(view, health);
+}
+
+fn entry_concern(view: &AppView, content: &Content, index: usize, health: &mut Assessment) -> Option<Concern> {
+    let entry = &content.entries[index];
+    let (id, item) = (&entry.id, view.app.record.inventory.get(&entry.id));
+    let has_moved = view.other_owner(id).is_some();
+    let Some(item) = item.filter(|item| item.applied == Some(entry.digest) && !has_moved) else {
+        let is_replaced = !view.app.is_up_to_date() && item.is_some_and(|item| item.applied.is_some());
+        return match () {
+            _ if view.has_run_before(entry) => None,
+            _ if view.is_borrowed(entry) || view.would_downgrade(entry) => borrowed_concern(view, entry, health),
+            _ if has_moved || is_replaced => None,
+            _ => Some(Concern::waiting(Problem::new(Reason::NotReady, "it has not been applied yet").about(id))),
+        };
+    };
+    match (&item.outcome, view.world.live.get(id)) {
+        (Some(Outcome::Succeeded), _) => None,
+        // Deleting a failed Job by hand is how one asks for another try.
+        (Some(Outcome::Failed { problem, expires }), live) if *expires || live.is_some() => {
+            Some(Concern::failed((**problem).clone()))
+        }
+        // Git asks only that it exists, so labels that people give it stay.
+        (_, Some(_)) if entry.role == Role::Implied => object_concern(view, entry, health),
+        _ => unseen_concern(view, entry, health)
+            .or_else(|| drift_concern(view, content, index, item, health))
+            .or_else(|| object_concern(view, entry, health)),
+    }
+}
+
+/// Why an applied object cannot be judged.
+fn unseen_concern(view: &AppView, entry: &Entry, health: &mut Assessment) -> Option<Concern> {
+    let (catalog, id) = (&view.world.catalog, &entry.id);
+    if !catalog.kinds.contains_key(&id.kind) {
+        let (reason, what) = match catalog.stale.contains(id.kind.group()) {
+            true => (Reason::ApiUnavailable, "does not answer"),
+            false => (Reason::UnknownKind, "is no longer served"),
+        };
+        return Some(Concern::failing(Problem::new(reason, format!("the API of {} {what}", id.kind)).about(id)));
+    }
+    let concern = watch_concern(view.world, id)?;
+    if !concern.is_failing {
+        health.doubt(id, "is being listed");
+    }
+    Some(Concern { is_final: false, ..concern })
+}
+
+fn borrowed_concern(view: &AppView, entry: &Entry, health: &mut Assessment) -> Option<Concern> {
+    let (id, owner) = (&entry.id, view.other_owner(&entry.id)?);
+    let applied = owner.record.inventory.get(id).and_then(|item| item.applied);
+    if entry.role != Role::Implied && applied.is_some_and(|digest| digest != entry.digest) {
+        health.notes.push(format!(
+            "{} is applied as the app {} declares it, which may differ",
+            id.spoken(),
+            owner.name
+        ));
+    }
+    if view.world.live.get(id).is_some() || !view.world.live.is_current(&id.kind) {
+        return None;
+    }
+    view.follow_news();
+    let message = format!("it does not exist, and the app {} owns it", owner.name);
+    Some(Concern::waiting(Problem::new(Reason::WaitingForApp, message).about(id)))
+}
+
+fn expectations(view: &AppView, health: &mut Assessment) {
+    let (world, settings) = (view.world, view.app.settings());
+    let hint = "read the logs of the Job or the operator that should make it, or correct `expect`";
+    let missing = |message: String| Problem::new(Reason::ExpectedObjectMissing, message).with_hint(hint);
+    for expected in &settings.expect {
+        let Some(id) = world.expected_id(settings, expected) else {
+            let message = format!("it expects {} {}, but the cluster has no such kind", expected.kind, expected.name);
+            health.concerns.push(Concern::waiting(missing(message)));
+            continue;
+        };
+        let concern = match world.live.expected.get(&id) {
+            Some(Some(live)) => {
+                live_concern(view, &id, live, false, health).map(|it| Concern { is_final: false, ..it })
+            }
+            Some(None) => {
+                let problem = missing("it is expected, but does not exist".into()).about(&id);
+                Some(Concern { is_failing: view.app.record.is_proven, ..Concern::waiting(problem) })
+            }
+            None => {
+                health.doubt(&id, "is being looked for");
+                None
+            }
+        };
+        health.concerns.extend(concern);
+    }
+}

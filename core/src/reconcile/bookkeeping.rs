@@ -1,0 +1,77 @@
+//! Keeps an app's record up to date with git and with what has happened, and saves it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::assess::Assessment;
+use super::phase::Phase;
+use super::proposal::{Hold, Intent, Proposal};
+use super::rollout::Stage;
+use super::view::AppView;
+use super::world::{Desired, Edit, Lane};
+use crate::manifest::GroupKind;
+use crate::record::Obstacle;
+use crate::step::Step;
+
+/// Fingerprints and UIDs can be found again, so saving them may wait for a save that has more to say.
+const LAZY_SAVE: Duration = Duration::from_secs(10);
+/// A step that takes this long is recorded, so that `status` does not call the app Healthy meanwhile.
+const SLOW_STEP: Duration = Duration::from_secs(10);
+
+pub fn take_in_git(view: &AppView) -> Option<Proposal> {
+    let (app, record) = (view.app, &view.app.record);
+    if app.new_settings.is_some() {
+        return Intent::TakeInGit.edit(Edit::TakeSettings);
+    }
+    if !matches!(app.desired, Desired::Unknown) && app.is_removed() != record.has_left_git {
+        return Intent::TakeInGit.edit(Edit::LeftGit(app.is_removed()));
+    }
+    let (desired, recorded) = app.desired_content().zip(record.last_desired())?;
+    if desired.digest == recorded.digest && !Arc::ptr_eq(desired, recorded) && !desired.is_provisional() {
+        return Intent::TakeInGit.edit(Edit::Retrace(desired.clone()));
+    }
+    // A new commit ends an automatic rollback. Only `resume` ends one that was asked for.
+    record.rollback.as_ref().filter(|it| it.cause.is_some() && it.from.digest != desired.digest)?;
+    Intent::TakeInGit.edit(Edit::EndRollback)
+}
+
+pub fn record_outcome(health: &Assessment) -> Option<Proposal> {
+    let (id, outcome) = health.finished.first()?.clone();
+    Intent::RecordOutcome.edit(Edit::Finished(id, outcome))
+}
+
+/// A Job gets its TTL only once its outcome is saved, so that it cannot vanish unrecorded.
+pub fn release_ttls(view: &AppView) -> Option<Proposal> {
+    let finished =
+        view.app.record.inventory.iter().filter(|(id, item)| item.outcome.is_some() && id.is(GroupKind::JOB));
+    let due: Vec<_> = finished.filter_map(|(id, item)| Some((id.clone(), item.withheld_ttl?))).collect();
+    if due.is_empty() { None } else { Intent::ReleaseTtl.step(Step::ReleaseTtl(due)) }
+}
+
+/// Readers have no repository, so the record tells them what the writer has found in its way.
+pub fn record_obstacle(view: &AppView, hold: Option<&Hold>) -> Option<Proposal> {
+    let is_slow = || {
+        let running = view.app.lanes.running(Lane::Change);
+        view.has_new_target() && running.is_some_and(|running| view.has_passed(running.since, SLOW_STEP))
+    };
+    if !view.is_writer() || hold.is_some_and(|hold| hold.is_transient && !is_slow()) {
+        return None;
+    }
+    let obstacle = hold.map(|it| Obstacle { problem: view.masked(it.obstacle.problem.clone()), ..it.obstacle.clone() });
+    if obstacle == view.app.record.obstacle || view.wants_masker() {
+        return None;
+    }
+    Intent::RecordObstacle.edit(Edit::Obstacle(obstacle.map(Box::new)))
+}
+
+/// `is_resting` if nothing more is expected of the app.
+pub fn save(view: &AppView, phase: &Phase, is_resting: bool) -> Option<Proposal> {
+    let (process, record, saving) = (&view.world.process, &view.app.record, &view.app.saving);
+    // A new app's record says nothing of use until its first dry run has ended.
+    let is_premature = record.inventory.is_empty()
+        && record.obstacle.is_none()
+        && matches!(phase, Phase::RollingOut(Stage::DryRun, _));
+    let is_last_chance = process.is_closing || !process.is_lasting() && is_resting;
+    let is_due = || saving.is_urgent() || is_last_chance || view.has_passed(saving.since, LAZY_SAVE);
+    if saving.is_clean() || is_premature || !is_due() { None } else { Intent::Save.step(Step::Save) }
+}

@@ -1,0 +1,111 @@
+//! One decision for one app: judge its health, find its phase, collect proposals, and let the arbiter choose.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::arbiter::{self, Access, Choice, Wait};
+use super::assess::assess;
+use super::phase::phase_of;
+use super::proposal::{Intent, Proposal};
+use super::view::{AppView, Triggers};
+use super::world::{App, Edit, Lane, PodWatch, Role, Status, World};
+use super::{bookkeeping, drift, preview, prune, rollout, verdict};
+use crate::status::{AppReport, State};
+use crate::time::Now;
+
+/// A Healthy report outlasts a doubt by no more than this. A routine relist or repair ends sooner, and so changes no state.
+const GRACE: Duration = Duration::from_secs(3);
+/// A run that ends gives up on an app after this many transient errors in a row.
+const TRIES: u32 = 4;
+
+pub enum Decision {
+    /// The app is decided again after the edit, so that several edits share one save.
+    Edit(Edit),
+    Act(Plan),
+}
+
+pub struct Plan {
+    pub choice: Choice,
+    pub status: Status,
+    pub triggers: Triggers,
+    pub pods: Vec<PodWatch>,
+}
+
+/// What the concerns found, before the arbiter has chosen.
+struct Findings {
+    proposals: Vec<Option<Proposal>>,
+    verdict: verdict::Verdict,
+    pods: Vec<PodWatch>,
+}
+
+pub fn decide(world: &World, app: &App, now: Now) -> Decision {
+    let view = AppView::new(world, app, now);
+    let access = arbiter::access(&view);
+    let Findings { proposals, verdict, pods } = match world.role {
+        Role::Rehearsal if !app.is_passive() => {
+            let (proposal, verdict) = preview::rehearse(&view);
+            Findings { proposals: vec![proposal], verdict, pods: Vec::new() }
+        }
+        _ => find(&view, &access),
+    };
+    let is_pruning = proposals.iter().flatten().any(|it| matches!(it.intent, Intent::Prune | Intent::ListKept));
+    let choice = match arbiter::choose(&view, &access, proposals.into_iter().flatten()) {
+        Ok(choice) => choice,
+        Err(edit) => return Decision::Edit(edit),
+    };
+    let status = conclude(&view, verdict, &choice, is_pruning);
+    Decision::Act(Plan { choice, status, triggers: view.into_triggers(), pods })
+}
+
+fn find(view: &AppView, access: &Access) -> Findings {
+    let mut health = assess(view);
+    let phase = phase_of(view, access, &health);
+    let verdict = verdict::judge(view, &phase, &health);
+    let mut proposals = vec![
+        bookkeeping::take_in_git(view),
+        bookkeeping::record_outcome(&health),
+        bookkeeping::release_ttls(view),
+        bookkeeping::record_obstacle(view, verdict.hold.as_ref()),
+        verdict::prove_or_roll_back(view, &phase, &health, &verdict),
+        matches!(access, Access::Repair(Wait::Needs(_))).then(|| rollout::lay_foundations_for_others(view)).flatten(),
+        prune::propose(view, &phase, &health, verdict.state()),
+        drift::repair(view, &mut health),
+        drift::diagnose(view, &mut health),
+    ];
+    let is_resting = verdict.is_at_rest && !phase.has_work() && !view.app.lanes.may_be_writing();
+    let save = bookkeeping::save(view, &phase, is_resting && proposals.iter().all(Option::is_none));
+    proposals.extend([save, phase.into_proposal()]);
+    Findings { proposals, verdict, pods: health.pods }
+}
+
+fn conclude(view: &AppView, verdict: verdict::Verdict, choice: &Choice, is_pruning: bool) -> Status {
+    let (world, app, old) = (view.world, view.app, &view.app.status);
+    let is_judged = !verdict.is_undecided && !view.wants_masker();
+    let unjudged_since = (!is_judged).then(|| old.unjudged_since.unwrap_or(view.now.monotonic));
+    let is_routine = |since| {
+        let is_steady = app.is_up_to_date() && app.record.is_proven && !app.lanes.has_error();
+        is_steady && app.state().is_some_and(|state| state != State::Healthy || !view.has_passed(since, GRACE))
+    };
+    let keeps_report = unjudged_since.is_some_and(is_routine) || old.report.as_deref() == verdict.report.as_ref();
+    let report: Option<Arc<AppReport>> = if keeps_report { old.report.clone() } else { verdict.report.map(Arc::new) };
+
+    let is_busy = choice.has_work || app.lanes.may_be_writing() || app.lanes.is_busy(Lane::Save);
+    let is_idle = !is_busy && is_judged && !view.is_expectant() && !app.is_rendering && !world.process.is_lease_lapsed;
+    let has_given_up = app.lanes.worst_error(&Lane::ALL).is_some_and(|error| error.count >= TRIES)
+        && (world.role != Role::Writer || verdict::is_overdue(view));
+    let is_recorded = verdict.hold.is_none_or(|hold| !hold.is_transient) || app.is_up_to_date();
+    let unwell_since = match (app.record.is_proven && verdict.is_unwell, is_judged) {
+        (true, _) => old.unwell_since.or(Some(view.now.wall)),
+        (false, true) => None,
+        (false, false) => old.unwell_since,
+    };
+    Status {
+        report,
+        is_judged,
+        is_acknowledged: is_recorded && !choice.has_waiting_edit && !app.saving.is_urgent() && !app.is_rendering,
+        is_at_rest: verdict.is_at_rest && is_idle || has_given_up,
+        is_pruning: is_pruning || view.is_expectant() || app.is_rendering,
+        unwell_since,
+        unjudged_since,
+    }
+}

@@ -1,0 +1,33 @@
+//! Proposes the looks and repairs that an assessment calls for.
+
+use super::assess::Assessment;
+use super::proposal::{Intent, Proposal};
+use super::view::AppView;
+use super::world::Role;
+use crate::manifest::ObjectId;
+use crate::step::{DiagnoseRequest, Step, kind_rank};
+
+pub fn repair(view: &AppView, health: &mut Assessment) -> Option<Proposal> {
+    let (content, mut tasks) = (view.app.record.current.as_ref()?, std::mem::take(&mut health.to_verify));
+    if tasks.is_empty() || view.world.role == Role::Rehearsal {
+        return None;
+    }
+    tasks.sort_by_key(|task| kind_rank(&content.entries[task.index].id.kind));
+    let intent = if tasks.iter().any(|task| task.may_write) { Intent::Repair } else { Intent::Read };
+    intent.step(Step::Verify(view.batch(content, tasks)))
+}
+
+pub fn diagnose(view: &AppView, health: &mut Assessment) -> Option<Proposal> {
+    let (record, settings) = (&view.app.record, view.app.settings());
+    let newest = view.running_content().filter(|_| view.wants_masker() || !health.to_diagnose.is_empty())?;
+    let earlier = record.current.iter().chain(record.previous().map(|past| &past.content));
+    let contents = [newest].into_iter().chain(earlier.filter(|it| it.digest != newest.digest)).cloned().collect();
+    let with_policy = |id: ObjectId| (id.clone(), view.world.health_policy(Some(settings), &id.kind));
+    let objects = std::mem::take(&mut health.to_diagnose).into_iter().map(with_policy).collect();
+    Intent::Read.step(Step::Diagnose(DiagnoseRequest {
+        objects,
+        settle: settings.settle,
+        contents,
+        masker: view.masker().cloned(),
+    }))
+}

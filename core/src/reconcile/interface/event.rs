@@ -1,0 +1,131 @@
+//! Everything that can happen to a reconciler.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use crate::api::{ApiError, Catalog, WatchEvent};
+use crate::manifest::Digest;
+use crate::reconcile::world::{Lane, Tick};
+use crate::record::{ClusterRecord, Content, Record, Request};
+use crate::spec::{AppName, IMPLICIT_CLUSTER, Settings};
+use crate::status::{Problem, Reason};
+use crate::step::Effect;
+use crate::store::{Head, StoreError};
+
+pub enum Event {
+    /// The commit to converge on. One that [`Commit::check`] refuses ends the reconciler.
+    Commit(Commit),
+    /// Git has not answered, so the records alone say what should be live.
+    NoRepository,
+    /// Followed sources and `varsFrom` may have moved, and a failed render may work now.
+    PollSources,
+    /// The answer to `Command::Examine`.
+    Examined(Examined),
+    /// The answer to `Command::Render`.
+    Rendered(Rendered),
+    /// Why a newer commit is not in force.
+    Notes(Vec<String>),
+    /// A later commit has overtaken the promoted one.
+    PromotionEnded,
+    /// The request that this process took the Lease for, and its Secret's name if it was posted to an earlier holder.
+    /// Other people's requests arrive through the watch on the records.
+    Request(Request, Option<String>),
+    Lease(LeaseState),
+    /// Start nothing new, and save what is unsaved.
+    Shutdown,
+    Watch(WatchId, WatchEvent),
+    Finished(TaskResult),
+}
+
+/// A writer starts with the Lease held. One that loses it to another is dropped.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum LeaseState {
+    Held,
+    /// It was not renewed in time, or was found changed or gone, so the cluster may not be as it was last seen.
+    Lapsed,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct WatchId(pub(in crate::reconcile) u64);
+
+#[derive(Clone, Debug, Default)]
+pub struct Commit {
+    pub revision: String,
+    /// The names that the repository gives to this cluster and to itself.
+    pub cluster: String,
+    pub repository: Option<String>,
+    pub apps: BTreeSet<AppName>,
+    /// It has `varsFrom`, so any app may change with no commit.
+    pub reads_variables: bool,
+}
+
+impl Commit {
+    /// Refuses records that belong to another repository or cluster.
+    pub fn check(&self, record: &ClusterRecord) -> Result<(), Problem> {
+        let message = if ![self.cluster.as_str(), IMPLICIT_CLUSTER, ""].contains(&record.cluster.as_str()) {
+            format!("the records here are those of the cluster {}, not {}", record.cluster, self.cluster)
+        } else if let Some(recorded) = record.repository.as_ref().filter(|it| self.repository.as_ref() != Some(it)) {
+            let name = self.repository.as_deref().unwrap_or("unnamed");
+            format!("the records here are those of the repository {recorded}, but this one is {name}")
+        } else {
+            return Ok(());
+        };
+        Err(Problem::new(Reason::InvalidSpec, message).with_hint(
+            "check the kubeconfig's context and `--cluster`; two repositories share a cluster by using different \
+             `--state-namespace`s; after a deliberate rename, delete the Secret `cluster` in the state namespace",
+        ))
+    }
+}
+
+pub struct Examined {
+    /// Of what `varsFrom` gave.
+    pub variables: Digest,
+    /// An app whose content and settings are as they were known is left out.
+    pub apps: Vec<(AppName, Freshness)>,
+}
+
+/// How an app's known content compares with the commit.
+pub enum Freshness {
+    Fresh(Arc<Content>, Box<Settings>),
+    Faulty(Problem),
+    Stale {
+        /// The content, if it is fresh unless a followed source has moved.
+        unless_moved: Option<Arc<Content>>,
+        is_remote: bool,
+    },
+}
+
+pub struct Rendered {
+    pub app: AppName,
+    /// From the request.
+    pub serial: u64,
+    pub result: Result<Arc<Content>, Problem>,
+    pub settings: Option<Settings>,
+}
+
+/// What a task ended with. Only the reconciler reads it.
+pub struct TaskResult(pub(in crate::reconcile) Finished);
+
+pub(in crate::reconcile) enum Finished {
+    /// An `Err` is why no more may be done.
+    Step(Ticket, Result<Vec<Effect>, String>),
+    Discovered(Result<Catalog, ApiError>),
+    Distributions(Result<Vec<String>, ApiError>),
+    Stored(Box<StoreResult>),
+    Nothing,
+}
+
+/// Says which step a result is of.
+pub(in crate::reconcile) struct Ticket {
+    pub app: AppName,
+    pub lane: Lane,
+    pub began: Tick,
+}
+
+pub(in crate::reconcile) enum StoreResult {
+    ClusterSaved(Result<ClusterRecord, StoreError>),
+    AppLoaded(AppName, Result<Option<Record>, StoreError>),
+    ClusterLoaded(Result<Option<ClusterRecord>, StoreError>),
+    /// Whether the record is intact.
+    Checked(Head, Result<bool, ApiError>),
+}

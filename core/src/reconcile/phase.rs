@@ -1,0 +1,73 @@
+//! Where an app is in its life. The phase is worked out at each decision, and never stored.
+
+use super::arbiter::{Access, Stop, Wait};
+use super::assess::Assessment;
+use super::proposal::{Hold, Intent, Progress, Proposal};
+use super::rollout::{self, Stage};
+use super::view::AppView;
+use crate::status::{Problem, Reason};
+
+pub enum Phase {
+    /// What git asks of it is not known yet.
+    Rendering,
+    Suspended,
+    /// Its target is not all applied, and this process may not apply it now.
+    Waiting(Hold),
+    RollingOut(Stage, Progress),
+    /// Its target is applied, but has not been Healthy yet.
+    AwaitingHealth,
+    /// Its target is applied, and has been Healthy.
+    Proven,
+    /// It has left git, so its objects are pruned.
+    Removing,
+    /// It has left git, and its objects are let go.
+    Forgetting,
+}
+
+pub fn phase_of(view: &AppView, access: &Access, health: &Assessment) -> Phase {
+    let app = view.app;
+    let unfinished = match access {
+        _ if view.is_forgotten() => Some(Phase::Forgetting),
+        _ if app.is_rendering && view.is_writer() => Some(Phase::Rendering),
+        _ if app.is_removed() => Some(Phase::Removing),
+        _ if view.is_suspended() => Some(Phase::Suspended),
+        Access::ReadOnly(Stop::Paused) if view.has_new_target() && app.record.obstacle.is_none() => {
+            Some(Phase::Waiting(Hold::working("it waits until this process may write")))
+        }
+        Access::ReadOnly(_) => recorded_hold(view, health).map(Phase::Waiting),
+        Access::Repair(Wait::Render) => Some(Phase::Rendering),
+        Access::Repair(Wait::Gate(hold) | Wait::Needs(hold)) => Some(Phase::Waiting(hold.clone())),
+        Access::Change => match app.target() {
+            Some(target) => rollout::progress(view, target, health).map(|(stage, it)| Phase::RollingOut(stage, it)),
+            None => recorded_hold(view, health).map(Phase::Waiting),
+        },
+    };
+    unfinished.unwrap_or(if app.record.is_proven { Phase::Proven } else { Phase::AwaitingHealth })
+}
+
+/// What the record alone tells of why the app's target is not all applied.
+fn recorded_hold(view: &AppView, health: &Assessment) -> Option<Hold> {
+    let (app, record) = (view.app, &view.app.record);
+    let not_ready = |what: &str| Problem::new(Reason::NotReady, what);
+    let awaits_hooks =
+        record.hook_run.is_some() || record.released != record.current.as_ref().and_then(|it| it.release());
+    let hold = match (&record.obstacle, &record.rollback) {
+        (Some(obstacle), _) => Hold::recorded(obstacle.clone()),
+        _ if awaits_hooks => Hold::waiting(not_ready("its hooks have not finished")),
+        _ if record.current.is_none() => Hold::blocked(not_ready("it has not been applied"), true),
+        (_, Some(rollback)) if !app.is_current(&rollback.to) => Hold::working("it is being rolled back"),
+        _ => return None,
+    };
+    Some(rollout::running_hook_hold(view, health).unwrap_or(hold))
+}
+
+impl Phase {
+    pub fn has_work(&self) -> bool {
+        matches!(self, Self::RollingOut(_, Progress { next: Some(_), .. }))
+    }
+
+    pub fn into_proposal(self) -> Option<Proposal> {
+        let Self::RollingOut(_, progress) = self else { return None };
+        Some(Proposal { intent: Intent::RollOut, action: progress.next? })
+    }
+}

@@ -1,0 +1,152 @@
+//! The plan as `diff` shows it: the same checks and fates, with nothing written.
+
+use serde::Serialize;
+
+use super::gates;
+use super::proposal::{Intent, Proposal};
+use super::prune::{Fate, Leaver, leavers, pruning};
+use super::rollout::{self, ApplyReadiness, Pending};
+use super::verdict::Verdict;
+use super::view::AppView;
+use super::world::{Desired, Lane};
+use crate::manifest::ObjectId;
+use crate::record::{HookPhase, Role};
+use crate::spec::AppName;
+use crate::status::{Kept, Problem, Reason};
+use crate::step::{Method, Step};
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Action {
+    Create,
+    Change,
+    Recreate,
+    Prune,
+    Keep,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Change {
+    pub action: Action,
+    pub object: String,
+    pub diff: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<&'static str>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+    /// The entry to show, for an object that the server could not dry-run.
+    #[serde(skip)]
+    pub unchecked: Option<usize>,
+}
+
+impl Change {
+    pub fn new(action: Action, id: &ObjectId, diff: String) -> Self {
+        Self { action, object: id.to_string(), diff, reason: None, message: None, unchecked: None }
+    }
+
+    pub fn kept(id: &ObjectId, kept: &Kept) -> Self {
+        Self {
+            reason: Some(kept.reason()),
+            message: Some(kept.to_string()),
+            ..Self::new(Action::Keep, id, String::new())
+        }
+    }
+}
+
+#[derive(Debug, Default, Serialize)]
+pub struct AppPreview {
+    pub name: AppName,
+    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "shown")]
+    pub problem: Option<Problem>,
+    pub changes: Vec<Change>,
+    pub warnings: Vec<String>,
+}
+
+fn shown<S: serde::Serializer>(problem: &Option<Problem>, serializer: S) -> Result<S::Ok, S::Error> {
+    problem.as_ref().map(Problem::to_json).serialize(serializer)
+}
+
+/// Dry-runs every object, and then checks every object that has left git.
+pub fn rehearse(view: &AppView) -> (Option<Proposal>, Verdict) {
+    let (world, mut is_undecided, mut step) = (view.world, view.world.is_rendering(), None);
+    view.follow_news();
+    if let Some(content) = view.app.target().filter(|_| !is_undecided && !view.is_suspended()) {
+        gates::requirements(view);
+        let pending = rollout::pending(view, content);
+        let is_unlisted = |it: &Pending| {
+            world.catalog.kinds.contains_key(&it.entry.id.kind) && world.live.is_listing(&it.entry.id.kind)
+        };
+        is_undecided = gates::awaits_distribution(view) || pending.iter().any(is_unlisted);
+        step = rollout::dry_run(view, content, &pending);
+    }
+    if step.is_none() && !is_undecided {
+        let leavers = leavers(view);
+        let check = |foundations: bool| {
+            let leaving =
+                leavers.iter().filter(|it| it.fate == Fate::Delete).map(|it| it.deletion.id.clone()).collect();
+            pruning(
+                leavers.iter().filter(|it| it.fate == Fate::Unchecked && it.is_foundation() == foundations),
+                leaving,
+            )
+        };
+        step = check(false).or_else(|| check(true)).map(Step::CheckDelete);
+    }
+    (step.and_then(|step| Intent::Read.step(step)), Verdict { is_undecided, is_at_rest: true, ..Verdict::default() })
+}
+
+pub fn preview(view: &AppView) -> AppPreview {
+    let app = view.app;
+    let mut preview = AppPreview { name: app.name.clone(), ..AppPreview::default() };
+    if let Some(content) = app.target().filter(|_| !view.is_suspended()) {
+        preview.problem = rollout::refusal(view);
+        rollout::pending(view, content).iter().for_each(|pending| add_change(view, pending, &mut preview));
+        if view.has_new_target()
+            && [HookPhase::Pre, HookPhase::Post].iter().any(|it| rollout::has_hooks(view, content, *it))
+        {
+            preview.warnings.push("its chart's hooks will run".into());
+        }
+    }
+    let is_frozen = view.is_suspended() || app.record.rollback.is_some();
+    if is_frozen && app.desired_content().is_some_and(|desired| !app.is_current(desired)) {
+        preview.warnings.push("it differs in git, but that is not applied until it is resumed".into());
+    }
+    if let Desired::Faulty(problem) = &app.desired {
+        preview.problem = Some((**problem).clone());
+    }
+    if let Some(error) = app.lanes.error(Lane::Change) {
+        preview.problem = Some(Problem { reason: Reason::ApiUnavailable, ..error.problem.clone() });
+    }
+    let pruned = |leaver: &Leaver| match leaver.kept() {
+        Some(kept) => (leaver.item.kept.as_ref() != Some(kept)).then(|| Change::kept(&leaver.deletion.id, kept)),
+        None => (leaver.fate == Fate::Delete).then(|| Change::new(Action::Prune, &leaver.deletion.id, String::new())),
+    };
+    preview.changes.extend(leavers(view).iter().filter_map(pruned));
+    preview
+}
+
+fn add_change(view: &AppView, pending: &Pending, preview: &mut AppPreview) {
+    let (entry, id) = (pending.entry, &pending.entry.id);
+    let (exists, is_applied) = (view.world.live.get(id).is_some(), view.is_applied(entry));
+    let has_finished = is_applied && view.app.record.inventory.get(id).is_some_and(|item| item.outcome.is_some());
+    if has_finished || entry.role == Role::Implied && exists {
+        return;
+    }
+    match (&pending.readiness, view.app.memos.checks.get(&entry.digest).map(|check| &check.result)) {
+        (ApplyReadiness::Ready(method), Some(Ok(passed))) => {
+            let Some(difference) = &passed.difference else { return };
+            let action = match method {
+                Method::Recreate => Action::Recreate,
+                _ if difference.is_new => Action::Create,
+                _ => Action::Change,
+            };
+            preview.changes.push(Change::new(action, id, difference.text.clone()));
+            preview.warnings.extend(passed.warnings.iter().map(|text| format!("{}: {text}", id.spoken())));
+        }
+        (ApplyReadiness::Imminent(why) | ApplyReadiness::Deferred(why), _) if !is_applied || !exists => {
+            let change = Change::new(if exists { Action::Change } else { Action::Create }, id, String::new());
+            let message = Some(format!("not checked by the server: {}", why.message));
+            preview.changes.push(Change { message, unchecked: Some(pending.index), ..change });
+        }
+        _ => {}
+    }
+}

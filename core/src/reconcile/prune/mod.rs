@@ -1,0 +1,109 @@
+//! What happens to objects that have left git. The deletion policy rules on each, and this puts them in order.
+
+mod fate;
+mod objections;
+mod order;
+
+use std::collections::{BTreeSet, HashSet};
+use std::time::Duration;
+
+use fate::has_delete_hooks;
+pub use fate::{Fate, Leaver, leavers};
+pub use order::pruning;
+use order::{Next, next_deletion};
+
+use super::assess::Assessment;
+use super::phase::Phase;
+use super::proposal::{Intent, Proposal};
+use super::view::AppView;
+use super::world::{Edit, Lane, ObjectRelation};
+use crate::health::later;
+use crate::manifest::{GroupKind, ObjectId};
+use crate::status::{Kept, State};
+use crate::step::{BATCH, Step};
+
+/// Most rollouts are Healthy within this time, so their wait for health is not worth a save.
+const USUAL_ROLLOUT: Duration = Duration::from_secs(10);
+
+/// `state` is the app's, unless it has left git.
+pub fn propose(view: &AppView, phase: &Phase, health: &Assessment, state: Option<State>) -> Option<Proposal> {
+    let (app, record) = (view.app, &view.app.record);
+    match phase {
+        _ if !view.is_writer() => return None,
+        Phase::Rendering => return None,
+        Phase::Forgetting => return forget(view),
+        _ => {}
+    }
+    let mut leavers = leavers(view);
+    let awaits_hooks = !record.inventory.is_empty() && has_delete_hooks(view) || record.hook_run.is_some();
+    if leavers.is_empty() && app.is_removed() && !awaits_hooks {
+        return Intent::Forget.step(Step::Erase);
+    }
+    if leavers.iter().any(|leaver| matches!(leaver.fate, Fate::Release { .. })) {
+        return release(view, &leavers);
+    }
+    match next_deletion(view, &leavers, health) {
+        Next::Act(action) => return Some(Proposal { intent: Intent::Prune, action }),
+        Next::Stuck(why) => {
+            let waiting = leavers.iter_mut().filter(|leaver| matches!(leaver.fate, Fate::Delete | Fate::Unchecked));
+            waiting.for_each(|leaver| leaver.fate = Fate::Keep(vec![Kept::Unverified(why.clone())]));
+        }
+        Next::Wait => {}
+    }
+    // Reasons change while a rollout is at work, so they are listed once it has stopped or got stuck.
+    let is_at_work = phase.has_work() && app.lanes.error(Lane::Change).is_none();
+    if is_at_work { None } else { list_kept(view, &leavers, state) }
+}
+
+fn forget(view: &AppView) -> Option<Proposal> {
+    let is_shared =
+        |id: &&ObjectId| view.world.relations.apps(id, ObjectRelation::Holds).any(|other| *other != view.app.name);
+    let own: Vec<_> = view.app.record.inventory.keys().filter(|id| !is_shared(id)).take(BATCH).cloned().collect();
+    Intent::Forget.step(if own.is_empty() { Step::Erase } else { Step::Unlabel(own) })
+}
+
+/// An object leaves the record only once its kind is sure to stay watched, as a write to it may yet land.
+fn release(view: &AppView, leavers: &[Leaver]) -> Option<Proposal> {
+    let (world, released) =
+        (view.world, || leavers.iter().filter(|leaver| matches!(leaver.fate, Fate::Release { .. })));
+    let served =
+        released().map(|leaver| &leaver.deletion.id.kind).filter(|kind| world.catalog.kinds.contains_key(kind));
+    let kinds: BTreeSet<GroupKind> = served.cloned().collect();
+    if !kinds.is_subset(&world.cluster.written_kinds) {
+        return Intent::ListKept.edit(Edit::NoteKinds(kinds));
+    }
+    if !kinds.is_empty() && !world.stored_cluster.as_ref().is_some_and(|stored| kinds.is_subset(&stored.written_kinds))
+    {
+        view.expect_soon();
+        return None;
+    }
+    let have_moved = released().any(|leaver| leaver.fate == Fate::Release { has_moved: true });
+    Intent::ListKept.edit(Edit::Release { objects: released().map(|it| it.deletion.id.clone()).collect(), have_moved })
+}
+
+fn list_kept(view: &AppView, leavers: &[Leaver], state: Option<State>) -> Option<Proposal> {
+    let (world, app) = (view.world, view.app);
+    let is_healing = || {
+        let is_new = || app.record.applied_at.is_some_and(|at| !view.has_come(later(at, USUAL_ROLLOUT)));
+        state == Some(State::Progressing) && (!world.process.is_lasting() || is_new())
+    };
+    let mut changes = Vec::new();
+    for Leaver { item, deletion, fate } in leavers {
+        let Fate::Keep(reasons) = fate else { continue };
+        let relates = |relation: ObjectRelation| world.relations.has(&deletion.id, relation, &app.name);
+        let is_momentary = match reasons.first() {
+            // A Namespace or CRD that the app still declares has not left git.
+            Some(Kept::MovedTo(_)) if relates(ObjectRelation::Declares) || relates(ObjectRelation::Implies) => true,
+            _ if world.is_rendering() => true,
+            Some(Kept::AwaitsHealth) => item.kept.is_none() && is_healing(),
+            _ => false,
+        };
+        if !is_momentary && !item.kept.iter().chain(&item.also_kept).eq(reasons) {
+            changes.push((deletion.id.clone(), reasons.clone()));
+        }
+    }
+    let left: HashSet<&ObjectId> = leavers.iter().map(|leaver| &leaver.deletion.id).collect();
+    let returned = app.record.inventory.iter().filter(|(id, item)| item.kept.is_some() && !left.contains(id));
+    changes.extend(returned.map(|(id, _)| (id.clone(), Vec::new())));
+    if changes.is_empty() { None } else { Intent::ListKept.edit(Edit::Keep(changes)) }
+}

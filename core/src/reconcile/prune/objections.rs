@@ -1,0 +1,101 @@
+//! What git and the records say against deleting an object, before the cluster is asked.
+
+use crate::manifest::{GroupKind, ObjectId};
+use crate::reconcile::rollout;
+use crate::reconcile::view::AppView;
+use crate::reconcile::world::{App, Desired, ObjectRelation, Role, kind_key};
+use crate::record::{Entry, Item};
+use crate::status::Kept;
+
+/// Every one that holds. Those that no confirmation overrides come first.
+pub fn objections(view: &AppView, id: &ObjectId, item: &Item) -> Vec<Kept> {
+    let (world, app) = (view.world, view.app);
+    let is_proven = app.record.is_proven && app.target().is_some_and(|target| app.is_current(target));
+    let found = [
+        view.other_owner(id).map(|heir| Kept::MovedTo(heir.name.clone())),
+        view.is_suspended().then_some(Kept::Suspended),
+        still_in_use(view, id),
+        world.cluster.abandoned.contains(&app.name).then_some(Kept::NoAppRemains),
+        world.commit.rendering.first().or(world.commit.faulty.first()).cloned().map(Kept::AwaitsRender),
+        (!app.is_removed() && !is_proven && world.role != Role::Rehearsal).then_some(Kept::AwaitsHealth),
+        awaited_heir(view, id, item),
+        old_pods(view, id),
+        (!app.settings().prune).then_some(Kept::PruneOff),
+    ];
+    let mut all = last_writers(view, item);
+    for kept in found.into_iter().flatten() {
+        if !all.contains(&kept) {
+            all.push(kept);
+        }
+    }
+    all.sort_by_key(|kept| kept.yields_to_confirmation());
+    all
+}
+
+/// With no commit read, what the last writer listed still stands.
+fn last_writers(view: &AppView, item: &Item) -> Vec<Kept> {
+    if !matches!(view.app.desired, Desired::Unknown) {
+        return Vec::new();
+    }
+    let is_rolled_back = view.app.record.rollback.is_some();
+    let first = match &item.kept {
+        Some(Kept::Terminating { .. }) => None,
+        // A rollback says for itself what should be live, and the record says whether that is Healthy.
+        None | Some(Kept::AwaitsHealth) if is_rolled_back => None,
+        None => Some(Kept::Unverified("the repository has not been read".into())),
+        listed => listed.clone(),
+    };
+    let needs_git = |kept: &&Kept| matches!(kept, Kept::AwaitsRender(_) | Kept::AwaitsApply(_));
+    first.into_iter().chain(item.also_kept.iter().filter(needs_git).cloned()).collect()
+}
+
+/// A Namespace or a CRD whose deletion would take declared objects with it.
+fn still_in_use(view: &AppView, id: &ObjectId) -> Option<Kept> {
+    let relations = &view.world.relations;
+    match id.kind.as_str() {
+        GroupKind::NAMESPACE => {
+            let resident = relations.apps(id, ObjectRelation::ResidesIn).next()?;
+            Some(Kept::NamespaceProtectedBy(format!("objects of the app {resident}")))
+        }
+        GroupKind::CRD => {
+            let kind = kind_key(view.world.catalog.kind_of_crd(&id.name)?);
+            relations.apps(&kind, ObjectRelation::Uses).next().cloned().map(Kept::KindDeclaredBy)
+        }
+        _ => None,
+    }
+}
+
+/// An app that is not applied yet, and came as this one went or brings an object of the same name.
+fn awaited_heir(view: &AppView, id: &ObjectId, item: &Item) -> Option<Kept> {
+    let world = view.world;
+    let may_be_heir = |other: &&App| {
+        let names_it =
+            |kept: &Kept| matches!(kept, Kept::AwaitsApply(name) | Kept::AwaitsRender(name) if *name == other.name);
+        let is_arrival =
+            item.kept.iter().chain(&item.also_kept).any(names_it) || world.commit.arrivals.contains(&other.name);
+        let is_namesake = |entry: &Entry| entry.id.name == id.name && !other.record.inventory.contains_key(&entry.id);
+        view.app.is_removed() && other.record.current.is_none() && is_arrival
+            || other.desired_content().is_some_and(|desired| desired.entries.iter().any(is_namesake))
+    };
+    // A rehearsal applies nothing, so there only an app that would be refused counts.
+    let is_held = |other: &&App| {
+        world.role != Role::Rehearsal
+            || other.is_suspended()
+            || rollout::refusal(&AppView::new(world, other, view.now)).is_some()
+    };
+    let others = world.commit.unapplied.iter().filter(|name| **name != view.app.name);
+    let heir = others.filter_map(|name| Some(&**world.apps.get(name)?)).filter(may_be_heir).find(is_held)?;
+    Some(Kept::AwaitsApply(heir.name.clone()))
+}
+
+/// A pod of an older template cannot restart without what that template names.
+fn old_pods(view: &AppView, id: &ObjectId) -> Option<Kept> {
+    if !["ConfigMap", "Secret", "ServiceAccount"].contains(&id.kind.as_str()) {
+        return None;
+    }
+    let has_old_pods = |other: &&ObjectId| {
+        other.namespace == id.namespace && view.world.live.get(other).is_some_and(|live| live.verdict.has_old_pods)
+    };
+    let mut declared = view.app.target()?.entries.iter().map(|entry| &entry.id);
+    declared.find(has_old_pods).map(|workload| Kept::AwaitsOldPods(workload.spoken()))
+}

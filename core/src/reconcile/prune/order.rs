@@ -1,0 +1,129 @@
+//! The order of deletion: the pre-delete hooks, the objects from the last kind to the first, the post-delete hooks,
+//! and then the Namespaces and CRDs.
+
+use std::time::Duration;
+
+use super::fate::{Fate, Leaver, has_delete_hooks};
+use crate::health::{is_builtin, later};
+use crate::manifest::{GroupKind, ObjectId};
+use crate::reconcile::assess::Assessment;
+use crate::reconcile::proposal::Action;
+use crate::reconcile::rollout::run_hooks;
+use crate::reconcile::view::AppView;
+use crate::reconcile::world::{App, Edit, Lifetime, ObjectRelation};
+use crate::record::{HookEvent, HookPhase, Item};
+use crate::status::{Kept, State};
+use crate::step::{BATCH, CUSTOM_RANK, Pruning, Step, kind_rank};
+
+/// How long lower ranks wait for an object to finish terminating. A custom resource gets the app's timeout.
+const GRACE: Duration = Duration::from_secs(15);
+
+pub enum Next {
+    Act(Action),
+    Wait,
+    /// A delete hook has failed, or cannot start.
+    Stuck(String),
+}
+
+pub fn pruning<'a>(leavers: impl Iterator<Item = &'a Leaver<'a>>, leaving: Vec<ObjectId>) -> Option<Pruning> {
+    let deletions: Vec<_> = leavers.take(BATCH).map(|leaver| leaver.deletion.clone()).collect();
+    (!deletions.is_empty()).then_some(Pruning { deletions, leaving })
+}
+
+pub fn next_deletion(view: &AppView, leavers: &[Leaver], health: &Assessment) -> Next {
+    let runs_hooks = view.app.is_removed() && has_delete_hooks(view);
+    if view.is_suspended() || leavers.is_empty() && !runs_hooks {
+        return Next::Wait;
+    }
+    if view.world.commit.is_unexamined {
+        view.follow_news();
+        view.expect_soon();
+        return Next::Wait;
+    }
+    let of = |fate: Fate, foundations: bool| {
+        leavers.iter().filter(move |it| it.fate == fate && it.is_foundation() == foundations)
+    };
+    let check = |foundations: bool| pruning(of(Fate::Unchecked, foundations), Vec::new()).map(Step::CheckDelete);
+    let act = |step: Step| Next::Act(Action::Step(step));
+    if let Some(step) = check(false) {
+        return act(step);
+    }
+    let is_held =
+        |it: &Leaver| it.kept().is_some_and(|kept| !matches!(kept, Kept::Annotated | Kept::Terminating { .. }));
+    if runs_hooks && leavers.iter().any(|it| !it.is_foundation() && is_held(it)) {
+        return Next::Stuck("the app's delete hooks wait until all of it can go".into());
+    }
+    let is_past_pre = view
+        .app
+        .record
+        .hook_run
+        .as_ref()
+        .is_some_and(|it| (it.event, it.phase) == (HookEvent::Delete, HookPhase::Post));
+    if let Some(next) = (runs_hooks && !is_past_pre).then(|| delete_hooks(view, HookPhase::Pre, health)).flatten() {
+        return next;
+    }
+    let rank_of = |leaver: &Leaver| kind_rank(&leaver.deletion.id.kind);
+    let rank = of(Fate::Delete, false).map(rank_of).max().unwrap_or(0);
+    if awaits_termination(view, leavers, rank) || rank < CUSTOM_RANK && serves_other_leavers(view) {
+        view.expect_soon();
+        return Next::Wait;
+    }
+    if let Some(pruning) = pruning(of(Fate::Delete, false).filter(|it| rank_of(it) == rank), Vec::new()) {
+        return act(Step::Delete(pruning));
+    }
+    if runs_hooks {
+        return delete_hooks(view, HookPhase::Post, health).unwrap_or(Next::Act(Action::Edit(Edit::EndHooks(None))));
+    }
+    check(true).or_else(|| pruning(of(Fate::Delete, true), Vec::new()).map(Step::Delete)).map_or(Next::Wait, act)
+}
+
+/// None once they are over.
+fn delete_hooks(view: &AppView, phase: HookPhase, health: &Assessment) -> Option<Next> {
+    let record = &view.app.record;
+    let progress = run_hooks(view, record.current.as_ref()?, phase, HookEvent::Delete, health)?;
+    if let Some(action) = progress.next {
+        return Some(Next::Act(action));
+    }
+    let (obstacle, started) =
+        (progress.hold.obstacle, record.hook_run.as_ref().map_or(view.now.wall, |run| run.started));
+    if obstacle.state != State::Progressing || view.has_come(later(started, view.world.timeout_of(view.app))) {
+        return Some(Next::Stuck(view.masked(obstacle.problem).sentence()));
+    }
+    view.expect_soon();
+    Some(Next::Wait)
+}
+
+/// Whether an object of a higher rank is terminating, and has not had its time yet. Rank 0 waits for every object.
+fn awaits_termination(view: &AppView, leavers: &[Leaver], rank: u8) -> bool {
+    let is_hurried = view.world.process.lifetime == Lifetime::UntilPruned && !view.app.is_removed();
+    let deadline = |leaver: &Leaver| {
+        let id = &leaver.deletion.id;
+        leaver
+            .kept()
+            .filter(|kept| matches!(kept, Kept::Terminating { .. }) && (kind_rank(&id.kind) > rank || rank == 0))?;
+        let seen_at = || view.app.memos.deletions.get(id).map(|memo| memo.at.wall);
+        let since = view.world.live.get(id).and_then(|live| live.deleted_at).or_else(seen_at)?;
+        Some(later(since, if is_builtin(&id.kind) || is_hurried { GRACE } else { view.world.timeout_of(view.app) }))
+    };
+    leavers.iter().filter_map(deadline).max().is_some_and(|deadline| !view.has_come(deadline))
+}
+
+/// An operator outlives the custom resources that other apps are still deleting.
+fn serves_other_leavers(view: &AppView) -> bool {
+    let (world, app) = (view.world, view.app);
+    if !app.is_removed() {
+        return false;
+    }
+    let defined =
+        app.record.current.iter().flat_map(|content| &content.entries).filter_map(|it| Some(&it.definition()?.kind));
+    let kinds: Vec<&GroupKind> = defined.chain(&app.settings().provides).collect();
+    let is_deleting = |other: &App| {
+        let is_leaving = |(id, item): (&ObjectId, &Item)| {
+            kinds.contains(&&id.kind)
+                && matches!(item.kept, None | Some(Kept::Terminating { .. }))
+                && !world.relations.has(id, ObjectRelation::Declares, &other.name)
+        };
+        other.name != app.name && !other.status.is_at_rest && other.record.inventory.iter().any(is_leaving)
+    };
+    !kinds.is_empty() && world.apps.values().any(|other| is_deleting(other))
+}

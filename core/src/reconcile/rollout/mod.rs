@@ -1,0 +1,11 @@
+//! From new content to applied objects, as a list of stages.
+
+mod hooks;
+mod pending;
+mod readiness;
+mod stages;
+
+pub use hooks::{has_hooks, run_hooks, running_hook_hold};
+pub use pending::{Pending, dry_run, pending};
+pub use readiness::ApplyReadiness;
+pub use stages::{Stage, lay_foundations_for_others, progress, refusal};

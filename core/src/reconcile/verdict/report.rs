@@ -1,0 +1,143 @@
+//! An app's report: its state, with what a person needs beside it.
+
+use super::cause::WORKLOADS;
+use super::state::Judged;
+use crate::health::is_builtin;
+use crate::manifest::{GroupKind, ObjectId};
+use crate::reconcile::assess::{Assessment, assess_content};
+use crate::reconcile::view::AppView;
+use crate::reconcile::world::Desired;
+use crate::record::{Entry, Item, Outcome, Role, Rollback, changes_between};
+use crate::status::{
+    AppDetail, AppReport, Health, ObjectReport, Problem, Reason, State, count, list, one_line, short_revision,
+};
+
+const MAX_NOTES: usize = 12;
+
+pub fn report(view: &AppView, judged: Judged, health: &Assessment) -> AppReport {
+    let (app, record) = (view.app, &view.app.record);
+    let (mut state, mut problem) = (judged.state, judged.problem.map(|problem| view.masked(problem)));
+    let mut notes: Vec<String> = health.notes.iter().cloned().chain(judged.note).collect();
+    let mut changed = Vec::new();
+    let is_restored = |it: &&Rollback| !matches!(state, State::Suspended | State::Blocked) && app.is_current(&it.to);
+    if let Some(rollback) = record.rollback.as_ref().filter(is_restored) {
+        notes.extend(
+            problem.map(|live| format!("the restored revision is {state} ({}): {}", live.reason, live.sentence())),
+        );
+        (state, problem) = (State::RolledBack, Some(rolled_back(view, rollback)));
+        changed = changes_between(&rollback.to, &rollback.from);
+    } else if let (State::Degraded, false, Some(current), Some(past)) =
+        (state, record.is_proven, &record.current, record.previous())
+    {
+        let offer = format!(
+            "`trueup rollback {}` restores {}, which was Healthy",
+            app.name,
+            short_revision(&past.content.revision)
+        );
+        if let Some(problem) = &mut problem {
+            problem.hint = Some(problem.hint.take().map_or_else(|| offer.clone(), |hint| format!("{hint}; {offer}")));
+        }
+        changed = changes_between(&past.content, current);
+    }
+    notes.extend(advice(view, state));
+    let is_shown = |entry: &&Entry| entry.role != Role::Implied && entry.hook().is_none();
+    let objects =
+        record.current.as_ref().or(app.desired_content()).map_or(0, |it| it.entries.iter().filter(is_shown).count());
+    AppReport {
+        name: app.name.clone(),
+        state,
+        revision: record.current.as_ref().map(|content| content.revision.clone()),
+        reason: problem.as_ref().map(|problem| problem.reason),
+        object: problem.as_ref().and_then(|problem| Some(problem.object.as_ref()?.to_string())),
+        message: problem.as_ref().map_or_else(|| count(objects, "object"), |problem| problem.message.clone()),
+        evidence: problem.as_ref().map(|problem| problem.evidence.clone()).unwrap_or_default(),
+        changed: changed.iter().map(|line| one_line(line, 400)).collect(),
+        hint: problem.and_then(|problem| problem.hint),
+        notes: notes.iter().take(MAX_NOTES).map(|note| one_line(note, 500)).collect(),
+        objects,
+        needs: app.settings().needs.clone(),
+        detail: None,
+    }
+}
+
+fn rolled_back(view: &AppView, rollback: &Rollback) -> Problem {
+    let (restored, name) = (short_revision(&rollback.to.revision), &view.app.name);
+    match rollback.cause.clone() {
+        Some(cause) => cause
+            .with_hint(format!("{restored} is live again; commit a fix, or try once more with `trueup resume {name}`")),
+        None => Problem::new(Reason::Requested, format!("{restored} was restored on request"))
+            .with_hint(format!("`trueup resume {name}` returns to what git asks for")),
+    }
+}
+
+/// Notes on the app as a whole.
+fn advice(view: &AppView, state: State) -> Vec<String> {
+    let (app, record, mut notes) = (view.app, &view.app.record, Vec::new());
+    let entries = || record.current.iter().flat_map(|content| &content.entries);
+    if state == State::Healthy {
+        let runs = |entry: &Entry| WORKLOADS.contains(&entry.id.kind.kind()) || !is_builtin(&entry.id.kind);
+        if app.settings().expect.is_empty() && entries().any(|it| it.id.is(GroupKind::JOB)) && !entries().any(runs) {
+            notes.push(
+                "it runs nothing but a Job; list what that should make under `expect`, so that it is checked".into(),
+            );
+        }
+        let unknown: Vec<_> =
+            app.settings().named_kinds().filter(|kind| view.world.catalog.named(kind).is_none()).collect();
+        notes.extend(
+            (!unknown.is_empty()).then(|| format!("its spec names the kind {}, which is not served", list(unknown))),
+        );
+    }
+    if state == State::Blocked {
+        let is_laid = |(id, item): &(&ObjectId, &Item)| {
+            let is_current = || entries().any(|entry| entry.id == **id && Some(entry.digest) == item.applied);
+            id.kind.is_foundation() && item.applied.is_some() && item.kept.is_none() && !is_current()
+        };
+        let laid: Vec<_> = record.inventory.iter().filter(is_laid).map(|(id, _)| id.spoken()).collect();
+        notes.extend((!laid.is_empty()).then(|| format!("already laid for it: {}", list(laid))));
+        notes.extend(record.rollback.as_ref().map(|rollback| {
+            let (to, name) = (short_revision(&rollback.to.revision), &app.name);
+            format!("this keeps it from being rolled back to {to}; `trueup resume {name}` gives that up")
+        }));
+    } else if let Desired::Faulty(problem) = &app.desired {
+        notes.push(format!("in git it is faulty ({}): {}", problem.reason, problem.sentence()));
+    }
+    if record.was_damaged {
+        notes.push("its record was damaged and begun afresh, so its earlier history is lost".into());
+    }
+    let warnings =
+        record.warnings.iter().flat_map(|(id, all)| all.iter().map(move |text| format!("{}: {text}", id.spoken())));
+    notes.extend(warnings.chain(record.current.iter().flat_map(|content| content.warnings.clone())).take(MAX_NOTES));
+    notes
+}
+
+/// Each object's health, and the app's sources and history.
+pub fn detail(view: &AppView) -> AppDetail {
+    let (world, record, mut health) = (view.world, &view.app.record, Assessment::default());
+    let Some(content) = &record.current else {
+        return AppDetail { resources: Vec::new(), sources: Vec::new(), history: Vec::new() };
+    };
+    assess_content(view, content, &mut health);
+    let own = content.lasting().filter(|(_, entry)| entry.role != Role::Implied).map(|(_, entry)| entry.id.clone());
+    let expected = record.settings.expect.iter().filter_map(|expected| world.expected_id(&record.settings, expected));
+    let resource = |id: ObjectId| {
+        let live = world.live.get(&id).or_else(|| world.live.expected.get(&id)?.as_ref());
+        let has_succeeded = record.inventory.get(&id).is_some_and(|item| item.outcome == Some(Outcome::Succeeded));
+        let (health, message) = match (health.concerns.iter().find(|it| it.problem.object.as_ref() == Some(&id)), live)
+        {
+            (Some(it), _) => (
+                if it.is_failing { Health::Failed } else { Health::Progressing },
+                view.masked(it.problem.clone()).message,
+            ),
+            _ if has_succeeded => (Health::Healthy, "it has finished".into()),
+            (None, Some(live)) if live.verdict.holds_app_back() => (Health::Healthy, String::new()),
+            (None, Some(live)) => (live.verdict.health, one_line(&live.verdict.message, 200)),
+            (None, None) => (Health::Unknown, String::new()),
+        };
+        ObjectReport { object: id.to_string(), health, message }
+    };
+    AppDetail {
+        resources: own.chain(expected).map(resource).collect(),
+        sources: content.sources(),
+        history: view.app.history(),
+    }
+}

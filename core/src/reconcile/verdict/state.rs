@@ -1,0 +1,118 @@
+//! An app's state. It is Healthy only with nothing in its way, nothing wrong and nothing in doubt.
+
+use super::cause::cause;
+use super::timeout::is_late;
+use crate::reconcile::assess::Assessment;
+use crate::reconcile::gates::explain_needs;
+use crate::reconcile::proposal::Hold;
+use crate::reconcile::view::AppView;
+use crate::reconcile::world::Lane;
+use crate::status::{Problem, Reason, State, list};
+
+pub struct Judged {
+    pub state: State,
+    pub problem: Option<Problem>,
+    pub note: Option<String>,
+    /// Waiting is of no use.
+    pub is_final: bool,
+    pub is_unwell: bool,
+    pub is_undecided: bool,
+}
+
+impl Judged {
+    fn new(state: State, problem: Problem, is_final: bool) -> Self {
+        Self { state, problem: Some(problem), note: None, is_final, is_unwell: false, is_undecided: false }
+    }
+}
+
+pub fn state_of(view: &AppView, hold: Option<&Hold>, health: &Assessment) -> Judged {
+    let (app, record) = (view.app, &view.app.record);
+    if view.is_suspended() {
+        return Judged::new(State::Suspended, suspension(view), true);
+    }
+    if let Some(error) = app.lanes.worst_error(&[Lane::Save, Lane::Diagnose]).filter(|error| error.count > 1) {
+        let state = if is_late(view) { State::Degraded } else { State::Progressing };
+        return Judged { is_unwell: true, ..Judged::new(state, error.problem.clone(), false) };
+    }
+    let is_unapplied = record.next.is_some() || app.target().is_none() || view.has_new_target();
+    match hold {
+        // The server keeps failing a request.
+        Some(Hold { obstacle, .. })
+            if (obstacle.state, obstacle.problem.reason) == (State::Degraded, Reason::ApiUnavailable) =>
+        {
+            let judged = Judged::new(State::Degraded, obstacle.problem.clone(), false);
+            Judged { note: live_failure(view, health), is_unwell: true, ..judged }
+        }
+        Some(hold) if is_unapplied || hold.obstacle.state == State::Blocked => {
+            Judged { note: live_failure(view, health), ..held(view, hold) }
+        }
+        _ => live(view, hold, health),
+    }
+}
+
+fn suspension(view: &AppView) -> Problem {
+    let (app, record) = (view.app, &view.app.record);
+    let resume = format!("`trueup resume {}` goes on", app.name);
+    let (message, hint) = match (app.settings().suspend, record.is_suspended) {
+        (true, _) => ("its spec says `suspend: true`", "remove that line to go on".to_owned()),
+        (_, true) if record.was_damaged && record.current.is_none() => {
+            ("it was suspended or rolled back when its record was damaged", resume)
+        }
+        (_, true) => ("it is suspended on request", resume),
+        _ => ("the whole cluster is suspended on request", "`trueup resume --all` goes on".to_owned()),
+    };
+    Problem::new(Reason::Suspended, message).with_hint(hint)
+}
+
+fn live_failure(view: &AppView, health: &Assessment) -> Option<String> {
+    let failure = view.masked(cause(view, None, health).filter(|cause| cause.is_failing)?.problem);
+    Some(format!("what is live is failing too ({}): {}", failure.reason, failure.sentence()))
+}
+
+/// The state of an app whose target is held back.
+fn held(view: &AppView, hold: &Hold) -> Judged {
+    if hold.is_needs() {
+        let (problem, root) = explain_needs(view);
+        let (is_final, is_undecided) = match root {
+            Ok(Some(need)) => (need.status.is_at_rest, !need.status.is_judged && !view.is_writer()),
+            Ok(None) => (!view.is_writer(), false),
+            Err(_) => (true, false),
+        };
+        return Judged { is_undecided, ..Judged::new(State::Blocked, problem, is_final) };
+    }
+    let is_blocked = hold.obstacle.state != State::Progressing || !hold.is_transient && is_late(view);
+    Judged::new(
+        if is_blocked { State::Blocked } else { State::Progressing },
+        hold.obstacle.problem.clone(),
+        hold.obstacle.is_final,
+    )
+}
+
+/// The state of an app whose target is its current content.
+fn live(view: &AppView, hold: Option<&Hold>, health: &Assessment) -> Judged {
+    let Some(cause) = cause(view, hold, health) else {
+        return match &health.doubt {
+            Some(doubt) => Judged::new(State::Progressing, Problem::new(Reason::NotReady, doubt), true),
+            None => Judged {
+                state: State::Healthy,
+                problem: None,
+                note: None,
+                is_final: true,
+                is_unwell: false,
+                is_undecided: false,
+            },
+        };
+    };
+    let mut problem = cause.problem;
+    let others = health.concerns.iter().filter_map(|other| other.problem.object.as_ref());
+    let others: Vec<String> =
+        others.filter(|other| Some(*other) != problem.object.as_ref()).map(|id| id.spoken()).collect();
+    let note = (!others.is_empty()).then(|| format!("also not ready: {}", list(others)));
+    let is_late = !cause.is_failing && !hold.is_some_and(|hold| hold.is_transient) && is_late(view);
+    if is_late {
+        let timeout = humantime::format_duration(view.world.timeout_of(view.app));
+        problem.evidence.push(format!("its timeout of {timeout} has passed"));
+    }
+    let state = if cause.is_failing || is_late { State::Degraded } else { State::Progressing };
+    Judged { note, is_unwell: true, ..Judged::new(state, problem, cause.is_final) }
+}

@@ -1,0 +1,39 @@
+//! When an app has had its time.
+
+use jiff::Timestamp;
+
+use crate::health::later;
+use crate::reconcile::view::AppView;
+use crate::reconcile::world::Lifetime;
+
+/// From when the timeout counts.
+fn since(view: &AppView) -> Timestamp {
+    let (app, record) = (view.app, &view.app.record);
+    let hooks_began = record.hook_run.as_ref().map(|run| run.started);
+    match record.applied_at {
+        _ if app.target().is_none() || view.has_new_target() => {
+            hooks_began.map_or(app.changed_at, |at| at.max(app.changed_at))
+        }
+        _ if record.next.is_some() => hooks_began.unwrap_or(view.now.wall),
+        Some(applied_at) if !record.is_proven => applied_at,
+        _ => app.status.unwell_since.unwrap_or(view.now.wall),
+    }
+}
+
+pub fn is_late(view: &AppView) -> bool {
+    view.has_come(later(since(view), view.world.timeout_of(view.app)))
+}
+
+/// A run that ends gives every app its whole timeout, however long ago it was applied.
+pub fn is_overdue(view: &AppView) -> bool {
+    let app = view.app;
+    match view.world.process.lifetime {
+        Lifetime::Lasting => false,
+        Lifetime::UntilPruned => true,
+        Lifetime::UntilAtRest(started) => {
+            let is_steady = app.record.is_proven && app.is_up_to_date() && app.status.unwell_since.is_none();
+            let since = if is_steady { started } else { since(view).max(started) };
+            view.has_come(later(since, view.world.timeout_of(app)))
+        }
+    }
+}

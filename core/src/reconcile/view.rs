@@ -1,0 +1,244 @@
+//! One app as a decision sees it: read-only, and noting when it must be looked at again.
+
+use std::cell::Cell;
+use std::sync::Arc;
+use std::time::Duration;
+
+use jiff::Timestamp;
+
+use super::world::{App, Desired, Management, ObjectRelation, Role, WatchState, World};
+use crate::health::{is_builtin, later};
+use crate::manifest::{GroupKind, Masker, ObjectId};
+use crate::record::{self, Content, Entry};
+use crate::status::{Problem, Reason};
+use crate::step::{BATCH, Batch, Method, ObjectTask, Refusal};
+use crate::time::{Instant, Now, backoff};
+
+/// For this long after a commit, another app's write is a reason to try a refused object again.
+const EAGER: Duration = Duration::from_secs(120);
+
+/// What makes an app be decided again, besides a change to its own objects.
+#[derive(Clone, Copy, Default)]
+pub struct Triggers {
+    pub wake_at: Option<Instant>,
+    /// It waits for something outside itself, so any news is a reason to decide again.
+    pub follows_news: bool,
+    pub wants_distribution: bool,
+    /// Something is due soon enough that a run which ends should wait for it.
+    is_expectant: bool,
+    /// Text from the cluster cannot be shown until the app's secrets have been read.
+    wants_masker: bool,
+}
+
+pub struct AppView<'a> {
+    pub world: &'a World,
+    pub app: &'a App,
+    pub now: Now,
+    triggers: Cell<Triggers>,
+}
+
+/// Triggers.
+impl<'a> AppView<'a> {
+    pub fn new(world: &'a World, app: &'a App, now: Now) -> Self {
+        Self { world, app, now, triggers: Cell::default() }
+    }
+
+    pub fn into_triggers(self) -> Triggers {
+        self.triggers.get()
+    }
+
+    fn is_due(&self, at: Instant) -> bool {
+        if self.now.monotonic < at {
+            self.triggers.update(|it| Triggers { wake_at: Some(it.wake_at.map_or(at, |other| other.min(at))), ..it });
+        }
+        self.now.monotonic >= at
+    }
+
+    /// If `time` has not come, the app is woken then.
+    pub fn has_come(&self, time: Timestamp) -> bool {
+        time != Timestamp::MAX && self.is_due(self.now.instant_of(time))
+    }
+
+    /// If `delay` has not passed since `start`, the app is woken when it has.
+    pub fn has_passed(&self, start: Instant, delay: Duration) -> bool {
+        self.is_due(start + delay)
+    }
+
+    pub fn follow_news(&self) {
+        self.triggers.update(|it| Triggers { follows_news: true, ..it });
+    }
+
+    pub fn want_distribution(&self) {
+        self.triggers.update(|it| Triggers { wants_distribution: true, ..it });
+    }
+
+    pub fn expect_soon(&self) {
+        self.triggers.update(|it| Triggers { is_expectant: true, ..it });
+    }
+
+    pub fn is_expectant(&self) -> bool {
+        self.triggers.get().is_expectant
+    }
+
+    pub fn wants_masker(&self) -> bool {
+        self.triggers.get().wants_masker
+    }
+}
+
+/// The app as a whole.
+impl<'a> AppView<'a> {
+    pub fn is_writer(&self) -> bool {
+        self.world.role == Role::Writer && !self.app.is_passive()
+    }
+
+    pub fn is_suspended(&self) -> bool {
+        self.app.is_suspended() || self.world.cluster.is_suspended
+    }
+
+    pub fn is_forgotten(&self) -> bool {
+        self.app.management == Management::Forgotten
+    }
+
+    /// No commit has been read, and no rollback says what should be live.
+    pub fn is_without_git(&self) -> bool {
+        matches!(self.app.desired, Desired::Unknown) && self.app.record.rollback.is_none()
+    }
+
+    /// The record does not have the app's target as current yet.
+    pub fn has_new_target(&self) -> bool {
+        self.app.target().is_some_and(|target| !self.app.is_current(target))
+    }
+
+    /// The content whose secrets the app's pods may print.
+    pub fn running_content(&self) -> Option<&'a Arc<Content>> {
+        self.app.record.next.as_ref().or(self.app.record.current.as_ref())
+    }
+
+    pub fn masker(&self) -> Option<&'a Arc<Masker>> {
+        let digest = self.running_content()?.digest;
+        self.app.memos.masker.as_ref().filter(|(made_for, _)| *made_for == digest).map(|(_, masker)| masker)
+    }
+
+    /// A custom resource's own words are shown only once the app's secrets are at hand to mask them.
+    pub fn masked(&self, problem: Problem) -> Problem {
+        let quotes_a_status =
+            problem.reason == Reason::NotReady && problem.object.as_ref().is_some_and(|id| !is_builtin(&id.kind));
+        match self.masker() {
+            Some(masker) if quotes_a_status => problem.masked(masker),
+            None if quotes_a_status && self.running_content().is_some_and(|content| content.manifests.has_secrets) => {
+                self.triggers.update(|it| Triggers { wants_masker: true, ..it });
+                Problem { message: "it is not ready".into(), evidence: Vec::new(), ..problem }
+            }
+            _ => problem.bounded(),
+        }
+    }
+}
+
+/// One of the app's objects.
+impl<'a> AppView<'a> {
+    pub fn is_applied(&self, entry: &Entry) -> bool {
+        self.app.record.inventory.get(&entry.id).is_some_and(|item| item.applied == Some(entry.digest))
+    }
+
+    /// The app that owns an object, if that is another.
+    pub fn other_owner(&self, id: &ObjectId) -> Option<&'a App> {
+        self.world
+            .owner(id)
+            .filter(|owner| **owner != self.app.name)
+            .and_then(|it| self.world.apps.get(it))
+            .map(|it| &**it)
+    }
+
+    /// A Namespace or CRD that is not this app's to write.
+    pub fn is_borrowed(&self, entry: &Entry) -> bool {
+        let (world, id) = (self.world, &entry.id);
+        if !id.kind.is_foundation() {
+            return false;
+        }
+        let is_unseen = matches!(world.live.state(&id.kind), Some(WatchState::Forbidden(_)));
+        let is_someone_elses = match world.live.get(id) {
+            Some(live) if live.rival.is_some() => !self.app.record.inventory.contains_key(id),
+            live => {
+                let exists = live.is_some_and(|live| !live.is_ours) || is_unseen;
+                entry.role == record::Role::Implied && exists && !world.relations.any(id, ObjectRelation::Holds)
+            }
+        };
+        is_someone_elses || !self.may_make(id) && self.other_owner(id).is_some()
+    }
+
+    /// A Namespace that apps only imply is made by whichever gets to it first, so that none waits on another's fault.
+    pub fn may_make(&self, namespace: &ObjectId) -> bool {
+        let relations = &self.world.relations;
+        relations.has(namespace, ObjectRelation::Implies, &self.app.name)
+            && !relations.any(namespace, ObjectRelation::Declares)
+            && !relations.any(namespace, ObjectRelation::Holds)
+    }
+
+    /// Earlier content must not put back an older CRD.
+    pub fn would_downgrade(&self, entry: &Entry) -> bool {
+        let mut desired = self.app.desired_content().into_iter().flat_map(|content| &content.entries);
+        entry.definition().is_some()
+            && self.world.live.get(&entry.id).is_some()
+            && !desired.any(|it| it.digest == entry.digest)
+    }
+
+    /// A Job of a restored revision did its work when that revision first became Healthy.
+    pub fn has_run_before(&self, entry: &Entry) -> bool {
+        entry.id.is(GroupKind::JOB) && self.app.record.rollback.is_some()
+    }
+
+    pub fn refusal(&self, entry: &Entry) -> Option<&'a Refusal> {
+        self.app.memos.checks.get(&entry.digest)?.result.as_ref().err()
+    }
+
+    /// Whether an object that was refused should be tried again now.
+    pub fn is_retry_due(&self, entry: &Entry) -> bool {
+        let (world, check) = (self.world, self.app.memos.checks.get(&entry.digest));
+        let Some((check, refusal)) = check.zip(self.refusal(entry)).filter(|_| world.role == Role::Writer) else {
+            return false;
+        };
+        self.follow_news();
+        let crd_change = world.catalog.crd_of(&entry.id.kind).and_then(|crd| world.live.crd_changes.get(&crd));
+        let is_eager = !world.process.is_lasting() || self.now.wall < later(self.app.changed_at, EAGER);
+        let has_news = crd_change.is_some_and(|at| *at > check.at)
+            || is_eager && check.writes != world.counts.writes && !refusal.is_wait;
+        if has_news {
+            self.expect_soon();
+        }
+        let (first_millis, longest_secs) = match (has_news, refusal.is_wait) {
+            (true, _) => (250, 2),
+            (_, true) => (200, 10),
+            _ => (5000, 300),
+        };
+        self.has_passed(
+            check.at,
+            backoff(Duration::from_millis(first_millis), check.failures, Duration::from_secs(longest_secs)),
+        )
+    }
+
+    /// JSON pointers to the fields that others may change.
+    pub fn ignored(&self, id: &ObjectId) -> Vec<String> {
+        let replicas = self.world.relations.any(id, ObjectRelation::Scales).then(|| "/spec/replicas".to_owned());
+        self.app.settings().ignored_paths(id).cloned().chain(replicas).collect()
+    }
+
+    pub fn task(&self, content: &Content, index: usize) -> ObjectTask {
+        let (entry, settings) = (&content.entries[index], self.app.settings());
+        let item = self.app.record.inventory.get(&entry.id);
+        ObjectTask {
+            index,
+            health_policy: self.world.health_policy(Some(settings), &entry.id.kind),
+            ignored: self.ignored(&entry.id),
+            method: Method::Plain,
+            is_adopting: item.is_none_or(|item| item.uid.is_none()),
+            withholds_ttl: item.is_none_or(|item| item.outcome.is_none() || item.applied != Some(entry.digest)),
+            may_replace: settings.recreate.iter().any(|kind| entry.id.kind.is_named(kind)),
+            may_write: true,
+        }
+    }
+
+    pub fn batch(&self, content: &Arc<Content>, tasks: impl IntoIterator<Item = ObjectTask>) -> Batch {
+        let tasks = tasks.into_iter().take(BATCH).collect();
+        Batch { content: content.clone(), tasks, explains: self.world.role == Role::Rehearsal }
+    }
+}

@@ -1,0 +1,152 @@
+//! The steps that an app has under way, and what is left to save.
+
+use std::time::Duration;
+
+use crate::api::Cancellation;
+use crate::manifest::ObjectId;
+use crate::status::Problem;
+use crate::step::Step;
+use crate::time::{Instant, backoff};
+
+/// Each lane runs one step at a time, and backs off by itself. So a failing rollout delays no repair and no save.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Lane {
+    Change,
+    Repair,
+    Save,
+    Diagnose,
+}
+
+impl Lane {
+    pub const ALL: [Self; 4] = [Self::Change, Self::Repair, Self::Save, Self::Diagnose];
+
+    pub fn of(step: &Step) -> Self {
+        match step {
+            Step::Verify(_) => Self::Repair,
+            Step::Save | Step::Erase => Self::Save,
+            Step::Diagnose(_) => Self::Diagnose,
+            _ => Self::Change,
+        }
+    }
+}
+
+pub struct Running {
+    pub since: Instant,
+    /// The objects that the step may write. No other lane touches them.
+    pub writes: Vec<ObjectId>,
+    pub is_deletion: bool,
+    pub cancellation: Cancellation,
+}
+
+/// Failures in a row that say nothing of the app, such as lost connections.
+pub struct TransientError {
+    pub problem: Problem,
+    pub at: Instant,
+    pub count: u32,
+}
+
+impl TransientError {
+    pub fn pause(&self) -> Duration {
+        backoff(Duration::from_millis(200), self.count, Duration::from_secs(15))
+    }
+}
+
+#[derive(Default)]
+pub struct Lanes {
+    running: [Option<Box<Running>>; 4],
+    errors: [Option<Box<TransientError>>; 4],
+}
+
+impl Lanes {
+    pub fn running(&self, lane: Lane) -> Option<&Running> {
+        self.running[lane as usize].as_deref()
+    }
+
+    pub fn is_busy(&self, lane: Lane) -> bool {
+        self.running(lane).is_some()
+    }
+
+    /// Whether a step may be writing the app's objects.
+    pub fn may_be_writing(&self) -> bool {
+        self.is_busy(Lane::Change) || self.is_busy(Lane::Repair)
+    }
+
+    pub fn is_writing(&self, id: &ObjectId) -> bool {
+        self.running.iter().flatten().any(|running| running.writes.contains(id))
+    }
+
+    pub fn error(&self, lane: Lane) -> Option<&TransientError> {
+        self.errors[lane as usize].as_deref()
+    }
+
+    /// The error that has lasted longest in these lanes.
+    pub fn worst_error(&self, lanes: &[Lane]) -> Option<&TransientError> {
+        lanes.iter().filter_map(|lane| self.error(*lane)).max_by_key(|error| error.count)
+    }
+
+    pub fn has_error(&self) -> bool {
+        self.errors.iter().any(Option::is_some)
+    }
+
+    /// Says whether there was one.
+    pub fn clear_error(&mut self, lane: Lane) -> bool {
+        self.errors[lane as usize].take().is_some()
+    }
+
+    pub fn start(&mut self, step: &Step, now: Instant) -> Cancellation {
+        let (cancellation, is_deletion) = (Cancellation::default(), matches!(step, Step::Delete(_)));
+        let running = Running { since: now, writes: step.writes(), is_deletion, cancellation: cancellation.clone() };
+        self.running[Lane::of(step) as usize] = Some(Box::new(running));
+        cancellation
+    }
+
+    /// Gives the error, unless it came only of the step's cancellation.
+    pub fn finish(&mut self, lane: Lane, error: Option<Problem>, now: Instant) -> Option<&Problem> {
+        let was_cancelled = self.running[lane as usize].take().is_some_and(|it| it.cancellation.is_cancelled());
+        let slot = &mut self.errors[lane as usize];
+        let count = slot.take().map_or(0, |earlier| earlier.count) + 1;
+        *slot = error.filter(|_| !was_cancelled).map(|problem| Box::new(TransientError { problem, at: now, count }));
+        slot.as_ref().map(|error| &error.problem)
+    }
+
+    /// Withdraws the writes to the app's objects that have not been sent yet.
+    pub fn cancel(&self, pick: impl Fn(&Running) -> bool) {
+        let writers = [Lane::Change, Lane::Repair].into_iter().filter_map(|lane| self.running(lane));
+        writers.filter(|running| pick(running)).for_each(|running| running.cancellation.cancel());
+    }
+}
+
+/// Counts changes to the record, so that one made during a save is not taken for saved.
+#[derive(Default)]
+pub struct Saving {
+    pub changes: u64,
+    saved: u64,
+    urgent: u64,
+    /// When the oldest unsaved change was made.
+    pub since: Instant,
+}
+
+impl Saving {
+    /// No object is written until an urgent change is saved.
+    pub fn touch(&mut self, is_urgent: bool, now: Instant) {
+        if self.is_clean() {
+            self.since = now;
+        }
+        self.changes += 1;
+        if is_urgent {
+            self.urgent = self.changes;
+        }
+    }
+
+    pub fn done(&mut self, changes: u64, now: Instant) {
+        (self.saved, self.since) = (changes, now);
+    }
+
+    pub fn is_clean(&self) -> bool {
+        self.saved == self.changes
+    }
+
+    pub fn is_urgent(&self) -> bool {
+        self.saved < self.urgent
+    }
+}

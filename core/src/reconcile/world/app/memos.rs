@@ -1,0 +1,93 @@
+//! What steps have found out about an app's objects. None of it is stored, as all of it can be found again.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::api::LiveObject;
+use crate::health::Finding;
+use crate::manifest::{Digest, Masker, ObjectId};
+use crate::step::{DeleteCheck, Drift, Passed, Refusal};
+use crate::time::{Instant, Now, backoff};
+
+/// Repairs further apart than this are not one fight.
+const FIGHT_MEMORY: Duration = Duration::from_secs(30);
+const REPAIRS_IN_A_FIGHT: u32 = 4;
+
+#[derive(Default)]
+pub struct Memos {
+    /// By the entry's digest.
+    pub checks: HashMap<Digest, Check>,
+    pub drifts: HashMap<ObjectId, DriftMemo>,
+    pub deletions: HashMap<ObjectId, DeleteMemo>,
+    pub diagnoses: HashMap<ObjectId, Diagnosis>,
+    /// With the digest of the content that it was made for.
+    pub masker: Option<(Digest, Arc<Masker>)>,
+    /// The digests of packed manifests that cannot be read.
+    pub lost_manifests: Vec<Digest>,
+}
+
+/// The result of a dry run, or a refused write.
+pub struct Check {
+    pub result: Result<Passed, Refusal>,
+    pub at: Instant,
+    /// The world's count of writes at that time.
+    pub writes: u64,
+    pub failures: u32,
+}
+
+#[derive(Default)]
+pub struct DriftMemo {
+    /// Drift that was left in place, and the fingerprint that it was seen at.
+    pub seen: Option<(Option<Digest>, Drift)>,
+    pub is_unverifiable: bool,
+    /// Repairs in a row after the same managers.
+    pub repairs: u32,
+    pub managers: Vec<String>,
+    pub repaired_at: Instant,
+}
+
+impl DriftMemo {
+    pub fn note_repair(&mut self, managers: Vec<String>, now: Instant) {
+        let goes_on =
+            self.managers == managers && now.since(self.repaired_at) < FIGHT_MEMORY + fight_pause(self.repairs);
+        (self.repairs, self.managers, self.repaired_at) = (if goes_on { self.repairs + 1 } else { 1 }, managers, now);
+    }
+}
+
+/// Whether so many repairs in a row mean that another writer keeps undoing them.
+pub fn is_fight(repairs: u32) -> bool {
+    repairs >= REPAIRS_IN_A_FIGHT
+}
+
+pub fn fight_pause(repairs: u32) -> Duration {
+    let rounds = (repairs + 1).saturating_sub(REPAIRS_IN_A_FIGHT);
+    if rounds == 0 { Duration::ZERO } else { backoff(Duration::from_secs(5), rounds, Duration::from_secs(300)) }
+}
+
+/// The fingerprint as the inventory stores it. It holds only while the same fields are ignored.
+pub fn seal(live: &LiveObject, ignored: &[String]) -> Digest {
+    if ignored.is_empty() { live.fingerprint } else { Digest::of(&(live.fingerprint, ignored)) }
+}
+
+pub struct DeleteMemo {
+    pub check: DeleteCheck,
+    pub at: Now,
+    /// The world's count of deletions at that time.
+    pub deletions: u64,
+    /// How many checks in a row have found the object terminating.
+    pub times_terminating: u32,
+    /// The resourceVersion that the watch had shown at that time.
+    pub version: Option<u64>,
+}
+
+pub struct Diagnosis {
+    pub finding: Finding,
+    pub at: Now,
+    pub uid: Box<str>,
+    pub version: u64,
+    pub generation: i64,
+    pub rounds: u32,
+    /// One of the workload's pods has changed since the diagnosis began.
+    pub is_outdated: bool,
+}

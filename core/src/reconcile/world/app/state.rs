@@ -1,0 +1,147 @@
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+use super::lanes::{Lanes, Saving};
+use super::memos::Memos;
+use crate::record::{Content, Past, Record};
+use crate::spec::{AppName, Settings};
+use crate::status::{AppReport, PastRevision, Problem, State};
+use crate::time::Instant;
+
+/// What git asks of an app.
+#[derive(Clone, Debug, Default)]
+pub enum Desired {
+    /// No commit has been read.
+    #[default]
+    Unknown,
+    Faulty(Box<Problem>),
+    Content(Arc<Content>),
+    Removed,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Management {
+    #[default]
+    Managed,
+    /// It is outside `--app`, so it is only watched.
+    Passive,
+    /// `trueup forget` is letting its objects go.
+    Forgotten,
+}
+
+#[derive(Default)]
+pub struct App {
+    pub name: AppName,
+    pub record: Record,
+    pub desired: Desired,
+    /// From git, until the record takes them.
+    pub(crate) new_settings: Option<Box<Settings>>,
+    /// When git or a request last changed what it should be.
+    pub(crate) changed_at: Timestamp,
+    pub(crate) is_rendering: bool,
+    pub(crate) management: Management,
+    pub(crate) lanes: Lanes,
+    pub(crate) saving: Saving,
+    pub(crate) memos: Memos,
+    pub(crate) status: Status,
+}
+
+/// What the last decision concluded.
+#[derive(Clone, Default)]
+pub struct Status {
+    /// None for an app that has left git.
+    pub report: Option<Arc<AppReport>>,
+    /// The report was judged from all that is known now.
+    pub is_judged: bool,
+    /// The stored record accounts for what git asks.
+    pub is_acknowledged: bool,
+    /// Nothing more is expected of the app within its timeout.
+    pub is_at_rest: bool,
+    /// Some object that has left git is not yet deleted or listed as kept.
+    pub is_pruning: bool,
+    /// When an app that had been Healthy stopped being so.
+    pub unwell_since: Option<Timestamp>,
+    pub unjudged_since: Option<Instant>,
+}
+
+impl App {
+    pub fn settings(&self) -> &Settings {
+        self.new_settings.as_deref().unwrap_or(&self.record.settings)
+    }
+
+    pub fn desired_content(&self) -> Option<&Arc<Content>> {
+        if let Desired::Content(content) = &self.desired { Some(content) } else { None }
+    }
+
+    pub fn is_passive(&self) -> bool {
+        self.management == Management::Passive
+    }
+
+    pub fn has_lost(&self, content: &Content) -> bool {
+        content.manifests.bytes.is_none() && self.memos.lost_manifests.contains(&content.manifests.digest)
+    }
+
+    pub fn is_removed(&self) -> bool {
+        match self.desired {
+            Desired::Removed => true,
+            Desired::Unknown => self.record.has_left_git,
+            _ => false,
+        }
+    }
+
+    pub fn is_suspended(&self) -> bool {
+        self.record.is_suspended || self.settings().suspend
+    }
+
+    /// What should be live.
+    pub fn target(&self) -> Option<&Arc<Content>> {
+        let rolled_back = self.record.rollback.as_ref().map(|rollback| &rollback.to);
+        rolled_back.or(self.desired_content()).or(self.record.current.as_ref()).filter(|_| !self.is_removed())
+    }
+
+    pub fn is_current(&self, content: &Content) -> bool {
+        self.record.current.as_ref().is_some_and(|current| current.digest == content.digest)
+    }
+
+    /// What git asks for is what the record has as live.
+    pub fn is_up_to_date(&self) -> bool {
+        match &self.desired {
+            Desired::Content(content) => self.is_current(content) && self.record.rollback.is_none(),
+            Desired::Faulty(_) => false,
+            Desired::Unknown | Desired::Removed => true,
+        }
+    }
+
+    /// Whether the revision that it is rolled back to is all applied, hooks included. None while that is under way.
+    pub fn rollback_outcome(&self) -> Option<bool> {
+        let record = &self.record;
+        let is_stuck = record.obstacle.as_ref().is_some_and(|obstacle| obstacle.state != State::Progressing);
+        let Some(rollback) = record.rollback.as_ref().filter(|_| !is_stuck) else { return Some(false) };
+        let mut items = rollback.to.lasting().filter_map(|(_, entry)| record.inventory.get(&entry.id));
+        let has_run_hooks = record.hook_run.is_none() && record.released == rollback.to.release();
+        (self.is_current(&rollback.to) && has_run_hooks && items.all(|item| item.applied.is_some())).then_some(true)
+    }
+
+    pub fn history(&self) -> Vec<PastRevision> {
+        let shown = |past: &Past| PastRevision {
+            revision: past.content.revision.clone(),
+            healthy_at: past.healthy_at,
+            live: self.is_current(&past.content),
+            sources: past.content.sources(),
+        };
+        self.record.history.iter().map(shown).collect()
+    }
+
+    pub fn state(&self) -> Option<State> {
+        self.status.report.as_ref().map(|report| report.state)
+    }
+
+    /// Healthy, with no change to come.
+    pub fn is_dependable(&self) -> bool {
+        self.status.is_judged
+            && !self.is_rendering
+            && self.state() == Some(State::Healthy)
+            && (self.is_passive() || self.is_up_to_date())
+    }
+}

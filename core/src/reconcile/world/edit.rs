@@ -1,0 +1,214 @@
+//! Every way in which a decision changes a record.
+
+use std::collections::{BTreeSet, HashSet};
+use std::sync::Arc;
+
+use super::app::{App, Desired};
+use super::changes::Aspect;
+use super::relations::ObjectRelation;
+use super::state::World;
+use crate::manifest::{Digest, GroupKind, ObjectId};
+use crate::record::{ChartTrace, Content, HookRun, Item, Obstacle, Outcome, Past, Rollback};
+use crate::spec::AppName;
+use crate::status::{Kept, Problem};
+use crate::time::Now;
+
+const HISTORY: usize = 4;
+
+#[derive(Debug)]
+pub enum Edit {
+    TakeSettings,
+    LeftGit(bool),
+    /// The same objects, rendered from other inputs.
+    Retrace(Arc<Content>),
+    /// These are about to be written.
+    Track(Vec<(ObjectId, Digest)>),
+    /// This content is now the current one. `is_released` if it has no post hooks to run.
+    Begin {
+        content: Arc<Content>,
+        pending: Vec<(ObjectId, Digest)>,
+        is_released: bool,
+    },
+    StartHooks {
+        run: HookRun,
+        next: Option<Arc<Content>>,
+    },
+    /// With the release that is now installed.
+    EndHooks(Option<Digest>),
+    HookDeleted(ObjectId),
+    Finished(ObjectId, Outcome),
+    Prove,
+    RollBack {
+        to: Arc<Content>,
+        cause: Box<Problem>,
+    },
+    EndRollback,
+    Obstacle(Option<Box<Obstacle>>),
+    /// Each object's reasons to be kept, which are none if it has come back to git.
+    Keep(Vec<(ObjectId, Vec<Kept>)>),
+    /// The cluster's record must list these kinds, so that they stay watched.
+    NoteKinds(BTreeSet<GroupKind>),
+    /// These are gone, or another app's.
+    Release {
+        objects: Vec<ObjectId>,
+        have_moved: bool,
+    },
+}
+
+impl Edit {
+    /// Whether a step of the change lane that is under way could contradict it.
+    pub fn changes_course(&self) -> bool {
+        !matches!(
+            self,
+            Self::TakeSettings | Self::Retrace(_) | Self::Finished(..) | Self::Obstacle(_) | Self::NoteKinds(_)
+        )
+    }
+
+    /// The objects whose items it resets or removes.
+    pub fn objects(&self) -> Vec<&ObjectId> {
+        match self {
+            Self::Track(pending) | Self::Begin { pending, .. } => pending.iter().map(|(id, _)| id).collect(),
+            Self::HookDeleted(id) | Self::Finished(id, _) => vec![id],
+            Self::Release { objects, .. } => objects.iter().collect(),
+            _ => Vec::new(),
+        }
+    }
+}
+
+pub fn apply(world: &mut World, name: &AppName, edit: Edit, now: Now) {
+    match &edit {
+        Edit::NoteKinds(kinds) => {
+            world.app_mut(name);
+            return note_kinds(world, kinds.iter());
+        }
+        Edit::Track(pending) | Edit::Begin { pending, .. } => track(world, name, pending),
+        _ => {}
+    }
+    let app = world.app_mut(name);
+    let can_wait = matches!(edit, Edit::Retrace(_) | Edit::HookDeleted(_)) && app.memos.lost_manifests.is_empty();
+    app.saving.touch(!can_wait, now.monotonic);
+    change_record(app, edit, now);
+    world.reindex(name);
+}
+
+fn change_record(app: &mut App, edit: Edit, now: Now) {
+    let record = &mut app.record;
+    match edit {
+        Edit::TakeSettings => {
+            record.settings = app.new_settings.take().map_or_else(|| record.settings.clone(), |settings| *settings);
+            record.rollback.take_if(|rollback| rollback.cause.is_some());
+        }
+        Edit::LeftGit(has_left) => {
+            (record.has_left_git, record.obstacle, record.rollback, record.hook_run) = (has_left, None, None, None);
+            record.inventory.iter_mut().for_each(|(_, item)| item.waived = Box::default());
+        }
+        Edit::Retrace(new) => retrace(app, new),
+        Edit::Track(_) | Edit::NoteKinds(_) => {}
+        Edit::Begin { content, is_released, .. } => begin(app, content, is_released, now),
+        Edit::StartHooks { run, next } => (record.hook_run, record.next) = (Some(run), next),
+        Edit::EndHooks(released) => (record.released, record.hook_run, record.next) = (released, None, None),
+        Edit::HookDeleted(id) => {
+            app.memos.deletions.remove(&id);
+            record.inventory.entry(id).and_modify(|item| (item.uid, item.withheld_ttl) = (None, None));
+        }
+        Edit::Finished(id, outcome) => drop(record.inventory.entry(id).and_modify(|item| item.outcome = Some(outcome))),
+        Edit::Prove => {
+            record.is_proven = true;
+            if let (Some(content), None) = (record.current.clone(), &record.rollback) {
+                record.history.retain(|past| past.content.digest != content.digest);
+                record.history.insert(0, Past { content, healthy_at: now.wall });
+                record.history.truncate(HISTORY);
+            }
+        }
+        Edit::RollBack { to, cause } => {
+            record.rollback = record.current.clone().map(|from| Rollback { to, from, cause: Some(*cause) });
+            record.obstacle = None;
+        }
+        Edit::EndRollback => record.rollback = None,
+        Edit::Obstacle(obstacle) => record.obstacle = obstacle.map(|obstacle| *obstacle),
+        Edit::Keep(objects) => {
+            for (id, reasons) in objects {
+                record.inventory.entry(id).and_modify(|item| set_kept(item, reasons));
+            }
+        }
+        Edit::Release { objects, have_moved } => {
+            for id in &objects {
+                record.inventory.remove(id);
+                record.warnings.remove(id);
+                app.memos.deletions.remove(id);
+                app.memos.diagnoses.remove(id);
+            }
+            // The release lives on under another name, so its delete hooks must not run.
+            record.released.take_if(|_| have_moved && record.has_left_git);
+        }
+    }
+}
+
+/// A waiver ends when its object comes back to git.
+fn set_kept(item: &mut Item, reasons: Vec<Kept>) {
+    let mut reasons = reasons.into_iter();
+    (item.kept, item.also_kept) = (reasons.next(), reasons.collect());
+    if item.kept.is_none() {
+        item.waived = Box::default();
+    }
+}
+
+fn retrace(app: &mut App, new: Arc<Content>) {
+    for content in app.record.contents_mut().filter(|content| content.digest == new.digest) {
+        let chart =
+            new.chart.clone().map(|chart| ChartTrace { release: content.release().unwrap_or(chart.release), ..chart });
+        *content = Arc::new(Content { revision: content.revision.clone(), chart, ..(*new).clone() });
+    }
+    app.memos.masker = None;
+    app.desired = Desired::Content(app.record.last_desired().cloned().unwrap_or(new));
+}
+
+fn begin(app: &mut App, content: Arc<Content>, is_released: bool, now: Now) {
+    let record = &mut app.record;
+    if is_released {
+        (record.released, record.hook_run) = (content.release(), None);
+    } else {
+        // Something is installed, but until its post hooks end it is neither the old release nor the new.
+        record.released = record.released.map(|_| Digest::default());
+    }
+    let declared: HashSet<_> = content.entries.iter().map(|entry| &entry.id).collect();
+    for (id, item) in record.inventory.iter_mut() {
+        // A person who waived a reason had not seen this revision.
+        item.waived = Box::default();
+        if declared.contains(id) {
+            set_kept(item, Vec::new());
+        }
+    }
+    record.was_damaged &= record.current.is_none();
+    (record.current, record.next, record.obstacle) = (Some(content), None, None);
+    (record.applied_at, record.is_proven, app.status.unwell_since) = (Some(now.wall), false, None);
+    app.memos.deletions.clear();
+    app.memos.drifts.clear();
+}
+
+fn note_kinds<'a>(world: &mut World, kinds: impl Iterator<Item = &'a GroupKind>) {
+    for kind in kinds {
+        if !world.cluster.written_kinds.contains(kind) {
+            world.cluster.written_kinds.insert(kind.clone());
+            world.changes.mark(Aspect::Sweep);
+        }
+    }
+}
+
+fn track(world: &mut World, name: &AppName, pending: &[(ObjectId, Digest)]) {
+    note_kinds(world, pending.iter().map(|(id, _)| &id.kind));
+    for (id, digest) in pending {
+        // A finished Job that moves between apps must not run again.
+        let item_of = |other: &AppName| world.apps.get(other).filter(|_| other != name)?.record.inventory.get(id);
+        let is_finished = |item: &&Item| item.applied == Some(*digest) && item.outcome.is_some();
+        let finished = world.relations.apps(id, ObjectRelation::Holds).filter_map(item_of).find(is_finished).cloned();
+        let app = world.app_mut(name);
+        app.memos.deletions.remove(id);
+        let item = app.record.inventory.entry(id.clone()).or_default();
+        match finished {
+            Some(finished) => *item = finished,
+            None => (item.applied, item.outcome) = (None, None),
+        }
+        set_kept(item, Vec::new());
+    }
+}

@@ -1,0 +1,222 @@
+//! Takes in what finished steps report.
+
+use std::time::Duration;
+
+use super::app::{Check, DeleteMemo, Diagnosis, Lane, Management, seal};
+use super::changes::Aspect;
+use super::live::{Observation, Source, Tick};
+use super::observe::put;
+use super::process::Role;
+use super::relations::ObjectRelation;
+use super::state::World;
+use crate::api::LiveObject;
+use crate::deletion::Lookup;
+use crate::health::Finding;
+use crate::manifest::{Digest, ObjectId};
+use crate::record::Past;
+use crate::spec::AppName;
+use crate::status::{Problem, Reason};
+use crate::step::{DeleteCheck, Drift, Effect, Passed, Refusal, RefusalCause};
+use crate::time::{Instant, Now};
+
+/// The server takes a moment to put a new schema or new rights in force.
+const SERVER_LAG: Duration = Duration::from_secs(3);
+
+/// Takes in the effects of a step that began at the tick `began`, and frees its lane.
+pub fn absorb(world: &mut World, name: &AppName, lane: Lane, began: Tick, effects: Vec<Effect>, now: Now) {
+    if !world.apps.contains_key(name) {
+        return;
+    }
+    let error = effects
+        .iter()
+        .find_map(|it| if let Effect::TransientError(problem) = it { Some(problem.clone()) } else { None });
+    if let Some(problem) = world.app_mut(name).lanes.finish(lane, error, now.monotonic) {
+        tracing::warn!(app = %name, "{}; trying again", problem.sentence());
+    }
+    let mut step = FinishedStep { world, name, began, now };
+    effects.into_iter().for_each(|effect| step.absorb(effect));
+}
+
+/// Notes that recorded manifests cannot be read. Those that git still has are rendered again.
+pub fn lose_manifests(world: &mut World, name: &AppName, digest: Digest, now: Now) {
+    let (is_writer, app) = (world.role == Role::Writer, world.app_mut(name));
+    if app.memos.lost_manifests.contains(&digest) {
+        return;
+    }
+    app.memos.lost_manifests.push(digest);
+    let newest = app.record.last_desired().map(|content| content.digest);
+    let is_useless = |past: &mut Past| past.content.manifests.digest == digest && Some(past.content.digest) != newest;
+    if is_writer && app.record.history.extract_if(.., is_useless).count() > 0 {
+        app.saving.touch(true, now.monotonic);
+    }
+    world.changes.mark(Aspect::Contents);
+}
+
+struct FinishedStep<'a> {
+    world: &'a mut World,
+    name: &'a AppName,
+    began: Tick,
+    now: Now,
+}
+
+impl FinishedStep<'_> {
+    fn absorb(&mut self, effect: Effect) {
+        let (name, now) = (self.name, self.now.monotonic);
+        let Some(app) = self.world.apps.get_mut(name) else { return };
+        match effect {
+            Effect::Checked { id, digest, result } => self.checked(&id, digest, result),
+            Effect::Applied { id, digest, live, ignored, warnings, withheld_ttl } => {
+                let item = app.record.inventory.entry(id.clone()).or_default();
+                if item.uid.as_deref() != Some(&live.uid) {
+                    item.outcome = None;
+                }
+                (item.uid, item.applied, item.withheld_ttl) = (Some(live.uid.to_string()), Some(digest), withheld_ttl);
+                item.fingerprint = seal(&live, &ignored);
+                match warnings.is_empty() {
+                    true => app.record.warnings.remove(&id),
+                    false => app.record.warnings.insert(id.clone(), warnings),
+                };
+                app.memos.checks.remove(&digest);
+                app.saving.touch(false, now);
+                self.written(&id, live);
+            }
+            Effect::Repaired { id, drift } => {
+                app.memos.drifts.entry(id).or_default().note_repair(drift.managers, now);
+                self.world.counts.repairs += 1;
+            }
+            Effect::Verified { id, live, ignored, drift } => self.verified(&id, live, &ignored, drift),
+            Effect::Unverifiable { id, live, ignored } => {
+                app.memos.drifts.entry(id.clone()).or_default().is_unverifiable = true;
+                self.verified(&id, Some(live), &ignored, None);
+            }
+            Effect::DeleteChecked(id, check) => self.delete_checked(id, check),
+            Effect::Diagnosed { id, live, finding } => self.diagnosed(&id, live, finding),
+            Effect::Masker(digest, masker) => app.memos.masker = Some((digest, masker)),
+            Effect::ManifestsLost(digest) => lose_manifests(self.world, name, digest, self.now),
+            Effect::TtlReleased(id) => {
+                app.record.inventory.entry(id).and_modify(|item| item.withheld_ttl = None);
+                app.saving.touch(false, now);
+            }
+            Effect::Unlabelled(id) => {
+                app.record.inventory.remove(&id);
+                self.world.live.disown(&id);
+            }
+            Effect::Saved(changes) => {
+                app.saving.done(changes, now);
+                self.world.changes.mark(Aspect::News);
+            }
+            Effect::Erased if app.is_removed() && !app.is_rendering => self.world.remove_app(name),
+            // The app has come back to git meanwhile.
+            Effect::Erased => {
+                app.management = Management::Managed;
+                app.saving.touch(true, now);
+                self.world.reindex(name);
+            }
+            Effect::TransientError(_) => {}
+        }
+    }
+
+    /// Takes in an object that is as this app declares it.
+    fn confirm(&mut self, id: &ObjectId, live: LiveObject) {
+        self.world.app_mut(self.name).memos.drifts.get_mut(id).into_iter().for_each(|memo| memo.seen = None);
+        // If it has moved to another app meanwhile, that app must look at it again.
+        let is_owner = self.world.owner(id).is_none_or(|owner| owner == self.name);
+        let source = if is_owner { Source::Check(self.began) } else { Source::Step(self.began) };
+        put(self.world, id, Observation::Present(Box::new(live)), source, self.now);
+    }
+
+    fn written(&mut self, id: &ObjectId, live: LiveObject) {
+        if id.kind.group() == "rbac.authorization.k8s.io" {
+            self.world.counts.rights_changed_at = Some(self.now.monotonic);
+        }
+        self.world.counts.writes += 1;
+        self.world.changes.mark(Aspect::News);
+        self.confirm(id, live);
+    }
+
+    fn verified(&mut self, id: &ObjectId, live: Option<LiveObject>, ignored: &[String], drift: Option<Drift>) {
+        let app = self.world.app_mut(self.name);
+        match (drift, live) {
+            (None, Some(live)) => {
+                // This is not worth a save: a new process only checks once more.
+                if let Some(item) = app.record.inventory.get_mut(id) {
+                    (item.fingerprint, item.uid) = (seal(&live, ignored), Some(live.uid.to_string()));
+                }
+                self.confirm(id, live);
+            }
+            (drift, live) => {
+                let sealed = live.as_ref().map(|live| seal(live, ignored));
+                app.memos.drifts.entry(id.clone()).or_default().seen = drift.map(|drift| (sealed, drift));
+                let seen = live.map_or(Observation::Absent(None), |live| Observation::Present(Box::new(live)));
+                put(self.world, id, seen, Source::Step(self.began), self.now);
+            }
+        }
+    }
+
+    fn delete_checked(&mut self, id: ObjectId, check: DeleteCheck) {
+        let facts = if let DeleteCheck::Facts(facts) = &check { Some(facts) } else { None };
+        let is_absent = facts.is_some_and(|facts| matches!(facts.object, Lookup::Absent));
+        let is_terminating = facts.is_some_and(|facts| facts.is_terminating());
+        if is_absent {
+            self.world.counts.deletions += 1;
+            // Until the watch catches up, the object must not be taken for one that no record lists.
+            self.world.live.disown(&id);
+        }
+        if is_absent || is_terminating {
+            self.world.changes.mark(Aspect::News);
+        }
+        let (deletions, version) = (self.world.counts.deletions, self.world.live.get(&id).map(|live| live.version));
+        let memos = &mut self.world.app_mut(self.name).memos.deletions;
+        let times_terminating =
+            if is_terminating { memos.get(&id).map_or(0, |it| it.times_terminating) + 1 } else { 0 };
+        memos.insert(id, DeleteMemo { check, at: self.now, deletions, times_terminating, version });
+    }
+
+    fn diagnosed(&mut self, id: &ObjectId, live: LiveObject, finding: Finding) {
+        let diagnoses = &mut self.world.app_mut(self.name).memos.diagnoses;
+        let old = diagnoses.get(id).filter(|old| old.generation == live.generation);
+        let (rounds, is_outdated) = old.map_or((1, false), |old| (old.rounds + 1, old.is_outdated));
+        let (uid, version, generation) = (live.uid.clone(), live.version, live.generation);
+        diagnoses
+            .insert(id.clone(), Diagnosis { finding, at: self.now, uid, version, generation, rounds, is_outdated });
+        if let Some(Some(known)) = self.world.live.expected.get_mut(id)
+            && known.version <= version
+        {
+            *known = live.clone();
+        }
+        if self.world.live.get(id).is_some() && self.world.relations.has(id, ObjectRelation::Holds, self.name) {
+            put(self.world, id, Observation::Present(Box::new(live)), Source::Step(self.began), self.now);
+        }
+    }
+
+    fn checked(&mut self, id: &ObjectId, digest: Digest, result: Result<Passed, Refusal>) {
+        let result = result.map_err(|refusal| self.as_wait(id, &refusal).unwrap_or(refusal));
+        let (at, writes) = (self.now.monotonic, self.world.counts.writes);
+        let checks = &mut self.world.app_mut(self.name).memos.checks;
+        let failures = checks.get(&digest).map_or(0, |check| check.failures) + u32::from(result.is_err());
+        checks.insert(digest, Check { result, at, writes, failures });
+    }
+
+    /// The refusal as a wait, if its cause is about to end.
+    fn as_wait(&self, id: &ObjectId, refusal: &Refusal) -> Option<Refusal> {
+        let (world, app) = (&*self.world, self.world.apps.get(self.name)?);
+        let is_recent = |at: Option<Instant>| at.is_some_and(|at| self.now.monotonic.since(at) < SERVER_LAG);
+        let is_to_come = |words: &[String]| {
+            let mut others =
+                app.target().into_iter().flat_map(|it| &it.entries).map(|it| &it.id).filter(|it| *it != id);
+            let is_unapplied = |other: &ObjectId| app.record.inventory.get(other).is_none_or(|item| item.uid.is_none());
+            others.any(|other| words.iter().any(|word| *word == *other.name) && is_unapplied(other))
+        };
+        let crd_change = world.catalog.crd_of(&id.kind).and_then(|crd| world.live.crd_changes.get(&crd).copied());
+        let problem = match &refusal.cause {
+            _ if refusal.is_wait => return None,
+            RefusalCause::MissingObject(words) if is_to_come(words) => refusal.problem.clone(),
+            _ if is_recent(crd_change) => Problem::new(Reason::WaitingForKind, "its CRD has only just changed"),
+            RefusalCause::Forbidden if is_recent(world.counts.rights_changed_at) => {
+                Problem::new(Reason::NotReady, "rights have only just changed")
+            }
+            _ => return None,
+        };
+        Some(Refusal::waiting(problem.about(id)))
+    }
+}

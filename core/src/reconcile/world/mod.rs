@@ -1,0 +1,22 @@
+//! All that is known of one cluster and its apps, and every way in which that knowledge changes.
+
+mod app;
+mod changes;
+pub mod edit;
+pub mod effects;
+mod graph;
+mod live;
+pub mod observe;
+mod process;
+mod relations;
+pub mod requests;
+pub mod revisions;
+mod state;
+
+pub use app::{App, DeleteMemo, Desired, Diagnosis, Lane, Management, Status, fight_pause, is_fight, seal};
+pub use changes::{Aspect, PodWatch};
+pub use edit::Edit;
+pub use live::{Tick, WatchState};
+pub use process::{Lifetime, Options, Role};
+pub use relations::{ObjectRelation, kind_key};
+pub use state::World;

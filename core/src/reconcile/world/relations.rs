@@ -1,0 +1,129 @@
+//! Which apps have to do with which objects and kinds.
+
+use std::collections::{BTreeSet, HashMap};
+
+use super::app::App;
+use crate::manifest::{GroupKind, ObjectId};
+use crate::record::Role;
+use crate::spec::AppName;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum ObjectRelation {
+    /// The app's record lists the object.
+    Holds,
+    Declares,
+    /// The object is the Namespace that the app's `namespace:` names.
+    Implies,
+    /// The app declares something in this Namespace.
+    ResidesIn,
+    /// The app declares an autoscaler of this object.
+    Scales,
+    /// The app declares this kind's CRD.
+    Defines,
+    /// The app makes this kind's CRD at run time.
+    Provides,
+    /// The app declares an object of this kind.
+    Uses,
+}
+
+/// An identity that stands for a whole kind.
+pub fn kind_key(kind: &GroupKind) -> ObjectId {
+    ObjectId::new(kind.clone(), "", "")
+}
+
+#[derive(Default)]
+pub struct Relations {
+    index: BTreeSet<(ObjectId, ObjectRelation, AppName)>,
+    /// Sorted, so that a change costs only its difference.
+    by_app: HashMap<AppName, Vec<(ObjectId, ObjectRelation)>>,
+}
+
+impl Relations {
+    /// In order of name.
+    pub fn apps(&self, id: &ObjectId, relation: ObjectRelation) -> impl Iterator<Item = &AppName> + use<'_> {
+        let id = id.clone();
+        let from = self.index.range((id.clone(), relation, AppName::default())..);
+        from.take_while(move |(other, its_relation, _)| *its_relation == relation && *other == id).map(|(.., app)| app)
+    }
+
+    pub fn has(&self, id: &ObjectId, relation: ObjectRelation, app: &AppName) -> bool {
+        self.index.contains(&(id.clone(), relation, app.clone()))
+    }
+
+    pub fn any(&self, id: &ObjectId, relation: ObjectRelation) -> bool {
+        self.apps(id, relation).next().is_some()
+    }
+
+    pub fn concern_kind(&self, app: &AppName, kind: &GroupKind) -> bool {
+        self.by_app.get(app).is_some_and(|relations| relations.iter().any(|(id, _)| id.kind == *kind))
+    }
+
+    /// Gives the relations that have begun or ended.
+    pub fn update(&mut self, app: &App) -> Vec<(ObjectId, ObjectRelation)> {
+        let new = relations_of(app);
+        if self.by_app.get(&app.name) == Some(&new) {
+            return Vec::new();
+        }
+        let old = self.by_app.remove(&app.name).unwrap_or_default();
+        let mut changed = Vec::new();
+        for (these, others, is_related) in [(&old, &new, false), (&new, &old, true)] {
+            for (id, relation) in these.iter().filter(|pair| others.binary_search(pair).is_err()) {
+                self.set(id, *relation, &app.name, is_related);
+                changed.push((id.clone(), *relation));
+            }
+        }
+        if !new.is_empty() {
+            self.by_app.insert(app.name.clone(), new);
+        }
+        changed
+    }
+
+    pub fn set(&mut self, id: &ObjectId, relation: ObjectRelation, app: &AppName, is_related: bool) {
+        let entry = (id.clone(), relation, app.clone());
+        if is_related {
+            self.index.insert(entry)
+        } else {
+            self.index.remove(&entry)
+        };
+    }
+}
+
+/// Sorted. Content that is suspended, rolled back to or not yet replaced counts as declared.
+fn relations_of(app: &App) -> Vec<(ObjectId, ObjectRelation)> {
+    let mut relations: Vec<_> = app.record.inventory.keys().map(|id| (id.clone(), ObjectRelation::Holds)).collect();
+    let frozen = app.record.current.as_ref().filter(|_| app.is_suspended() || app.is_passive() && !app.is_removed());
+    let mut contents: Vec<_> = [app.target(), app.desired_content(), frozen].into_iter().flatten().collect();
+    contents.dedup_by_key(|content| content.digest);
+    let (mut kinds, mut namespaces) = (BTreeSet::new(), BTreeSet::new());
+    for entry in contents.iter().flat_map(|content| &content.entries) {
+        relations.push((
+            entry.id.clone(),
+            if entry.role == Role::Implied { ObjectRelation::Implies } else { ObjectRelation::Declares },
+        ));
+        kinds.insert(&entry.id.kind);
+        namespaces.extend(Some(&entry.id.namespace).filter(|name| !name.is_empty()));
+        match &entry.role {
+            Role::Defines(definition) => relations.push((kind_key(&definition.kind), ObjectRelation::Defines)),
+            Role::Scales(target) => relations.push(((**target).clone(), ObjectRelation::Scales)),
+            _ => {}
+        }
+    }
+    relations.extend(
+        kinds
+            .into_iter()
+            .filter(|kind| !crate::health::is_builtin(kind))
+            .map(|kind| (kind_key(kind), ObjectRelation::Uses)),
+    );
+    relations.extend(namespaces.into_iter().map(|name| (ObjectId::of_namespace(name), ObjectRelation::ResidesIn)));
+    relations.extend(
+        app.settings()
+            .provides
+            .iter()
+            .filter(|_| !app.is_removed())
+            .map(|kind| (kind_key(kind), ObjectRelation::Provides)),
+    );
+    relations.sort();
+    relations.dedup();
+    relations.shrink_to_fit();
+    relations
+}

@@ -1,0 +1,148 @@
+//! What people ask of the holder of the Lease.
+
+use super::app::{App, Management};
+use super::changes::Aspect;
+use super::process::Lifetime;
+use super::state::World;
+use crate::manifest::Digest;
+use crate::record::{Obstacle, Outcome, Request, Rollback};
+use crate::spec::{AppName, unknown_name};
+use crate::status::{Problem, Reason, State, list, short_revision};
+use crate::time::Now;
+
+/// A record remembers this many of the requests that it has taken in.
+const REMEMBERED: usize = 4;
+
+fn has_failed_hook(app: &App) -> bool {
+    let hooks = app.record.contents().flat_map(|content| &content.entries).filter(|entry| entry.hook().is_some());
+    let mut items = hooks.filter_map(|entry| app.record.inventory.get(&entry.id));
+    app.record.hook_run.is_some() && items.any(|item| matches!(item.outcome, Some(Outcome::Failed { .. })))
+}
+
+fn resume(app: &mut App) {
+    if has_failed_hook(app) {
+        app.record.hook_run = None;
+    }
+    app.record.is_suspended = false;
+    app.memos.checks.clear();
+    if app.record.rollback.take().is_some() {
+        let problem =
+            Problem::new(Reason::NotReady, "its rollback has ended, and the next sync applies what git asks for");
+        app.record.obstacle = Some(Obstacle { state: State::Progressing, problem, is_final: false });
+    }
+}
+
+fn roll_back(app: &mut App, to: Option<&str>) -> Result<(), String> {
+    let record = &mut app.record;
+    let known = list(record.history.iter().map(|past| short_revision(&past.content.revision)));
+    let past = match to {
+        None => record.previous().ok_or_else(|| format!("{} has no earlier Healthy revision to restore", app.name))?,
+        Some(revision) => {
+            let found =
+                record.history.iter().find(|past| revision.len() >= 4 && past.content.revision.starts_with(revision));
+            found.ok_or_else(|| format!("{} has no Healthy revision {revision}; it has: {known}", app.name))?
+        }
+    };
+    let from = record
+        .last_desired()
+        .filter(|_| !record.has_left_git)
+        .ok_or_else(|| format!("{} has left git; restore it there", app.name))?;
+    if record.is_suspended || record.settings.suspend {
+        return Err(format!("{} is suspended; resume it first", app.name));
+    }
+    record.rollback = Some(Rollback { to: past.content.clone(), from: from.clone(), cause: None });
+    (record.obstacle, record.next, record.hook_run) = (None, None, None);
+    Ok(())
+}
+
+/// Waives the reason that is listed for each object, and no other. Says whether any was listed.
+fn waive(app: &mut App) -> bool {
+    if app.is_removed() && has_failed_hook(app) {
+        (app.record.released, app.record.hook_run) = (None, None);
+    }
+    app.memos.deletions.clear();
+    let mut has_waived = false;
+    for (_, item) in app.record.inventory.iter_mut() {
+        if let Some(kept) = item.kept.as_ref().filter(|kept| kept.yields_to_confirmation()) {
+            let others = item.waived.iter().filter(|reason| *reason != kept.reason()).cloned();
+            (item.waived, has_waived) = (others.chain([kept.reason().into()]).collect(), true);
+        }
+    }
+    has_waived
+}
+
+/// Says whether the app's record must be saved.
+fn change_app(app: &mut App, request: &Request) -> Result<bool, String> {
+    match request {
+        Request::Suspend { app: Some(_) } => app.record.is_suspended = true,
+        Request::Resume { app: Some(_) } => resume(app),
+        Request::Rollback { to, .. } => roll_back(app, to.as_deref())?,
+        Request::Forget { .. } if app.is_removed() => app.management = Management::Forgotten,
+        Request::Forget { .. } => {
+            return Err(format!(
+                "{} is still in git; remove it there with `prune: false` set first, then forget it",
+                app.name
+            ));
+        }
+        Request::Prune { .. } => return Ok(waive(app)),
+        _ => return Ok(false),
+    }
+    Ok(true)
+}
+
+/// `posted_as` is the name of the request's Secret, if it was ever posted.
+pub fn carry_out(world: &mut World, request: &Request, posted_as: Option<&str>, now: Now) -> Result<(), String> {
+    let names: Vec<AppName> = match request.app() {
+        Some(name) if world.apps.contains_key(name) => vec![name.clone()],
+        Some(name) => return Err(unknown_name("app", name, world.apps.keys().map(|name| &**name))),
+        None => world.apps.keys().cloned().collect(),
+    };
+    match request {
+        Request::Suspend { app: None } => world.cluster.is_suspended = true,
+        Request::Resume { app: None } => world.cluster.is_suspended = false,
+        Request::Rollback { .. } if world.cluster.is_suspended => {
+            return Err("the whole cluster is suspended; `trueup resume --all` comes first".into());
+        }
+        Request::Promote { revision } => world.cluster.promoted = Some(revision.clone()),
+        _ => {}
+    }
+    world.cancel_deletions();
+    // An earlier holder may have stored the request's effect and died before it answered. Carried out again, a
+    // rollback would go further back, and a `prune --yes` would waive a reason that no one has seen. Forgetting is
+    // not stored, and does no harm twice.
+    let mark = posted_as.filter(|_| !matches!(request, Request::Forget { .. })).map(|name| Digest::of(&name));
+    for name in names {
+        let app = world.app_mut(&name);
+        if mark.is_none_or(|mark| !app.record.requests.contains(&mark)) && change_app(app, request)? {
+            app.record.requests =
+                mark.into_iter().chain(app.record.requests.iter().copied()).take(REMEMBERED).collect();
+            app.saving.touch(true, now.monotonic);
+        }
+        app.changed_at = now.wall;
+        (app.status.is_at_rest, app.status.is_judged, app.status.is_pruning) = (false, false, true);
+        world.reindex(&name);
+    }
+    [Aspect::News, Aspect::Interests, Aspect::Report].into_iter().for_each(|aspect| world.changes.mark(aspect));
+    Ok(())
+}
+
+fn has_waivers(app: &App) -> bool {
+    app.record.inventory.values().any(|item| !item.waived.is_empty())
+}
+
+/// For a `prune --yes` with no daemon, which should neither repair other apps nor wait for any app's health.
+pub fn do_nothing_but_prune(world: &mut World) {
+    world.apps.values_mut().filter(|app| !has_waivers(app)).for_each(|app| app.management = Management::Passive);
+    world.process.lifetime = Lifetime::UntilPruned;
+}
+
+/// Whether all that `request` changed is stored, and in force.
+pub fn is_carried_out(world: &World, request: &Request) -> bool {
+    let is_in_force = |app: &App| match request {
+        Request::Suspend { .. } => !app.lanes.may_be_writing(),
+        Request::Prune { .. } => !app.status.is_pruning || !has_waivers(app),
+        _ => app.management != Management::Forgotten,
+    };
+    let mut apps = world.apps.values().filter(|app| request.app().is_none_or(|name| *name == app.name));
+    apps.all(|app| !app.saving.is_urgent() && is_in_force(app))
+}

@@ -1,0 +1,70 @@
+//! What the cluster's own record says of commits, and of objects that belong to no app.
+
+use std::collections::BTreeSet;
+
+use super::app::App;
+use super::changes::Aspect;
+use super::state::World;
+use crate::manifest::ObjectId;
+use crate::spec::AppName;
+
+/// The cluster's record lists at most this many untracked objects.
+const MAX_UNTRACKED: usize = 1000;
+
+/// Notes which apps a commit has, and marks them abandoned if it has none of those on record.
+pub fn note_apps_in_git(world: &mut World, in_git: &BTreeSet<AppName>) {
+    let is_new = |name: &&AppName| match world.apps.get(*name) {
+        Some(app) => {
+            world.commit.arrivals.contains(*name) && app.record.current.is_none() && app.record.obstacle.is_none()
+        }
+        None => true,
+    };
+    world.commit.arrivals = in_git.iter().filter(is_new).cloned().collect();
+    let recorded = world.apps.values().filter(|app| !app.record.has_left_git && !app.record.inventory.is_empty());
+    if !recorded.clone().any(|app| in_git.contains(&app.name)) {
+        world.cluster.abandoned.extend(recorded.map(|app| app.name.clone()));
+    }
+    world.cluster.abandoned.retain(|name| !in_git.contains(name) && world.apps.contains_key(name));
+}
+
+/// Records `revision` once every app has accounted for it, and as proved once all that changed since the last
+/// proved one is Healthy.
+pub fn note_revision(world: &mut World, revision: &str) {
+    let (cluster, apps) = (&mut world.cluster, &world.apps);
+    let (is_new, is_proved) =
+        (cluster.revision.as_deref() != Some(revision), cluster.proved.as_deref() == Some(revision));
+    let is_accounted_for = || apps.values().all(|app| app.status.is_acknowledged && !app.is_passive());
+    if !is_new && is_proved || !world.changes.apps.is_empty() || !is_accounted_for() {
+        return;
+    }
+    if is_new {
+        cluster.revision = Some(revision.into());
+        world.changes.mark(Aspect::Report);
+    }
+    cluster.promoted.take_if(|promoted| promoted == revision);
+    if is_proved {
+        return;
+    }
+    let has_changed = |app: &App| {
+        let is_this_commits = is_new && app.record.current.as_ref().is_some_and(|content| content.revision == revision);
+        !app.is_removed() && (!app.is_up_to_date() || !app.record.is_proven || is_this_commits)
+    };
+    cluster.unproved.extend(apps.values().filter(|app| has_changed(app)).map(|app| app.name.clone()));
+    if cluster.unproved.iter().filter_map(|name| apps.get(name)).all(|app| app.is_removed() || app.is_dependable()) {
+        cluster.unproved.clear();
+        cluster.proved = Some(revision.into());
+    }
+}
+
+/// Lists the objects that this installation applied, and that no app holds or declares. A write that lands after its
+/// sender has lost the Lease leaves one, and so does a lost record. A label alone never leads to a deletion.
+pub fn note_untracked(world: &mut World) {
+    let is_known = |id: &ObjectId| world.live.is_current(&id.kind) || !world.catalog.kinds.contains_key(&id.kind);
+    let unseen = world.cluster.untracked.iter().filter(|id| !is_known(id));
+    let seen = world.unheld.iter().filter(|id| is_known(id));
+    let all = unseen.chain(seen).filter(|id| world.owner(id).is_none());
+    let untracked: BTreeSet<ObjectId> = all.take(MAX_UNTRACKED).cloned().collect();
+    if untracked != world.cluster.untracked {
+        world.change_cluster_record(|cluster| cluster.untracked = untracked);
+    }
+}

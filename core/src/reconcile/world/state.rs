@@ -1,0 +1,352 @@
+//! The world itself, and the questions that are asked of it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::app::{App, Desired, Management, Status};
+use super::changes::{Aspect, Changes};
+use super::live::LiveCache;
+use super::process::{Lifetime, Options, Process, Role};
+use super::relations::{ObjectRelation, Relations, kind_key};
+use crate::api::{Catalog, HealthPolicy, Identity, LiveObject};
+use crate::manifest::{GroupKind, ObjectId, is_builtin_cluster_scoped};
+use crate::record::{ClusterRecord, Content, Entry, Record};
+use crate::spec::{AppName, Expected, Settings};
+use crate::status::{Kept, KeptObject, Reason, Report, State};
+use crate::store::Loaded;
+use crate::time::{Instant, Now};
+
+/// Of the apps that declare one object, only this many are told of its changes.
+const MAX_DECLARERS: usize = 64;
+
+pub struct World {
+    pub role: Role,
+    pub identity: Identity,
+    pub cluster: ClusterRecord,
+    pub apps: BTreeMap<AppName, Box<App>>,
+    pub counts: Counts,
+    /// The cluster's record as it is known to be stored.
+    pub(crate) stored_cluster: Option<ClusterRecord>,
+    pub(crate) process: Process,
+    pub(crate) catalog: Arc<Catalog>,
+    pub(crate) distributions: Option<Vec<String>>,
+    pub(crate) live: LiveCache,
+    pub(crate) relations: Relations,
+    /// Live objects that this installation applied, and that no record lists.
+    pub(crate) unheld: BTreeSet<ObjectId>,
+    pub(crate) commit: CommitProgress,
+    pub(crate) changes: Changes,
+}
+
+/// What this process has done.
+#[derive(Default)]
+pub struct Counts {
+    pub repairs: u64,
+    /// Any write may end another app's refusal. A CRD's change and an app's becoming Healthy count too.
+    pub(crate) writes: u64,
+    pub(crate) deletions: u64,
+    /// When a role or a binding was last written.
+    pub(crate) rights_changed_at: Option<Instant>,
+}
+
+/// How far the apps have come with the newest commit.
+#[derive(Default)]
+pub struct CommitProgress {
+    /// It has not been examined yet, so any app may be about to declare anything.
+    pub is_unexamined: bool,
+    pub rendering: BTreeSet<AppName>,
+    pub faulty: BTreeSet<AppName>,
+    /// Apps whose desired content is not yet their current content.
+    pub unapplied: BTreeSet<AppName>,
+    /// Apps that it added.
+    pub arrivals: BTreeSet<AppName>,
+    /// Apps that have been deleting since it last changed anything.
+    pub deleting: BTreeSet<AppName>,
+}
+
+impl World {
+    /// A world with no cluster, for commands that only read git.
+    pub fn offline() -> Self {
+        Self::new(Role::Rehearsal, "", Arc::default())
+    }
+
+    fn new(role: Role, namespace: &str, catalog: Arc<Catalog>) -> Self {
+        Self {
+            role,
+            identity: Identity::new(namespace),
+            cluster: ClusterRecord::default(),
+            apps: BTreeMap::new(),
+            counts: Counts::default(),
+            stored_cluster: None,
+            process: Process::default(),
+            catalog,
+            distributions: None,
+            live: LiveCache::default(),
+            relations: Relations::default(),
+            unheld: BTreeSet::new(),
+            commit: CommitProgress::default(),
+            changes: Changes::default(),
+        }
+    }
+
+    pub(crate) fn load(options: Options, catalog: Arc<Catalog>, loaded: Loaded, now: Now) -> Self {
+        let mut world = Self::new(options.role, &options.namespace, catalog);
+        let lifetime = if options.is_lasting { Lifetime::Lasting } else { Lifetime::UntilAtRest(now.wall) };
+        world.process = Process { lifetime, timeout: options.timeout, only: options.only, ..Process::default() };
+        (world.cluster, world.stored_cluster) = (loaded.cluster, loaded.stored_cluster);
+        loaded.apps.into_iter().for_each(|(name, record)| world.set_record(&name, record));
+        world.rescope_all();
+        world.changes.mark(Aspect::Interests);
+        world
+    }
+
+    pub fn has_records(&self) -> bool {
+        self.stored_cluster.is_some() || !self.apps.is_empty()
+    }
+
+    /// Of every app, or of those that `--app` chose.
+    pub(crate) fn report(&self) -> Report {
+        let apps = self.apps.values().filter(|app| !app.is_passive());
+        let kept = apps.clone().flat_map(|app| {
+            let inventory = app.record.inventory.iter();
+            inventory.filter_map(|(id, item)| Some(KeptObject::new(&app.name, id, item.kept.as_ref()?)))
+        });
+        let untracked = self.cluster.untracked.iter().filter(|_| self.process.only.is_none());
+        Report {
+            cluster: self.cluster.cluster.clone(),
+            revision: self.cluster.revision.clone(),
+            apps: apps.filter_map(|app| app.status.report.clone()).collect(),
+            kept: kept.chain(untracked.map(|id| KeptObject::new(&AppName::default(), id, &Kept::Untracked))).collect(),
+            notes: self.cluster.notes.clone(),
+        }
+    }
+
+    pub(crate) fn is_rendering(&self) -> bool {
+        !self.commit.rendering.is_empty()
+    }
+
+    pub(crate) fn timeout_of(&self, app: &App) -> Duration {
+        self.process.timeout.unwrap_or(app.settings().timeout)
+    }
+
+    /// Of several apps that declare an object, the one that has it keeps it. Then one with trueup's own rights, then
+    /// the first by name.
+    pub fn owner(&self, id: &ObjectId) -> Option<&AppName> {
+        let is_able = |name: &&AppName| {
+            self.apps.get(*name).is_some_and(|app| !app.is_passive() && app.settings().service_account.is_none())
+        };
+        [ObjectRelation::Declares, ObjectRelation::Implies].into_iter().find_map(|relation| {
+            let (mut holders, claimants) =
+                (self.relations.apps(id, ObjectRelation::Holds), || self.relations.apps(id, relation));
+            let incumbent = holders.find(|app| self.relations.has(id, relation, app));
+            incumbent.or_else(|| claimants().take(MAX_DECLARERS).find(is_able)).or_else(|| claimants().next())
+        })
+    }
+
+    /// The app that owns this kind's CRD, and its entry for it.
+    pub(crate) fn definition(&self, kind: &GroupKind) -> Option<(&App, &Entry)> {
+        let entry_in = |name: &AppName| {
+            let app = self.apps.get(name)?;
+            let mut entries =
+                app.desired_content().into_iter().chain(app.target()).flat_map(|content| &content.entries);
+            Some((&**app, entries.find(|entry| entry.definition().is_some_and(|definition| definition.kind == *kind))?))
+        };
+        let first = self.relations.apps(&kind_key(kind), ObjectRelation::Defines).find_map(entry_in)?;
+        self.owner(&first.1.id).and_then(entry_in).or(Some(first))
+    }
+
+    fn is_cluster_scoped(&self, kind: &GroupKind) -> bool {
+        let defined = || self.definition(kind).and_then(|(_, entry)| entry.definition());
+        match self.catalog.kinds.get(kind) {
+            Some(served) => !served.is_namespaced,
+            None => is_builtin_cluster_scoped(kind) || defined().is_some_and(|it| !it.is_namespaced),
+        }
+    }
+
+    pub(crate) fn health_policy(&self, settings: Option<&Settings>, kind: &GroupKind) -> HealthPolicy {
+        let rule = settings.and_then(|settings| settings.health_rule(kind)).cloned();
+        HealthPolicy { rule, hint: self.live.hints.get(kind).copied().unwrap_or_default() }
+    }
+
+    /// The object that an entry of `expect` means, if its kind is served.
+    pub(crate) fn expected_id(&self, settings: &Settings, expected: &Expected) -> Option<ObjectId> {
+        let kind = self.catalog.named(&expected.kind)?;
+        let namespace = expected.namespace.as_deref().unwrap_or(&settings.namespace);
+        Some(ObjectId::new(
+            kind.clone(),
+            if self.catalog.is_cluster_scoped(kind) { "" } else { namespace },
+            &expected.name,
+        ))
+    }
+
+    /// The app, which is marked to be decided again. One that is not known yet is added.
+    pub(crate) fn app_mut(&mut self, name: &AppName) -> &mut App {
+        self.changes.apps.insert(name.clone());
+        let is_passive = self.process.only.as_ref().is_some_and(|only| !only.contains(name));
+        let management = if is_passive { Management::Passive } else { Management::Managed };
+        self.apps
+            .entry(name.clone())
+            .or_insert_with(|| Box::new(App { name: name.clone(), management, ..App::default() }))
+    }
+
+    pub(crate) fn decide_all_again(&mut self) {
+        self.changes.apps.extend(self.apps.keys().cloned());
+    }
+
+    pub(crate) fn set_lease_lapsed(&mut self, is_lapsed: bool) {
+        self.process.is_lease_lapsed = is_lapsed;
+        self.process.has_lease_ever_lapsed |= is_lapsed;
+        self.changes.mark(Aspect::Interests);
+        self.decide_all_again();
+    }
+
+    /// Marks the apps that an object's change concerns.
+    pub(super) fn touch(&mut self, id: &ObjectId) {
+        let apps = |relation: ObjectRelation| self.relations.apps(id, relation);
+        let declarers = apps(ObjectRelation::Declares).take(MAX_DECLARERS).chain(apps(ObjectRelation::Implies).take(1));
+        self.changes.apps.extend(apps(ObjectRelation::Holds).chain(declarers).cloned());
+    }
+
+    pub(crate) fn change_cluster_record(&mut self, change: impl FnOnce(&mut ClusterRecord)) {
+        let before = self.cluster.clone();
+        change(&mut self.cluster);
+        if self.cluster != before {
+            self.changes.mark(Aspect::Report);
+            self.changes.mark(Aspect::Sweep);
+        }
+    }
+
+    pub(crate) fn set_record(&mut self, name: &AppName, record: Record) {
+        let app = self.app_mut(name);
+        (app.record, app.status.is_judged) = (record, false);
+        self.changes.mark(Aspect::Interests);
+        self.reindex(name);
+    }
+
+    pub(crate) fn remove_app(&mut self, name: &AppName) {
+        let app = self.app_mut(name);
+        (app.record, app.desired, app.new_settings) = (Record::default(), Desired::Removed, None);
+        self.reindex(name);
+        self.apps.remove(name);
+        self.changes.mark(Aspect::News);
+    }
+
+    /// A deletion rests on what git and the records said when it began, so a change to them withdraws it.
+    pub(crate) fn cancel_deletions(&mut self) {
+        for name in std::mem::take(&mut self.commit.deleting) {
+            self.apps.get(&name).into_iter().for_each(|app| app.lanes.cancel(|running| running.is_deletion));
+        }
+    }
+
+    pub(crate) fn begin_rendering(&mut self, name: &AppName) {
+        let app = self.app_mut(name);
+        (app.is_rendering, app.status.is_acknowledged) = (true, false);
+        self.commit.rendering.insert(name.clone());
+        self.cancel_deletions();
+    }
+
+    pub fn set_desired(&mut self, name: &AppName, desired: Desired, settings: Option<Settings>, now: Now) {
+        let desired = match desired {
+            Desired::Content(content) => Desired::Content(self.rescoped(&content).unwrap_or(content)),
+            other => other,
+        };
+        self.commit.rendering.remove(name);
+        match desired {
+            Desired::Faulty(_) => self.commit.faulty.insert(name.clone()),
+            _ => self.commit.faulty.remove(name),
+        };
+        let app = self.app_mut(name);
+        let is_same = matches!((&app.desired, &desired), (Desired::Content(old), Desired::Content(new)) if old.digest == new.digest);
+        let settings = settings.map(|settings| settings.after(&app.record.settings));
+        let new_settings = settings.filter(|settings| *settings != app.record.settings).map(Box::new);
+        let has_changed = !is_same || new_settings.is_some();
+        (app.desired, app.new_settings, app.is_rendering) = (desired, new_settings, false);
+        if has_changed {
+            (app.changed_at, app.status.is_judged, app.status.is_acknowledged) = (now.wall, false, false);
+            app.memos.checks.clear();
+            self.cancel_deletions();
+        }
+        self.reindex(name);
+        [Aspect::News, Aspect::Interests, Aspect::Report].into_iter().for_each(|aspect| self.changes.mark(aspect));
+    }
+
+    /// A kind's scope may be learnt after the render, from the cluster or from another app's CRD.
+    fn rescoped(&self, content: &Content) -> Option<Arc<Content>> {
+        content.rescoped(|kind| self.is_cluster_scoped(kind)).map(Arc::new)
+    }
+
+    pub fn rescope_all(&mut self) {
+        for name in self.apps.keys().cloned().collect::<Vec<_>>() {
+            let app = &self.apps[&name];
+            let fix = |content: Option<&Arc<Content>>| content.and_then(|content| self.rescoped(content));
+            let (desired, current) = (fix(app.desired_content()), fix(app.record.current.as_ref()));
+            if desired.is_none() && current.is_none() {
+                continue;
+            }
+            let catalog = self.catalog.clone();
+            let app = self.app_mut(&name);
+            app.desired = desired.map_or_else(|| app.desired.clone(), Desired::Content);
+            app.record.current = current.or(app.record.current.take());
+            app.record.inventory.retain(|id, _| id.namespace.is_empty() || !catalog.is_cluster_scoped(&id.kind));
+            self.reindex(&name);
+        }
+    }
+
+    /// Brings the indexes up to date after a change to the app's record or desired state.
+    pub(super) fn reindex(&mut self, name: &AppName) {
+        let Some(app) = self.apps.get(name) else { return };
+        match app.desired_content().is_some_and(|desired| !app.is_current(desired)) && app.record.rollback.is_none() {
+            true => self.commit.unapplied.insert(name.clone()),
+            false => self.commit.unapplied.remove(name),
+        };
+        for (id, relation) in self.relations.update(app) {
+            use ObjectRelation::{Declares, Holds, Implies, Scales};
+            if matches!(relation, Holds | Declares | Implies | Scales) {
+                self.touch(&id);
+            }
+            if relation == Holds {
+                self.note_holding(&id);
+            }
+        }
+    }
+
+    /// For when an object, or the records that list it, have changed.
+    pub(super) fn note_holding(&mut self, id: &ObjectId) {
+        let is_held = self.relations.any(id, ObjectRelation::Holds);
+        let is_lasting = |live: &LiveObject| live.is_ours && live.deleted_at.is_none();
+        let has_changed = match !is_held && self.live.get(id).is_some_and(is_lasting) {
+            true => self.unheld.insert(id.clone()),
+            false => self.unheld.remove(id),
+        };
+        if has_changed {
+            self.changes.mark(Aspect::Sweep);
+        }
+        if !is_held {
+            self.live.forget_if_gone(id);
+        }
+    }
+
+    /// Keeps what a decision concluded, and tells the apps that wait for this one.
+    pub(crate) fn set_status(&mut self, name: &AppName, status: Status, now: Now) {
+        let Some(app) = self.apps.get_mut(name) else { return };
+        let verdict = |status: &Status| status.report.as_ref().map(|report| (report.state, report.reason));
+        let old = std::mem::replace(&mut app.status, status);
+        let (before, after, is_healthy) = (verdict(&old), verdict(&app.status), app.state() == Some(State::Healthy));
+        if is_healthy && app.status.is_judged {
+            app.memos.masker = None;
+            app.memos.checks = Default::default();
+        }
+        // Time spent waiting for another app is not this one's.
+        if before == Some((State::Blocked, Some(Reason::WaitingForApp))) && app.state() == Some(State::Progressing) {
+            app.changed_at = now.wall;
+        }
+        self.counts.writes += u64::from(before != after && is_healthy);
+        if before != after || (old.is_judged, old.is_at_rest) != (app.status.is_judged, app.status.is_at_rest) {
+            self.changes.mark(Aspect::News);
+        }
+        if old.report.as_ref().map(Arc::as_ptr) != app.status.report.as_ref().map(Arc::as_ptr) {
+            self.changes.mark(Aspect::Report);
+        }
+    }
+}
