@@ -31,7 +31,7 @@ fn a_routine_rollout_makes_two_statuses_and_no_message() {
 }
 
 #[test]
-fn a_flapping_app_is_told_once_for_each_reason_and_once_when_it_recovers() {
+fn a_flapping_app_is_notified_once_for_each_reason_and_once_when_it_recovers() {
     let probing = || app("web", State::Degraded, Some(Reason::ProbeFailing));
     let life =
         [crashing("web"), starting("web"), probing(), crashing("web"), probing(), healthy("web"), healthy("web")];
@@ -41,13 +41,13 @@ fn a_flapping_app_is_told_once_for_each_reason_and_once_when_it_recovers() {
 }
 
 #[test]
-fn a_fix_that_fails_the_same_way_is_told_again() {
+fn a_fix_that_fails_the_same_way_is_notified_again() {
     let (verdicts, _) = notified([crashing("web"), AppReport { revision: Some("next".into()), ..crashing("web") }]);
     assert_eq!(verdicts.len(), 2);
 }
 
 #[test]
-fn only_a_driven_and_judged_cluster_makes_news() {
+fn only_a_driven_and_judged_cluster_causes_notifications() {
     for (duty, is_judged) in [(Duty::Driving, false), (Duty::Observing, true)] {
         let mut board = board([crashing("web")]);
         let view = board.clusters.get_mut("prod").unwrap();
