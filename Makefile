@@ -13,6 +13,7 @@ demo: ## Watch trueup work on a local cluster (root), or on yours with DEMO_CONT
 	@hack/demo
 
 test: setup test-unit ## Run the unit tests, then the end-to-end tests on local clusters (root)
+	hack/released
 	$(CARGO) test --locked --test e2e -- --test-threads 5 --exact --skip faults_seeded::soak $(WITH_DATA)
 
 test-unit: ## Run the tests that need no cluster and no root
