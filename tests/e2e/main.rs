@@ -37,4 +37,6 @@ mod specs;
 mod support;
 mod teams;
 mod terminal;
+mod upgrade;
+mod upgrade_names;
 mod webhook;

@@ -10,6 +10,7 @@ mod http;
 mod lab;
 mod process;
 pub mod registry;
+mod released;
 mod report;
 mod scenario;
 pub mod serving;

@@ -2,6 +2,7 @@
 
 use std::io::{Read, Write};
 use std::net::TcpStream;
+use std::process::Command;
 use std::time::Duration;
 
 use super::{Background, Scenario, eventually};
@@ -16,8 +17,13 @@ pub struct Serving {
 impl Serving {
     /// `config` is the text of the configuration file, which lies in the scenario's scratch folder.
     pub fn start(s: &Scenario, repository: &str, poll: &str, config: &str) -> Self {
-        let flags = format!("--poll {poll} --listen 127.0.0.1:0 --page 127.0.0.1:0 {}", s.config_flag(config));
-        let daemon = s.background(&mut s.command(&format!("run {repository} {flags}")));
+        Self::start_with(s, s.command(&format!("run {repository} --poll {poll}")), config)
+    }
+
+    /// `run` is the command that starts the daemon.
+    pub fn start_with(s: &Scenario, mut run: Command, config: &str) -> Self {
+        let flags = format!("--listen 127.0.0.1:0 --page 127.0.0.1:0 {}", s.config_flag(config));
+        let daemon = s.background(run.args(flags.split_whitespace()));
         let (operations, page) = (port_after(&daemon, "listening on"), port_after(&daemon, "status page on"));
         Self { daemon, operations, page }
     }

@@ -44,9 +44,20 @@ pub fn dead_api_service(group: &str) -> Value {
                     "insecureSkipTLSVerify": true, "service": {"namespace": "default", "name": "absent"}}})
 }
 
+/// Has Helm treat `object` as a hook for `events`.
+pub fn hook(object: Value, events: &str) -> Value {
+    with(object, "/metadata/annotations/helm.sh~1hook", events)
+}
+
 /// A ConfigMap that Helm treats as a hook for `events`.
 pub fn marker_hook(name: &str, events: &str) -> Value {
-    with(config_map(name, "ran"), "/metadata/annotations/helm.sh~1hook", events)
+    hook(config_map(name, "ran"), events)
+}
+
+/// Text that hardly compresses, and is the same at each call.
+pub fn noise(length: usize) -> String {
+    let mut random = fastrand::Rng::with_seed(1);
+    (0..length).map(|_| random.alphanumeric()).collect()
 }
 
 /// Makes a StorageClass named after the scenario. Its claims are healthy while no pod uses them.
@@ -56,11 +67,22 @@ pub fn create_lazy_class(s: &Scenario) {
     s.by_hand("create", &[class]);
 }
 
+/// Makes the app one ConfigMap of the same name.
+pub fn write_settings(s: &Scenario, app: &str, value: &str) {
+    s.app(app, &[config_map(app, value)]);
+}
+
 /// Writes `charts/NAME`. Strings in `objects` may hold template actions.
 pub fn write_chart(s: &Scenario, name: &str, version: &str, objects: &[Value]) {
     let documents: Vec<_> = objects.iter().map(|object| format!("{object:#}\n")).collect();
     s.write(&format!("charts/{name}/Chart.yaml"), format!("apiVersion: v2\nname: {name}\nversion: {version}\n"));
     s.write(&format!("charts/{name}/templates/all.yaml"), documents.join("---\n"));
+}
+
+/// Makes the app a chart of the same name.
+pub fn write_app_chart(s: &Scenario, app: &str, objects: &[Value]) {
+    write_chart(s, app, "1.0.0", objects);
+    s.write_spec(app, &format!("sources: [{{chart: charts/{app}}}]"));
 }
 
 /// Commits, syncs and expects every app to be Healthy.
