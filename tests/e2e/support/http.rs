@@ -2,6 +2,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 #[derive(Clone, Debug)]
 pub struct Received {
@@ -22,11 +23,17 @@ pub struct Reply {
     pub status: u16,
     pub headers: Vec<(String, String)>,
     pub body: Vec<u8>,
+    is_endless: bool,
 }
 
 impl Reply {
     pub fn new(status: u16, body: impl Into<Vec<u8>>) -> Self {
-        Self { status, headers: Vec::new(), body: body.into() }
+        Self { status, headers: Vec::new(), body: body.into(), is_endless: false }
+    }
+
+    /// Never arrives, but sends a byte each second so that no read times out.
+    pub fn endless() -> Self {
+        Self { is_endless: true, ..Self::new(200, "") }
     }
 
     pub fn header(mut self, name: &str, value: &str) -> Self {
@@ -122,11 +129,22 @@ fn respond(mut request: tiny_http::Request, log: &Mutex<Vec<Received>>, answer: 
     let _ = request.as_reader().read_to_end(&mut received.body);
     log.lock().unwrap().push(received.clone());
     let reply = answer(&received);
+    if reply.is_endless {
+        return drip(request.into_writer());
+    }
     let mut response = tiny_http::Response::from_data(reply.body).with_status_code(reply.status);
     for (name, value) in reply.headers {
         response.add_header(tiny_http::Header::from_bytes(name, value).unwrap());
     }
     let _ = request.respond(response);
+}
+
+/// Ends when the client hangs up.
+fn drip(mut client: impl Write) {
+    let _ = client.write_all(b"HTTP/1.1 200 OK\r\nX-Wait: ");
+    while client.write_all(b".").and_then(|()| client.flush()).is_ok() {
+        std::thread::sleep(Duration::from_secs(1));
+    }
 }
 
 impl Drop for Server {

@@ -1,11 +1,13 @@
 //! What every end-to-end test stands on: a lab cluster, a git repository and the real binary.
 
+pub mod admission;
 pub mod authoring;
 pub mod browser;
 pub mod charts;
 pub mod fixtures;
 pub mod flaky;
 mod forward;
+mod gate;
 mod http;
 mod lab;
 mod process;
@@ -20,10 +22,11 @@ pub mod tls;
 pub mod upstream;
 mod wait;
 
+pub use gate::Gate;
 pub use http::{Received, Reply, Server};
 pub use lab::Lab;
 pub use process::{Background, Run, run};
 pub use report::Report;
 pub use scenario::Scenario;
 pub use serde_json::{Value, json};
-pub use wait::{eventually, until};
+pub use wait::{eventually, until, within};

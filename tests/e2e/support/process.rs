@@ -93,6 +93,10 @@ impl Background {
         run(Command::new("kill").args(["-s", name, &self.child.id().to_string()])).ok();
     }
 
+    pub fn has_ended(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_some()
+    }
+
     /// Waits for the process to end, and gives its exit status.
     #[track_caller]
     pub fn wait(&mut self) -> i32 {

@@ -5,7 +5,7 @@ use std::net::TcpStream;
 use std::process::Command;
 use std::time::Duration;
 
-use super::{Background, Scenario, eventually};
+use super::{Background, Scenario, Value, eventually};
 
 pub struct Serving {
     pub daemon: Background,
@@ -26,6 +26,12 @@ impl Serving {
         let daemon = s.background(run.args(flags.split_whitespace()));
         let (operations, page) = (port_after(&daemon, "listening on"), port_after(&daemon, "status page on"));
         Self { daemon, operations, page }
+    }
+
+    /// What the status page's API says of the app, or of the whole cluster if `app` is empty.
+    pub fn api_status(&self, app: &str) -> Value {
+        let filter = if app.is_empty() { String::new() } else { format!("&app={app}") };
+        serde_json::from_str(&get(&self.page, &format!("/api/status?cluster=default{filter}")).body).unwrap()
     }
 
     /// Waits until /metrics has a line that is `sample`.

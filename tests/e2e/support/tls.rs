@@ -29,8 +29,8 @@ impl Tls {
             let request = format!("req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 {flags}");
             run(&mut command("openssl", request)).ok();
         }
-        let ends =
-            format!("OPENSSL-LISTEN:{port},bind={host},fork,verify=0,cert=tls.crt,key=tls.key TCP:{}", server.host);
+        let options = "fork,backlog=128,verify=0,cert=tls.crt,key=tls.key";
+        let ends = format!("OPENSSL-LISTEN:{port},bind={host},{options} TCP:{}", server.host);
         let relay = s.background(&mut command("socat", ends));
         await_listening(&address, &relay);
         Self { url: format!("https://{address}"), authority: folder.join("ca.crt"), _relay: relay }
