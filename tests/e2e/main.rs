@@ -8,6 +8,7 @@ mod cases_health;
 mod cases_shared_cluster;
 mod converge;
 mod converge_daemon;
+mod core_deletion;
 mod downloads;
 mod drift;
 mod failures;
