@@ -9,6 +9,7 @@ mod cases_shared_cluster;
 mod converge;
 mod converge_daemon;
 mod core_deletion;
+mod core_fairness;
 mod core_freshness;
 mod core_records;
 mod downloads;
