@@ -1,49 +1,24 @@
 //! A file per command, and the terminal output.
 
-mod add;
 mod arguments;
-mod check;
 mod context;
-mod diff;
-mod graph;
-mod health;
-mod init;
-mod install;
-mod lock;
+mod ending;
 mod offline;
+mod online;
 mod output;
-mod reference;
-mod render;
-mod request;
-mod run;
 mod show;
-mod status;
-mod sync;
-mod uninstall;
 
 use anyhow::Result;
 pub use arguments::Cli;
 use arguments::Command;
+pub use ending::Ending;
+use offline::{add, check, graph, health, init, lock, reference, render};
+use online::{diff, install, request, run, status, sync, uninstall};
 pub use output::{ClosedPipe, start_logging};
 use tokio::signal::unix::{SignalKind, signal};
 use trueup_core::record::Request;
 
 use crate::render::{Pinning, remove_scratch};
-
-/// How a command that did its job ended.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Ending {
-    Well,
-    /// An app is not Healthy, or there is a difference or a fault.
-    Unwell,
-    Interrupted,
-}
-
-impl Ending {
-    fn of(is_well: bool) -> Self {
-        if is_well { Self::Well } else { Self::Unwell }
-    }
-}
 
 /// For commands that render, and that a signal may otherwise end at once.
 fn tidy_up_on_signals() -> Result<()> {

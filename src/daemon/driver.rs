@@ -15,8 +15,8 @@ use trueup_core::spec::{AppName, ClusterConfig, IMPLICIT_CLUSTER};
 use trueup_core::status::{AppReport, ClusterView, Duty, Reason, State};
 use trueup_core::store::{Mailbox, Store};
 
-use super::Shared;
 use super::follow::Follower;
+use super::shared::{Question, Shared};
 use crate::cluster::{Attempt, Connection, Contender, Lease, Target, announce, now};
 use crate::engine::after::{Progress, Upstream};
 use crate::engine::{Engine, log_change};
@@ -213,7 +213,7 @@ impl Driver {
                             _ = proved.changed() => term.follower.follow(&mut engine, false),
             choice = term.follower.chosen() => term.follower.take_choice(&mut engine, choice?)?,
                             Some((app, answer)) = questions.recv() => {
-                                let (app, answer): super::Question = (app, answer);
+                                let (app, answer): Question = (app, answer);
                                 let _ = answer.send(engine.reconciler.detailed_report(&app, now()));
                             }
                             () = sleep(pause) => {}
@@ -247,7 +247,7 @@ impl Driver {
         Ok(())
     }
 
-    fn publish(&mut self, engine: &mut Engine, term: &mut Term, ask: &mpsc::Sender<super::Question>) {
+    fn publish(&mut self, engine: &mut Engine, term: &mut Term, ask: &mpsc::Sender<Question>) {
         (engine.has_changed, term.published) = (false, Instant::now());
         let report = engine.reconciler.report();
         if self.cluster.name.is_empty() && !report.cluster.is_empty() && report.cluster != self.name {

@@ -8,8 +8,8 @@ use jiff::Timestamp;
 use notify::{EventKind, RecursiveMode, Watcher};
 use trueup_core::status::{Reason, Refusal, short_revision};
 
-use super::Shared;
-use crate::render::{Pool, Repository};
+use super::shared::{Good, Shared};
+use crate::render::Repository;
 use crate::source::{Fetcher, Origin, Outcome};
 
 const DEFAULT_POLL: Duration = Duration::from_secs(30);
@@ -17,27 +17,6 @@ const DEFAULT_POLL: Duration = Duration::from_secs(30);
 const LONG_OUTAGE: Duration = Duration::from_secs(300);
 /// An editor or a checkout writes several files, and half of that must not be applied.
 const FOLDER_QUIET: Duration = Duration::from_millis(250);
-
-#[derive(Clone, Default)]
-pub struct Head {
-    pub good: Option<Good>,
-    /// When the last finished attempt began.
-    pub attempted: Option<Instant>,
-    /// Why a newer commit is not in force.
-    pub note: Option<String>,
-    pub refusal: Option<Refusal>,
-    pub pool: Pool,
-}
-
-#[derive(Clone)]
-pub struct Good {
-    pub repository: Arc<Repository>,
-    pub origin: Arc<Origin>,
-    pub fetcher: Arc<Fetcher>,
-    /// When the fetch that last found it began.
-    pub confirmed: Instant,
-    pub first_seen: Timestamp,
-}
 
 fn watch_folder(shared: &Arc<Shared>, folder: &Path) -> Option<notify::RecommendedWatcher> {
     let shared = shared.clone();

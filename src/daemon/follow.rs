@@ -9,8 +9,7 @@ use tokio::task::JoinHandle;
 use trueup_core::reconcile::Event;
 use trueup_core::status::{Reason, Refusal, short_revision};
 
-use super::Shared;
-use super::fetch::Good;
+use super::shared::{Good, Shared};
 use crate::engine::Engine;
 use crate::engine::after::{self, Allowed, Progress, Upstream};
 use crate::render::Repository;

@@ -4,9 +4,9 @@ mod driver;
 mod fetch;
 mod follow;
 mod reload;
+mod shared;
 mod systemd;
 
-use std::collections::{BTreeMap, HashMap};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -14,35 +14,15 @@ use anyhow::{Context, Result};
 use futures::FutureExt;
 use jiff::Timestamp;
 pub use reload::ConfigSource;
+use shared::Shared;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::{Notify, mpsc, oneshot, watch};
+use tokio::sync::{Notify, oneshot, watch};
 use tokio::task::{JoinHandle, JoinSet};
 use trueup_core::spec::{ClusterConfig, Config};
-use trueup_core::status::{AppReport, Board};
 
-use crate::engine::after::Upstream;
 use crate::serve::{self, Metrics, Sources};
 use crate::source::{http_client, locked, shown};
-
-type Question = (String, oneshot::Sender<Option<AppReport>>);
-
-/// What the fetcher, the drivers and the servers share.
-struct Shared {
-    namespace: String,
-    config: watch::Sender<Arc<Config>>,
-    board: watch::Sender<Board>,
-    head: watch::Sender<fetch::Head>,
-    fetch_now: Notify,
-    /// Counts webhook deliveries.
-    pushes: watch::Sender<u64>,
-    /// How far each cluster has come, for those that come after it.
-    proved: watch::Sender<BTreeMap<String, Upstream>>,
-    /// How many clusters this replica drives, or is about to.
-    driving: Mutex<usize>,
-    pulses: Mutex<HashMap<String, Timestamp>>,
-    questions: Mutex<HashMap<String, mpsc::Sender<Question>>>,
-}
 
 struct Daemon {
     shared: Arc<Shared>,

@@ -8,10 +8,10 @@ use trueup_core::manifest::{Fault, GroupKind, Json, ObjectId, yaml};
 use trueup_core::spec::Settings;
 use trueup_core::status::one_line;
 
-use super::Ending;
-use super::arguments::{Apps, Global, Repo};
-use super::context::read_text;
-use super::output::print;
+use crate::cli::Ending;
+use crate::cli::arguments::{Apps, Global, Repo};
+use crate::cli::context::read_text;
+use crate::cli::output::print;
 
 fn objects_in(text: &str) -> Result<Vec<Value>, Fault> {
     let mut objects = Vec::new();

@@ -9,10 +9,10 @@ use trueup_core::reconcile::{App, Event, Options, Role};
 use trueup_core::spec::unknown_name;
 use trueup_core::status::{Report, printable, short_revision};
 
-use super::arguments::Global;
-use super::output::{Display, Room, print, print_json};
 use super::sync::{interrupted, print_report, settle};
-use super::{Ending, show};
+use crate::cli::arguments::Global;
+use crate::cli::output::{Display, Room, print, print_json};
+use crate::cli::{Ending, show};
 use crate::cluster::now;
 use crate::engine::Engine;
 

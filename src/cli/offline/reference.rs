@@ -7,9 +7,9 @@ use clap::CommandFactory;
 use schemars::schema_for;
 use trueup_core::spec::{AppKeys, ClusterSpec, Config, RepoSpec};
 
-use super::arguments::SchemaOf;
-use super::output::print;
-use super::{Cli, Ending};
+use crate::cli::arguments::SchemaOf;
+use crate::cli::output::print;
+use crate::cli::{Cli, Ending};
 
 pub fn schema_text(file: SchemaOf) -> String {
     let schema = match file {

@@ -10,11 +10,11 @@ use trueup_core::spec::AppName;
 use trueup_core::status::{KeptObject, Report, count, short_revision};
 use trueup_core::store::Mailbox;
 
-use super::arguments::{Global, Repo};
-use super::output::{print, print_json};
 use super::status::{find_app, observer};
 use super::sync::{interrupted, print_report, write};
-use super::{Ending, show};
+use crate::cli::arguments::{Global, Repo};
+use crate::cli::output::{print, print_json};
+use crate::cli::{Ending, show};
 use crate::cluster::{Attempt, Contender};
 use crate::engine::Engine;
 use crate::source::{Fetcher, Origin};

@@ -4,9 +4,9 @@ use anyhow::{Result, bail};
 use trueup_core::manifest::yaml;
 use trueup_core::spec::is_dns_label;
 
-use super::Ending;
-use super::arguments::{Global, NewApp, Repo};
 use super::lock::{pin_all, replace_file, write_and_report};
+use crate::cli::Ending;
+use crate::cli::arguments::{Global, NewApp, Repo};
 use crate::render::Pinning;
 
 fn is_chart(new: &NewApp) -> bool {

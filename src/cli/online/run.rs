@@ -1,8 +1,8 @@
 use anyhow::Result;
 use trueup_core::spec::{ClusterConfig, Span};
 
-use super::Ending;
-use super::arguments::{Global, Repo};
+use crate::cli::Ending;
+use crate::cli::arguments::{Global, Repo};
 use crate::daemon::{self, ConfigSource};
 
 pub async fn run(

@@ -8,8 +8,8 @@ use anyhow::Result;
 use trueup_core::reconcile::{Desired, World};
 use trueup_core::spec::{AppName, read_document};
 
-use super::arguments::Offline;
-use super::context::read_text;
+use crate::cli::arguments::Offline;
+use crate::cli::context::read_text;
 use crate::cluster::now;
 use crate::render::{Cluster, Facts, Renderer};
 use crate::source::{Fetcher, locked};

@@ -15,17 +15,17 @@ use trueup_core::status::{Problem, Reason};
 use trueup_core::step::{AppContext, DiagnoseRequest, Effect, Worker, diagnose};
 use trueup_core::store::Store;
 
-use super::arguments::{Global, Installation};
-use super::context::read_text;
-use super::output::print;
-use super::{Ending, show};
+use crate::cli::arguments::{Global, Installation};
+use crate::cli::context::read_text;
+use crate::cli::output::print;
+use crate::cli::{Ending, show};
 use crate::cluster::Connection;
 use crate::source::is_local;
 
-const MANIFESTS: &str = include_str!("../../deploy/kubernetes/base/trueup.yaml");
+const MANIFESTS: &str = include_str!("../../../deploy/kubernetes/base/trueup.yaml");
 const HOST_NETWORK: [(&str, &str); 2] = [
-    ("Deployment", include_str!("../../deploy/kubernetes/host-network/deployment.yaml")),
-    ("Namespace", include_str!("../../deploy/kubernetes/host-network/namespace.yaml")),
+    ("Deployment", include_str!("../../../deploy/kubernetes/host-network/deployment.yaml")),
+    ("Namespace", include_str!("../../../deploy/kubernetes/host-network/namespace.yaml")),
 ];
 
 /// All but the Secret.

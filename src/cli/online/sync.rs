@@ -9,10 +9,10 @@ use trueup_core::reconcile::{Event, Options, Role};
 use trueup_core::status::Report;
 use trueup_core::store::Store;
 
-use super::arguments::{Apps, Global, LogFormat, Repo};
-use super::context::Opened;
-use super::output::{Display, print, print_json};
-use super::{Ending, show};
+use crate::cli::arguments::{Apps, Global, LogFormat, Repo};
+use crate::cli::context::Opened;
+use crate::cli::output::{Display, print, print_json};
+use crate::cli::{Ending, show};
 use crate::cluster::{Attempt, Connection, Contender, Lease, Target};
 use crate::engine::after::{self, Allowed, Progress};
 use crate::engine::{Engine, log_change};

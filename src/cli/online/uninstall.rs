@@ -8,10 +8,10 @@ use trueup_core::manifest::ObjectId;
 use trueup_core::status::Kept;
 use trueup_core::step::{self, Worker};
 
-use super::Ending;
-use super::arguments::Global;
 use super::install::{manifests, worker};
-use super::output::print;
+use crate::cli::Ending;
+use crate::cli::arguments::Global;
+use crate::cli::output::print;
 use crate::cluster::{Attempt, Contender};
 
 /// Pods take their grace period to stop, and a killed one's Lease 15 s more to lapse.

@@ -10,12 +10,12 @@ use trueup_core::reconcile::{Action, AppPreview, Change, Desired, Options, Role,
 use trueup_core::spec::AppName;
 use trueup_core::status::{Kept, count, printable};
 
-use super::arguments::{Apps, Format, Global, Offline, Repo};
-use super::offline::desired_state;
-use super::output::{print, print_json};
-use super::render::objects_of;
 use super::sync::settle;
-use super::{Ending, show};
+use crate::cli::arguments::{Apps, Format, Global, Offline, Repo};
+use crate::cli::offline::desired::desired_state;
+use crate::cli::offline::render::objects_of;
+use crate::cli::output::{print, print_json};
+use crate::cli::{Ending, show};
 use crate::cluster::now;
 use crate::engine::Engine;
 use crate::render::Repository;

@@ -2,11 +2,11 @@ use std::path::Path;
 
 use anyhow::{Result, bail};
 
-use super::Ending;
-use super::arguments::SchemaOf;
 use super::lock::replace_file;
-use super::output::print;
 use super::reference::schema_text;
+use crate::cli::Ending;
+use crate::cli::arguments::SchemaOf;
+use crate::cli::output::print;
 
 pub fn init(folder: &Path) -> Result<Ending> {
     let files = [

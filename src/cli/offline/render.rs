@@ -3,10 +3,10 @@ use trueup_core::manifest::{Masker, yaml};
 use trueup_core::reconcile::Desired;
 use trueup_core::record::{Content, Manifests, Role};
 
-use super::arguments::{Apps, Global, Offline, Repo};
-use super::offline::desired_state;
-use super::output::print;
-use super::{Ending, show};
+use super::desired::desired_state;
+use crate::cli::arguments::{Apps, Global, Offline, Repo};
+use crate::cli::output::print;
+use crate::cli::{Ending, show};
 
 /// The objects that an app's sources gave, and a masker for what was secret in them.
 pub fn objects_of(content: &Content) -> Result<(Vec<(usize, serde_json::Value)>, Masker)> {

@@ -4,10 +4,10 @@ use trueup_core::reconcile::Desired;
 use trueup_core::spec::AppName;
 use trueup_core::status::printable;
 
-use super::arguments::{Format, Global, Offline, Repo};
-use super::offline::desired_state;
-use super::output::{print, print_json};
-use super::{Ending, show};
+use super::desired::desired_state;
+use crate::cli::arguments::{Format, Global, Offline, Repo};
+use crate::cli::output::{print, print_json};
+use crate::cli::{Ending, show};
 
 pub fn graph(global: &Global, repo: &Repo, offline: &Offline) -> Result<Ending> {
     let opened = global.open(repo)?;

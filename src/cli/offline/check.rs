@@ -7,10 +7,10 @@ use trueup_core::reconcile::{App, Desired, World};
 use trueup_core::spec::AppName;
 use trueup_core::status::{Problem, count, one_line};
 
-use super::arguments::{Global, Offline, Repo};
-use super::offline::{desired_state, in_parallel};
-use super::output::{print, print_json};
-use super::{Ending, show};
+use super::desired::{desired_state, in_parallel};
+use crate::cli::arguments::{Global, Offline, Repo};
+use crate::cli::output::{print, print_json};
+use crate::cli::{Ending, show};
 use crate::render::Renderer;
 
 fn is_floating(image: &str) -> bool {

@@ -11,11 +11,11 @@ use serde_json::json;
 use trueup_core::spec::{AppName, Lock, Pin};
 use trueup_core::status::{Problem, count, printable};
 
-use super::arguments::{Apps, Global, Offline, Repo};
-use super::context::{Opened, read_text};
-use super::offline::in_parallel;
-use super::output::{print, print_json};
-use super::{Ending, show};
+use super::desired::in_parallel;
+use crate::cli::arguments::{Apps, Global, Offline, Repo};
+use crate::cli::context::{Opened, read_text};
+use crate::cli::output::{print, print_json};
+use crate::cli::{Ending, show};
 use crate::render::{Pinning, Pool};
 use crate::source::Vendor;
 

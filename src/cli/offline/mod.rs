@@ -1,0 +1,11 @@
+//! Commands that need no cluster.
+
+pub mod add;
+pub mod check;
+pub mod desired;
+pub mod graph;
+pub mod health;
+pub mod init;
+pub mod lock;
+pub mod reference;
+pub mod render;
