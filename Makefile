@@ -17,7 +17,7 @@ test: setup test-unit ## Run the unit tests, then the end-to-end tests on local 
 	$(CARGO) test --locked --test e2e -- --test-threads 5 --exact --skip faults_seeded::soak $(WITH_DATA)
 
 test-unit: ## Run the tests that need no cluster and no root
-	$(CARGO) test --locked --lib --bins -- $(WITH_DATA)
+	$(CARGO) test --locked --lib --bins --test structure -- $(WITH_DATA)
 
 test-systemd: setup ## Run the systemd unit under a real systemd (root, cgroup2 and overlayfs)
 	$(CARGO) build --locked
