@@ -8,7 +8,7 @@ use super::phase::Phase;
 use super::proposal::{Hold, Intent, Proposal};
 use super::rollout::Stage;
 use super::view::AppView;
-use super::world::{Desired, Edit, Lane};
+use super::world::{Desired, Edit, Lane, ObjectRelation};
 use crate::manifest::GroupKind;
 use crate::record::Obstacle;
 use crate::step::Step;
@@ -33,6 +33,18 @@ pub fn take_in_git(view: &AppView) -> Option<Proposal> {
     // A new commit ends an automatic rollback. Only `resume` ends one that was asked for.
     record.rollback.as_ref().filter(|it| it.cause.is_some() && it.from.digest != desired.digest)?;
     Intent::TakeInGit.edit(Edit::EndRollback)
+}
+
+/// An object is usually taken over by applying it. A hook may not run again for a long time, so its item is copied.
+pub fn inherit_hook(view: &AppView) -> Option<Proposal> {
+    let (world, app) = (view.world, view.app);
+    let current = app.record.current.as_ref().filter(|_| !view.has_new_target())?;
+    let hooks = current.entries.iter().filter(|entry| entry.hook().is_some()).map(|entry| &entry.id);
+    let mut unlisted = hooks.filter(|id| !app.record.inventory.contains_key(*id) && world.owner(id) == Some(&app.name));
+    unlisted.find_map(|id| {
+        let holder = world.apps.get(world.relations.apps(id, ObjectRelation::Holds).next()?)?;
+        Intent::TakeInGit.edit(Edit::Inherit(id.clone(), Box::new(holder.record.inventory.get(id)?.clone())))
+    })
 }
 
 pub fn record_outcome(health: &Assessment) -> Option<Proposal> {

@@ -63,11 +63,12 @@ fn find(view: &AppView, access: &Access) -> Findings {
     let verdict = verdict::judge(view, &phase, &health);
     let mut proposals = vec![
         bookkeeping::take_in_git(view),
+        bookkeeping::inherit_hook(view),
         bookkeeping::record_outcome(&health),
         bookkeeping::release_ttls(view),
         bookkeeping::record_obstacle(view, verdict.hold.as_ref()),
         verdict::prove_or_roll_back(view, &phase, &health, &verdict),
-        matches!(access, Access::Repair(Wait::Needs(_))).then(|| rollout::lay_foundations_for_others(view)).flatten(),
+        rollout::lay_foundations_for_others(view, matches!(access, Access::Repair(Wait::Needs(_)))),
         prune::propose(view, &phase, &health, verdict.state()),
         drift::repair(view, &mut health),
         drift::diagnose(view, &mut health),

@@ -140,6 +140,16 @@ impl<'a> AppView<'a> {
         self.app.record.inventory.get(&entry.id).is_some_and(|item| item.applied == Some(entry.digest))
     }
 
+    /// A Namespace or CRD that was laid for a new target, and has gone. Only the current content is repaired.
+    pub fn has_lost_foundation(&self, id: &ObjectId) -> bool {
+        let live = &self.world.live;
+        id.kind.is_foundation()
+            && self.app.record.inventory.contains_key(id)
+            && live.get(id).is_none()
+            && live.is_current(&id.kind)
+            && self.has_new_target()
+    }
+
     /// The app that owns an object, if that is another.
     pub fn other_owner(&self, id: &ObjectId) -> Option<&'a App> {
         self.world

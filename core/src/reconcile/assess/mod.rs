@@ -9,6 +9,7 @@ use drift::drift_concern;
 use object::{live_concern, object_concern};
 
 use super::view::AppView;
+use super::world::ObjectRelation;
 use crate::health::is_builtin;
 use crate::record::{Content, Entry, Outcome, Role};
 use crate::status::{Health, Problem, Reason, list};
@@ -70,9 +71,15 @@ fn entry_concern(view: &AppView, content: &Content, index: usize, health: &mut A
     let has_moved = view.other_owner(id).is_some();
     let Some(item) = item.filter(|item| item.applied == Some(entry.digest) && !has_moved) else {
         let is_replaced = !view.app.is_up_to_date() && item.is_some_and(|item| item.applied.is_some());
+        let is_laid_by_another = || {
+            let is_held = view.world.relations.any(id, ObjectRelation::Holds);
+            id.kind.is_foundation() && item.is_none() && is_held && view.world.live.get(id).is_some()
+        };
         return match () {
             _ if view.has_run_before(entry) => None,
             _ if view.is_borrowed(entry) || view.would_downgrade(entry) => borrowed_concern(view, entry, health),
+            // The app that laid it may declare it only in content that a reader cannot see.
+            _ if is_laid_by_another() => None,
             _ if has_moved || is_replaced => None,
             _ => Some(Concern::waiting(Problem::new(Reason::NotReady, "it has not been applied yet").about(id))),
         };

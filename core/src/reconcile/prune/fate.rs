@@ -7,7 +7,7 @@ use super::objections::objections;
 use crate::deletion::{Deletion, Facts, Purpose, Ruling, rule};
 use crate::manifest::{GroupKind, ObjectId};
 use crate::reconcile::view::AppView;
-use crate::reconcile::world::{App, DeleteMemo, Desired, Role};
+use crate::reconcile::world::{App, DeleteMemo, Role};
 use crate::record::{Content, Entry, HookEvent, HookPhase, Item, Outcome};
 use crate::status::Kept;
 use crate::step::{DeleteCheck, hooks_of};
@@ -70,7 +70,13 @@ fn still_declared<'a>(view: &AppView<'a>) -> HashSet<&'a ObjectId> {
         return hooks.map(|entry| &entry.id).collect();
     }
     let live = record.current.as_ref().filter(|_| view.world.role != Role::Rehearsal);
-    let in_use = app.target().into_iter().chain(live).flat_map(|content| &content.entries).map(|entry| &entry.id);
+    let in_use = app
+        .target()
+        .into_iter()
+        .chain(live)
+        .chain(&record.next)
+        .flat_map(|content| &content.entries)
+        .map(|entry| &entry.id);
     // A rollback leaves the Namespaces and CRDs that git still asks for, and the Jobs that `resume` must not run again.
     let has_succeeded =
         |id: &ObjectId| record.inventory.get(id).is_some_and(|it| it.outcome == Some(Outcome::Succeeded));
@@ -84,8 +90,7 @@ pub fn leavers<'a>(view: &AppView<'a>) -> Vec<Leaver<'a>> {
     let is_home =
         |id: &ObjectId| id.is(GroupKind::NAMESPACE) && *id.name == *app.settings().namespace && !app.is_removed();
     // With no commit read, only what the last writer listed is known to have left.
-    let is_blind =
-        matches!(app.desired, Desired::Unknown | Desired::Faulty(_)) && record.rollback.is_none() && !app.is_removed();
+    let is_blind = view.is_without_git() && !app.is_removed();
     let has_left = |(id, item): &(&ObjectId, &Item)| {
         (!declared.contains(id) && !is_home(id) || view.other_owner(id).is_some()) && (!is_blind || item.kept.is_some())
     };
@@ -113,8 +118,10 @@ pub fn leavers<'a>(view: &AppView<'a>) -> Vec<Leaver<'a>> {
 
 fn fate(view: &AppView, deletion: &Deletion) -> Fate {
     let id = &deletion.id;
-    let has_taken =
-        |heir: &&App| heir.record.inventory.get(id).is_some_and(|item| item.uid.is_some()) && !heir.saving.is_urgent();
+    let has_taken = |heir: &&App| {
+        heir.record.inventory.get(id).is_some_and(|item| item.uid.is_some() || deletion.recorded_uid.is_none())
+            && !heir.saving.is_urgent()
+    };
     if view.other_owner(id).filter(has_taken).is_some() {
         return Fate::Release { has_moved: !id.kind.is_foundation() };
     }

@@ -31,7 +31,8 @@ use ApplyReadiness::{Blocked, Deferred, Done, Imminent, Ready, Unchecked};
 pub fn readiness(view: &AppView, entry: &Entry) -> ApplyReadiness {
     // A rollback does not take back what git has since moved to another app.
     let has_moved_on = || view.app.record.rollback.is_some() && view.other_owner(&entry.id).is_some();
-    let is_applied = view.is_applied(entry) && view.world.role != Role::Rehearsal;
+    let is_applied =
+        view.is_applied(entry) && !view.has_lost_foundation(&entry.id) && view.world.role != Role::Rehearsal;
     if is_applied
         || view.has_run_before(entry)
         || has_moved_on()

@@ -13,7 +13,7 @@ use crate::reconcile::gates;
 use crate::reconcile::proposal::{Action, Hold, Intent, Progress, Proposal};
 use crate::reconcile::view::AppView;
 use crate::reconcile::world::{Edit, ObjectRelation};
-use crate::record::{Content, HookPhase};
+use crate::record::{Content, Entry, HookPhase};
 use crate::status::{Problem, Reason, State};
 
 /// A wait for another app or the server is recorded once it has lasted this long.
@@ -146,18 +146,21 @@ impl Rollout<'_> {
     }
 }
 
-/// An app that waits for its `needs` still lays a missing CRD, or a missing Namespace that another app has objects in.
-/// The app that it needs may be waiting for them.
-pub fn lay_foundations_for_others(view: &AppView) -> Option<Proposal> {
-    let (world, content) = (view.world, view.app.target()?);
+/// An app that is held back still lays the Namespaces and CRDs that other apps wait for it to lay. Those are the ones
+/// that it has laid before and, if it `awaits_needs`, any that the app which it needs may be waiting for.
+pub fn lay_foundations_for_others(view: &AppView, awaits_needs: bool) -> Option<Proposal> {
+    let (world, content) = (view.world, view.app.target().filter(|_| view.has_new_target())?);
+    let is_awaited = |entry: &Entry| {
+        let has_guests = || world.relations.apps(&entry.id, ObjectRelation::ResidesIn).any(|app| *app != view.app.name);
+        let is_missing = entry.id.kind.is_foundation() && world.live.get(&entry.id).is_none();
+        is_missing
+            && (view.has_lost_foundation(&entry.id) || awaits_needs && (entry.definition().is_some() || has_guests()))
+    };
+    if view.app.is_rendering || !content.entries.iter().any(is_awaited) {
+        return None;
+    }
     let mut pending = pending(view, content);
-    pending.retain(|it| {
-        let has_guests =
-            || world.relations.apps(&it.entry.id, ObjectRelation::ResidesIn).any(|app| *app != view.app.name);
-        it.is_foundation()
-            && world.live.get(&it.entry.id).is_none()
-            && (it.entry.definition().is_some() || has_guests())
-    });
+    pending.retain(|it| is_awaited(it.entry));
     let action = apply(view, content, pending.iter()).or_else(|| dry_run(view, content, &pending).map(Action::Step))?;
     Some(Proposal { intent: Intent::LayFoundations, action })
 }

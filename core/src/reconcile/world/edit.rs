@@ -36,6 +36,8 @@ pub enum Edit {
     /// With the release that is now installed.
     EndHooks(Option<Digest>),
     HookDeleted(ObjectId),
+    /// Takes over another app's item for an object that has moved here.
+    Inherit(ObjectId, Box<Item>),
     Finished(ObjectId, Outcome),
     Prove,
     RollBack {
@@ -68,7 +70,7 @@ impl Edit {
     pub fn objects(&self) -> Vec<&ObjectId> {
         match self {
             Self::Track(pending) | Self::Begin { pending, .. } => pending.iter().map(|(id, _)| id).collect(),
-            Self::HookDeleted(id) | Self::Finished(id, _) => vec![id],
+            Self::HookDeleted(id) | Self::Inherit(id, _) | Self::Finished(id, _) => vec![id],
             Self::Release { objects, .. } => objects.iter().collect(),
             _ => Vec::new(),
         }
@@ -110,6 +112,10 @@ fn change_record(app: &mut App, edit: Edit, now: Now) {
         Edit::HookDeleted(id) => {
             app.memos.deletions.remove(&id);
             record.inventory.entry(id).and_modify(|item| (item.uid, item.withheld_ttl) = (None, None));
+        }
+        Edit::Inherit(id, mut item) => {
+            set_kept(&mut item, Vec::new());
+            record.inventory.insert(id, *item);
         }
         Edit::Finished(id, outcome) => drop(record.inventory.entry(id).and_modify(|item| item.outcome = Some(outcome))),
         Edit::Prove => {
