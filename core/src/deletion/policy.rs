@@ -27,7 +27,7 @@ pub enum Purpose {
     Uninstall,
 }
 
-/// A wish to delete one object.
+/// A request to delete one object.
 #[derive(Clone, Debug)]
 pub struct Deletion {
     pub id: ObjectId,
@@ -49,8 +49,10 @@ pub enum Fact {
 #[derive(Debug)]
 pub enum Ruling {
     Permit(Permit),
-    /// The first reason to keep it, and every other that is known.
-    Keep(Kept, Vec<Kept>),
+    /// With every reason that is known, of which there is at least one. The first is the one to show.
+    Keep(Vec<Kept>),
+    /// Its deletion has begun, and waits for these finalizers.
+    Terminating(Vec<String>),
     Lacks(Fact),
     /// It does not exist, or what has its name now is not the object that was recorded.
     Gone,
@@ -58,7 +60,7 @@ pub enum Ruling {
     Foreign(String),
 }
 
-/// Leave to delete one version of one object, once and soon.
+/// Permission to delete one version of one object, once and soon.
 #[derive(Debug)]
 pub struct Permit {
     uid: String,
@@ -67,6 +69,10 @@ pub struct Permit {
 }
 
 impl Permit {
+    pub fn has_expired(&self, now: Instant) -> bool {
+        self.expires_at < now
+    }
+
     /// `path` is the object's.
     pub fn into_call(self, path: String) -> Call {
         Call::delete_object(path, &self.uid, &self.version, self.expires_at)
@@ -79,10 +85,9 @@ impl Deletion {
     }
 
     /// A waiver covers the reason that it names, and no other.
-    fn keep(&self, reasons: impl IntoIterator<Item = Kept>) -> Option<Ruling> {
-        let is_waived = |kept: &Kept| kept.yields_to_confirmation() && self.waived.iter().any(|it| it == kept.reason());
-        let mut reasons = reasons.into_iter().filter(|kept| !is_waived(kept));
-        Some(Ruling::Keep(reasons.next()?, reasons.collect()))
+    fn unwaived(&self, reasons: impl Iterator<Item = Kept>) -> Vec<Kept> {
+        let is_waived = |kept: &Kept| kept.yields_to_confirmation() && self.waived.contains(&kept.waiver());
+        reasons.filter(|kept| !is_waived(kept)).collect()
     }
 
     fn is_recorded(&self, object: &ObjectFacts) -> bool {
@@ -95,11 +100,13 @@ impl Deletion {
 }
 
 pub fn rule(deletion: &Deletion, facts: &Facts) -> Ruling {
+    // Whether one object of a removed app holds data decides about all the others, so that is always found out.
+    let must_know_data = deletion.purpose == Purpose::RemoveApp && !deletion.id.kind.is_foundation();
     // Under `prune: false` the object is still looked at, so that its record ends when someone else deletes it.
-    let (prune_off, objections): (Vec<Kept>, Vec<Kept>) =
-        deletion.objections.iter().cloned().partition(|kept| *kept == Kept::PruneOff);
-    if let Some(keep) = deletion.keep(objections) {
-        return keep;
+    let allows_a_look = |kept: &Kept| *kept == Kept::PruneOff || must_know_data && matches!(kept, Kept::AwaitsApply(_));
+    let mut reasons = deletion.unwaived(deletion.objections.iter().cloned());
+    if !reasons.iter().all(allows_a_look) {
+        return keep(reasons);
     }
     let object = match &facts.object {
         Lookup::Unread => return Ruling::Lacks(Fact::Object),
@@ -111,28 +118,33 @@ pub fn rule(deletion: &Deletion, facts: &Facts) -> Ruling {
         return Ruling::Foreign(rival.clone());
     }
     if let Some(finalizers) = object.terminating.clone() {
-        return Ruling::Keep(Kept::Terminating { finalizers }, Vec::new());
+        return Ruling::Terminating(finalizers);
     }
     let holds_data = deletion.id.is("PersistentVolumeClaim") || deletion.id.is("PersistentVolume");
     let own_reasons = [
         (object.asks_to_stay && !is_uninstall).then_some(Kept::Annotated),
-        prune_off.into_iter().next(),
         (object.is_own_installation && !is_uninstall).then_some(Kept::OwnInstallation),
         holds_data.then(|| Kept::HoldsData { claims: Vec::new() }),
     ];
-    if let Some(keep) = deletion.keep(own_reasons.into_iter().flatten()) {
-        return keep;
-    }
-    if !holds_data && (!is_uninstall || deletion.id.is(GroupKind::NAMESPACE)) {
+    reasons.extend(deletion.unwaived(own_reasons.into_iter().flatten()));
+    let may_have_dependents = !holds_data && (!is_uninstall || deletion.id.is(GroupKind::NAMESPACE));
+    if may_have_dependents && (reasons.is_empty() || must_know_data && !reasons.contains(&Kept::PruneOff)) {
         let Some(dependents) = facts.dependents.as_ref().filter(|it| it.owner == object.uid) else {
             return Ruling::Lacks(Fact::Dependents);
         };
-        if let Some(keep) = deletion.keep(reasons_from(dependents, deletion.purpose)) {
-            return keep;
-        }
+        reasons.extend(deletion.unwaived(reasons_from(dependents, deletion.purpose)));
+    }
+    if !reasons.is_empty() {
+        return keep(reasons);
     }
     let (uid, version) = (object.uid.clone(), object.version.clone());
     Ruling::Permit(Permit { uid, version, expires_at: facts.read_at + PERMIT_LIFE })
+}
+
+/// A reason that no confirmation overrides comes first, so that `prune --yes` is not offered in vain.
+fn keep(mut reasons: Vec<Kept>) -> Ruling {
+    reasons.sort_by_key(|kept| (kept.yields_to_confirmation(), *kept == Kept::PruneOff));
+    Ruling::Keep(reasons)
 }
 
 fn reasons_from(dependents: &Dependents, purpose: Purpose) -> impl Iterator<Item = Kept> {

@@ -28,7 +28,7 @@ fn harmless() -> Facts {
 
 fn reasons(deletion: &Deletion, facts: &Facts) -> Vec<&'static str> {
     match rule(deletion, facts) {
-        Ruling::Keep(first, others) => [first].iter().chain(&others).map(Kept::reason).collect(),
+        Ruling::Keep(reasons) => reasons.iter().map(Kept::reason).collect(),
         Ruling::Permit(_) => Vec::new(),
         other => panic!("{other:?}"),
     }
@@ -94,4 +94,22 @@ fn the_claims_of_a_statefulset_keep_it_only_when_its_whole_app_goes() {
         facts(Default::default(), Dependents { templated_claims: vec!["data-web-0".into()], ..Default::default() });
     let kept = |purpose| reasons(&deletion("StatefulSet.apps", purpose, &[]), &known);
     assert_eq!((kept(Purpose::RemoveApp), kept(Purpose::Prune)), (vec!["HoldsData"], vec![]));
+}
+
+#[test]
+fn a_removed_apps_object_is_known_to_hold_data_whatever_else_keeps_it() {
+    let dependents = Dependents { owned_claims: vec!["data".into()], ..Default::default() };
+    let known = facts(ObjectFacts { asks_to_stay: true, ..Default::default() }, dependents);
+    let objections = vec![Kept::AwaitsApply("other".into())];
+    let deletion = Deletion { objections, ..deletion("Cluster.example.test", Purpose::RemoveApp, &[]) };
+    assert_eq!(reasons(&deletion, &known), ["Annotated", "AwaitsApply", "HoldsData"]);
+}
+
+#[test]
+fn waiving_one_failed_check_does_not_waive_another() {
+    let known = facts(Default::default(), Dependents { unseen: Some("an API is down".into()), ..Default::default() });
+    let after = |waived: &str| {
+        reasons(&deletion("Namespace", Purpose::RemoveApp, &[&Kept::Unverified(waived.into()).waiver()]), &known)
+    };
+    assert_eq!((after("a hook failed"), after("an API is down")), (vec!["Unverified"], vec![]));
 }

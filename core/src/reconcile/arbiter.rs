@@ -1,9 +1,11 @@
 //! Whether an app may be written, and which of its proposals go ahead.
 
+use std::mem::discriminant;
+
 use super::gates;
 use super::proposal::{Action, Hold, Intent, Proposal};
 use super::view::AppView;
-use super::world::{Desired, Edit, Lane, Role};
+use super::world::{Desired, Edit, Lane, Role, StepKind};
 use crate::status::{Problem, Reason};
 use crate::step::Step;
 
@@ -54,7 +56,7 @@ pub fn access(view: &AppView) -> Access {
         let problem = Problem::new(Reason::NotReady, "its hooks wait for the repository");
         return Access::Repair(Wait::Gate(Hold::waiting(problem)));
     }
-    // A rollback, and a rollout that has begun, pass every gate.
+    // A rollback passes every gate, and so does content that the record already has as current.
     if record.rollback.is_some() || !view.has_new_target() {
         return Access::Change;
     }
@@ -106,8 +108,8 @@ fn permits(view: &AppView, access: &Access, need: Need) -> bool {
 pub struct Choice {
     /// At most one for each lane.
     pub steps: Vec<Step>,
-    /// Lanes with nothing to do. Their errors no longer matter.
-    pub unneeded: Vec<Lane>,
+    /// Every step that is wanted, now or later. The errors of others no longer matter.
+    pub wanted: Vec<StepKind>,
     /// Writes that are under way must be withdrawn.
     pub cancels_writes: bool,
     /// An edit waits for a step to end.
@@ -133,12 +135,13 @@ pub fn choose(view: &AppView, access: &Access, proposals: impl Iterator<Item = P
             Action::Step(step) => steps.push(step),
         }
     }
+    choice.wanted = steps.iter().map(discriminant).collect();
+    choice.has_work |= steps.iter().any(|step| Lane::of(step) != Lane::Diagnose);
+    steps.retain(|step| view.app.lanes.error_of(step).is_none_or(|error| view.has_passed(error.at, error.pause())));
     for lane in Lane::ALL {
         let Some(step) = steps.iter().position(|step| Lane::of(step) == lane).map(|index| steps.remove(index)) else {
-            choice.unneeded.extend((!view.app.lanes.is_busy(lane)).then_some(lane));
             continue;
         };
-        choice.has_work |= lane != Lane::Diagnose;
         if may_start(view, &choice, &step) {
             choice.steps.push(step);
         }
@@ -154,7 +157,7 @@ fn may_edit(view: &AppView, edit: &Edit) -> bool {
 
 fn may_start(view: &AppView, choice: &Choice, step: &Step) -> bool {
     let (lanes, lane) = (&view.app.lanes, Lane::of(step));
-    if lanes.is_busy(lane) || lanes.error(lane).is_some_and(|error| !view.has_passed(error.at, error.pause())) {
+    if lanes.is_busy(lane) {
         return false;
     }
     let (writes, chosen) = (step.writes(), choice.steps.iter().flat_map(Step::writes).collect::<Vec<_>>());

@@ -113,7 +113,7 @@ pub fn preview(view: &AppView) -> AppPreview {
     if let Desired::Faulty(problem) = &app.desired {
         preview.problem = Some((**problem).clone());
     }
-    if let Some(error) = app.lanes.error(Lane::Change) {
+    if let Some(error) = app.lanes.worst_error(&[Lane::Change]) {
         preview.problem = Some(Problem { reason: Reason::ApiUnavailable, ..error.problem.clone() });
     }
     let pruned = |leaver: &Leaver| match leaver.kept() {

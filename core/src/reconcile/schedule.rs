@@ -54,7 +54,7 @@ impl Schedule {
         if world.changes.take(Aspect::News) {
             world.changes.apps.extend(self.followers.iter().cloned());
         }
-        // This is about ten times what the sweep costs.
+        // The gap is about ten times a sweep's cost, so that sweeps take at most a tenth of the time.
         let micros = 10 * world.apps.len() + 300 * self.followers.len();
         self.sweep_at = now.monotonic + Duration::from_micros(micros.clamp(10_000, 1_000_000) as u64);
         true
@@ -91,7 +91,7 @@ impl Schedule {
         let is_news = |report: &&Arc<AppReport>| app.status.report.as_ref().map(headline) != Some(headline(report));
         commands.extend(status.report.as_ref().filter(is_news).cloned().map(Command::Announce));
         app.lanes.cancel(|_| choice.cancels_writes);
-        if choice.unneeded.iter().filter(|lane| app.lanes.clear_error(**lane)).count() > 0 {
+        if app.lanes.clear_errors_but(&choice.wanted) {
             world.changes.apps.insert(name.clone());
         }
         world.set_status(name, status, now);

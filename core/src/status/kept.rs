@@ -72,6 +72,14 @@ impl Kept {
         }
     }
 
+    /// What a record stores when a person waives this reason. Each failed check is a reason of its own.
+    pub fn waiver(&self) -> String {
+        match self {
+            Self::Unverified(why) => format!("{}: {why}", self.reason()),
+            _ => self.reason().into(),
+        }
+    }
+
     /// Whether `trueup prune --yes` deletes an object that is kept for this reason.
     pub fn yields_to_confirmation(&self) -> bool {
         let is_declared = matches!(self, Self::MovedTo(_) | Self::KindDeclaredBy(_) | Self::NamespaceProtectedBy(_));

@@ -13,7 +13,6 @@ use crate::api::{ApiError, Call, LiveObject};
 use crate::deletion::{Deletion, Purpose, Ruling, rule};
 use crate::manifest::{Digest, Json, set_pointer};
 use crate::record::Entry;
-use crate::status::Kept;
 
 const RUN_KEY: &str = "trueup/run";
 const CONFLICTS: usize = 6;
@@ -97,7 +96,7 @@ async fn make_way(worker: &Worker<'_>, entry: &Entry, purpose: Purpose) -> Resul
     let deletion = Deletion::new(id, purpose);
     match rule(&deletion, &delete(worker, &deletion).await.map_err(failed)?) {
         Ruling::Foreign(rival) => return Err(Failure::foreign(id, &rival)),
-        Ruling::Keep(Kept::Terminating { .. }, _) => {}
+        Ruling::Terminating(_) => {}
         _ => return Ok(()),
     }
     for attempt in 0..6 {

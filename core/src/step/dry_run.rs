@@ -10,7 +10,7 @@ use crate::api::{ApiError, Call};
 use crate::deletion::{Deletion, Facts, Purpose, Ruling};
 use crate::manifest::{Json, ObjectId, set_pointer};
 use crate::record::Entry;
-use crate::status::Kept;
+use crate::status::list;
 
 pub struct DryRun {
     /// The object as it would be. None where a plain apply fails.
@@ -102,8 +102,9 @@ async fn try_other_ways(
     }
     match judge(worker, &Deletion::new(id, Purpose::Recreate), &[], &mut Facts::default()).await.map_err(failed)? {
         Ruling::Foreign(rival) => return Err(Failure::foreign(id, &rival)),
-        Ruling::Keep(Kept::Terminating { .. }, _) => return Err(Failure::terminating(id)),
-        Ruling::Keep(kept, _) => {
+        Ruling::Terminating(_) => return Err(Failure::terminating(id)),
+        Ruling::Keep(reasons) => {
+            let kept = list(reasons.first());
             let hint = format!("`recreate` does not apply, as {kept}; undo the change, or delete it by hand");
             return Err(Failure::refused(problem.with_hint(hint)));
         }

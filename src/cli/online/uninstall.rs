@@ -5,7 +5,7 @@ use serde_json::json;
 use trueup_core::api::Call;
 use trueup_core::deletion::{Deletion, Purpose, Ruling, rule};
 use trueup_core::manifest::ObjectId;
-use trueup_core::status::Kept;
+use trueup_core::status::list;
 use trueup_core::step::{self, Worker};
 
 use super::install::{manifests, worker};
@@ -19,10 +19,8 @@ const PATIENCE: Duration = Duration::from_secs(60);
 
 async fn delete(worker: &Worker<'_>, id: &ObjectId) -> Result<()> {
     let deletion = Deletion::new(id, Purpose::Uninstall);
-    match rule(&deletion, &step::delete(worker, &deletion).await?) {
-        Ruling::Keep(Kept::Terminating { .. }, _) => {}
-        Ruling::Keep(kept, _) => tracing::info!("the {} {} stays, as {kept}", id.kind.kind().to_lowercase(), id.name),
-        _ => {}
+    if let Ruling::Keep(reasons) = rule(&deletion, &step::delete(worker, &deletion).await?) {
+        tracing::info!("the {} {} stays, as {}", id.kind.kind().to_lowercase(), id.name, list(reasons));
     }
     Ok(())
 }

@@ -45,10 +45,13 @@ impl Leaver<'_> {
     }
 
     fn holds_data(&self) -> bool {
-        match self.kept() {
-            Some(Kept::Annotated | Kept::Unverified(_)) => self.deletion.id.kind.kind().starts_with("PersistentVolume"),
-            kept => matches!(kept, Some(Kept::HoldsData { .. } | Kept::UsesData { .. })),
-        }
+        let Fate::Keep(reasons) = &self.fate else { return false };
+        let is_volume = self.deletion.id.kind.kind().starts_with("PersistentVolume");
+        let shows_data = |kept: &Kept| match kept {
+            Kept::Annotated | Kept::Unverified(_) => is_volume,
+            kept => matches!(kept, Kept::HoldsData { .. } | Kept::UsesData { .. }),
+        };
+        reasons.iter().any(shows_data)
     }
 }
 
@@ -125,9 +128,8 @@ fn fate(view: &AppView, deletion: &Deletion) -> Fate {
     if view.other_owner(id).filter(has_taken).is_some() {
         return Fate::Release { has_moved: !id.kind.is_foundation() };
     }
-    let keep = |first: Kept, others: Vec<Kept>| Fate::Keep([first].into_iter().chain(others).collect());
-    if let Ruling::Keep(first, others) = rule(deletion, &Facts::default()) {
-        return keep(first, others);
+    if let Ruling::Keep(reasons) = rule(deletion, &Facts::default()) {
+        return Fate::Keep(reasons);
     }
     let Some(memo) = view.app.memos.deletions.get(id) else { return Fate::Unchecked };
     let reasons = match &memo.check {
@@ -138,7 +140,8 @@ fn fate(view: &AppView, deletion: &Deletion) -> Fate {
             // This permit is too old to use. The step that deletes gathers the facts again.
             Ruling::Permit(_) => return Fate::Delete,
             Ruling::Lacks(_) => return Fate::Unchecked,
-            Ruling::Keep(first, others) => keep(first, others),
+            Ruling::Keep(reasons) => Fate::Keep(reasons),
+            Ruling::Terminating(finalizers) => Fate::Keep(vec![Kept::Terminating { finalizers }]),
         },
     };
     if is_outdated(view, id, memo) { Fate::Unchecked } else { reasons }

@@ -17,6 +17,7 @@ use super::phase::Phase;
 use super::proposal::{Intent, Proposal};
 use super::view::AppView;
 use super::world::{Edit, Lane, ObjectRelation};
+use crate::deletion::{Deletion, Purpose};
 use crate::health::later;
 use crate::manifest::{GroupKind, ObjectId};
 use crate::status::{Kept, State};
@@ -44,14 +45,17 @@ pub fn propose(view: &AppView, phase: &Phase, health: &Assessment, state: Option
     }
     match next_deletion(view, &leavers, health) {
         Next::Act(action) => return Some(Proposal { intent: Intent::Prune, action }),
-        Next::Stuck(why) => {
+        Next::Stuck(why, hook) => {
+            // The hook is listed too, as it may be all that is left of the app.
+            let hook = hook.and_then(|id| Some((record.inventory.get(&id)?, Deletion::new(&id, Purpose::RemoveApp))));
+            leavers.extend(hook.map(|(item, deletion)| Leaver { item, deletion, fate: Fate::Unchecked }));
             let waiting = leavers.iter_mut().filter(|leaver| matches!(leaver.fate, Fate::Delete | Fate::Unchecked));
             waiting.for_each(|leaver| leaver.fate = Fate::Keep(vec![Kept::Unverified(why.clone())]));
         }
         Next::Wait => {}
     }
     // Reasons change while a rollout is at work, so they are listed once it has stopped or got stuck.
-    let is_at_work = phase.has_work() && app.lanes.error(Lane::Change).is_none();
+    let is_at_work = phase.has_work() && app.lanes.worst_error(&[Lane::Change]).is_none();
     if is_at_work { None } else { list_kept(view, &leavers, state) }
 }
 

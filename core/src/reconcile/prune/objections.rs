@@ -7,7 +7,7 @@ use crate::reconcile::world::{App, Desired, ObjectRelation, Role, kind_key};
 use crate::record::{Entry, Item};
 use crate::status::Kept;
 
-/// Every one that holds. Those that no confirmation overrides come first.
+/// Every one that holds.
 pub fn objections(view: &AppView, id: &ObjectId, item: &Item) -> Vec<Kept> {
     let (world, app) = (view.world, view.app);
     let is_proven = app.record.is_proven && app.target().is_some_and(|target| app.is_current(target));
@@ -28,7 +28,7 @@ pub fn objections(view: &AppView, id: &ObjectId, item: &Item) -> Vec<Kept> {
             all.push(kept);
         }
     }
-    all.sort_by_key(|kept| kept.yields_to_confirmation());
+
     all
 }
 

@@ -21,8 +21,8 @@ const GRACE: Duration = Duration::from_secs(15);
 pub enum Next {
     Act(Action),
     Wait,
-    /// A delete hook has failed, or cannot start.
-    Stuck(String),
+    /// A delete hook has failed or cannot start. With the hook, if it is about one.
+    Stuck(String, Option<ObjectId>),
 }
 
 pub fn pruning<'a>(leavers: impl Iterator<Item = &'a Leaver<'a>>, leaving: Vec<ObjectId>) -> Option<Pruning> {
@@ -51,7 +51,7 @@ pub fn next_deletion(view: &AppView, leavers: &[Leaver], health: &Assessment) ->
     let is_held =
         |it: &Leaver| it.kept().is_some_and(|kept| !matches!(kept, Kept::Annotated | Kept::Terminating { .. }));
     if runs_hooks && leavers.iter().any(|it| !it.is_foundation() && is_held(it)) {
-        return Next::Stuck("the app's delete hooks wait until all of it can go".into());
+        return Next::Stuck("the app's delete hooks wait until all of it can go".into(), None);
     }
     let is_past_pre = view
         .app
@@ -87,7 +87,8 @@ fn delete_hooks(view: &AppView, phase: HookPhase, health: &Assessment) -> Option
     let (obstacle, started) =
         (progress.hold.obstacle, record.hook_run.as_ref().map_or(view.now.wall, |run| run.started));
     if obstacle.state != State::Progressing || view.has_come(later(started, view.world.timeout_of(view.app))) {
-        return Some(Next::Stuck(view.masked(obstacle.problem).sentence()));
+        let problem = view.masked(obstacle.problem);
+        return Some(Next::Stuck(problem.sentence(), problem.object));
     }
     view.expect_soon();
     Some(Next::Wait)

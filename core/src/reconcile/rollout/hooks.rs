@@ -10,7 +10,7 @@ use crate::reconcile::proposal::{Action, Hold, Progress};
 use crate::reconcile::view::AppView;
 use crate::reconcile::world::{App, Edit};
 use crate::record::{Content, Entry, HookEvent, HookPhase, HookRun, Item, Outcome};
-use crate::status::{Kept, Problem, Reason, State};
+use crate::status::{Problem, Reason, State};
 use crate::step::{DeleteCheck, ObjectTask, Pruning, Step, hooks_of};
 
 pub fn hook_event(view: &AppView, content: &Content) -> HookEvent {
@@ -26,14 +26,14 @@ pub fn hook_event(view: &AppView, content: &Content) -> HookEvent {
 /// Whether `content` has hooks of this phase that are still to run.
 pub fn has_hooks(view: &AppView, content: &Content, phase: HookPhase) -> bool {
     // A renamed app finds its release installed under the old name.
-    let has_installed =
-        |app: &App| app.record.released == content.release() && (app.is_removed() || app.name == view.app.name);
+    let has_installed = |app: &App| app.record.released == content.release();
     let is_past =
         phase == HookPhase::Pre && view.app.record.current.as_ref().is_some_and(|it| it.release() == content.release());
     content.release().is_some()
         && !is_past
+        && !has_installed(view.app)
         && !hooks_of(content, phase, hook_event(view, content)).is_empty()
-        && !view.world.apps.values().any(|app| has_installed(app))
+        && !view.world.apps.values().any(|app| app.is_removed() && has_installed(app))
 }
 
 /// None once they have all succeeded and been cleaned up.
@@ -150,7 +150,7 @@ fn clean_up(view: &AppView, content: &Content, hooks: &[(usize, &Entry)], has_su
             None => deletions.push(deletion),
             Some(DeleteCheck::Refused(_)) => {}
             Some(DeleteCheck::Facts(facts)) => match rule(&deletion, facts) {
-                Ruling::Gone | Ruling::Foreign(_) | Ruling::Keep(Kept::Terminating { .. }, _) => {
+                Ruling::Gone | Ruling::Foreign(_) | Ruling::Terminating(_) => {
                     return Some(Action::Edit(Edit::HookDeleted(entry.id.clone())));
                 }
                 Ruling::Permit(_) | Ruling::Lacks(_) => deletions.push(deletion),

@@ -75,7 +75,7 @@ fn held(view: &AppView, hold: &Hold) -> Judged {
         let (problem, root) = explain_needs(view);
         let (is_final, is_undecided) = match root {
             Ok(Some(need)) => (need.status.is_at_rest, !need.status.is_judged && !view.is_writer()),
-            Ok(None) => (!view.is_writer(), false),
+            Ok(None) => (!view.is_writer() || view.is_without_git(), false),
             Err(_) => (true, false),
         };
         return Judged { is_undecided, ..Judged::new(State::Blocked, problem, is_final) };

@@ -31,8 +31,8 @@ pub fn is_overdue(view: &AppView) -> bool {
         Lifetime::Lasting => false,
         Lifetime::UntilPruned => true,
         Lifetime::UntilAtRest(started) => {
-            let is_steady = app.record.is_proven && app.is_up_to_date() && app.status.unwell_since.is_none();
-            let since = if is_steady { started } else { since(view).max(started) };
+            let is_steady = app.record.is_proven && !view.has_new_target() && app.status.unwell_since.is_none();
+            let since = if is_steady { app.changed_at } else { since(view) }.max(started);
             view.has_come(later(since, view.world.timeout_of(app)))
         }
     }

@@ -13,7 +13,7 @@ pub mod requests;
 pub mod revisions;
 mod state;
 
-pub use app::{App, DeleteMemo, Desired, Diagnosis, Lane, Management, Status, fight_pause, is_fight, seal};
+pub use app::{App, DeleteMemo, Desired, Diagnosis, Lane, Management, Status, StepKind, fight_pause, is_fight, seal};
 pub use changes::{Aspect, PodWatch};
 pub use edit::Edit;
 pub use live::{Tick, WatchState};

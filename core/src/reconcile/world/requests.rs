@@ -55,17 +55,18 @@ fn roll_back(app: &mut App, to: Option<&str>) -> Result<(), String> {
     Ok(())
 }
 
-/// Waives the reason that is listed for each object, and no other. Says whether any was listed.
+/// Waives the reason that is listed for each object, and no other. Says whether there was any.
 fn waive(app: &mut App) -> bool {
-    if app.is_removed() && has_failed_hook(app) {
+    let mut has_waived = app.is_removed() && has_failed_hook(app);
+    if has_waived {
         (app.record.released, app.record.hook_run) = (None, None);
     }
     app.memos.deletions.clear();
-    let mut has_waived = false;
+
     for (_, item) in app.record.inventory.iter_mut() {
         if let Some(kept) = item.kept.as_ref().filter(|kept| kept.yields_to_confirmation()) {
-            let others = item.waived.iter().filter(|reason| *reason != kept.reason()).cloned();
-            (item.waived, has_waived) = (others.chain([kept.reason().into()]).collect(), true);
+            let others = item.waived.iter().filter(|reason| **reason != kept.waiver()).cloned();
+            (item.waived, has_waived) = (others.chain([kept.waiver()]).collect(), true);
         }
     }
     has_waived
@@ -132,7 +133,11 @@ fn has_waivers(app: &App) -> bool {
 
 /// For a `prune --yes` with no daemon, which should neither repair other apps nor wait for any app's health.
 pub fn do_nothing_but_prune(world: &mut World) {
-    world.apps.values_mut().filter(|app| !has_waivers(app)).for_each(|app| app.management = Management::Passive);
+    world
+        .apps
+        .values_mut()
+        .filter(|app| !has_waivers(app) && !app.saving.is_urgent())
+        .for_each(|app| app.management = Management::Passive);
     world.process.lifetime = Lifetime::UntilPruned;
 }
 

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use futures::{StreamExt, TryStreamExt};
 use serde_json::Value;
 
 use crate::api::{ApiError, Call, OrMissing};
@@ -13,6 +14,7 @@ use crate::step::worker::Worker;
 const CLAIM: &str = "PersistentVolumeClaim";
 const VOLUME: &str = "PersistentVolume";
 const MAX_OWNER_DEPTH: usize = 5;
+const OWNERS_AT_ONCE: usize = 16;
 
 /// What Kubernetes puts in every Namespace, or leaves behind in one.
 fn is_system_created(kind: &GroupKind, name: &str) -> bool {
@@ -110,24 +112,18 @@ async fn owned_claims(
     uid: &str,
     mut holders: Vec<Value>,
 ) -> Result<Vec<String>, ApiError> {
+    let mut namespaces = Vec::new();
     if id.namespace.is_empty() {
         holders.extend(metadata_of(worker, &GroupKind::parse(VOLUME), "").await?);
-    }
-    let (mut claims, mut strangers, mut doomed) = (Vec::new(), HashSet::new(), HashSet::new());
-    if id.namespace.is_empty() && !holders.is_empty() {
-        for namespace in metadata_of(worker, &GroupKind::parse(GroupKind::NAMESPACE), "").await? {
-            if descends_from(worker, &namespace, uid, &mut strangers).await? {
-                doomed.insert(namespace.name().to_owned());
-            }
+        if !holders.is_empty() {
+            namespaces = metadata_of(worker, &GroupKind::parse(GroupKind::NAMESPACE), "").await?;
         }
     }
-    for holder in &holders {
-        let goes_with_its_namespace = doomed.contains(holder.text("/metadata/namespace"));
-        if goes_with_its_namespace || descends_from(worker, holder, uid, &mut strangers).await? {
-            claims.push(holder.name().to_owned());
-        }
-    }
-    Ok(claims)
+    let owned = owned_by(worker, uid, holders.iter().chain(&namespaces)).await?;
+    let is_owned = |object: &&Value| owned.contains(object.text("/metadata/uid"));
+    let owned_namespaces: HashSet<&str> = namespaces.iter().filter(is_owned).map(Json::name).collect();
+    let goes = |holder: &&Value| is_owned(holder) || owned_namespaces.contains(holder.text("/metadata/namespace"));
+    Ok(holders.iter().filter(goes).map(|holder| holder.name().to_owned()).collect())
 }
 
 fn templated_claims(id: &ObjectId, live: &Value, all: &[Value]) -> Vec<String> {
@@ -139,30 +135,35 @@ fn templated_claims(id: &ObjectId, live: &Value, all: &[Value]) -> Vec<String> {
     all.iter().map(Json::name).filter(is_its).map(String::from).collect()
 }
 
-/// `strangers` are owners already known not to descend from `uid`.
-/// A Pod's own claim is scratch space, so no chain passes through one.
-async fn descends_from(
+/// Each owner's UID and identity, with the UID of `object`. A Pod's own claim is scratch space, so Pods are left out.
+fn owners_of(object: &Value) -> Vec<(String, ObjectId, String)> {
+    let owners = object.list("/metadata/ownerReferences").iter().filter(|owner| owner["kind"] != "Pod");
+    let id =
+        |owner: &Value| ObjectId::new(GroupKind::of(owner), object.text("/metadata/namespace"), owner.text("/name"));
+    owners.map(|owner| (owner.text("/uid").into(), id(owner), object.text("/metadata/uid").into())).collect()
+}
+
+/// The UIDs of those among `objects` and their owners that descend from the object `uid`.
+async fn owned_by<'a>(
     worker: &Worker<'_>,
-    object: &Value,
     uid: &str,
-    strangers: &mut HashSet<String>,
-) -> Result<bool, ApiError> {
-    let (mut owners, mut visited) = (object.list("/metadata/ownerReferences").to_vec(), Vec::new());
-    for _ in 0..MAX_OWNER_DEPTH {
-        for owner in std::mem::take(&mut owners) {
-            if owner["kind"] == "Pod" || strangers.contains(owner.text("/uid")) {
-                continue;
-            }
-            if owner["uid"] == uid {
-                return Ok(true);
-            }
-            visited.push(owner.text("/uid").to_owned());
-            let found = worker
-                .get(&ObjectId::new(GroupKind::of(&owner), object.text("/metadata/namespace"), owner.text("/name")), "")
-                .await?;
-            owners.extend(found.iter().flat_map(|found| found.list("/metadata/ownerReferences")).cloned());
-        }
+    objects: impl Iterator<Item = &'a Value>,
+) -> Result<HashSet<String>, ApiError> {
+    let (mut links, mut visited): (Vec<_>, _) =
+        (objects.flat_map(owners_of).collect(), HashSet::from([uid.to_owned()]));
+    for _ in 1..MAX_OWNER_DEPTH {
+        let unvisited: Vec<_> =
+            links.iter().filter(|(owner, ..)| visited.insert(owner.clone())).map(|(_, id, _)| id.clone()).collect();
+        let read = |id: ObjectId| async move {
+            Ok::<_, ApiError>(worker.get(&id, "").await?.iter().flat_map(owners_of).collect::<Vec<_>>())
+        };
+        links.extend(futures::stream::iter(unvisited).map(read).buffer_unordered(OWNERS_AT_ONCE).try_concat().await?);
     }
-    strangers.extend(visited);
-    Ok(false)
+    let mut owned = HashSet::from([uid.to_owned()]);
+    for _ in 0..MAX_OWNER_DEPTH {
+        let children: Vec<String> =
+            links.iter().filter(|(owner, ..)| owned.contains(owner)).map(|(.., it)| it.clone()).collect();
+        owned.extend(children);
+    }
+    Ok(owned)
 }

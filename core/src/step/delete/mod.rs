@@ -47,8 +47,16 @@ fn lookup(worker: &Worker<'_>, id: &ObjectId, live: &Value) -> Lookup {
 
 /// Deletes the object if fresh facts permit it, and gives the facts as they are afterwards.
 pub async fn delete(worker: &Worker<'_>, deletion: &Deletion) -> Result<Facts, ApiError> {
-    let (id, mut facts, mut conflicts) = (&deletion.id, Facts::default(), 0);
+    let (id, mut facts, mut conflicts, mut was_slow) = (&deletion.id, Facts::default(), 0, false);
     while let Ruling::Permit(permit) = judge(worker, deletion, &[], &mut facts).await? {
+        if permit.has_expired(worker.api.now().monotonic) {
+            if std::mem::replace(&mut was_slow, true) {
+                let message = "the checks before its deletion take too long to be relied on; delete it by hand";
+                return Err(ApiError { code: 412, ..ApiError::unanswered(message) });
+            }
+            facts = Facts::default();
+            continue;
+        }
         facts.object = match worker.api.json(worker.acting(permit.into_call(worker.path(id, "")?))).await.or_missing() {
             Ok(Some(answer)) if answer.has("/metadata/deletionTimestamp") => {
                 tracing::info!(app = %worker.context.app, "deleting {}", id.spoken());

@@ -1,5 +1,6 @@
 //! The steps that an app has under way, and what is left to save.
 
+use std::mem::{Discriminant, discriminant};
 use std::time::Duration;
 
 use crate::api::Cancellation;
@@ -8,7 +9,7 @@ use crate::status::Problem;
 use crate::step::Step;
 use crate::time::{Instant, backoff};
 
-/// Each lane runs one step at a time, and backs off by itself. So a failing rollout delays no repair and no save.
+/// Each lane runs one step at a time, so a slow rollout delays no repair and no save.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Lane {
     Change,
@@ -30,7 +31,11 @@ impl Lane {
     }
 }
 
+/// Each kind of step backs off by itself, so one that keeps failing starves no other.
+pub type StepKind = Discriminant<Step>;
+
 pub struct Running {
+    kind: StepKind,
     pub since: Instant,
     /// The objects that the step may write. No other lane touches them.
     pub writes: Vec<ObjectId>,
@@ -40,6 +45,8 @@ pub struct Running {
 
 /// Failures in a row that say nothing of the app, such as lost connections.
 pub struct TransientError {
+    lane: Lane,
+    kind: StepKind,
     pub problem: Problem,
     pub at: Instant,
     pub count: u32,
@@ -54,7 +61,7 @@ impl TransientError {
 #[derive(Default)]
 pub struct Lanes {
     running: [Option<Box<Running>>; 4],
-    errors: [Option<Box<TransientError>>; 4],
+    errors: Vec<TransientError>,
 }
 
 impl Lanes {
@@ -75,38 +82,46 @@ impl Lanes {
         self.running.iter().flatten().any(|running| running.writes.contains(id))
     }
 
-    pub fn error(&self, lane: Lane) -> Option<&TransientError> {
-        self.errors[lane as usize].as_deref()
+    pub fn error_of(&self, step: &Step) -> Option<&TransientError> {
+        self.errors.iter().find(|error| error.kind == discriminant(step))
     }
 
     /// The error that has lasted longest in these lanes.
     pub fn worst_error(&self, lanes: &[Lane]) -> Option<&TransientError> {
-        lanes.iter().filter_map(|lane| self.error(*lane)).max_by_key(|error| error.count)
+        self.errors.iter().filter(|error| lanes.contains(&error.lane)).max_by_key(|error| error.count)
     }
 
     pub fn has_error(&self) -> bool {
-        self.errors.iter().any(Option::is_some)
+        !self.errors.is_empty()
     }
 
-    /// Says whether there was one.
-    pub fn clear_error(&mut self, lane: Lane) -> bool {
-        self.errors[lane as usize].take().is_some()
+    /// Forgets the errors of steps that are neither `wanted` nor running. Says whether there were any.
+    pub fn clear_errors_but(&mut self, wanted: &[StepKind]) -> bool {
+        let is_running = |kind: StepKind| self.running.iter().flatten().any(|running| running.kind == kind);
+        self.errors.extract_if(.., |error| !wanted.contains(&error.kind) && !is_running(error.kind)).count() > 0
     }
 
     pub fn start(&mut self, step: &Step, now: Instant) -> Cancellation {
         let (cancellation, is_deletion) = (Cancellation::default(), matches!(step, Step::Delete(_)));
-        let running = Running { since: now, writes: step.writes(), is_deletion, cancellation: cancellation.clone() };
+        let running = Running {
+            kind: discriminant(step),
+            since: now,
+            writes: step.writes(),
+            is_deletion,
+            cancellation: cancellation.clone(),
+        };
         self.running[Lane::of(step) as usize] = Some(Box::new(running));
         cancellation
     }
 
     /// Gives the error, unless it came only of the step's cancellation.
     pub fn finish(&mut self, lane: Lane, error: Option<Problem>, now: Instant) -> Option<&Problem> {
-        let was_cancelled = self.running[lane as usize].take().is_some_and(|it| it.cancellation.is_cancelled());
-        let slot = &mut self.errors[lane as usize];
-        let count = slot.take().map_or(0, |earlier| earlier.count) + 1;
-        *slot = error.filter(|_| !was_cancelled).map(|problem| Box::new(TransientError { problem, at: now, count }));
-        slot.as_ref().map(|error| &error.problem)
+        let Running { kind, cancellation, .. } = *self.running[lane as usize].take()?;
+        let count =
+            self.errors.extract_if(.., |error| error.kind == kind).last().map_or(0, |earlier| earlier.count) + 1;
+        let problem = error.filter(|_| !cancellation.is_cancelled())?;
+        self.errors.push(TransientError { lane, kind, problem, at: now, count });
+        self.errors.last().map(|error| &error.problem)
     }
 
     /// Withdraws the writes to the app's objects that have not been sent yet.
@@ -127,7 +142,7 @@ pub struct Saving {
 }
 
 impl Saving {
-    /// No object is written until an urgent change is saved.
+    /// The change lane writes no object until an urgent change is saved.
     pub fn touch(&mut self, is_urgent: bool, now: Instant) {
         if self.is_clean() {
             self.since = now;

@@ -4,6 +4,6 @@ mod lanes;
 mod memos;
 mod state;
 
-pub use lanes::Lane;
+pub use lanes::{Lane, StepKind};
 pub use memos::{Check, DeleteMemo, Diagnosis, fight_pause, is_fight, seal};
 pub use state::{App, Desired, Management, Status};
