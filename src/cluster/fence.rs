@@ -10,7 +10,7 @@ struct Terms {
     /// None for a process that has never held the Lease.
     until: Option<Instant>,
     /// How often the Lease has been found changed or gone.
-    disturbances: u64,
+    conflicts: u64,
 }
 
 #[derive(Default)]
@@ -24,7 +24,7 @@ impl Fence {
     pub fn close(&self) {
         self.0.send_modify(|terms| {
             let now = Instant::now();
-            *terms = Terms { until: Some(terms.until.unwrap_or(now).min(now)), disturbances: terms.disturbances + 1 }
+            *terms = Terms { until: Some(terms.until.unwrap_or(now).min(now)), conflicts: terms.conflicts + 1 }
         });
     }
 
@@ -34,7 +34,7 @@ impl Fence {
     }
 
     pub fn monitor(&self) -> LeaseMonitor {
-        LeaseMonitor { terms: self.0.subscribe(), told: LeaseState::Held, disturbances: self.0.borrow().disturbances }
+        LeaseMonitor { terms: self.0.subscribe(), told: LeaseState::Held, conflicts: self.0.borrow().conflicts }
     }
 }
 
@@ -42,7 +42,7 @@ impl Fence {
 pub struct LeaseMonitor {
     terms: watch::Receiver<Terms>,
     told: LeaseState,
-    disturbances: u64,
+    conflicts: u64,
 }
 
 impl LeaseMonitor {
@@ -57,8 +57,8 @@ impl LeaseMonitor {
 
     pub fn take_change(&mut self) -> Option<LeaseState> {
         let terms = *self.terms.borrow_and_update();
-        let was_disturbed = std::mem::replace(&mut self.disturbances, terms.disturbances) != terms.disturbances;
-        let has_lapsed = was_disturbed || terms.until.is_some_and(|until| until <= Instant::now());
+        let had_conflict = std::mem::replace(&mut self.conflicts, terms.conflicts) != terms.conflicts;
+        let has_lapsed = had_conflict || terms.until.is_some_and(|until| until <= Instant::now());
         let state = if has_lapsed { LeaseState::Lapsed } else { LeaseState::Held };
         (std::mem::replace(&mut self.told, state) != state).then_some(state)
     }

@@ -49,7 +49,7 @@ pub struct Lease {
 }
 
 /// A holder keeps this file locked, so that a process beside it can tell at once that it has died.
-fn pulse_file(holder: &str) -> PathBuf {
+fn holder_lock_file(holder: &str) -> PathBuf {
     cache_folder().join("holders").join(Digest::of(&holder).to_string())
 }
 
@@ -92,11 +92,11 @@ impl Contender {
     fn is_alive(&mut self, lease: &Value) -> Option<bool> {
         let (holder, renewed) = (lease.text("/spec/holderIdentity"), lease.text("/spec/renewTime"));
         let is_ancient = renewed.parse().is_ok_and(|at| trueup_core::health::later(at, ANCIENT) < Timestamp::now());
-        let pulse = File::open(pulse_file(holder)).ok().map(|file| file.try_lock_shared().is_err());
+        let lock = File::open(holder_lock_file(holder)).ok().map(|file| file.try_lock_shared().is_err());
         if holder.is_empty()
             || holder == self.name
-            || pulse == Some(false)
-            || is_ancient && self.seen.is_none() && pulse.is_none()
+            || lock == Some(false)
+            || is_ancient && self.seen.is_none() && lock.is_none()
         {
             return Some(false);
         }
@@ -105,11 +105,11 @@ impl Contender {
             Some((before, _)) if before == renewed => {}
             earlier => (self.has_seen_renewal, self.seen) = (earlier.is_some(), Some((renewed.into(), Instant::now()))),
         }
-        (self.has_seen_renewal || pulse == Some(true)).then_some(true)
+        (self.has_seen_renewal || lock == Some(true)).then_some(true)
     }
 
     /// Stands in for a deleted Lease. Its holder alone can write the records again, so it gets time to do that.
-    async fn stand_in(&self) -> Value {
+    async fn placeholder(&self) -> Value {
         let mut renewed = String::new();
         if !self.holder.is_empty() {
             let namespace = self.api.json(Call::get(format!("/api/v1/namespaces/{}", self.namespace))).await;
@@ -125,7 +125,7 @@ impl Contender {
     pub async fn attempt<T>(&mut self, reserve: impl FnOnce() -> Option<T>) -> Result<Attempt<T>, ApiError> {
         let mut lease = match self.api.json(Call::get(path(&self.namespace))).await.or_missing()? {
             Some(found) => found,
-            None => self.stand_in().await,
+            None => self.placeholder().await,
         };
         self.holder = lease.text("/spec/holderIdentity").into();
         match self.is_alive(&lease) {
@@ -133,7 +133,7 @@ impl Contender {
             is_alive => return Ok(Attempt::Held { by: self.holder.clone(), is_alive: is_alive.is_some() }),
         }
         let Some(reserved) = reserve() else { return Ok(Attempt::Held { by: String::new(), is_alive: false }) };
-        let (began, now, pulse) = (Instant::now(), micro_time(), self.start_pulse());
+        let (began, now, lock) = (Instant::now(), micro_time(), self.lock_holder_file());
         lease["spec"] = json!({"holderIdentity": self.name, "leaseDurationSeconds": DURATION.as_secs(), "acquireTime": now, "renewTime": now});
         let written = match lease.has("/metadata") {
             true => self.api.json(Call::put(path(&self.namespace), &lease).for_lease().within(DURATION)).await,
@@ -141,13 +141,13 @@ impl Contender {
         };
         match written {
             Ok(lease) => {
-                let _ = fs::remove_file(pulse_file(&self.holder));
+                let _ = fs::remove_file(holder_lock_file(&self.holder));
                 self.api.fence.open_until(began + TRUSTED_FOR);
                 let (stop, stopped) = oneshot::channel();
                 Ok(Attempt::Won(
                     Lease {
                         stop,
-                        keeper: tokio::spawn(keep(self.api.clone(), self.namespace.clone(), lease, pulse, stopped)),
+                        keeper: tokio::spawn(keep(self.api.clone(), self.namespace.clone(), lease, lock, stopped)),
                     },
                     reserved,
                 ))
@@ -157,8 +157,8 @@ impl Contender {
         }
     }
 
-    fn start_pulse(&self) -> Option<tempfile::NamedTempFile> {
-        let path = pulse_file(&self.name);
+    fn lock_holder_file(&self) -> Option<tempfile::NamedTempFile> {
+        let path = holder_lock_file(&self.name);
         fs::create_dir_all(path.parent()?).ok()?;
         let file = File::create(&path).ok().filter(|file| file.try_lock().is_ok())?;
         Some(tempfile::NamedTempFile::from_parts(file, tempfile::TempPath::try_from_path(path).ok()?))
@@ -171,7 +171,7 @@ async fn keep(
     api: Arc<Connection>,
     namespace: String,
     mut lease: Value,
-    _pulse: Option<tempfile::NamedTempFile>,
+    _lock: Option<tempfile::NamedTempFile>,
     mut stopped: oneshot::Receiver<()>,
 ) -> String {
     let (name, mut pause) = (lease.text("/spec/holderIdentity").to_owned(), RENEW_EVERY);

@@ -37,9 +37,9 @@ struct Driver {
 }
 
 /// One of `maxClusters`.
-struct Seat(Arc<Shared>);
+struct ClusterSlot(Arc<Shared>);
 
-impl Drop for Seat {
+impl Drop for ClusterSlot {
     fn drop(&mut self) {
         *locked(&self.0.driving) -= 1;
     }
@@ -50,18 +50,18 @@ pub async fn drive(shared: Arc<Shared>, cluster: ClusterConfig, stopped: watch::
         (cluster.name.clone(), if cluster.name.is_empty() { IMPLICIT_CLUSTER.into() } else { cluster.name.clone() });
     let span = if key.is_empty() { tracing::Span::none() } else { tracing::info_span!("cluster", name = %key) };
     let mut driver = Driver { shared: shared.clone(), cluster, name, stopped };
-    // The pulse shares the engine's task, so it stops if the engine ever fails to yield.
-    let pulse = async {
+    // The heartbeat shares the engine's task, so it stops if the engine ever fails to yield.
+    let heartbeat = async {
         loop {
-            locked(&shared.pulses).insert(key.clone(), Timestamp::now());
+            locked(&shared.heartbeats).insert(key.clone(), Timestamp::now());
             sleep(Duration::from_secs(5)).await;
         }
     };
     tokio::select! {
         () = driver.run().instrument(span) => {}
-        () = pulse => {}
+        () = heartbeat => {}
     }
-    locked(&shared.pulses).remove(&key);
+    locked(&shared.heartbeats).remove(&key);
     driver.leave_board();
 }
 
@@ -99,7 +99,7 @@ impl Driver {
                 _ = stopped.changed() => return,
             };
             let Err(error) = (match won {
-                Ok((api, mut lease, _seat)) => {
+                Ok((api, mut lease, _slot)) => {
                     let led = self.lead(api, &mut lease).await;
                     lease.release().await;
                     led
@@ -118,13 +118,13 @@ impl Driver {
         }
     }
 
-    fn take_seat(&self) -> Option<Seat> {
+    fn take_cluster_slot(&self) -> Option<ClusterSlot> {
         let (mut driving, most) = (locked(&self.shared.driving), self.shared.config.borrow().max_clusters);
-        most.is_none_or(|most| *driving < most).then(|| (*driving += 1, Seat(self.shared.clone())).1)
+        most.is_none_or(|most| *driving < most).then(|| (*driving += 1, ClusterSlot(self.shared.clone())).1)
     }
 
     /// For an observed cluster, this never ends.
-    async fn stand_by(&self) -> Result<(Arc<Connection>, Lease, Seat)> {
+    async fn stand_by(&self) -> Result<(Arc<Connection>, Lease, ClusterSlot)> {
         let api = Connection::connect(Target {
             kubeconfig: self.cluster.kubeconfig.clone(),
             context: self.cluster.context.clone(),
@@ -140,9 +140,9 @@ impl Driver {
             let mut has_holder = false;
             let duty = match self.cluster.observe {
                 true => Duty::Observing,
-                // A seat is taken only once the Lease is known to be free, so that an unreachable cluster holds none.
-                false => match contender.attempt(|| self.take_seat()).await? {
-                    Attempt::Won(lease, seat) => return Ok((api, lease, seat)),
+                // A slot is taken only once the Lease is known to be free, so that an unreachable cluster holds none.
+                false => match contender.attempt(|| self.take_cluster_slot()).await? {
+                    Attempt::Won(lease, slot) => return Ok((api, lease, slot)),
                     Attempt::Held { by, .. } if by.is_empty() => {
                         Duty::StandingBy("this replica is at `maxClusters`".into())
                     }

@@ -46,7 +46,7 @@ pub async fn run(mut source: ConfigSource, namespace: &str) -> Result<()> {
         pushes: watch::Sender::default(),
         proved: watch::Sender::default(),
         driving: Mutex::default(),
-        pulses: Mutex::default(),
+        heartbeats: Mutex::default(),
         questions: Mutex::default(),
     });
     let mut daemon = Daemon {
@@ -197,7 +197,7 @@ impl Daemon {
     }
 
     fn beat(&self) {
-        let oldest = locked(&self.shared.pulses).values().min().copied().unwrap_or_else(Timestamp::now);
+        let oldest = locked(&self.shared.heartbeats).values().min().copied().unwrap_or_else(Timestamp::now);
         let is_news = |known: Timestamp| oldest.duration_since(known).unsigned_abs() >= Duration::from_secs(5);
         self.shared
             .board

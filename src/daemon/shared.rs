@@ -27,7 +27,7 @@ pub struct Shared {
     pub proved: watch::Sender<BTreeMap<String, Upstream>>,
     /// How many clusters this replica drives, or is about to.
     pub driving: Mutex<usize>,
-    pub pulses: Mutex<HashMap<String, Timestamp>>,
+    pub heartbeats: Mutex<HashMap<String, Timestamp>>,
     pub questions: Mutex<HashMap<String, mpsc::Sender<Question>>>,
 }
 

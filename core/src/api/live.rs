@@ -25,7 +25,7 @@ impl Identity {
     }
 
     /// The state namespace of another installation that applied `object`. A label alone may be a copy.
-    pub fn rival(&self, object: &Value) -> Option<String> {
+    pub fn other_installation(&self, object: &Value) -> Option<String> {
         let mut others = object.members("/metadata/labels").filter_map(|(key, _)| key.strip_prefix(LABEL_PREFIX));
         others
             .find(|other| *other != self.namespace && fields::is_managed_by(object, &Self::new(other).manager))
@@ -56,7 +56,7 @@ pub struct LiveObject {
     pub verdict: Verdict,
     /// Of the app's own rule, if one gave the verdict.
     pub judged_by: Option<Digest>,
-    pub rival: Option<Box<str>>,
+    pub other_installation: Option<Box<str>>,
     /// It has this installation's label, and this installation applied it.
     pub is_ours: bool,
     /// A second apply by our manager within the same second would leave the fingerprint as it is.
@@ -82,7 +82,7 @@ impl LiveObject {
                 health::judge(object, health_policy.rule.as_ref(), health_policy.hint)
             },
             judged_by: health_policy.rule.as_ref().map(Digest::of),
-            rival: identity.rival(object).map(Into::into),
+            other_installation: identity.other_installation(object).map(Into::into),
             is_ours: !object.label(&identity.label).is_empty() && fields::is_managed_by(object, &identity.manager),
             may_hide_rewrite: !object.has("/metadata/generation") && is_last_written_by(object, &identity.manager),
             deleted_at,

@@ -30,7 +30,7 @@ pub struct ObjectFacts {
     /// This installation's field manager has applied it.
     pub is_managed: bool,
     /// The state namespace of another installation that has applied it.
-    pub rival: Option<String>,
+    pub other_installation: Option<String>,
     /// Its finalizers, if it is being deleted.
     pub terminating: Option<Vec<String>>,
     pub asks_to_stay: bool,
@@ -65,7 +65,7 @@ impl ObjectFacts {
             uid: object.text("/metadata/uid").into(),
             version: object.text("/metadata/resourceVersion").into(),
             is_managed: is_managed_by(object, &identity.manager),
-            rival: identity.rival(object),
+            other_installation: identity.other_installation(object),
             terminating: object.has("/metadata/deletionTimestamp").then(|| finalizers.collect()),
             asks_to_stay: asks_to_stay(object),
             is_own_installation: is_own_installation(id, object, &identity.namespace),

@@ -114,8 +114,8 @@ pub fn rule(deletion: &Deletion, facts: &Facts) -> Ruling {
         Lookup::Present(_) | Lookup::Absent => return Ruling::Gone,
     };
     let is_uninstall = deletion.purpose == Purpose::Uninstall;
-    if let Some(rival) = object.rival.as_ref().filter(|_| !is_uninstall) {
-        return Ruling::Foreign(rival.clone());
+    if let Some(other_installation) = object.other_installation.as_ref().filter(|_| !is_uninstall) {
+        return Ruling::Foreign(other_installation.clone());
     }
     if let Some(finalizers) = object.terminating.clone() {
         return Ruling::Terminating(finalizers);

@@ -58,7 +58,8 @@ fn a_permit_names_the_uid_and_version_and_expires() {
 #[test]
 fn no_purpose_deletes_another_installations_object_or_an_annotated_one_or_data() {
     for purpose in APP_PURPOSES {
-        let theirs = facts(ObjectFacts { rival: Some("other".into()), ..Default::default() }, Default::default());
+        let theirs =
+            facts(ObjectFacts { other_installation: Some("other".into()), ..Default::default() }, Default::default());
         assert!(matches!(rule(&deletion("Secret", purpose, &[]), &theirs), Ruling::Foreign(_)));
         let annotated = facts(ObjectFacts { asks_to_stay: true, ..Default::default() }, Default::default());
         assert_eq!(reasons(&deletion("Secret", purpose, &["Annotated"]), &annotated), ["Annotated"]);

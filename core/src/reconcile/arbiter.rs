@@ -81,7 +81,7 @@ const RANKS: [(Intent, Need); 13] = [
     (Intent::TakeInGit, Need::Record),
     (Intent::RecordOutcome, Need::Record),
     (Intent::RollOut, Need::Change),
-    (Intent::LayFoundations, Need::Repair),
+    (Intent::ApplyFoundations, Need::Repair),
     (Intent::Judge, Need::Repair),
     (Intent::Repair, Need::Repair),
     (Intent::ReleaseTtl, Need::Repair),
@@ -151,7 +151,7 @@ pub fn choose(view: &AppView, access: &Access, proposals: impl Iterator<Item = P
 
 fn may_edit(view: &AppView, edit: &Edit) -> bool {
     let lanes = &view.app.lanes;
-    !(edit.changes_course() && lanes.is_busy(Lane::Change))
+    !(edit.conflicts_with_change_lane() && lanes.is_busy(Lane::Change))
         && !edit.objects().into_iter().any(|id| lanes.is_writing(id))
 }
 

@@ -28,7 +28,7 @@ pub fn take_in_git(view: &AppView) -> Option<Proposal> {
     }
     let (desired, recorded) = app.desired_content().zip(record.last_desired())?;
     if desired.digest == recorded.digest && !Arc::ptr_eq(desired, recorded) && !desired.is_provisional() {
-        return Intent::TakeInGit.edit(Edit::Retrace(desired.clone()));
+        return Intent::TakeInGit.edit(Edit::UpdateInputs(desired.clone()));
     }
     // A new commit ends an automatic rollback. Only `resume` ends one that was asked for.
     record.rollback.as_ref().filter(|it| it.cause.is_some() && it.from.digest != desired.digest)?;

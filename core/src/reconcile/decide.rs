@@ -13,7 +13,8 @@ use super::{bookkeeping, drift, preview, prune, rollout, verdict};
 use crate::status::{AppReport, State};
 use crate::time::Now;
 
-/// A Healthy report outlasts a doubt by no more than this. A routine relist or repair ends sooner, and so changes no state.
+/// A Healthy report is kept for this long while a check is pending, so that a routine relist or repair changes no
+/// state.
 const GRACE: Duration = Duration::from_secs(3);
 /// A run that ends gives up on an app after this many transient errors in a row.
 const TRIES: u32 = 4;
@@ -68,7 +69,7 @@ fn find(view: &AppView, access: &Access) -> Findings {
         bookkeeping::release_ttls(view),
         bookkeeping::record_obstacle(view, verdict.hold.as_ref()),
         verdict::prove_or_roll_back(view, &phase, &health, &verdict),
-        rollout::lay_foundations_for_others(view, matches!(access, Access::Repair(Wait::Needs(_)))),
+        rollout::apply_foundations_for_others(view, matches!(access, Access::Repair(Wait::Needs(_)))),
         prune::propose(view, &phase, &health, verdict.state()),
         drift::repair(view, &mut health),
         drift::diagnose(view, &mut health),
@@ -91,7 +92,7 @@ fn conclude(view: &AppView, verdict: verdict::Verdict, choice: &Choice, is_pruni
     let report: Option<Arc<AppReport>> = if keeps_report { old.report.clone() } else { verdict.report.map(Arc::new) };
 
     let is_busy = choice.has_work || app.lanes.may_be_writing() || app.lanes.is_busy(Lane::Save);
-    let is_idle = !is_busy && is_judged && !view.is_expectant() && !app.is_rendering && !world.process.is_lease_lapsed;
+    let is_idle = !is_busy && is_judged && !view.has_work_due() && !app.is_rendering && !world.process.is_lease_lapsed;
     let has_given_up = app.lanes.worst_error(&Lane::ALL).is_some_and(|error| error.count >= TRIES)
         && (world.role != Role::Writer || verdict::is_overdue(view));
     let is_recorded = verdict.hold.is_none_or(|hold| !hold.is_transient) || app.is_up_to_date();
@@ -105,7 +106,7 @@ fn conclude(view: &AppView, verdict: verdict::Verdict, choice: &Choice, is_pruni
         is_judged,
         is_acknowledged: is_recorded && !choice.has_waiting_edit && !app.saving.is_urgent() && !app.is_rendering,
         is_at_rest: verdict.is_at_rest && is_idle || has_given_up,
-        is_pruning: is_pruning || view.is_expectant() || app.is_rendering,
+        is_pruning: is_pruning || view.has_work_due() || app.is_rendering,
         unwell_since,
         unjudged_since,
     }

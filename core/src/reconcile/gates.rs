@@ -38,7 +38,7 @@ fn unmet(requires: &Requires, catalog: &Catalog, distributions: &[String]) -> Op
 pub fn requirements(view: &AppView) -> Option<Hold> {
     let (world, settings) = (view.world, view.app.settings());
     if !settings.needs.is_empty() {
-        view.follow_news();
+        view.requeue_on_other_apps();
         if let Some(problem) = world.cycle_problem(view.app) {
             return Some(Hold::blocked(problem, true));
         }
@@ -71,7 +71,7 @@ fn unmet_need<'a>(world: &'a World, app: &'a App) -> Option<Result<&'a App, &'a 
 /// The hold says only that the app waits, so that its record does not change with every app above it.
 pub fn needs(view: &AppView) -> Option<Hold> {
     let need = unmet_need(view.world, view.app)?;
-    view.follow_news();
+    view.requeue_on_other_apps();
     let problem = Problem::new(Reason::WaitingForApp, format!("needs {}", list(&view.app.settings().needs)));
     let is_transient =
         need.is_ok_and(|need| !need.status.is_judged && need.state().is_none_or(|state| state.is_well()));
@@ -80,7 +80,7 @@ pub fn needs(view: &AppView) -> Option<Hold> {
 
 /// Follows `needs` to the app at the root of the chain, and gives that app too if it is known.
 pub fn explain_needs<'a>(view: &AppView<'a>) -> (Problem, Result<Option<&'a App>, &'a str>) {
-    view.follow_news();
+    view.requeue_on_other_apps();
     let (mut app, mut chain) = (view.app, Vec::new());
     let problem = |message: String| Problem::new(Reason::WaitingForApp, message);
     while let Some(need) = unmet_need(view.world, app) {

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::gates;
 use super::proposal::{Intent, Proposal};
-use super::prune::{Fate, Leaver, leavers, pruning};
+use super::prune::{PruneAction, PruneCandidate, candidates, pruning};
 use super::rollout::{self, ApplyReadiness, Pending};
 use super::verdict::Verdict;
 use super::view::AppView;
@@ -69,7 +69,7 @@ fn shown<S: serde::Serializer>(problem: &Option<Problem>, serializer: S) -> Resu
 /// Dry-runs every object, and then checks every object that has left git.
 pub fn rehearse(view: &AppView) -> (Option<Proposal>, Verdict) {
     let (world, mut is_undecided, mut step) = (view.world, view.world.is_rendering(), None);
-    view.follow_news();
+    view.requeue_on_other_apps();
     if let Some(content) = view.app.target().filter(|_| !is_undecided && !view.is_suspended()) {
         gates::requirements(view);
         let pending = rollout::pending(view, content);
@@ -80,12 +80,15 @@ pub fn rehearse(view: &AppView) -> (Option<Proposal>, Verdict) {
         step = rollout::dry_run(view, content, &pending);
     }
     if step.is_none() && !is_undecided {
-        let leavers = leavers(view);
+        let candidates = candidates(view);
         let check = |foundations: bool| {
-            let leaving =
-                leavers.iter().filter(|it| it.fate == Fate::Delete).map(|it| it.deletion.id.clone()).collect();
+            let leaving = candidates
+                .iter()
+                .filter(|it| it.action == PruneAction::Delete)
+                .map(|it| it.deletion.id.clone())
+                .collect();
             pruning(
-                leavers.iter().filter(|it| it.fate == Fate::Unchecked && it.is_foundation() == foundations),
+                candidates.iter().filter(|it| it.action == PruneAction::Unchecked && it.is_foundation() == foundations),
                 leaving,
             )
         };
@@ -116,11 +119,12 @@ pub fn preview(view: &AppView) -> AppPreview {
     if let Some(error) = app.lanes.worst_error(&[Lane::Change]) {
         preview.problem = Some(Problem { reason: Reason::ApiUnavailable, ..error.problem.clone() });
     }
-    let pruned = |leaver: &Leaver| match leaver.kept() {
-        Some(kept) => (leaver.item.kept.as_ref() != Some(kept)).then(|| Change::kept(&leaver.deletion.id, kept)),
-        None => (leaver.fate == Fate::Delete).then(|| Change::new(Action::Prune, &leaver.deletion.id, String::new())),
+    let pruned = |candidate: &PruneCandidate| match candidate.kept() {
+        Some(kept) => (candidate.item.kept.as_ref() != Some(kept)).then(|| Change::kept(&candidate.deletion.id, kept)),
+        None => (candidate.action == PruneAction::Delete)
+            .then(|| Change::new(Action::Prune, &candidate.deletion.id, String::new())),
     };
-    preview.changes.extend(leavers(view).iter().filter_map(pruned));
+    preview.changes.extend(candidates(view).iter().filter_map(pruned));
     preview
 }
 
@@ -142,7 +146,7 @@ fn add_change(view: &AppView, pending: &Pending, preview: &mut AppPreview) {
             preview.changes.push(Change::new(action, id, difference.text.clone()));
             preview.warnings.extend(passed.warnings.iter().map(|text| format!("{}: {text}", id.spoken())));
         }
-        (ApplyReadiness::Imminent(why) | ApplyReadiness::Deferred(why), _) if !is_applied || !exists => {
+        (ApplyReadiness::HoldsWholeApp(why) | ApplyReadiness::Deferred(why), _) if !is_applied || !exists => {
             let change = Change::new(if exists { Action::Change } else { Action::Create }, id, String::new());
             let message = Some(format!("not checked by the server: {}", why.message));
             preview.changes.push(Change { message, unchecked: Some(pending.index), ..change });

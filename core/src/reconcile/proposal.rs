@@ -17,7 +17,7 @@ pub enum Intent {
     RecordOutcome,
     RollOut,
     /// Namespaces and CRDs that other apps wait for.
-    LayFoundations,
+    ApplyFoundations,
     /// Prove the current revision, or roll it back.
     Judge,
     Repair,

@@ -20,7 +20,7 @@ pub struct Schedule {
     wakes: BTreeSet<(Instant, AppName)>,
     wake_of: BTreeMap<AppName, Instant>,
     /// Apps that wait for something in another app.
-    followers: BTreeSet<AppName>,
+    waiting_on_others: BTreeSet<AppName>,
     /// By lane.
     slots: [Slots; 4],
     /// The next sweep is no sooner than this.
@@ -29,8 +29,8 @@ pub struct Schedule {
 
 impl Schedule {
     pub fn new(store: Arc<Store>) -> Self {
-        let (wakes, wake_of, followers, sweep_at) = Default::default();
-        Self { store, wakes, wake_of, followers, slots: Lane::ALL.map(Slots::new), sweep_at }
+        let (wakes, wake_of, waiting_on_others, sweep_at) = Default::default();
+        Self { store, wakes, wake_of, waiting_on_others, slots: Lane::ALL.map(Slots::new), sweep_at }
     }
 
     pub fn next_wake(&self, world: &World, is_ready: bool) -> Option<Instant> {
@@ -46,16 +46,16 @@ impl Schedule {
         Lane::ALL.into_iter().all(is_idle) && world.changes.apps.is_empty() && !world.changes.wants_sweep()
     }
 
-    /// Says whether a sweep is due. If so, the apps that follow news are marked.
+    /// Says whether a sweep is due. If so, the apps that wait on others are marked.
     pub fn begin_sweep(&mut self, world: &mut World, now: Now) -> bool {
         if !world.changes.wants_sweep() || now.monotonic < self.sweep_at {
             return false;
         }
-        if world.changes.take(Aspect::News) {
-            world.changes.apps.extend(self.followers.iter().cloned());
+        if world.changes.take(Aspect::OtherApps) {
+            world.changes.apps.extend(self.waiting_on_others.iter().cloned());
         }
         // The gap is about ten times a sweep's cost, so that sweeps take at most a tenth of the time.
-        let micros = 10 * world.apps.len() + 300 * self.followers.len();
+        let micros = 10 * world.apps.len() + 300 * self.waiting_on_others.len();
         self.sweep_at = now.monotonic + Duration::from_micros(micros.clamp(10_000, 1_000_000) as u64);
         true
     }
@@ -77,7 +77,7 @@ impl Schedule {
                 Some(Decision::Act(plan)) => self.act(world, &name, plan, now, commands),
                 None => {
                     self.set_wake(&name, None);
-                    self.followers.remove(&name);
+                    self.waiting_on_others.remove(&name);
                     world.changes.pod_watches.push((name, Vec::new()));
                 }
             }
@@ -88,8 +88,8 @@ impl Schedule {
         let Plan { choice, status, triggers, pods } = plan;
         let Some(app) = world.apps.get_mut(name) else { return };
         let headline = |report: &Arc<AppReport>| (report.state, report.reason, report.revision.clone());
-        let is_news = |report: &&Arc<AppReport>| app.status.report.as_ref().map(headline) != Some(headline(report));
-        commands.extend(status.report.as_ref().filter(is_news).cloned().map(Command::Announce));
+        let has_changed = |report: &&Arc<AppReport>| app.status.report.as_ref().map(headline) != Some(headline(report));
+        commands.extend(status.report.as_ref().filter(has_changed).cloned().map(Command::Announce));
         app.lanes.cancel(|_| choice.cancels_writes);
         if app.lanes.clear_errors_but(&choice.wanted) {
             world.changes.apps.insert(name.clone());
@@ -99,9 +99,9 @@ impl Schedule {
         if triggers.wants_distribution {
             world.changes.mark(Aspect::Distributions);
         }
-        match triggers.follows_news {
-            true => self.followers.insert(name.clone()),
-            false => self.followers.remove(name),
+        match triggers.requeues_on_other_apps {
+            true => self.waiting_on_others.insert(name.clone()),
+            false => self.waiting_on_others.remove(name),
         };
         self.set_wake(name, triggers.wake_at);
         commands

@@ -21,11 +21,11 @@ const EAGER: Duration = Duration::from_secs(120);
 #[derive(Clone, Copy, Default)]
 pub struct Triggers {
     pub wake_at: Option<Instant>,
-    /// It waits for something outside itself, so any news is a reason to decide again.
-    pub follows_news: bool,
+    /// It waits for something outside itself, so any change in another app is a reason to decide again.
+    pub requeues_on_other_apps: bool,
     pub wants_distribution: bool,
     /// Something is due soon enough that a run which ends should wait for it.
-    is_expectant: bool,
+    has_work_due: bool,
     /// Text from the cluster cannot be shown until the app's secrets have been read.
     wants_masker: bool,
 }
@@ -64,20 +64,20 @@ impl<'a> AppView<'a> {
         self.is_due(start + delay)
     }
 
-    pub fn follow_news(&self) {
-        self.triggers.update(|it| Triggers { follows_news: true, ..it });
+    pub fn requeue_on_other_apps(&self) {
+        self.triggers.update(|it| Triggers { requeues_on_other_apps: true, ..it });
     }
 
     pub fn want_distribution(&self) {
         self.triggers.update(|it| Triggers { wants_distribution: true, ..it });
     }
 
-    pub fn expect_soon(&self) {
-        self.triggers.update(|it| Triggers { is_expectant: true, ..it });
+    pub fn mark_work_due(&self) {
+        self.triggers.update(|it| Triggers { has_work_due: true, ..it });
     }
 
-    pub fn is_expectant(&self) -> bool {
-        self.triggers.get().is_expectant
+    pub fn has_work_due(&self) -> bool {
+        self.triggers.get().has_work_due
     }
 
     pub fn wants_masker(&self) -> bool {
@@ -140,7 +140,7 @@ impl<'a> AppView<'a> {
         self.app.record.inventory.get(&entry.id).is_some_and(|item| item.applied == Some(entry.digest))
     }
 
-    /// A Namespace or CRD that was laid for a new target, and has gone. Only the current content is repaired.
+    /// A Namespace or CRD that was applied for a new target, and has gone. Only the current content is repaired.
     pub fn has_lost_foundation(&self, id: &ObjectId) -> bool {
         let live = &self.world.live;
         id.kind.is_foundation()
@@ -160,14 +160,14 @@ impl<'a> AppView<'a> {
     }
 
     /// A Namespace or CRD that is not this app's to write.
-    pub fn is_borrowed(&self, entry: &Entry) -> bool {
+    pub fn is_managed_elsewhere(&self, entry: &Entry) -> bool {
         let (world, id) = (self.world, &entry.id);
         if !id.kind.is_foundation() {
             return false;
         }
         let is_unseen = matches!(world.live.state(&id.kind), Some(WatchState::Forbidden(_)));
         let is_someone_elses = match world.live.get(id) {
-            Some(live) if live.rival.is_some() => !self.app.record.inventory.contains_key(id),
+            Some(live) if live.other_installation.is_some() => !self.app.record.inventory.contains_key(id),
             live => {
                 let exists = live.is_some_and(|live| !live.is_ours) || is_unseen;
                 entry.role == record::Role::Implied && exists && !world.relations.any(id, ObjectRelation::Holds)
@@ -207,15 +207,15 @@ impl<'a> AppView<'a> {
         let Some((check, refusal)) = check.zip(self.refusal(entry)).filter(|_| world.role == Role::Writer) else {
             return false;
         };
-        self.follow_news();
+        self.requeue_on_other_apps();
         let crd_change = world.catalog.crd_of(&entry.id.kind).and_then(|crd| world.live.crd_changes.get(&crd));
         let is_eager = !world.process.is_lasting() || self.now.wall < later(self.app.changed_at, EAGER);
-        let has_news = crd_change.is_some_and(|at| *at > check.at)
+        let has_cause_changed = crd_change.is_some_and(|at| *at > check.at)
             || is_eager && check.writes != world.counts.writes && !refusal.is_wait;
-        if has_news {
-            self.expect_soon();
+        if has_cause_changed {
+            self.mark_work_due();
         }
-        let (first_millis, longest_secs) = match (has_news, refusal.is_wait) {
+        let (first_millis, longest_secs) = match (has_cause_changed, refusal.is_wait) {
             (true, _) => (250, 2),
             (_, true) => (200, 10),
             _ => (5000, 300),

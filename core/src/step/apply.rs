@@ -27,7 +27,7 @@ pub async fn apply(
     if *method == Method::Recreate {
         // Time has passed since the preflight, and a deletion must rest on what is true now.
         if dry_run(worker, entry, task, &manifest).await?.method == Method::Recreate {
-            make_way(worker, entry, Purpose::Recreate).await?;
+            delete_for_replacement(worker, entry, Purpose::Recreate).await?;
         }
     }
     let (object, warnings) =
@@ -91,11 +91,11 @@ async fn write(
 }
 
 /// Deletes an object so that it can be made again, and waits a while for it to go. One that must be kept is left.
-async fn make_way(worker: &Worker<'_>, entry: &Entry, purpose: Purpose) -> Result<(), Failure> {
+async fn delete_for_replacement(worker: &Worker<'_>, entry: &Entry, purpose: Purpose) -> Result<(), Failure> {
     let (id, failed) = (&entry.id, |error: ApiError| Failure::of(&entry.id, &error));
     let deletion = Deletion::new(id, purpose);
     match rule(&deletion, &delete(worker, &deletion).await.map_err(failed)?) {
-        Ruling::Foreign(rival) => return Err(Failure::foreign(id, &rival)),
+        Ruling::Foreign(other_installation) => return Err(Failure::foreign(id, &other_installation)),
         Ruling::Terminating(_) => {}
         _ => return Ok(()),
     }
@@ -123,14 +123,14 @@ pub async fn start_hook(
         mark.to_string().into(),
     );
     if let Some(live) = worker.get(&entry.id, &entry.version).await.map_err(failed)? {
-        if let Some(rival) = worker.context.identity.rival(&live) {
-            return Err(Failure::foreign(&entry.id, &rival));
+        if let Some(other_installation) = worker.context.identity.other_installation(&live) {
+            return Err(Failure::foreign(&entry.id, &other_installation));
         }
         if live.annotation(RUN_KEY) == mark.to_string() {
             return Ok(vec![applied(worker, work, task, mark, &live, Vec::new(), ttl)]);
         }
         if task.may_replace {
-            make_way(worker, entry, Purpose::ReplaceHook).await?;
+            delete_for_replacement(worker, entry, Purpose::ReplaceHook).await?;
         }
     }
     let (object, warnings) = write(worker, entry, task, manifest, &Method::Plain).await.map_err(failed)?;

@@ -50,8 +50,10 @@ pub async fn dry_run(
         reply => reply.map_err(failed)?,
     };
     let result = reply.json().map_err(failed)?;
-    if let Some(rival) = worker.context.identity.rival(&result).filter(|_| !id.kind.is_foundation()) {
-        return Err(Failure::foreign(id, &rival));
+    if let Some(other_installation) =
+        worker.context.identity.other_installation(&result).filter(|_| !id.kind.is_foundation())
+    {
+        return Err(Failure::foreign(id, &other_installation));
     }
     let method =
         if worker.taking(task, &[]).over(&result).is_some() { Method::TakeOver(Vec::new()) } else { Method::Plain };
@@ -71,8 +73,10 @@ async fn try_other_ways(
     let Some(live) = worker.get(id, &entry.version).await.map_err(failed)? else {
         return Err(Failure::rejected(id, error));
     };
-    if let Some(rival) = worker.context.identity.rival(&live).filter(|_| !id.kind.is_foundation()) {
-        return Err(Failure::foreign(id, &rival));
+    if let Some(other_installation) =
+        worker.context.identity.other_installation(&live).filter(|_| !id.kind.is_foundation())
+    {
+        return Err(Failure::foreign(id, &other_installation));
     }
     if error.causes.is_empty() || !error.causes.iter().all(refusal::is_immutable) {
         // A default that no one owns, such as rollingUpdate under a Recreate strategy, or a port changed by hand.
@@ -101,7 +105,7 @@ async fn try_other_ways(
         return Err(Failure::refused(problem.with_hint(hint)));
     }
     match judge(worker, &Deletion::new(id, Purpose::Recreate), &[], &mut Facts::default()).await.map_err(failed)? {
-        Ruling::Foreign(rival) => return Err(Failure::foreign(id, &rival)),
+        Ruling::Foreign(other_installation) => return Err(Failure::foreign(id, &other_installation)),
         Ruling::Terminating(_) => return Err(Failure::terminating(id)),
         Ruling::Keep(reasons) => {
             let kept = list(reasons.first());

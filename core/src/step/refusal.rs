@@ -48,11 +48,11 @@ impl Failure {
         ))
     }
 
-    /// `rival` is the state namespace of the installation that owns the object.
-    pub fn foreign(id: &ObjectId, rival: &str) -> Self {
-        let message = format!("it belongs to the installation whose records are in {rival}");
+    /// `other_installation` is the state namespace of the installation that owns the object.
+    pub fn foreign(id: &ObjectId, other_installation: &str) -> Self {
+        let message = format!("it belongs to the installation whose records are in {other_installation}");
         let hint = format!(
-            "remove it from one repository; if that installation is gone, remove the label owner.trueup/{rival}"
+            "remove it from one repository; if that installation is gone, remove the label owner.trueup/{other_installation}"
         );
         Self::refused(Problem::new(Reason::OwnedByAnotherApp, message).about(id).with_hint(hint))
     }

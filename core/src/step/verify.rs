@@ -1,4 +1,4 @@
-//! A changed fingerprint is only a cue. A dry run tells drift from a change that does no harm.
+//! A changed fingerprint is only a reason to look. A dry run tells drift from a change that does no harm.
 
 use super::apply::apply;
 use super::dry_run::dry_run;

@@ -36,7 +36,7 @@ pub fn chunked(secret: &Value) -> Option<(Digest, usize)> {
     serde_json::from_slice(&field(secret, "chunked")?).ok()
 }
 
-fn flaw(head: &Head, secret: &Value) -> Option<Unreadable> {
+fn decode_error(head: &Head, secret: &Value) -> Option<Unreadable> {
     let (format, bytes) = (format_of(secret), field(secret, "record").unwrap_or_default());
     match head {
         _ if format <= FORMAT && chunked(secret).is_some() => None,
@@ -85,7 +85,7 @@ impl Heads {
         // A lower version means that the cluster was restored from a backup.
         let is_outdated =
             |known: Known| LiveObject::version_of(found) < known.version || content_of(found) == known.content;
-        match flaw(head, found) {
+        match decode_error(head, found) {
             Some(newer @ Unreadable::Newer(_)) => Err(self.unusable(head, newer)),
             Some(Unreadable::Damaged(_)) => Ok(()),
             // A conflict with our own write means only that its answer was lost.

@@ -59,7 +59,7 @@ fn declared(world: &World, masker: &mut Masker) -> Result<BTreeMap<ObjectId, (Ap
     Ok(all)
 }
 
-/// What can be told of an object's fate from its manifest alone.
+/// What can be told from an object's manifest alone of why it would be kept.
 fn kept_offline(before: &World, app: &AppName, id: &ObjectId, object: &Value) -> Option<Kept> {
     match id.kind.as_str() {
         _ if asks_to_stay(object) => Some(Kept::Annotated),

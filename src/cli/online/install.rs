@@ -128,7 +128,7 @@ pub async fn install(global: &Global, options: &Installation) -> Result<Ending> 
     }
     let api = global.connect().await?;
     let worker = worker(&api, &global.state_namespace).await?;
-    // The Namespace is laid first, and the rest is checked whole before any of it is written.
+    // The Namespace is applied first, and the rest is checked whole before any of it is written.
     for (batch, is_dry_run) in [(&objects[..1], false), (&objects[1..], true), (&objects[1..], false)] {
         for object in batch {
             let id = ObjectId::of(object);

@@ -39,10 +39,10 @@ pub struct Assessment {
     pub concerns: Vec<Concern>,
     pub notes: Vec<String>,
     /// What must be found out before the app can be called Healthy.
-    pub doubt: Option<String>,
+    pub pending_check: Option<String>,
     /// Of the hook that the record says is running.
     pub hook: Option<Concern>,
-    /// A CRD that has been laid for the target, and that the server will not serve.
+    /// A CRD that has been applied for the target, and that the server will not serve.
     pub failing_crd: Option<Problem>,
     /// Jobs and Pods whose outcome is not on record yet.
     pub finished: Vec<(ObjectId, Outcome)>,
@@ -54,8 +54,8 @@ pub struct Assessment {
 
 impl Assessment {
     /// `what` completes a sentence whose subject is the object.
-    pub fn doubt(&mut self, id: &ObjectId, what: &str) {
-        self.doubt.get_or_insert_with(|| format!("{} {what}", id.spoken()));
+    pub fn pending_check(&mut self, id: &ObjectId, what: &str) {
+        self.pending_check.get_or_insert_with(|| format!("{} {what}", id.spoken()));
     }
 }
 

@@ -3,7 +3,7 @@
 use super::concern::{Assessment, Concern};
 use crate::manifest::{Digest, ObjectId};
 use crate::reconcile::view::AppView;
-use crate::reconcile::world::{fight_pause, is_fight, seal};
+use crate::reconcile::world::{is_repair_loop, repair_backoff, stored_fingerprint};
 use crate::record::{Content, Item};
 use crate::spec;
 use crate::status::{Problem, Reason, list};
@@ -29,12 +29,12 @@ pub fn drift_concern(
 ) -> Option<Concern> {
     let (world, entry, settings) = (view.world, &content.entries[index], view.app.settings());
     let (id, live, memo) = (&entry.id, world.live.get(&entry.id), view.app.memos.drifts.get(&entry.id));
-    let sealed = live.map(|live| seal(live, &view.ignored(id)));
+    let fingerprint = live.map(|live| stored_fingerprint(live, &view.ignored(id)));
     if live.is_some_and(|live| live.judged_by != settings.health_rule(&id.kind).map(Digest::of)) {
-        health.doubt(id, "is being judged by the app's rule");
+        health.pending_check(id, "is being judged by the app's rule");
         health.to_diagnose.insert(id.clone());
     }
-    let is_unchanged = sealed == Some(item.fingerprint) && !world.live.is_suspect(id);
+    let is_unchanged = fingerprint == Some(item.fingerprint) && !world.live.is_suspect(id);
     if is_unchanged || live.is_some_and(|live| live.deleted_at.is_some()) {
         if memo.is_some_and(|memo| memo.is_unverifiable) {
             health
@@ -44,16 +44,16 @@ pub fn drift_concern(
         return None;
     }
     let may_repair = view.is_writer() && settings.drift == spec::Drift::Repair && !view.would_downgrade(entry);
-    let fight = memo.filter(|memo| may_repair && is_fight(memo.repairs));
-    let is_paused = fight.is_some_and(|memo| !view.has_passed(memo.repaired_at, fight_pause(memo.repairs)));
+    let repair_loop = memo.filter(|memo| may_repair && is_repair_loop(memo.repairs));
+    let is_paused = repair_loop.is_some_and(|memo| !view.has_passed(memo.repaired_at, repair_backoff(memo.repairs)));
     let refusal = view.refusal(entry).filter(|_| may_repair);
     let may_write = may_repair && !is_paused && (refusal.is_none() || view.is_retry_due(entry));
-    let seen = memo.and_then(|memo| memo.seen.as_ref()).filter(|(at, _)| *at == sealed).map(|(_, drift)| drift);
+    let seen = memo.and_then(|memo| memo.seen.as_ref()).filter(|(at, _)| *at == fingerprint).map(|(_, drift)| drift);
     if may_write || seen.is_none() {
         health.to_verify.push(ObjectTask { may_write, ..view.task(content, index) });
     }
     let Some(drift) = seen else {
-        health.doubt(
+        health.pending_check(
             id,
             if live.is_some() { "has changed, and is being checked" } else { "is missing, and is being checked" },
         );
@@ -61,7 +61,7 @@ pub fn drift_concern(
     };
     let namespace = ObjectId::of_namespace(&id.namespace);
     if drift.is_missing && world.live.get(&namespace).is_some_and(|live| live.deleted_at.is_some()) {
-        view.follow_news();
+        view.requeue_on_other_apps();
         let message = format!("it is being deleted, so {} cannot be made again yet", id.spoken());
         let hint = format!("`kubectl describe namespace {}` names the finalizers that hold it", id.namespace);
         return Some(Concern::failing(
@@ -71,7 +71,7 @@ pub fn drift_concern(
     let problem =
         describe(id, drift).with_evidence(refusal.map(|it| format!("it cannot be repaired: {}", it.problem.message)));
     let hint = match settings.drift {
-        _ if fight.is_some() => {
+        _ if repair_loop.is_some() => {
             "it keeps being changed back, so repairs are slowed; list the field under `ignore`, or stop the other writer"
         }
         _ if refusal.is_some() => "remove what keeps it from being repaired, or put the change in git",

@@ -24,8 +24,8 @@ pub fn assess(view: &AppView) -> Assessment {
         assess_content(view, current, &mut health);
     }
     health.hook = running_hook(view).and_then(|entry| object_concern(view, entry, &mut health));
-    let laid = app.target().filter(|_| view.is_writer()).into_iter().flat_map(|target| &target.entries);
-    for entry in laid.filter(|entry| entry.definition().is_some() && view.is_applied(entry)) {
+    let applied = app.target().filter(|_| view.is_writer()).into_iter().flat_map(|target| &target.entries);
+    for entry in applied.filter(|entry| entry.definition().is_some() && view.is_applied(entry)) {
         let failing = object_concern(view, entry, &mut health).filter(|concern| concern.is_failing);
         health.failing_crd = health.failing_crd.take().or(failing.map(|concern| concern.problem));
     }
@@ -71,15 +71,17 @@ fn entry_concern(view: &AppView, content: &Content, index: usize, health: &mut A
     let has_moved = view.other_owner(id).is_some();
     let Some(item) = item.filter(|item| item.applied == Some(entry.digest) && !has_moved) else {
         let is_replaced = !view.app.is_up_to_date() && item.is_some_and(|item| item.applied.is_some());
-        let is_laid_by_another = || {
+        let is_applied_by_another = || {
             let is_held = view.world.relations.any(id, ObjectRelation::Holds);
             id.kind.is_foundation() && item.is_none() && is_held && view.world.live.get(id).is_some()
         };
         return match () {
             _ if view.has_run_before(entry) => None,
-            _ if view.is_borrowed(entry) || view.would_downgrade(entry) => borrowed_concern(view, entry, health),
-            // The app that laid it may declare it only in content that a reader cannot see.
-            _ if is_laid_by_another() => None,
+            _ if view.is_managed_elsewhere(entry) || view.would_downgrade(entry) => {
+                managed_elsewhere_concern(view, entry, health)
+            }
+            // The app that applied it may declare it only in content that a reader cannot see.
+            _ if is_applied_by_another() => None,
             _ if has_moved || is_replaced => None,
             _ => Some(Concern::waiting(Problem::new(Reason::NotReady, "it has not been applied yet").about(id))),
         };
@@ -110,12 +112,12 @@ fn unseen_concern(view: &AppView, entry: &Entry, health: &mut Assessment) -> Opt
     }
     let concern = watch_concern(view.world, id)?;
     if !concern.is_failing {
-        health.doubt(id, "is being listed");
+        health.pending_check(id, "is being listed");
     }
     Some(Concern { is_final: false, ..concern })
 }
 
-fn borrowed_concern(view: &AppView, entry: &Entry, health: &mut Assessment) -> Option<Concern> {
+fn managed_elsewhere_concern(view: &AppView, entry: &Entry, health: &mut Assessment) -> Option<Concern> {
     let (id, owner) = (&entry.id, view.other_owner(&entry.id)?);
     let applied = owner.record.inventory.get(id).and_then(|item| item.applied);
     if entry.role != Role::Implied && applied.is_some_and(|digest| digest != entry.digest) {
@@ -128,7 +130,7 @@ fn borrowed_concern(view: &AppView, entry: &Entry, health: &mut Assessment) -> O
     if view.world.live.get(id).is_some() || !view.world.live.is_current(&id.kind) {
         return None;
     }
-    view.follow_news();
+    view.requeue_on_other_apps();
     let message = format!("it does not exist, and the app {} owns it", owner.name);
     Some(Concern::waiting(Problem::new(Reason::WaitingForApp, message).about(id)))
 }
@@ -152,7 +154,7 @@ fn expectations(view: &AppView, health: &mut Assessment) {
                 Some(Concern { is_failing: view.app.record.is_proven, ..Concern::waiting(problem) })
             }
             None => {
-                health.doubt(&id, "is being looked for");
+                health.pending_check(&id, "is being looked for");
                 None
             }
         };

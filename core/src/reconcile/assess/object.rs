@@ -125,7 +125,7 @@ pub fn live_concern(
     }
     let needs_first_look = diagnosis.is_none() && (is_well || !view.is_writer() || view.app.record.is_proven);
     if needs_first_look || !last.is_current && (verdict.is_finished || is_well && last.found_nothing()) {
-        health.doubt(id, "is being checked");
+        health.pending_check(id, "is being checked");
     }
 
     let mut concern = match last.finding() {

@@ -31,7 +31,7 @@ impl Discovery {
         self.is_running || !self.due.is_empty()
     }
 
-    /// Any news of a CRD or an APIService, after their first list, may change what is served.
+    /// Any event about a CRD or an APIService, after their first list, may change what is served.
     pub fn notice(&mut self, world: &World, scope: &Scope, event: &WatchEvent, now: Now) {
         let Scope::Kind(kind) = scope else { return };
         let shapes_the_api = matches!(kind.as_str(), GroupKind::CRD | GroupKind::API_SERVICE);

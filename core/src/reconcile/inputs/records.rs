@@ -23,7 +23,7 @@ const MAX_FAILURES: u32 = 60;
 #[derive(PartialEq)]
 enum Saving {
     Idle,
-    /// `is_outdated` if the stored record was found wanting after this save began.
+    /// `is_outdated` if the stored record was found missing or damaged after this save began.
     Running {
         is_outdated: bool,
     },
@@ -35,7 +35,7 @@ pub struct Records {
     saving: Saving,
     failures: u32,
     /// Records that may not be as this process knows them, each with the resourceVersion that says so.
-    doubts: BTreeMap<Head, u64>,
+    to_reread: BTreeMap<Head, u64>,
     /// Records that are being read. One read at a time keeps an old answer from following a new one.
     reading: BTreeSet<Head>,
     read_after: Instant,
@@ -43,13 +43,14 @@ pub struct Records {
     is_listing: bool,
 }
 
-/// A doubt that no known resourceVersion settles.
+/// Has a record read again, whatever resourceVersion is known.
 const ANY_VERSION: u64 = u64::MAX;
 
 impl Records {
     pub fn new(store: Arc<Store>, world: &mut World, now: Now) -> Self {
-        let (doubts, reading, read_after) = Default::default();
-        let records = Self { store, saving: Saving::Idle, failures: 0, doubts, reading, read_after, is_listing: true };
+        let (to_reread, reading, read_after) = Default::default();
+        let records =
+            Self { store, saving: Saving::Idle, failures: 0, to_reread, reading, read_after, is_listing: true };
         if world.role == Role::Writer {
             records.mend_chunks(world, now);
         }
@@ -92,7 +93,7 @@ impl Records {
         }
     }
 
-    /// A save's own watch event may come before its answer, so a doubt waits until no save is under way.
+    /// A save's own watch event may come before its answer, so a read waits until no save is under way.
     fn reads(&mut self, world: &World) -> Vec<Job> {
         let is_free = |head: &Head| {
             !self.reading.contains(head)
@@ -101,7 +102,7 @@ impl Records {
                     Head::App(app) => world.apps.get(app).is_none_or(|app| !app.lanes.is_busy(Lane::Save)),
                 }
         };
-        let due: Vec<(Head, u64)> = self.doubts.extract_if(.., |head, _| is_free(head)).collect();
+        let due: Vec<(Head, u64)> = self.to_reread.extract_if(.., |head, _| is_free(head)).collect();
         let mut jobs = Vec::new();
         for (head, _) in due.into_iter().filter(|(head, seen)| self.store.version(head) < Some(*seen)) {
             self.reading.insert(head.clone());
@@ -130,7 +131,7 @@ impl Records {
         self.reading.remove(&head);
         match read {
             Err(StoreError::Api(error)) if error.is_transient() => {
-                self.doubts.insert(head, ANY_VERSION);
+                self.to_reread.insert(head, ANY_VERSION);
                 self.read_after = now.monotonic + RETRY;
                 Ok(())
             }
@@ -148,7 +149,7 @@ impl Records {
             Ok(record) => {
                 world.stored_cluster = Some(record).filter(|_| self.saving == Saving::Running { is_outdated: false });
                 (self.saving, self.failures) = (Saving::Idle, 0);
-                world.changes.mark(Aspect::News);
+                world.changes.mark(Aspect::OtherApps);
             }
             Err(StoreError::Api(error))
                 if world.process.is_lasting() || error.is_transient() && self.failures < MAX_FAILURES =>
@@ -190,14 +191,14 @@ impl Records {
         let Some(head) = Head::of(secret) else { return };
         let version = LiveObject::version_of(secret);
         let may_be_restored = self.is_listing && self.store.version(&head) > Some(version);
-        let doubt = self.doubts.entry(head).or_default();
-        *doubt = if may_be_restored { ANY_VERSION } else { version.max(*doubt) };
+        let pending_check = self.to_reread.entry(head).or_default();
+        *pending_check = if may_be_restored { ANY_VERSION } else { version.max(*pending_check) };
     }
 
     fn note_gone(&mut self, world: &mut World, head: Head, now: Now) {
         match world.role {
             Role::Writer => self.write_again(world, &head, now),
-            _ => drop(self.doubts.insert(head, ANY_VERSION)),
+            _ => drop(self.to_reread.insert(head, ANY_VERSION)),
         }
     }
 
@@ -206,7 +207,7 @@ impl Records {
         let names: BTreeSet<&str> = listed.iter().map(|id| &*id.name).collect();
         // What is missing from the list may have been written since it was made.
         let missing = self.store.heads().into_iter().filter(|head| !names.contains(&*head.name()));
-        self.doubts.extend(missing.map(|head| (head, ANY_VERSION)));
+        self.to_reread.extend(missing.map(|head| (head, ANY_VERSION)));
         if self.store.forget_chunks(|name| !names.contains(name)) {
             self.mend_chunks(world, now);
         }

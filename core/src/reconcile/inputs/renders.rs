@@ -46,7 +46,7 @@ pub struct Renders {
     /// The serial of each render under way.
     running: BTreeMap<AppName, u64>,
     retries: BTreeMap<AppName, Retry>,
-    /// Apps that have left git, until the mark of abandonment is stored.
+    /// Apps that have left git, until `cluster.abandoned` is stored.
     removals: Vec<AppName>,
     outgoing: Vec<Command>,
 }
@@ -196,7 +196,7 @@ impl Renders {
         let Some((cause, commit)) = self.examining.take() else { return };
         (self.has_begun, self.variables) = (true, examined.variables);
         world.commit.is_unexamined &= cause != Cause::Commit || self.wanted == Some(Cause::Commit);
-        world.changes.mark(Aspect::News);
+        world.changes.mark(Aspect::OtherApps);
         if cause == Cause::Commit {
             self.examined = Some(commit.revision.clone());
             self.note_removals(world, &commit);
@@ -217,7 +217,7 @@ impl Renders {
                     let app = world.app_mut(&name);
                     let own = [app.desired_content(), app.record.last_desired()].map(|content| earlier(app, content));
                     let earlier = own.into_iter().flatten().chain(renamed.iter().cloned()).collect();
-                    // A faulty app stays faulty, and a followed one keeps its content, until there is news.
+                    // A faulty app stays faulty, and a followed one keeps its content, until the render ends.
                     if !matches!(app.desired, Desired::Faulty(_))
                         && (unless_moved.is_none() || app.desired_content().is_none())
                     {
@@ -244,7 +244,7 @@ impl Renders {
         }
     }
 
-    /// A crash must not leave an app marked as removed without the mark that it left with all the others.
+    /// A crash must not leave an app marked as removed unless `cluster.abandoned` has it too.
     fn release_removals(&mut self, world: &mut World, now: Now) {
         let abandoned = &world.cluster.abandoned;
         let is_stored = || world.stored_cluster.as_ref().is_some_and(|it| it.abandoned.is_superset(abandoned));

@@ -71,7 +71,7 @@ impl Watches {
     }
 
     pub fn align(&mut self, world: &mut World) {
-        if !world.changes.take(Aspect::Interests) {
+        if !world.changes.take(Aspect::WatchSet) {
             return;
         }
         let wanted = scopes::wanted(world);
@@ -167,7 +167,7 @@ impl Watches {
         }
         let is_crd = matches!(&scope, Scope::Kind(kind) if kind.as_str() == GroupKind::CRD);
         if is_crd || matches!(event, WatchEvent::Listed(..) | WatchEvent::Failed(_)) {
-            world.changes.mark(Aspect::Interests);
+            world.changes.mark(Aspect::WatchSet);
         }
         Ok(Some(scope))
     }

@@ -1,14 +1,14 @@
 //! What happens to objects that have left git. The deletion policy rules on each, and this puts them in order.
 
-mod fate;
+mod candidates;
 mod objections;
 mod order;
 
 use std::collections::{BTreeSet, HashSet};
 use std::time::Duration;
 
-use fate::has_delete_hooks;
-pub use fate::{Fate, Leaver, leavers};
+use candidates::has_delete_hooks;
+pub use candidates::{PruneAction, PruneCandidate, candidates};
 pub use order::pruning;
 use order::{Next, next_deletion};
 
@@ -35,28 +35,34 @@ pub fn propose(view: &AppView, phase: &Phase, health: &Assessment, state: Option
         Phase::Forgetting => return forget(view),
         _ => {}
     }
-    let mut leavers = leavers(view);
+    let mut candidates = candidates(view);
     let awaits_hooks = !record.inventory.is_empty() && has_delete_hooks(view) || record.hook_run.is_some();
-    if leavers.is_empty() && app.is_removed() && !awaits_hooks {
+    if candidates.is_empty() && app.is_removed() && !awaits_hooks {
         return Intent::Forget.step(Step::Erase);
     }
-    if leavers.iter().any(|leaver| matches!(leaver.fate, Fate::Release { .. })) {
-        return release(view, &leavers);
+    if candidates.iter().any(|candidate| matches!(candidate.action, PruneAction::Release { .. })) {
+        return release(view, &candidates);
     }
-    match next_deletion(view, &leavers, health) {
+    match next_deletion(view, &candidates, health) {
         Next::Act(action) => return Some(Proposal { intent: Intent::Prune, action }),
         Next::Stuck(why, hook) => {
             // The hook is listed too, as it may be all that is left of the app.
             let hook = hook.and_then(|id| Some((record.inventory.get(&id)?, Deletion::new(&id, Purpose::RemoveApp))));
-            leavers.extend(hook.map(|(item, deletion)| Leaver { item, deletion, fate: Fate::Unchecked }));
-            let waiting = leavers.iter_mut().filter(|leaver| matches!(leaver.fate, Fate::Delete | Fate::Unchecked));
-            waiting.for_each(|leaver| leaver.fate = Fate::Keep(vec![Kept::Unverified(why.clone())]));
+            candidates.extend(hook.map(|(item, deletion)| PruneCandidate {
+                item,
+                deletion,
+                action: PruneAction::Unchecked,
+            }));
+            let waiting = candidates
+                .iter_mut()
+                .filter(|candidate| matches!(candidate.action, PruneAction::Delete | PruneAction::Unchecked));
+            waiting.for_each(|candidate| candidate.action = PruneAction::Keep(vec![Kept::Unverified(why.clone())]));
         }
         Next::Wait => {}
     }
     // Reasons change while a rollout is at work, so they are listed once it has stopped or got stuck.
     let is_at_work = phase.has_work() && app.lanes.worst_error(&[Lane::Change]).is_none();
-    if is_at_work { None } else { list_kept(view, &leavers, state) }
+    if is_at_work { None } else { list_kept(view, &candidates, state) }
 }
 
 fn forget(view: &AppView) -> Option<Proposal> {
@@ -67,33 +73,33 @@ fn forget(view: &AppView) -> Option<Proposal> {
 }
 
 /// An object leaves the record only once its kind is sure to stay watched, as a write to it may yet land.
-fn release(view: &AppView, leavers: &[Leaver]) -> Option<Proposal> {
+fn release(view: &AppView, candidates: &[PruneCandidate]) -> Option<Proposal> {
     let (world, released) =
-        (view.world, || leavers.iter().filter(|leaver| matches!(leaver.fate, Fate::Release { .. })));
+        (view.world, || candidates.iter().filter(|candidate| matches!(candidate.action, PruneAction::Release { .. })));
     let served =
-        released().map(|leaver| &leaver.deletion.id.kind).filter(|kind| world.catalog.kinds.contains_key(kind));
+        released().map(|candidate| &candidate.deletion.id.kind).filter(|kind| world.catalog.kinds.contains_key(kind));
     let kinds: BTreeSet<GroupKind> = served.cloned().collect();
     if !kinds.is_subset(&world.cluster.written_kinds) {
         return Intent::ListKept.edit(Edit::NoteKinds(kinds));
     }
     if !kinds.is_empty() && !world.stored_cluster.as_ref().is_some_and(|stored| kinds.is_subset(&stored.written_kinds))
     {
-        view.expect_soon();
+        view.mark_work_due();
         return None;
     }
-    let have_moved = released().any(|leaver| leaver.fate == Fate::Release { has_moved: true });
+    let have_moved = released().any(|candidate| candidate.action == PruneAction::Release { has_moved: true });
     Intent::ListKept.edit(Edit::Release { objects: released().map(|it| it.deletion.id.clone()).collect(), have_moved })
 }
 
-fn list_kept(view: &AppView, leavers: &[Leaver], state: Option<State>) -> Option<Proposal> {
+fn list_kept(view: &AppView, candidates: &[PruneCandidate], state: Option<State>) -> Option<Proposal> {
     let (world, app) = (view.world, view.app);
     let is_healing = || {
         let is_new = || app.record.applied_at.is_some_and(|at| !view.has_come(later(at, USUAL_ROLLOUT)));
         state == Some(State::Progressing) && (!world.process.is_lasting() || is_new())
     };
     let mut changes = Vec::new();
-    for Leaver { item, deletion, fate } in leavers {
-        let Fate::Keep(reasons) = fate else { continue };
+    for PruneCandidate { item, deletion, action } in candidates {
+        let PruneAction::Keep(reasons) = action else { continue };
         let relates = |relation: ObjectRelation| world.relations.has(&deletion.id, relation, &app.name);
         let is_momentary = match reasons.first() {
             // A Namespace or CRD that the app still declares has not left git.
@@ -106,7 +112,7 @@ fn list_kept(view: &AppView, leavers: &[Leaver], state: Option<State>) -> Option
             changes.push((deletion.id.clone(), reasons.clone()));
         }
     }
-    let left: HashSet<&ObjectId> = leavers.iter().map(|leaver| &leaver.deletion.id).collect();
+    let left: HashSet<&ObjectId> = candidates.iter().map(|candidate| &candidate.deletion.id).collect();
     let returned = app.record.inventory.iter().filter(|(id, item)| item.kept.is_some() && !left.contains(id));
     changes.extend(returned.map(|(id, _)| (id.clone(), Vec::new())));
     if changes.is_empty() { None } else { Intent::ListKept.edit(Edit::Keep(changes)) }

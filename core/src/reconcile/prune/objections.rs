@@ -12,13 +12,13 @@ pub fn objections(view: &AppView, id: &ObjectId, item: &Item) -> Vec<Kept> {
     let (world, app) = (view.world, view.app);
     let is_proven = app.record.is_proven && app.target().is_some_and(|target| app.is_current(target));
     let found = [
-        view.other_owner(id).map(|heir| Kept::MovedTo(heir.name.clone())),
+        view.other_owner(id).map(|new_owner| Kept::MovedTo(new_owner.name.clone())),
         view.is_suspended().then_some(Kept::Suspended),
         still_in_use(view, id),
         world.cluster.abandoned.contains(&app.name).then_some(Kept::NoAppRemains),
         world.commit.rendering.first().or(world.commit.faulty.first()).cloned().map(Kept::AwaitsRender),
         (!app.is_removed() && !is_proven && world.role != Role::Rehearsal).then_some(Kept::AwaitsHealth),
-        awaited_heir(view, id, item),
+        awaited_new_owner(view, id, item),
         old_pods(view, id),
         (!app.settings().prune).then_some(Kept::PruneOff),
     ];
@@ -66,9 +66,9 @@ fn still_in_use(view: &AppView, id: &ObjectId) -> Option<Kept> {
 }
 
 /// An app that is not applied yet, and came as this one went or brings an object of the same name.
-fn awaited_heir(view: &AppView, id: &ObjectId, item: &Item) -> Option<Kept> {
+fn awaited_new_owner(view: &AppView, id: &ObjectId, item: &Item) -> Option<Kept> {
     let world = view.world;
-    let may_be_heir = |other: &&App| {
+    let may_be_new_owner = |other: &&App| {
         let names_it =
             |kept: &Kept| matches!(kept, Kept::AwaitsApply(name) | Kept::AwaitsRender(name) if *name == other.name);
         let is_arrival =
@@ -84,8 +84,8 @@ fn awaited_heir(view: &AppView, id: &ObjectId, item: &Item) -> Option<Kept> {
             || rollout::refusal(&AppView::new(world, other, view.now)).is_some()
     };
     let others = world.commit.unapplied.iter().filter(|name| **name != view.app.name);
-    let heir = others.filter_map(|name| Some(&**world.apps.get(name)?)).filter(may_be_heir).find(is_held)?;
-    Some(Kept::AwaitsApply(heir.name.clone()))
+    let new_owner = others.filter_map(|name| Some(&**world.apps.get(name)?)).filter(may_be_new_owner).find(is_held)?;
+    Some(Kept::AwaitsApply(new_owner.name.clone()))
 }
 
 /// A pod of an older template cannot restart without what that template names.

@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use super::fate::{Fate, Leaver, has_delete_hooks};
+use super::candidates::{PruneAction, PruneCandidate, has_delete_hooks};
 use crate::health::{is_builtin, later};
 use crate::manifest::{GroupKind, ObjectId};
 use crate::reconcile::assess::Assessment;
@@ -25,32 +25,35 @@ pub enum Next {
     Stuck(String, Option<ObjectId>),
 }
 
-pub fn pruning<'a>(leavers: impl Iterator<Item = &'a Leaver<'a>>, leaving: Vec<ObjectId>) -> Option<Pruning> {
-    let deletions: Vec<_> = leavers.take(BATCH).map(|leaver| leaver.deletion.clone()).collect();
+pub fn pruning<'a>(
+    candidates: impl Iterator<Item = &'a PruneCandidate<'a>>,
+    leaving: Vec<ObjectId>,
+) -> Option<Pruning> {
+    let deletions: Vec<_> = candidates.take(BATCH).map(|candidate| candidate.deletion.clone()).collect();
     (!deletions.is_empty()).then_some(Pruning { deletions, leaving })
 }
 
-pub fn next_deletion(view: &AppView, leavers: &[Leaver], health: &Assessment) -> Next {
+pub fn next_deletion(view: &AppView, candidates: &[PruneCandidate], health: &Assessment) -> Next {
     let runs_hooks = view.app.is_removed() && has_delete_hooks(view);
-    if view.is_suspended() || leavers.is_empty() && !runs_hooks {
+    if view.is_suspended() || candidates.is_empty() && !runs_hooks {
         return Next::Wait;
     }
     if view.world.commit.is_unexamined {
-        view.follow_news();
-        view.expect_soon();
+        view.requeue_on_other_apps();
+        view.mark_work_due();
         return Next::Wait;
     }
-    let of = |fate: Fate, foundations: bool| {
-        leavers.iter().filter(move |it| it.fate == fate && it.is_foundation() == foundations)
+    let of = |action: PruneAction, foundations: bool| {
+        candidates.iter().filter(move |it| it.action == action && it.is_foundation() == foundations)
     };
-    let check = |foundations: bool| pruning(of(Fate::Unchecked, foundations), Vec::new()).map(Step::CheckDelete);
+    let check = |foundations: bool| pruning(of(PruneAction::Unchecked, foundations), Vec::new()).map(Step::CheckDelete);
     let act = |step: Step| Next::Act(Action::Step(step));
     if let Some(step) = check(false) {
         return act(step);
     }
     let is_held =
-        |it: &Leaver| it.kept().is_some_and(|kept| !matches!(kept, Kept::Annotated | Kept::Terminating { .. }));
-    if runs_hooks && leavers.iter().any(|it| !it.is_foundation() && is_held(it)) {
+        |it: &PruneCandidate| it.kept().is_some_and(|kept| !matches!(kept, Kept::Annotated | Kept::Terminating { .. }));
+    if runs_hooks && candidates.iter().any(|it| !it.is_foundation() && is_held(it)) {
         return Next::Stuck("the app's delete hooks wait until all of it can go".into(), None);
     }
     let is_past_pre = view
@@ -62,19 +65,19 @@ pub fn next_deletion(view: &AppView, leavers: &[Leaver], health: &Assessment) ->
     if let Some(next) = (runs_hooks && !is_past_pre).then(|| delete_hooks(view, HookPhase::Pre, health)).flatten() {
         return next;
     }
-    let rank_of = |leaver: &Leaver| kind_rank(&leaver.deletion.id.kind);
-    let rank = of(Fate::Delete, false).map(rank_of).max().unwrap_or(0);
-    if awaits_termination(view, leavers, rank) || rank < CUSTOM_RANK && serves_other_leavers(view) {
-        view.expect_soon();
+    let rank_of = |candidate: &PruneCandidate| kind_rank(&candidate.deletion.id.kind);
+    let rank = of(PruneAction::Delete, false).map(rank_of).max().unwrap_or(0);
+    if awaits_termination(view, candidates, rank) || rank < CUSTOM_RANK && serves_other_deletions(view) {
+        view.mark_work_due();
         return Next::Wait;
     }
-    if let Some(pruning) = pruning(of(Fate::Delete, false).filter(|it| rank_of(it) == rank), Vec::new()) {
+    if let Some(pruning) = pruning(of(PruneAction::Delete, false).filter(|it| rank_of(it) == rank), Vec::new()) {
         return act(Step::Delete(pruning));
     }
     if runs_hooks {
         return delete_hooks(view, HookPhase::Post, health).unwrap_or(Next::Act(Action::Edit(Edit::EndHooks(None))));
     }
-    check(true).or_else(|| pruning(of(Fate::Delete, true), Vec::new()).map(Step::Delete)).map_or(Next::Wait, act)
+    check(true).or_else(|| pruning(of(PruneAction::Delete, true), Vec::new()).map(Step::Delete)).map_or(Next::Wait, act)
 }
 
 /// None once they are over.
@@ -90,27 +93,27 @@ fn delete_hooks(view: &AppView, phase: HookPhase, health: &Assessment) -> Option
         let problem = view.masked(obstacle.problem);
         return Some(Next::Stuck(problem.sentence(), problem.object));
     }
-    view.expect_soon();
+    view.mark_work_due();
     Some(Next::Wait)
 }
 
 /// Whether an object of a higher rank is terminating, and has not had its time yet. Rank 0 waits for every object.
-fn awaits_termination(view: &AppView, leavers: &[Leaver], rank: u8) -> bool {
+fn awaits_termination(view: &AppView, candidates: &[PruneCandidate], rank: u8) -> bool {
     let is_hurried = view.world.process.lifetime == Lifetime::UntilPruned && !view.app.is_removed();
-    let deadline = |leaver: &Leaver| {
-        let id = &leaver.deletion.id;
-        leaver
+    let deadline = |candidate: &PruneCandidate| {
+        let id = &candidate.deletion.id;
+        candidate
             .kept()
             .filter(|kept| matches!(kept, Kept::Terminating { .. }) && (kind_rank(&id.kind) > rank || rank == 0))?;
         let seen_at = || view.app.memos.deletions.get(id).map(|memo| memo.at.wall);
         let since = view.world.live.get(id).and_then(|live| live.deleted_at).or_else(seen_at)?;
         Some(later(since, if is_builtin(&id.kind) || is_hurried { GRACE } else { view.world.timeout_of(view.app) }))
     };
-    leavers.iter().filter_map(deadline).max().is_some_and(|deadline| !view.has_come(deadline))
+    candidates.iter().filter_map(deadline).max().is_some_and(|deadline| !view.has_come(deadline))
 }
 
 /// An operator outlives the custom resources that other apps are still deleting.
-fn serves_other_leavers(view: &AppView) -> bool {
+fn serves_other_deletions(view: &AppView) -> bool {
     let (world, app) = (view.world, view.app);
     if !app.is_removed() {
         return false;

@@ -116,7 +116,7 @@ fn start_hook(view: &AppView, content: &Arc<Content>, index: usize, mark: Digest
         Some(ApplyReadiness::Blocked { problem, is_final }) => {
             return (Some(Concern { is_final, ..Concern::failing(problem) }), None);
         }
-        Some(ApplyReadiness::Imminent(problem) | ApplyReadiness::Deferred(problem)) => {
+        Some(ApplyReadiness::HoldsWholeApp(problem) | ApplyReadiness::Deferred(problem)) => {
             return (Some(Concern::waiting(problem)), None);
         }
         _ => {}

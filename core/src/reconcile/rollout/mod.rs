@@ -8,4 +8,4 @@ mod stages;
 pub use hooks::{has_hooks, run_hooks, running_hook_hold};
 pub use pending::{Pending, dry_run, pending};
 pub use readiness::ApplyReadiness;
-pub use stages::{Stage, lay_foundations_for_others, progress, refusal};
+pub use stages::{Stage, apply_foundations_for_others, progress, refusal};

@@ -17,7 +17,7 @@ pub enum ApplyReadiness {
     Unchecked,
     Ready(Method),
     /// It can be checked in a moment, so the whole app waits and nothing is written unchecked.
-    Imminent(Problem),
+    HoldsWholeApp(Problem),
     /// It waits, and the rest go ahead.
     Deferred(Problem),
     Blocked {
@@ -26,7 +26,7 @@ pub enum ApplyReadiness {
     },
 }
 
-use ApplyReadiness::{Blocked, Deferred, Done, Imminent, Ready, Unchecked};
+use ApplyReadiness::{Blocked, Deferred, Done, HoldsWholeApp, Ready, Unchecked};
 
 pub fn readiness(view: &AppView, entry: &Entry) -> ApplyReadiness {
     // A rollback does not take back what git has since moved to another app.
@@ -37,7 +37,7 @@ pub fn readiness(view: &AppView, entry: &Entry) -> ApplyReadiness {
         || view.has_run_before(entry)
         || has_moved_on()
         || view.would_downgrade(entry)
-        || view.is_borrowed(entry)
+        || view.is_managed_elsewhere(entry)
     {
         return Done;
     }
@@ -53,14 +53,14 @@ pub fn obstruction(view: &AppView, entry: &Entry) -> Option<ApplyReadiness> {
     let contested = view.world.ownership_problem(view.app, entry).map(|problem| Blocked { problem, is_final: true });
     let readiness =
         contested.or_else(|| kind(view, entry)).or_else(|| namespace(view, entry)).or_else(|| watch(view, entry))?;
-    view.follow_news();
+    view.requeue_on_other_apps();
     let was_blocked_by = |problem: &Problem| {
         let obstacle = view.app.record.obstacle.as_ref();
         view.app.status.is_judged && obstacle.is_some_and(|obstacle| obstacle.problem.reason == problem.reason)
     };
     Some(match readiness {
         // An app that is still rendering may bring what is missing, or give up what is contested.
-        Blocked { problem, .. } if view.world.is_rendering() && !was_blocked_by(&problem) => Imminent(problem),
+        Blocked { problem, .. } if view.world.is_rendering() && !was_blocked_by(&problem) => HoldsWholeApp(problem),
         readiness => readiness,
     })
 }
@@ -70,17 +70,17 @@ fn watch(view: &AppView, entry: &Entry) -> Option<ApplyReadiness> {
     Some(match watch_concern(view.world, &entry.id)? {
         Concern { problem, is_final: true, .. } => Blocked { problem, is_final: true },
         Concern { problem, is_failing: true, .. } => Deferred(problem),
-        Concern { problem, .. } => Imminent(problem),
+        Concern { problem, .. } => HoldsWholeApp(problem),
     })
 }
 
-/// Imminent while `provider` is on its way to laying what is awaited, and deferred once it is stuck.
+/// The whole app waits while `provider` is about to apply what is awaited. Once that is stuck, only the object waits.
 fn awaiting(view: &AppView, provider: &App, problem: Problem) -> ApplyReadiness {
     let is_stuck = provider.status.report.as_ref().filter(|_| provider.status.is_judged).is_some_and(|report| {
         !matches!(report.state, State::Progressing | State::Healthy) && report.reason != Some(Reason::WaitingForApp)
     });
     if provider.name == view.app.name || !is_stuck && !provider.is_passive() {
-        Imminent(problem)
+        HoldsWholeApp(problem)
     } else {
         Deferred(problem)
     }
@@ -107,7 +107,7 @@ fn kind(view: &AppView, entry: &Entry) -> Option<ApplyReadiness> {
     })
 }
 
-/// The wait for a CRD that some app declares, if it is not laid or not served yet.
+/// The wait for a CRD that some app declares, if it is not applied or not served yet.
 fn awaited_crd(view: &AppView, entry: &Entry, is_served: bool) -> Option<ApplyReadiness> {
     let (provider, crd) = view.world.definition(&entry.id.kind)?;
     let message = format!("it waits for the CRD {}, from the app {}", crd.id.name, provider.name);
@@ -116,13 +116,13 @@ fn awaited_crd(view: &AppView, entry: &Entry, is_served: bool) -> Option<ApplyRe
         return crd.definition().is_some_and(|it| it.served_versions.contains(&entry.version)).then_some(wait);
     }
     // Checking against the old schema would refuse what the new one allows.
-    let is_laid = provider.record.inventory.get(&crd.id).is_some_and(|item| item.applied == Some(crd.digest));
+    let is_crd_applied = provider.record.inventory.get(&crd.id).is_some_and(|item| item.applied == Some(crd.digest));
     let is_frozen = provider.record.rollback.is_some()
         || provider.desired_content().is_none()
-        || view.world.live.get(&crd.id).is_some_and(|live| live.rival.is_some());
+        || view.world.live.get(&crd.id).is_some_and(|live| live.other_installation.is_some());
     let is_coming =
-        provider.name == view.app.name || matches!(wait, Imminent(_)) && provider.state() != Some(State::Blocked);
-    (!is_laid && !is_frozen && is_coming).then_some(wait)
+        provider.name == view.app.name || matches!(wait, HoldsWholeApp(_)) && provider.state() != Some(State::Blocked);
+    (!is_crd_applied && !is_frozen && is_coming).then_some(wait)
 }
 
 fn unknown_kind(world: &World, kind: &GroupKind, version: &str) -> Problem {
@@ -154,11 +154,11 @@ fn namespace(view: &AppView, entry: &Entry) -> Option<ApplyReadiness> {
         Problem::new(reason, format!("its namespace {} {what}", namespace.name)).about(&entry.id)
     };
     if let Some(live) = world.live.get(&namespace) {
-        return live.deleted_at.map(|_| Imminent(problem(Reason::MissingReference, "is being deleted")));
+        return live.deleted_at.map(|_| HoldsWholeApp(problem(Reason::MissingReference, "is being deleted")));
     }
     Some(match world.owner(&namespace).and_then(|owner| world.apps.get(owner)) {
         _ if matches!(world.live.state(&namespace.kind), Some(WatchState::Forbidden(_))) => return None,
-        _ if view.may_make(&namespace) => Imminent(problem(Reason::NotReady, "is to be made")),
+        _ if view.may_make(&namespace) => HoldsWholeApp(problem(Reason::NotReady, "is to be made")),
         Some(owner) => {
             awaiting(view, owner, problem(Reason::WaitingForApp, &format!("is to be made by the app {}", owner.name)))
         }
@@ -172,8 +172,8 @@ fn namespace(view: &AppView, entry: &Entry) -> Option<ApplyReadiness> {
 fn refused(world: &World, entry: &Entry, refusal: &Refusal) -> ApplyReadiness {
     let mut problem = refusal.problem.clone();
     if refusal.is_wait {
-        let is_imminent = matches!(problem.reason, Reason::WaitingForKind | Reason::NotReady);
-        return if is_imminent { Imminent(problem) } else { Deferred(problem) };
+        let holds_whole_app = matches!(problem.reason, Reason::WaitingForKind | Reason::NotReady);
+        return if holds_whole_app { HoldsWholeApp(problem) } else { Deferred(problem) };
     }
     let crd = world.catalog.crd_of(&entry.id.kind).filter(|crd| world.live.get(crd).is_some());
     if let (Some(crd), RefusalCause::UnknownField) = (crd, &refusal.cause) {

@@ -51,10 +51,11 @@ pub fn progress(view: &AppView, content: &Arc<Content>, health: &Assessment) -> 
     let mut pending = pending(view, content);
     if content.is_provisional() {
         // This render may be wrong about all but its CRDs, so only those are checked until the kinds are there.
-        let lays = |it: &Pending| it.is_foundation() && !matches!(it.readiness, ApplyReadiness::Blocked { .. });
-        let has_more_to_lay = pending.iter().any(lays);
+        let is_applicable =
+            |it: &Pending| it.is_foundation() && !matches!(it.readiness, ApplyReadiness::Blocked { .. });
+        let has_foundations_left = pending.iter().any(is_applicable);
         let is_unserved = |it: &Pending| !view.world.catalog.serves(&it.entry.id.kind, &it.entry.version);
-        pending.retain(|it| it.is_foundation() || !has_more_to_lay && is_unserved(it));
+        pending.retain(|it| it.is_foundation() || !has_foundations_left && is_unserved(it));
     }
     let rollout = Rollout { view, content, health, pending, is_new: !view.app.is_current(content) };
     let (stage, mut progress) = STAGES.into_iter().find_map(|stage| Some((stage, rollout.unfinished(stage)?)))?;
@@ -90,9 +91,9 @@ impl Rollout<'_> {
         }
         if self.content.is_provisional() {
             let again = || Hold::working("it is rendered again once its kinds are served");
-            return Some(Progress::held(self.imminent().or_else(|| self.deferred()).unwrap_or_else(again)));
+            return Some(Progress::held(self.whole_app_wait().or_else(|| self.deferred()).unwrap_or_else(again)));
         }
-        self.is_new.then(|| self.imminent())?.map(Progress::held)
+        self.is_new.then(|| self.whole_app_wait())?.map(Progress::held)
     }
 
     fn hooks(&self, phase: HookPhase) -> Option<Progress> {
@@ -117,7 +118,7 @@ impl Rollout<'_> {
         if self.pending.is_empty() || self.pending.iter().all(awaits_webhook) && has_webhook() {
             return None;
         }
-        self.deferred().or_else(|| self.imminent()).map(Progress::held)
+        self.deferred().or_else(|| self.whole_app_wait()).map(Progress::held)
     }
 
     fn post_hooks(&self) -> Option<Progress> {
@@ -133,9 +134,12 @@ impl Rollout<'_> {
             .map(Hold::waiting)
     }
 
-    fn imminent(&self) -> Option<Hold> {
+    fn whole_app_wait(&self) -> Option<Hold> {
         let problem =
-            first_problem(&self.pending, |it| if let ApplyReadiness::Imminent(why) = it { Some(why) } else { None })?;
+            first_problem(
+                &self.pending,
+                |it| if let ApplyReadiness::HoldsWholeApp(why) = it { Some(why) } else { None },
+            )?;
         let has_lasted = self.view.has_come(later(self.view.app.changed_at, A_MOMENT));
         Some(match &self.health.failing_crd {
             Some(failure) => Hold::blocked(failure.clone(), false),
@@ -146,15 +150,17 @@ impl Rollout<'_> {
     }
 }
 
-/// An app that is held back still lays the Namespaces and CRDs that other apps wait for it to lay. Those are the ones
-/// that it has laid before and, if it `awaits_needs`, any that the app which it needs may be waiting for.
-pub fn lay_foundations_for_others(view: &AppView, awaits_needs: bool) -> Option<Proposal> {
+/// An app that is held back still applies the Namespaces and CRDs that other apps wait for. Those are the ones
+/// that it has applied before and, if it `awaits_needs`, any that the app which it needs may be waiting for.
+pub fn apply_foundations_for_others(view: &AppView, awaits_needs: bool) -> Option<Proposal> {
     let (world, content) = (view.world, view.app.target().filter(|_| view.has_new_target())?);
     let is_awaited = |entry: &Entry| {
-        let has_guests = || world.relations.apps(&entry.id, ObjectRelation::ResidesIn).any(|app| *app != view.app.name);
+        let is_used_by_others =
+            || world.relations.apps(&entry.id, ObjectRelation::ResidesIn).any(|app| *app != view.app.name);
         let is_missing = entry.id.kind.is_foundation() && world.live.get(&entry.id).is_none();
         is_missing
-            && (view.has_lost_foundation(&entry.id) || awaits_needs && (entry.definition().is_some() || has_guests()))
+            && (view.has_lost_foundation(&entry.id)
+                || awaits_needs && (entry.definition().is_some() || is_used_by_others()))
     };
     if view.app.is_rendering || !content.entries.iter().any(is_awaited) {
         return None;
@@ -162,7 +168,7 @@ pub fn lay_foundations_for_others(view: &AppView, awaits_needs: bool) -> Option<
     let mut pending = pending(view, content);
     pending.retain(|it| is_awaited(it.entry));
     let action = apply(view, content, pending.iter()).or_else(|| dry_run(view, content, &pending).map(Action::Step))?;
-    Some(Proposal { intent: Intent::LayFoundations, action })
+    Some(Proposal { intent: Intent::ApplyFoundations, action })
 }
 
 /// Why the app's target would not be applied, as far as it has been checked.

@@ -39,12 +39,12 @@ impl Verdict {
 
 pub fn judge(view: &AppView, phase: &Phase, health: &Assessment) -> Verdict {
     if view.app.is_removed() {
-        return Verdict { is_undecided: health.doubt.is_some(), is_at_rest: true, ..Verdict::default() };
+        return Verdict { is_undecided: health.pending_check.is_some(), is_at_rest: true, ..Verdict::default() };
     }
     let hold = hold::hold_of(view, phase);
     let judged = state::state_of(view, hold.as_ref(), health);
     let is_undecided = judged.is_undecided
-        || health.doubt.is_some()
+        || health.pending_check.is_some()
         || matches!(phase, Phase::Rendering)
         || matches!(phase, Phase::Waiting(_))
             && view.is_writer()

@@ -88,12 +88,12 @@ fn advice(view: &AppView, state: State) -> Vec<String> {
         );
     }
     if state == State::Blocked {
-        let is_laid = |(id, item): &(&ObjectId, &Item)| {
+        let is_crd_applied = |(id, item): &(&ObjectId, &Item)| {
             let is_current = || entries().any(|entry| entry.id == **id && Some(entry.digest) == item.applied);
             id.kind.is_foundation() && item.applied.is_some() && item.kept.is_none() && !is_current()
         };
-        let laid: Vec<_> = record.inventory.iter().filter(is_laid).map(|(id, _)| id.spoken()).collect();
-        notes.extend((!laid.is_empty()).then(|| format!("already laid for it: {}", list(laid))));
+        let applied: Vec<_> = record.inventory.iter().filter(is_crd_applied).map(|(id, _)| id.spoken()).collect();
+        notes.extend((!applied.is_empty()).then(|| format!("already laid for it: {}", list(applied))));
         notes.extend(record.rollback.as_ref().map(|rollback| {
             let (to, name) = (short_revision(&rollback.to.revision), &app.name);
             format!("this keeps it from being rolled back to {to}; `trueup resume {name}` gives that up")

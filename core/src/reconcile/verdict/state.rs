@@ -1,4 +1,4 @@
-//! An app's state. It is Healthy only with nothing in its way, nothing wrong and nothing in doubt.
+//! An app's state. It is Healthy only with nothing in its way, nothing wrong and no check pending.
 
 use super::cause::cause;
 use super::timeout::is_late;
@@ -91,8 +91,8 @@ fn held(view: &AppView, hold: &Hold) -> Judged {
 /// The state of an app whose target is its current content.
 fn live(view: &AppView, hold: Option<&Hold>, health: &Assessment) -> Judged {
     let Some(cause) = cause(view, hold, health) else {
-        return match &health.doubt {
-            Some(doubt) => Judged::new(State::Progressing, Problem::new(Reason::NotReady, doubt), true),
+        return match &health.pending_check {
+            Some(pending_check) => Judged::new(State::Progressing, Problem::new(Reason::NotReady, pending_check), true),
             None => Judged {
                 state: State::Healthy,
                 problem: None,

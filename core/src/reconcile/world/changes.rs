@@ -8,9 +8,9 @@ use crate::spec::AppName;
 #[derive(Clone, Copy)]
 pub enum Aspect {
     /// Something that one app may be waiting for in another.
-    News,
+    OtherApps,
     /// Which kinds and objects to watch.
-    Interests,
+    WatchSet,
     /// Anything else that a sweep looks at.
     Sweep,
     Report,
@@ -52,6 +52,6 @@ impl Changes {
     }
 
     pub fn wants_sweep(&self) -> bool {
-        [Aspect::News, Aspect::Interests, Aspect::Sweep].into_iter().any(|aspect| self.is_marked(aspect))
+        [Aspect::OtherApps, Aspect::WatchSet, Aspect::Sweep].into_iter().any(|aspect| self.is_marked(aspect))
     }
 }

@@ -20,7 +20,7 @@ pub enum Edit {
     TakeSettings,
     LeftGit(bool),
     /// The same objects, rendered from other inputs.
-    Retrace(Arc<Content>),
+    UpdateInputs(Arc<Content>),
     /// These are about to be written.
     Track(Vec<(ObjectId, Digest)>),
     /// This content is now the current one. `is_released` if it has no post hooks to run.
@@ -59,10 +59,10 @@ pub enum Edit {
 
 impl Edit {
     /// Whether a step of the change lane that is under way could contradict it.
-    pub fn changes_course(&self) -> bool {
+    pub fn conflicts_with_change_lane(&self) -> bool {
         !matches!(
             self,
-            Self::TakeSettings | Self::Retrace(_) | Self::Finished(..) | Self::Obstacle(_) | Self::NoteKinds(_)
+            Self::TakeSettings | Self::UpdateInputs(_) | Self::Finished(..) | Self::Obstacle(_) | Self::NoteKinds(_)
         )
     }
 
@@ -87,7 +87,7 @@ pub fn apply(world: &mut World, name: &AppName, edit: Edit, now: Now) {
         _ => {}
     }
     let app = world.app_mut(name);
-    let can_wait = matches!(edit, Edit::Retrace(_) | Edit::HookDeleted(_)) && app.memos.lost_manifests.is_empty();
+    let can_wait = matches!(edit, Edit::UpdateInputs(_) | Edit::HookDeleted(_)) && app.memos.lost_manifests.is_empty();
     app.saving.touch(!can_wait, now.monotonic);
     change_record(app, edit, now);
     world.reindex(name);
@@ -104,7 +104,7 @@ fn change_record(app: &mut App, edit: Edit, now: Now) {
             (record.has_left_git, record.obstacle, record.rollback, record.hook_run) = (has_left, None, None, None);
             record.inventory.iter_mut().for_each(|(_, item)| item.waived = Box::default());
         }
-        Edit::Retrace(new) => retrace(app, new),
+        Edit::UpdateInputs(new) => update_inputs(app, new),
         Edit::Track(_) | Edit::NoteKinds(_) => {}
         Edit::Begin { content, is_released, .. } => begin(app, content, is_released, now),
         Edit::StartHooks { run, next } => (record.hook_run, record.next) = (Some(run), next),
@@ -159,7 +159,7 @@ fn set_kept(item: &mut Item, reasons: Vec<Kept>) {
     }
 }
 
-fn retrace(app: &mut App, new: Arc<Content>) {
+fn update_inputs(app: &mut App, new: Arc<Content>) {
     for content in app.record.contents_mut().filter(|content| content.digest == new.digest) {
         let chart =
             new.chart.clone().map(|chart| ChartTrace { release: content.release().unwrap_or(chart.release), ..chart });

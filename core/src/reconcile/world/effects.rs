@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::app::{Check, DeleteMemo, Diagnosis, Lane, Management, seal};
+use super::app::{Check, DeleteMemo, Diagnosis, Lane, Management, stored_fingerprint};
 use super::changes::Aspect;
 use super::live::{Observation, Source, Tick};
 use super::observe::put;
@@ -71,7 +71,7 @@ impl FinishedStep<'_> {
                     item.outcome = None;
                 }
                 (item.uid, item.applied, item.withheld_ttl) = (Some(live.uid.to_string()), Some(digest), withheld_ttl);
-                item.fingerprint = seal(&live, &ignored);
+                item.fingerprint = stored_fingerprint(&live, &ignored);
                 match warnings.is_empty() {
                     true => app.record.warnings.remove(&id),
                     false => app.record.warnings.insert(id.clone(), warnings),
@@ -103,7 +103,7 @@ impl FinishedStep<'_> {
             }
             Effect::Saved(changes) => {
                 app.saving.done(changes, now);
-                self.world.changes.mark(Aspect::News);
+                self.world.changes.mark(Aspect::OtherApps);
             }
             Effect::Erased if app.is_removed() && !app.is_rendering => self.world.remove_app(name),
             // The app has come back to git meanwhile.
@@ -130,7 +130,7 @@ impl FinishedStep<'_> {
             self.world.counts.rights_changed_at = Some(self.now.monotonic);
         }
         self.world.counts.writes += 1;
-        self.world.changes.mark(Aspect::News);
+        self.world.changes.mark(Aspect::OtherApps);
         self.confirm(id, live);
     }
 
@@ -140,13 +140,13 @@ impl FinishedStep<'_> {
             (None, Some(live)) => {
                 // This is not worth a save: a new process only checks once more.
                 if let Some(item) = app.record.inventory.get_mut(id) {
-                    (item.fingerprint, item.uid) = (seal(&live, ignored), Some(live.uid.to_string()));
+                    (item.fingerprint, item.uid) = (stored_fingerprint(&live, ignored), Some(live.uid.to_string()));
                 }
                 self.confirm(id, live);
             }
             (drift, live) => {
-                let sealed = live.as_ref().map(|live| seal(live, ignored));
-                app.memos.drifts.entry(id.clone()).or_default().seen = drift.map(|drift| (sealed, drift));
+                let fingerprint = live.as_ref().map(|live| stored_fingerprint(live, ignored));
+                app.memos.drifts.entry(id.clone()).or_default().seen = drift.map(|drift| (fingerprint, drift));
                 let seen = live.map_or(Observation::Absent(None), |live| Observation::Present(Box::new(live)));
                 put(self.world, id, seen, Source::Step(self.began), self.now);
             }
@@ -163,7 +163,7 @@ impl FinishedStep<'_> {
             self.world.live.disown(&id);
         }
         if is_absent || is_terminating {
-            self.world.changes.mark(Aspect::News);
+            self.world.changes.mark(Aspect::OtherApps);
         }
         let (deletions, version) = (self.world.counts.deletions, self.world.live.get(&id).map(|live| live.version));
         let memos = &mut self.world.app_mut(self.name).memos.deletions;

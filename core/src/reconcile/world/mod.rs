@@ -13,7 +13,10 @@ pub mod requests;
 pub mod revisions;
 mod state;
 
-pub use app::{App, DeleteMemo, Desired, Diagnosis, Lane, Management, Status, StepKind, fight_pause, is_fight, seal};
+pub use app::{
+    App, DeleteMemo, Desired, Diagnosis, Lane, Management, Status, StepKind, is_repair_loop, repair_backoff,
+    stored_fingerprint,
+};
 pub use changes::{Aspect, PodWatch};
 pub use edit::Edit;
 pub use live::{Tick, WatchState};

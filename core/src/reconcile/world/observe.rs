@@ -39,7 +39,7 @@ pub fn watch_state(world: &mut World, kind: &GroupKind, state: Option<WatchState
     if world.live.set_state(kind, state) {
         let concerned = world.apps.keys().filter(|name| world.relations.concern_kind(name, kind));
         world.changes.apps.extend(concerned.cloned());
-        world.changes.mark(Aspect::News);
+        world.changes.mark(Aspect::OtherApps);
     }
 }
 
@@ -49,7 +49,7 @@ pub(super) fn put(world: &mut World, id: &ObjectId, seen: Observation, source: S
     let presence = |live: &LiveObject| (live.uid.clone(), live.generation, live.deleted_at);
     let targets = [old, new].map(|live| live.and_then(|live| live.scales.clone()));
     if id.kind.is_foundation() && old.map(presence) != new.map(presence) {
-        world.changes.mark(Aspect::News);
+        world.changes.mark(Aspect::OtherApps);
         if id.is(GroupKind::CRD) && world.live.state(&id.kind).is_some() {
             world.live.crd_changes.insert(id.clone(), now.monotonic);
             world.counts.writes += 1;
@@ -110,7 +110,7 @@ pub fn catalog(world: &mut World, catalog: Catalog) {
         world.cluster.written_kinds.retain(|kind| !has_gone(kind));
     }
     world.catalog = Arc::new(catalog);
-    world.changes.mark(Aspect::Interests);
+    world.changes.mark(Aspect::WatchSet);
     world.rescope_all();
     world.decide_all_again();
 }

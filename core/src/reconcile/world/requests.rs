@@ -123,7 +123,7 @@ pub fn carry_out(world: &mut World, request: &Request, posted_as: Option<&str>, 
         (app.status.is_at_rest, app.status.is_judged, app.status.is_pruning) = (false, false, true);
         world.reindex(&name);
     }
-    [Aspect::News, Aspect::Interests, Aspect::Report].into_iter().for_each(|aspect| world.changes.mark(aspect));
+    [Aspect::OtherApps, Aspect::WatchSet, Aspect::Report].into_iter().for_each(|aspect| world.changes.mark(aspect));
     Ok(())
 }
 

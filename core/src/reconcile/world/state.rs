@@ -97,7 +97,7 @@ impl World {
         (world.cluster, world.stored_cluster) = (loaded.cluster, loaded.stored_cluster);
         loaded.apps.into_iter().for_each(|(name, record)| world.set_record(&name, record));
         world.rescope_all();
-        world.changes.mark(Aspect::Interests);
+        world.changes.mark(Aspect::WatchSet);
         world
     }
 
@@ -197,7 +197,7 @@ impl World {
     pub(crate) fn set_lease_lapsed(&mut self, is_lapsed: bool) {
         self.process.is_lease_lapsed = is_lapsed;
         self.process.has_lease_ever_lapsed |= is_lapsed;
-        self.changes.mark(Aspect::Interests);
+        self.changes.mark(Aspect::WatchSet);
         self.decide_all_again();
     }
 
@@ -220,7 +220,7 @@ impl World {
     pub(crate) fn set_record(&mut self, name: &AppName, record: Record) {
         let app = self.app_mut(name);
         (app.record, app.status.is_judged) = (record, false);
-        self.changes.mark(Aspect::Interests);
+        self.changes.mark(Aspect::WatchSet);
         self.reindex(name);
     }
 
@@ -229,7 +229,7 @@ impl World {
         (app.record, app.desired, app.new_settings) = (Record::default(), Desired::Removed, None);
         self.reindex(name);
         self.apps.remove(name);
-        self.changes.mark(Aspect::News);
+        self.changes.mark(Aspect::OtherApps);
     }
 
     /// A deletion rests on what git and the records said when it began, so a change to them withdraws it.
@@ -268,7 +268,7 @@ impl World {
             self.cancel_deletions();
         }
         self.reindex(name);
-        [Aspect::News, Aspect::Interests, Aspect::Report].into_iter().for_each(|aspect| self.changes.mark(aspect));
+        [Aspect::OtherApps, Aspect::WatchSet, Aspect::Report].into_iter().for_each(|aspect| self.changes.mark(aspect));
     }
 
     /// A kind's scope may be learnt after the render, from the cluster or from another app's CRD.
@@ -343,7 +343,7 @@ impl World {
         }
         self.counts.writes += u64::from(before != after && is_healthy);
         if before != after || (old.is_judged, old.is_at_rest) != (app.status.is_judged, app.status.is_at_rest) {
-            self.changes.mark(Aspect::News);
+            self.changes.mark(Aspect::OtherApps);
         }
         if old.report.as_ref().map(Arc::as_ptr) != app.status.report.as_ref().map(Arc::as_ptr) {
             self.changes.mark(Aspect::Report);

@@ -10,9 +10,9 @@ use crate::manifest::{Digest, Masker, ObjectId};
 use crate::step::{DeleteCheck, Drift, Passed, Refusal};
 use crate::time::{Instant, Now, backoff};
 
-/// Repairs further apart than this are not one fight.
-const FIGHT_MEMORY: Duration = Duration::from_secs(30);
-const REPAIRS_IN_A_FIGHT: u32 = 4;
+/// Repairs further apart than this are not one loop.
+const REPAIR_LOOP_GAP: Duration = Duration::from_secs(30);
+const REPAIRS_IN_A_LOOP: u32 = 4;
 
 #[derive(Default)]
 pub struct Memos {
@@ -50,23 +50,23 @@ pub struct DriftMemo {
 impl DriftMemo {
     pub fn note_repair(&mut self, managers: Vec<String>, now: Instant) {
         let goes_on =
-            self.managers == managers && now.since(self.repaired_at) < FIGHT_MEMORY + fight_pause(self.repairs);
+            self.managers == managers && now.since(self.repaired_at) < REPAIR_LOOP_GAP + repair_backoff(self.repairs);
         (self.repairs, self.managers, self.repaired_at) = (if goes_on { self.repairs + 1 } else { 1 }, managers, now);
     }
 }
 
 /// Whether so many repairs in a row mean that another writer keeps undoing them.
-pub fn is_fight(repairs: u32) -> bool {
-    repairs >= REPAIRS_IN_A_FIGHT
+pub fn is_repair_loop(repairs: u32) -> bool {
+    repairs >= REPAIRS_IN_A_LOOP
 }
 
-pub fn fight_pause(repairs: u32) -> Duration {
-    let rounds = (repairs + 1).saturating_sub(REPAIRS_IN_A_FIGHT);
+pub fn repair_backoff(repairs: u32) -> Duration {
+    let rounds = (repairs + 1).saturating_sub(REPAIRS_IN_A_LOOP);
     if rounds == 0 { Duration::ZERO } else { backoff(Duration::from_secs(5), rounds, Duration::from_secs(300)) }
 }
 
 /// The fingerprint as the inventory stores it. It holds only while the same fields are ignored.
-pub fn seal(live: &LiveObject, ignored: &[String]) -> Digest {
+pub fn stored_fingerprint(live: &LiveObject, ignored: &[String]) -> Digest {
     if ignored.is_empty() { live.fingerprint } else { Digest::of(&(live.fingerprint, ignored)) }
 }
 

@@ -5,5 +5,5 @@ mod memos;
 mod state;
 
 pub use lanes::{Lane, StepKind};
-pub use memos::{Check, DeleteMemo, Diagnosis, fight_pause, is_fight, seal};
+pub use memos::{Check, DeleteMemo, Diagnosis, is_repair_loop, repair_backoff, stored_fingerprint};
 pub use state::{App, Desired, Management, Status};

@@ -17,7 +17,7 @@ const CHECK_LIFE: Duration = Duration::from_secs(600);
 const CHECK_GAP: Duration = Duration::from_millis(200);
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Fate {
+pub enum PruneAction {
     /// It is gone, or another app has taken it.
     Release {
         has_moved: bool,
@@ -28,16 +28,16 @@ pub enum Fate {
     Delete,
 }
 
-pub struct Leaver<'a> {
+pub struct PruneCandidate<'a> {
     pub item: &'a Item,
     pub deletion: Deletion,
-    pub fate: Fate,
+    pub action: PruneAction,
 }
 
-impl Leaver<'_> {
+impl PruneCandidate<'_> {
     /// The reason that is shown.
     pub fn kept(&self) -> Option<&Kept> {
-        if let Fate::Keep(reasons) = &self.fate { reasons.first() } else { None }
+        if let PruneAction::Keep(reasons) = &self.action { reasons.first() } else { None }
     }
 
     pub fn is_foundation(&self) -> bool {
@@ -45,7 +45,7 @@ impl Leaver<'_> {
     }
 
     fn holds_data(&self) -> bool {
-        let Fate::Keep(reasons) = &self.fate else { return false };
+        let PruneAction::Keep(reasons) = &self.action else { return false };
         let is_volume = self.deletion.id.kind.kind().starts_with("PersistentVolume");
         let shows_data = |kept: &Kept| match kept {
             Kept::Annotated | Kept::Unverified(_) => is_volume,
@@ -87,64 +87,66 @@ fn still_declared<'a>(view: &AppView<'a>) -> HashSet<&'a ObjectId> {
     in_use.chain(desired.map(|entry| &entry.id).filter(|id| id.kind.is_foundation() || has_succeeded(id))).collect()
 }
 
-/// What the record lists and the app no longer declares, each with its fate.
-pub fn leavers<'a>(view: &AppView<'a>) -> Vec<Leaver<'a>> {
+/// What the record lists and the app no longer declares, each with what is to be done.
+pub fn candidates<'a>(view: &AppView<'a>) -> Vec<PruneCandidate<'a>> {
     let (app, record, declared) = (view.app, &view.app.record, still_declared(view));
-    let is_home =
+    let is_own_namespace =
         |id: &ObjectId| id.is(GroupKind::NAMESPACE) && *id.name == *app.settings().namespace && !app.is_removed();
     // With no commit read, only what the last writer listed is known to have left.
-    let is_blind = view.is_without_git() && !app.is_removed();
+    let has_no_git = view.is_without_git() && !app.is_removed();
     let has_left = |(id, item): &(&ObjectId, &Item)| {
-        (!declared.contains(id) && !is_home(id) || view.other_owner(id).is_some()) && (!is_blind || item.kept.is_some())
+        (!declared.contains(id) && !is_own_namespace(id) || view.other_owner(id).is_some())
+            && (!has_no_git || item.kept.is_some())
     };
     let purpose = if app.is_removed() { Purpose::RemoveApp } else { Purpose::Prune };
-    let leaver = |(id, item): (&ObjectId, &'a Item)| {
+    let candidate = |(id, item): (&ObjectId, &'a Item)| {
         let (recorded_uid, objections, waived) = (item.uid.clone(), objections(view, id, item), item.waived.clone());
         let deletion = Deletion { id: id.clone(), purpose, recorded_uid, objections, waived };
-        Leaver { item, fate: fate(view, &deletion), deletion }
+        PruneCandidate { item, action: action(view, &deletion), deletion }
     };
-    let mut leavers: Vec<Leaver> = record.inventory.iter().filter(has_left).map(leaver).collect();
-    if !leavers.is_empty() {
-        view.follow_news();
+    let mut candidates: Vec<PruneCandidate> = record.inventory.iter().filter(has_left).map(candidate).collect();
+    if !candidates.is_empty() {
+        view.requeue_on_other_apps();
     }
-    if app.is_removed() && leavers.iter().any(Leaver::holds_data) {
-        for leaver in &mut leavers {
-            let would_go = leaver.fate == Fate::Delete || leaver.fate == Fate::Unchecked && leaver.is_foundation();
-            if would_go && !leaver.item.waived.iter().any(|reason| reason == "HoldsData") {
-                leaver.deletion.objections.push(Kept::AppHoldsData);
-                leaver.fate = fate(view, &leaver.deletion);
+    if app.is_removed() && candidates.iter().any(PruneCandidate::holds_data) {
+        for candidate in &mut candidates {
+            let would_go = candidate.action == PruneAction::Delete
+                || candidate.action == PruneAction::Unchecked && candidate.is_foundation();
+            if would_go && !candidate.item.waived.iter().any(|reason| reason == "HoldsData") {
+                candidate.deletion.objections.push(Kept::AppHoldsData);
+                candidate.action = action(view, &candidate.deletion);
             }
         }
     }
-    leavers
+    candidates
 }
 
-fn fate(view: &AppView, deletion: &Deletion) -> Fate {
+fn action(view: &AppView, deletion: &Deletion) -> PruneAction {
     let id = &deletion.id;
-    let has_taken = |heir: &&App| {
-        heir.record.inventory.get(id).is_some_and(|item| item.uid.is_some() || deletion.recorded_uid.is_none())
-            && !heir.saving.is_urgent()
+    let has_taken = |new_owner: &&App| {
+        new_owner.record.inventory.get(id).is_some_and(|item| item.uid.is_some() || deletion.recorded_uid.is_none())
+            && !new_owner.saving.is_urgent()
     };
     if view.other_owner(id).filter(has_taken).is_some() {
-        return Fate::Release { has_moved: !id.kind.is_foundation() };
+        return PruneAction::Release { has_moved: !id.kind.is_foundation() };
     }
     if let Ruling::Keep(reasons) = rule(deletion, &Facts::default()) {
-        return Fate::Keep(reasons);
+        return PruneAction::Keep(reasons);
     }
-    let Some(memo) = view.app.memos.deletions.get(id) else { return Fate::Unchecked };
+    let Some(memo) = view.app.memos.deletions.get(id) else { return PruneAction::Unchecked };
     let reasons = match &memo.check {
-        DeleteCheck::Refused(_) if !view.app.settings().prune => Fate::Keep(vec![Kept::PruneOff]),
-        DeleteCheck::Refused(why) => Fate::Keep(vec![Kept::Unverified(why.clone())]),
+        DeleteCheck::Refused(_) if !view.app.settings().prune => PruneAction::Keep(vec![Kept::PruneOff]),
+        DeleteCheck::Refused(why) => PruneAction::Keep(vec![Kept::Unverified(why.clone())]),
         DeleteCheck::Facts(facts) => match rule(deletion, facts) {
-            Ruling::Gone | Ruling::Foreign(_) => return Fate::Release { has_moved: false },
+            Ruling::Gone | Ruling::Foreign(_) => return PruneAction::Release { has_moved: false },
             // This permit is too old to use. The step that deletes gathers the facts again.
-            Ruling::Permit(_) => return Fate::Delete,
-            Ruling::Lacks(_) => return Fate::Unchecked,
-            Ruling::Keep(reasons) => Fate::Keep(reasons),
-            Ruling::Terminating(finalizers) => Fate::Keep(vec![Kept::Terminating { finalizers }]),
+            Ruling::Permit(_) => return PruneAction::Delete,
+            Ruling::Lacks(_) => return PruneAction::Unchecked,
+            Ruling::Keep(reasons) => PruneAction::Keep(reasons),
+            Ruling::Terminating(finalizers) => PruneAction::Keep(vec![Kept::Terminating { finalizers }]),
         },
     };
-    if is_outdated(view, id, memo) { Fate::Unchecked } else { reasons }
+    if is_outdated(view, id, memo) { PruneAction::Unchecked } else { reasons }
 }
 
 fn is_outdated(view: &AppView, id: &ObjectId, memo: &DeleteMemo) -> bool {
@@ -154,7 +156,7 @@ fn is_outdated(view: &AppView, id: &ObjectId, memo: &DeleteMemo) -> bool {
         || memo.version != view.world.live.get(id).map(|live| live.version)
         || id.kind.is_foundation() && memo.deletions != view.world.counts.deletions;
     if has_changed {
-        view.expect_soon();
+        view.mark_work_due();
     }
     let at = memo.at.monotonic;
     has_changed && view.has_passed(at, CHECK_GAP) || view.world.role == Role::Writer && view.has_passed(at, CHECK_LIFE)
