@@ -27,7 +27,8 @@ pub fn looks_encrypted(bytes: &[u8]) -> bool {
             || yaml::parse(&text).is_ok_and(|parsed| is_encrypted(&parsed.documents)))
 }
 
-/// Refuses a Secret whose value is still encrypted. A whole encrypted file may be meant for the pod, so that only warns.
+/// Refuses a Secret whose value is still encrypted. A whole encrypted file may be meant for the pod, so that only
+/// warns.
 pub fn check_decrypted(object: &Object) -> Result<Option<String>, String> {
     let values = object.body.members("/data").filter(|_| object.body["kind"] == "Secret");
     let mut warning = None;

@@ -18,7 +18,8 @@ use crate::time::Now;
 const PAGE_SIZE: &str = "250";
 
 pub trait Api: Send + Sync {
-    /// Any status but a success is an error. So is [`Call::withdrawal`], which must be asked just before the request leaves.
+    /// Any status but a success is an error. So is [`Call::withdrawal`], which must be asked just before the request
+    /// leaves.
     fn send(&self, call: Call) -> BoxFuture<'_, Result<Reply, ApiError>>;
 
     fn sleep(&self, duration: Duration) -> BoxFuture<'_, ()>;

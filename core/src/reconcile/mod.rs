@@ -1,8 +1,8 @@
 //! The reconciler: events go in, and commands come out.
 //!
 //! [`Reconciler::handle`] only absorbs an event into the world. [`Reconciler::poll`] reads the world and decides. No
-//! call stack holds an app's progress, so a restart or a newer commit needs no path of its own. `decide.rs` has the flow
-//! of one app's decision.
+//! call stack holds an app's progress, so a restart or a newer commit needs no path of its own. `decide.rs` has the
+//! flow of one app's decision.
 
 mod arbiter;
 mod assess;

@@ -17,7 +17,8 @@ pub struct Slots {
     running: usize,
     /// The starts of the steps that have not turned out slow.
     quick: BTreeMap<Tick, Instant>,
-    /// Apps that wait for a slot. Those that have not begun a rollout come last, so that each is finished soon after it is begun.
+    /// Apps that wait for a slot. Those that have not begun a rollout come last, so that each is finished soon after it
+    /// is begun.
     queue: BTreeSet<(bool, Tick, AppName)>,
     queued: BTreeSet<AppName>,
 }

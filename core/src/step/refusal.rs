@@ -1,4 +1,5 @@
-//! The one place that reads the server's messages: a refusal blocks, a wait defers, and a transient error says nothing of the object.
+//! The one place that reads the server's messages: a refusal blocks, a wait defers, and a transient error says nothing
+//! of the object.
 
 use super::{Effect, Refusal, RefusalCause};
 use crate::api::ApiError;
