@@ -129,12 +129,13 @@ impl Schedule {
         let app = world.apps.get_mut(name)?;
         slots.take(began, now.monotonic);
         let cancellation = app.lanes.start(&step, now.monotonic);
-        match &step {
-            Step::Delete(_) => drop(world.commit.deleting.insert(name.clone())),
-            Step::Diagnose(request) => request.objects.iter().for_each(|(id, _)| {
-                app.memos.diagnoses.get_mut(id).into_iter().for_each(|diagnosis| diagnosis.is_outdated = false)
-            }),
-            _ => {}
+        if step.may_delete() {
+            world.commit.deleting.insert(name.clone());
+        }
+        if let Step::Diagnose(request) = &step {
+            for (id, _) in &request.objects {
+                app.memos.diagnoses.get_mut(id).into_iter().for_each(|diagnosis| diagnosis.is_outdated = false);
+            }
         }
         let class = match lane {
             Lane::Change => RequestClass::Change,

@@ -47,6 +47,16 @@ impl Step {
         }
     }
 
+    /// Whether it prunes, or may delete an object to make it again.
+    pub fn may_delete(&self) -> bool {
+        match self {
+            Self::Delete(_) => true,
+            Self::Apply(batch) => batch.tasks.iter().any(|task| task.method == Method::Recreate),
+            Self::Verify(batch) => batch.tasks.iter().any(|task| task.may_write && task.may_replace),
+            _ => false,
+        }
+    }
+
     /// The objects that it may write or delete.
     pub fn writes(&self) -> Vec<ObjectId> {
         match self {

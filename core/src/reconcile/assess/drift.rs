@@ -47,10 +47,18 @@ pub fn drift_concern(
     let repair_loop = memo.filter(|memo| may_repair && is_repair_loop(memo.repairs));
     let is_paused = repair_loop.is_some_and(|memo| !view.has_passed(memo.repaired_at, repair_backoff(memo.repairs)));
     let refusal = view.refusal(entry).filter(|_| may_repair);
-    let may_write = may_repair && !is_paused && (refusal.is_none() || view.is_retry_due(entry));
+    let mut task = view.task(content, index);
+    // A repair may delete the object to make it again, and git may be about to give it to another app.
+    let awaits_git = task.may_replace && (world.commit.is_unexamined || world.is_rendering());
+    if awaits_git {
+        view.requeue_on_other_apps();
+        task.may_replace = false;
+    }
+    let must_wait = is_paused || awaits_git && live.is_some();
+    let may_write = may_repair && !must_wait && (refusal.is_none() || view.is_retry_due(entry));
     let seen = memo.and_then(|memo| memo.seen.as_ref()).filter(|(at, _)| *at == fingerprint).map(|(_, drift)| drift);
     if may_write || seen.is_none() {
-        health.to_verify.push(ObjectTask { may_write, ..view.task(content, index) });
+        health.to_verify.push(ObjectTask { may_write, ..task });
     }
     let Some(drift) = seen else {
         health.pending_check(

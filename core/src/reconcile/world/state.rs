@@ -235,7 +235,7 @@ impl World {
     /// A deletion rests on what git and the records said when it began, so a change to them withdraws it.
     pub(crate) fn cancel_deletions(&mut self) {
         for name in std::mem::take(&mut self.commit.deleting) {
-            self.apps.get(&name).into_iter().for_each(|app| app.lanes.cancel(|running| running.is_deletion));
+            self.apps.get(&name).into_iter().for_each(|app| app.lanes.cancel(|running| running.may_delete));
         }
     }
 

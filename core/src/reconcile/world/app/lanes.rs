@@ -39,7 +39,7 @@ pub struct Running {
     pub since: Instant,
     /// The objects that the step may write. No other lane touches them.
     pub writes: Vec<ObjectId>,
-    pub is_deletion: bool,
+    pub may_delete: bool,
     pub cancellation: Cancellation,
 }
 
@@ -102,12 +102,12 @@ impl Lanes {
     }
 
     pub fn start(&mut self, step: &Step, now: Instant) -> Cancellation {
-        let (cancellation, is_deletion) = (Cancellation::default(), matches!(step, Step::Delete(_)));
+        let cancellation = Cancellation::default();
         let running = Running {
             kind: discriminant(step),
             since: now,
             writes: step.writes(),
-            is_deletion,
+            may_delete: step.may_delete(),
             cancellation: cancellation.clone(),
         };
         self.running[Lane::of(step) as usize] = Some(Box::new(running));
