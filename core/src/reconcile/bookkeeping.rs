@@ -35,12 +35,14 @@ pub fn take_in_git(view: &AppView) -> Option<Proposal> {
     Intent::TakeInGit.edit(Edit::EndRollback)
 }
 
-/// An object is usually taken over by applying it. A hook may not run again for a long time, so its item is copied.
-pub fn inherit_hook(view: &AppView) -> Option<Proposal> {
+/// An object is usually taken over by applying it. A rollout may end without that, as a hook may not be due and a
+/// Namespace may be another installation's too. Then the item is copied.
+pub fn inherit(view: &AppView, phase: &Phase) -> Option<Proposal> {
     let (world, app) = (view.world, view.app);
-    let current = app.record.current.as_ref().filter(|_| !view.has_new_target())?;
-    let hooks = current.entries.iter().filter(|entry| entry.hook().is_some()).map(|entry| &entry.id);
-    let mut unlisted = hooks.filter(|id| !app.record.inventory.contains_key(*id) && world.owner(id) == Some(&app.name));
+    let is_rolled_out = matches!(phase, Phase::AwaitingHealth | Phase::Proven) && view.is_writer();
+    let declared = app.record.current.as_ref().filter(|_| is_rolled_out)?.entries.iter().map(|entry| &entry.id);
+    let mut unlisted =
+        declared.filter(|id| !app.record.inventory.contains_key(*id) && world.owner(id) == Some(&app.name));
     unlisted.find_map(|id| {
         let holder = world.apps.get(world.relations.apps(id, ObjectRelation::Holds).next()?)?;
         Intent::TakeInGit.edit(Edit::Inherit(id.clone(), Box::new(holder.record.inventory.get(id)?.clone())))

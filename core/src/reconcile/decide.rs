@@ -64,7 +64,7 @@ fn find(view: &AppView, access: &Access) -> Findings {
     let verdict = verdict::judge(view, &phase, &health);
     let mut proposals = vec![
         bookkeeping::take_in_git(view),
-        bookkeeping::inherit_hook(view),
+        bookkeeping::inherit(view, &phase),
         bookkeeping::record_outcome(&health),
         bookkeeping::release_ttls(view),
         bookkeeping::record_obstacle(view, verdict.hold.as_ref()),

@@ -9,7 +9,7 @@ use drift::drift_concern;
 use object::{live_concern, object_concern};
 
 use super::view::AppView;
-use super::world::ObjectRelation;
+use super::world::WatchState;
 use crate::health::is_builtin;
 use crate::record::{Content, Entry, Outcome, Role};
 use crate::status::{Health, Problem, Reason, list};
@@ -71,17 +71,15 @@ fn entry_concern(view: &AppView, content: &Content, index: usize, health: &mut A
     let has_moved = view.other_owner(id).is_some();
     let Some(item) = item.filter(|item| item.applied == Some(entry.digest) && !has_moved) else {
         let is_replaced = !view.app.is_up_to_date() && item.is_some_and(|item| item.applied.is_some());
-        let is_applied_by_another = || {
-            let is_held = view.world.relations.any(id, ObjectRelation::Holds);
-            id.kind.is_foundation() && item.is_none() && is_held && view.world.live.get(id).is_some()
-        };
+        // A reader cannot see that an app which is blocked has declared it, and so has taken it over.
+        let only_needs_to_exist = id.kind.is_foundation()
+            && (item.is_none() || entry.role == Role::Implied)
+            && view.world.live.get(id).is_some();
         return match () {
             _ if view.has_run_before(entry) => None,
-            _ if view.is_managed_elsewhere(entry) || view.would_downgrade(entry) => {
+            _ if only_needs_to_exist || view.is_managed_elsewhere(entry) || view.would_downgrade(entry) => {
                 managed_elsewhere_concern(view, entry, health)
             }
-            // The app that applied it may declare it only in content that a reader cannot see.
-            _ if is_applied_by_another() => None,
             _ if has_moved || is_replaced => None,
             _ => Some(Concern::waiting(Problem::new(Reason::NotReady, "it has not been applied yet").about(id))),
         };
@@ -93,7 +91,11 @@ fn entry_concern(view: &AppView, content: &Content, index: usize, health: &mut A
             Some(Concern::failed((**problem).clone()))
         }
         // Git asks only that it exists, so labels that people give it stay.
-        (_, Some(_)) if entry.role == Role::Implied => object_concern(view, entry, health),
+        (_, Some(_)) if entry.role == Role::Implied => existence_concern(view, entry, health),
+        // Two installations made it at the same moment, and repairs would never end.
+        (_, Some(live)) if id.kind.is_foundation() && live.other_installation.is_some() => {
+            existence_concern(view, entry, health)
+        }
         _ => unseen_concern(view, entry, health)
             .or_else(|| drift_concern(view, content, index, item, health))
             .or_else(|| object_concern(view, entry, health)),
@@ -117,8 +119,17 @@ fn unseen_concern(view: &AppView, entry: &Entry, health: &mut Assessment) -> Opt
     Some(Concern { is_final: false, ..concern })
 }
 
+/// For a Namespace or CRD that must exist and work, whatever its content. Without the right to watch it, it is trusted.
+fn existence_concern(view: &AppView, entry: &Entry, health: &mut Assessment) -> Option<Concern> {
+    if matches!(view.world.live.state(&entry.id.kind), Some(WatchState::Forbidden(_))) {
+        return None;
+    }
+    unseen_concern(view, entry, health).or_else(|| object_concern(view, entry, health))
+}
+
 fn managed_elsewhere_concern(view: &AppView, entry: &Entry, health: &mut Assessment) -> Option<Concern> {
-    let (id, owner) = (&entry.id, view.other_owner(&entry.id)?);
+    let (id, live) = (&entry.id, &view.world.live);
+    let Some(owner) = view.other_owner(id) else { return existence_concern(view, entry, health) };
     let applied = owner.record.inventory.get(id).and_then(|item| item.applied);
     if entry.role != Role::Implied && applied.is_some_and(|digest| digest != entry.digest) {
         health.notes.push(format!(
@@ -127,8 +138,8 @@ fn managed_elsewhere_concern(view: &AppView, entry: &Entry, health: &mut Assessm
             owner.name
         ));
     }
-    if view.world.live.get(id).is_some() || !view.world.live.is_current(&id.kind) {
-        return None;
+    if live.get(id).is_some() || !live.is_current(&id.kind) {
+        return existence_concern(view, entry, health);
     }
     view.requeue_on_other_apps();
     let message = format!("it does not exist, and the app {} owns it", owner.name);

@@ -236,7 +236,9 @@ impl Renders {
 
     fn note_removals(&mut self, world: &mut World, commit: &Commit) {
         revisions::note_apps_in_git(world, &commit.apps);
-        let has_left = |app: &&App| !commit.apps.contains(&app.name) && !matches!(app.desired, Desired::Removed);
+        let has_left = |app: &&App| {
+            !commit.apps.contains(&app.name) && (app.is_rendering || !matches!(app.desired, Desired::Removed))
+        };
         self.removals = world.apps.values().map(|app| &**app).filter(has_left).map(|app| app.name.clone()).collect();
         for name in self.removals.clone() {
             self.cancel(&name);

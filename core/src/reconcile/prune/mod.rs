@@ -14,7 +14,7 @@ use order::{Next, next_deletion};
 
 use super::assess::Assessment;
 use super::phase::Phase;
-use super::proposal::{Intent, Proposal};
+use super::proposal::{Action, Intent, Proposal};
 use super::view::AppView;
 use super::world::{Edit, Lane, ObjectRelation};
 use crate::deletion::{Deletion, Purpose};
@@ -44,25 +44,38 @@ pub fn propose(view: &AppView, phase: &Phase, health: &Assessment, state: Option
         return release(view, &candidates);
     }
     match next_deletion(view, &candidates, health) {
-        Next::Act(action) => return Some(Proposal { intent: Intent::Prune, action }),
-        Next::Stuck(why, hook) => {
-            // The hook is listed too, as it may be all that is left of the app.
-            let hook = hook.and_then(|id| Some((record.inventory.get(&id)?, Deletion::new(&id, Purpose::RemoveApp))));
-            candidates.extend(hook.map(|(item, deletion)| PruneCandidate {
-                item,
-                deletion,
-                action: PruneAction::Unchecked,
-            }));
-            let waiting = candidates
-                .iter_mut()
-                .filter(|candidate| matches!(candidate.action, PruneAction::Delete | PruneAction::Unchecked));
-            waiting.for_each(|candidate| candidate.action = PruneAction::Keep(vec![Kept::Unverified(why.clone())]));
+        Next::Act(action) => {
+            let error = if let Action::Step(step) = &action { app.lanes.error_of(step) } else { None };
+            let listing = error.filter(|error| error.count > 1).and_then(|error| {
+                mark_unverified(view, &mut candidates, &error.problem.sentence(), true);
+                list_kept(view, &candidates, state)
+            });
+            return listing.or(Some(Proposal { intent: Intent::Prune, action }));
         }
+        Next::Held(why) => mark_unverified(view, &mut candidates, &why, false),
+        Next::Failed(why) => mark_unverified(view, &mut candidates, &why, true),
         Next::Wait => {}
     }
     // Reasons change while a rollout is at work, so they are listed once it has stopped or got stuck.
     let is_at_work = phase.has_work() && app.lanes.worst_error(&[Lane::Change]).is_none();
     if is_at_work { None } else { list_kept(view, &candidates, state) }
+}
+
+/// Gives a reason to all that waits to be deleted. A removed app's hooks count too, as they may be all that is left.
+fn mark_unverified<'a>(view: &AppView<'a>, candidates: &mut Vec<PruneCandidate<'a>>, why: &str, with_hooks: bool) {
+    let known: HashSet<ObjectId> = candidates.iter().map(|candidate| candidate.deletion.id.clone()).collect();
+    let hooks =
+        view.app.record.inventory.iter().filter(|(id, _)| with_hooks && view.app.is_removed() && !known.contains(id));
+    candidates.extend(hooks.map(|(id, item)| PruneCandidate {
+        item,
+        deletion: Deletion::new(id, Purpose::RemoveApp),
+        action: PruneAction::Unchecked,
+    }));
+    for candidate in
+        candidates.iter_mut().filter(|it| matches!(it.action, PruneAction::Delete | PruneAction::Unchecked))
+    {
+        candidate.action = PruneAction::Keep(vec![Kept::Unverified(why.into())]);
+    }
 }
 
 fn forget(view: &AppView) -> Option<Proposal> {

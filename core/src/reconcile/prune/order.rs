@@ -21,8 +21,10 @@ const GRACE: Duration = Duration::from_secs(15);
 pub enum Next {
     Act(Action),
     Wait,
-    /// A delete hook has failed or cannot start. With the hook, if it is about one.
-    Stuck(String, Option<ObjectId>),
+    /// The delete hooks cannot start while some object is kept.
+    Held(String),
+    /// A delete hook has failed, or has not ended in time.
+    Failed(String),
 }
 
 pub fn pruning<'a>(
@@ -54,7 +56,7 @@ pub fn next_deletion(view: &AppView, candidates: &[PruneCandidate], health: &Ass
     let is_held =
         |it: &PruneCandidate| it.kept().is_some_and(|kept| !matches!(kept, Kept::Annotated | Kept::Terminating { .. }));
     if runs_hooks && candidates.iter().any(|it| !it.is_foundation() && is_held(it)) {
-        return Next::Stuck("the app's delete hooks wait until all of it can go".into(), None);
+        return Next::Held("the app's delete hooks wait until all of it can go".into());
     }
     let is_past_pre = view
         .app
@@ -90,8 +92,7 @@ fn delete_hooks(view: &AppView, phase: HookPhase, health: &Assessment) -> Option
     let (obstacle, started) =
         (progress.hold.obstacle, record.hook_run.as_ref().map_or(view.now.wall, |run| run.started));
     if obstacle.state != State::Progressing || view.has_come(later(started, view.world.timeout_of(view.app))) {
-        let problem = view.masked(obstacle.problem);
-        return Some(Next::Stuck(problem.sentence(), problem.object));
+        return Some(Next::Failed(view.masked(obstacle.problem).sentence()));
     }
     view.mark_work_due();
     Some(Next::Wait)

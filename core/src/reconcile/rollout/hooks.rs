@@ -61,6 +61,8 @@ pub fn run_hooks(
         let is_live = |item: &Item| view.world.live.get(id).is_some_and(|live| item.uid.as_deref() == Some(&live.uid));
         let (concern, next) = match started.map(|item| &item.outcome) {
             Some(Some(Outcome::Succeeded)) => continue,
+            // No commit can mend an app that has left git, and the name is another app's now.
+            _ if event == HookEvent::Delete && view.other_owner(id).is_some() => continue,
             Some(Some(Outcome::Failed { problem, .. })) => {
                 let earlier = clean_up(view, content, &hooks[..position], true);
                 let next = earlier.or_else(|| clean_up(view, content, &hooks[position..=position], false));

@@ -27,9 +27,10 @@ pub fn absorb(world: &mut World, name: &AppName, lane: Lane, began: Tick, effect
     if !world.apps.contains_key(name) {
         return;
     }
-    let error = effects
-        .iter()
-        .find_map(|it| if let Effect::TransientError(problem) = it { Some(problem.clone()) } else { None });
+    let errors =
+        effects.iter().filter_map(|it| if let Effect::TransientError(problem) = it { Some(problem) } else { None });
+    // The order of the replies must not change what is reported.
+    let error = errors.min_by_key(|problem| &problem.object).cloned();
     if let Some(problem) = world.app_mut(name).lanes.finish(lane, error, now.monotonic) {
         tracing::warn!(app = %name, "{}; trying again", problem.sentence());
     }

@@ -5,18 +5,23 @@ use super::changes::Aspect;
 use super::process::Lifetime;
 use super::state::World;
 use crate::manifest::Digest;
-use crate::record::{Obstacle, Outcome, Request, Rollback};
+use crate::record::{Item, Obstacle, Outcome, Request, Rollback};
 use crate::spec::{AppName, unknown_name};
-use crate::status::{Problem, Reason, State, list, short_revision};
+use crate::status::{Kept, Problem, Reason, State, list, short_revision};
 use crate::time::Now;
 
 /// A record remembers this many of the requests that it has taken in.
 const REMEMBERED: usize = 4;
 
+/// Whether a hook has failed, or is listed as holding up its app's removal.
 fn has_failed_hook(app: &App) -> bool {
     let hooks = app.record.contents().flat_map(|content| &content.entries).filter(|entry| entry.hook().is_some());
     let mut items = hooks.filter_map(|entry| app.record.inventory.get(&entry.id));
-    app.record.hook_run.is_some() && items.any(|item| matches!(item.outcome, Some(Outcome::Failed { .. })))
+    let has_failed = |item: &Item| {
+        let is_stuck = item.outcome.is_none() && matches!(item.kept, Some(Kept::Unverified(_)));
+        is_stuck || matches!(item.outcome, Some(Outcome::Failed { .. }))
+    };
+    app.record.hook_run.is_some() && items.any(has_failed)
 }
 
 fn resume(app: &mut App) {
