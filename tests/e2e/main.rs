@@ -26,6 +26,7 @@ mod kustomize;
 mod limits;
 mod manual;
 mod metrics;
+mod model;
 mod notify;
 mod oci;
 mod packaging;
