@@ -1,0 +1,95 @@
+//! Hands commits to a reconciler, and answers its examinations and renders, as `src/engine/rendering.rs` does.
+
+use std::rc::Rc;
+use std::sync::Arc;
+
+use trueup_core::manifest::Digest;
+use trueup_core::reconcile::{self, Earlier, Event, Examination, Examined, Freshness, RenderRequest, Rendered};
+use trueup_core::record::Content;
+use trueup_core::status::{Problem, Reason};
+
+use super::state::{Due, Input, Pid, SECOND, Simulation, log};
+use crate::story::Site;
+
+const SLOW_RENDER: u64 = 20 * SECOND;
+
+impl Simulation {
+    /// Each of the installation's writers gets the newest commit, unless git is away.
+    pub fn fetch(&mut self, site: Site) {
+        let away_until = self.replicas(site).git_away_until;
+        if away_until > self.now() {
+            return self.schedule(away_until, Due::Fetch(site));
+        }
+        let Some(pid) = self.writer(site).filter(|pid| self.processes[pid].reconciler.is_some()) else { return };
+        let frozen_until = self.process(pid).frozen_until;
+        if frozen_until > self.now() {
+            return self.schedule(frozen_until, Due::Fetch(site));
+        }
+        let commit = self.truth.site(site).repository.history.last().unwrap().clone();
+        if self.process(pid).knowledge.commit.as_ref().is_some_and(|known| known.index == commit.index) {
+            return;
+        }
+        log!(self, "{site:?}{pid} is given {}", commit.revision);
+        let offer = reconcile::Commit {
+            revision: commit.revision.clone(),
+            cluster: "lab".into(),
+            apps: commit.apps.keys().map(|name| name.as_str().into()).collect(),
+            ..reconcile::Commit::default()
+        };
+        Rc::make_mut(&mut self.process(pid).knowledge).take_commit(commit);
+        self.handle(pid, Event::Commit(offer));
+        self.audit_soon(pid);
+    }
+
+    pub fn examine(&mut self, pid: Pid, examination: Examination) {
+        let commit = self.process(pid).knowledge.commit.clone().unwrap();
+        let (mut apps, mut fresh) = (Vec::new(), Vec::new());
+        for known in examination.apps.into_iter().filter(|known| known.is_due) {
+            let app = &commit.apps[&*known.name];
+            let content = known.content.filter(|content| content.trace.inputs == app.content.trace.inputs);
+            fresh.extend(content.as_ref().map(|_| known.name.to_string()));
+            match content {
+                Some(_) if known.settings == Some(Digest::of(&app.settings())) => {}
+                Some(content) => apps.push((known.name, Freshness::Fresh(content, Box::new(app.settings())))),
+                None => apps.push((known.name, Freshness::Stale { unless_moved: None, is_remote: false })),
+            }
+        }
+        let event = Event::Examined(Examined { variables: Digest::default(), apps });
+        let at = self.soon();
+        self.tell(pid, at, Input::Rendered(Box::new(event), commit, fresh));
+    }
+
+    pub fn render(&mut self, pid: Pid, request: RenderRequest) {
+        let (now, site) = (self.now(), self.process(pid).knowledge.site);
+        let commit = self.process(pid).examined.clone().unwrap();
+        let (app, replicas) = (&commit.apps[&*request.app], &self.replicas[site as usize]);
+        let passing =
+            (replicas.failing_renders_until > now).then(|| Problem::new(Reason::FetchFailed, "a source is away"));
+        let delay = if replicas.slow_renders_until > now { SLOW_RENDER } else { self.rng.u64(..5 * self.latency) };
+        let mut content = Content { revision: commit.revision.clone(), ..app.content.clone() };
+        if let Some(chart) = &mut content.chart {
+            let is_upgrade =
+                |it: &Earlier| it.content.chart.as_ref().is_some_and(|old| it.is_released || old.is_upgrade);
+            let mut charts = request.earlier.iter().filter_map(|it| it.content.chart.as_ref());
+            let same = charts.find(|old| old.inputs == chart.inputs);
+            chart.is_upgrade = same.map_or_else(|| request.earlier.iter().any(is_upgrade), |old| old.is_upgrade);
+        }
+        let result = passing.or(app.fault()).map_or(Ok(Arc::new(content)), Err);
+        let given = Vec::from_iter(result.is_ok().then(|| request.app.to_string()));
+        let rendered = Rendered { app: request.app, serial: request.serial, result, settings: Some(app.settings()) };
+        self.tell(pid, now + delay, Input::Rendered(Box::new(Event::Rendered(rendered)), commit, given));
+    }
+
+    pub fn take_rendered(&mut self, pid: Pid, event: Event, commit: Rc<crate::git::Commit>, apps: &[String]) {
+        match &event {
+            Event::Rendered(rendered) if self.process(pid).cancelled_renders.remove(&rendered.serial) => return,
+            Event::Rendered(it) => {
+                log!(self, "{pid} has rendered {} at {}: {}", it.app, commit.revision, it.result.is_ok())
+            }
+            _ => self.process(pid).examined = Some(commit.clone()),
+        }
+        let knowledge = Rc::make_mut(&mut self.process(pid).knowledge);
+        apps.iter().for_each(|app| knowledge.take_render(&commit, app));
+        self.handle(pid, event);
+    }
+}

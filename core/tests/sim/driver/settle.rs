@@ -1,0 +1,126 @@
+//! A whole run: the story, then an end to the faults, then the invariants that need calm.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use trueup_core::reconcile::Role;
+use trueup_core::status::{Report, State};
+
+use super::state::{SECOND, Simulation, log};
+use crate::oracle::{Invariant, Truth, Verdict};
+use crate::story::{Action, Ask, Site};
+
+/// Longer than the longest back-off, so that a write which recurs is seen.
+const QUIET: u64 = 330 * SECOND;
+/// Room for a back-off and for the slowest periodic look, and then for the quiet.
+const LONGEST_RECOVERY: u64 = 1500 * SECOND;
+const STEP: u64 = 30 * SECOND;
+
+pub struct Run {
+    pub verdict: Verdict,
+    /// The reconcilers' dry runs and writes, in order.
+    pub requests: Vec<String>,
+    pub log: Vec<String>,
+    pub events: u64,
+}
+
+/// The seed decides how long each message takes.
+pub fn run(seed: u64, story: &[Action], keeps_log: bool) -> Run {
+    let mut simulation = Simulation::new(seed, keeps_log);
+    let whole = AssertUnwindSafe(|| simulation.play(story).and_then(|()| simulation.settle()));
+    let verdict = catch_unwind(whole).unwrap_or_else(|panic| {
+        let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+        Invariant::Panicked.broken(message.unwrap_or_default())
+    });
+    if let Err(violation) = &verdict {
+        log!(simulation, "=== {violation:?}");
+    }
+    Run { verdict, requests: simulation.requests, log: simulation.log.unwrap_or_default(), events: simulation.events }
+}
+
+/// Prints the log if `SIM_LOG` is set.
+pub fn run_aloud(seed: u64, story: &[Action]) -> Run {
+    let run = run(seed, story, std::env::var_os("SIM_LOG").is_some());
+    run.log.iter().for_each(|line| println!("{line}"));
+    run
+}
+
+impl Simulation {
+    fn sites(&self) -> Vec<Site> {
+        Site::ALL.into_iter().filter(|site| !self.truth.site(*site).repository.history.is_empty()).collect()
+    }
+
+    fn settle(&mut self) -> Verdict {
+        self.run_until(self.now() + STEP)?;
+        log!(self, "=== the faults stop");
+        self.replicas.iter_mut().for_each(|replicas| replicas.armed.clear());
+        self.stirred_at = self.now();
+        self.remove_finalizers();
+        let webhooks = self.webhooks.values().map(|(_, until)| *until);
+        let began = self.replicas.iter().map(|it| it.disturbed_until).chain(webhooks).fold(self.now(), u64::max);
+        self.run_until(began)?;
+        let mut resumed = Vec::new();
+        loop {
+            self.run_until(self.now() + STEP)?;
+            self.sites().into_iter().for_each(|site| self.resume_what_is_unsure(site, &mut resumed));
+            let is_last_chance = self.now() > began + LONGEST_RECOVERY;
+            if self.last_write.0.max(began) + QUIET <= self.now() || is_last_chance {
+                match self.sites().into_iter().try_for_each(|site| self.check_writer(site)) {
+                    Ok(()) if self.last_write.0 + QUIET > self.now() => {
+                        return Invariant::NeverQuiet.broken(format!("the last write is {}", self.last_write.1));
+                    }
+                    Ok(()) => return self.sites().into_iter().try_for_each(|site| self.check_reader(site)),
+                    Err(violation) if is_last_chance => return Err(violation),
+                    Err(_) => {}
+                }
+            }
+        }
+    }
+
+    /// A person resumes each app that may be held without a promise, and tries once more what a fault rolled back.
+    fn resume_what_is_unsure(&mut self, site: Site, resumed: &mut Vec<(Site, String)>) {
+        let Some(report) = self.reconciler(site).map(|reconciler| reconciler.report()) else { return };
+        if self.replicas(site).letter.is_some() {
+            return;
+        }
+        let own = self.truth.site(site);
+        let is_promised = |name: &str| own.holds.apps.get(name).is_some_and(|hold| hold.is_promised());
+        let unsure = own.holds.apps.iter().filter(|(_, hold)| hold.may_be_held).map(|(name, _)| name.as_str());
+        let may_roll_back = |name: &&str| {
+            own.repository.history.iter().any(|it| it.apps.get(*name).is_some_and(|app| app.spec.rolls_back))
+        };
+        let is_restored = |name: &str| own.records.get(name).is_some_and(|record| record.rollback.is_some());
+        let restored = report.apps.iter().filter(|app| app.state == State::RolledBack || is_restored(&app.name));
+        let restored = restored.map(|app| &*app.name).filter(may_roll_back);
+        let restored = restored.filter(|name| !resumed.contains(&(site, name.to_string())));
+        let Some(name) = unsure.chain(restored).find(|name| !is_promised(name)).map(String::from) else { return };
+        log!(self, "=== resume {name:?} of {site:?}");
+        let known = crate::story::APPS.into_iter().find(|app| *app == name);
+        self.ask(site, known.map_or(Ask::ResumeAll, Ask::Resume));
+        resumed.push((site, name));
+    }
+
+    fn check_writer(&mut self, site: Site) -> Verdict {
+        match self.reconciler(site).map(|reconciler| reconciler.report()) {
+            Some(report) => self.truth.check_outcome(site, &report),
+            None => Invariant::NoWriter.broken(&self.replicas(site).last_abort),
+        }
+    }
+
+    /// As `trueup status` does it.
+    fn check_reader(&mut self, site: Site) -> Verdict {
+        let (pid, deadline) = (self.start(site, Role::Observer)?, self.now() + STEP);
+        let read: Report = loop {
+            self.run_until(self.now() + SECOND / 2)?;
+            let Some(process) = self.processes.get(&pid) else {
+                return Invariant::ReaderDisagrees.broken(format!("it fails: {}", self.replicas(site).last_abort));
+            };
+            match process.reconciler.as_ref().filter(|reconciler| reconciler.is_at_rest()) {
+                Some(reconciler) => break reconciler.report(),
+                None if self.now() > deadline => return Invariant::ReaderDisagrees.broken("it never comes to rest"),
+                None => {}
+            }
+        };
+        self.exit(pid, 0);
+        self.reconciler(site).map_or(Ok(()), |writer| Truth::check_reader(&writer.report(), &read))
+    }
+}

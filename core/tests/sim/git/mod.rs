@@ -1,0 +1,9 @@
+//! The simulated repository, and what its apps render to.
+
+mod manifests;
+mod render;
+mod repository;
+
+pub use manifests::{Object, key_of, manifest, name_of, stamp, webhook_of};
+pub use render::App;
+pub use repository::{Commit, Repository};

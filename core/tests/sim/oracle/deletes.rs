@@ -1,0 +1,171 @@
+//! The invariants about a delete, as `docs/deleting.md` states them.
+
+use std::rc::Rc;
+
+use serde_json::Value;
+
+use super::knowledge::Knowledge;
+use super::records::Record;
+use super::truth::{Truth, is_annotated, is_applied_by, is_foundation, is_owned_by};
+use super::violation::{Invariant, Verdict};
+use crate::api_server::{CLAIM, CRD, Key, NAMESPACE, POD, REPLICA_SET, is_terminating, uid};
+use crate::git::{App, Commit};
+
+/// No precondition covers another object, so a delete may rest on a look at others that is this old.
+const FACT_AGE: u64 = 10_000;
+
+impl Truth {
+    /// Just before a delete that was sent at `sent_at` takes effect.
+    pub fn check_delete(&mut self, sender: &Knowledge, sent_at: u64, key: &Key) -> Verdict {
+        let (site, live) = (sender.site, self.live(key).unwrap().clone());
+        if is_owned_by(&live, site.other()) {
+            return Invariant::DeletedAnothersObject.broken(format!("{key} belongs to {:?}", site.other()));
+        }
+        if is_annotated(&live) {
+            return Invariant::DeletedWhatIsAnnotated.broken(key.to_string());
+        }
+        let mut reasons = self.check_cascade(sender, sent_at, key, &live)?;
+        reasons.extend((key.kind == CLAIM).then_some("HoldsData"));
+        reasons.extend((key.namespace == site.namespace()).then_some("OwnInstallation"));
+        // What git declares is adopted, so a person's object of that name may be replaced too.
+        if !self.is_hook_replacement(sender, key, &live) && !self.is_recreation(sender, key) {
+            if !is_applied_by(&live, site) || self.forgotten.contains(uid(&live)) {
+                return Invariant::DeletedAnothersObject.broken(format!("{key} is a person's"));
+            }
+            self.check_undeclared(sender, key, uid(&live))?;
+            reasons.extend((!sender.unrendered.is_empty()).then_some("AwaitsRender"));
+            // A reason counts only if it holds for every app that could have sent the delete.
+            let each = sender.holders(key).map(|(name, record)| self.reasons_of_app(sender, name, record, key));
+            reasons.extend(each.reduce(|a, b| a.into_iter().filter(|it| b.contains(it)).collect()).unwrap_or_default());
+        }
+        match reasons.into_iter().find(|reason| !self.site(site).holds.is_waived(uid(&live), reason)) {
+            Some(reason) => Invariant::DeletedWithoutWaiver(reason).broken(key.to_string()),
+            None => Ok(()),
+        }
+    }
+
+    /// `waived` is the UID of the object that the delete names.
+    fn check_undeclared(&self, sender: &Knowledge, key: &Key, waived: &str) -> Verdict {
+        let own = self.site(sender.site);
+        let has = |digest: &String| own.repository.versions[digest].manifests.contains_key(key);
+        let declarer = match &sender.commit {
+            // Without git, the records say what is declared.
+            None => sender.records.iter().find_map(|(name, record)| {
+                (!record.has_left_git && record.current.as_ref().is_some_and(|it| has(&it.digest))).then_some(name)
+            }),
+            Some(commit) => commit.apps.iter().find_map(|(name, app)| {
+                let is_unknown = sender.unrendered.contains(name) && own.holds.is_waived(waived, "AwaitsRender");
+                let is_in_git = app.manifests.contains_key(key) && !is_unknown;
+                match sender.records.get(name).and_then(|record| record.rollback.as_ref()) {
+                    Some(rollback) => has(&rollback.to.digest) || is_in_git && is_foundation(key),
+                    None => is_in_git,
+                }
+                .then_some(name)
+            }),
+        };
+        declarer.map_or(Ok(()), |app| Invariant::DeletedWhatIsDeclared.broken(format!("{app} declares {key}")))
+    }
+
+    /// Gives the reasons that what would go with the object are to keep it.
+    fn check_cascade(
+        &self,
+        sender: &Knowledge,
+        sent_at: u64,
+        key: &Key,
+        live: &Value,
+    ) -> Result<Vec<&'static str>, super::violation::Violation> {
+        let mut reasons = Vec::new();
+        for victim in self.server.cascade(key) {
+            let object = self.live(&victim).unwrap();
+            let is_systems = [POD, REPLICA_SET].contains(&victim.kind.as_str()) || victim.name == "kube-root-ca.crt";
+            if is_systems || is_terminating(object) {
+                continue;
+            }
+            self.check_undeclared(sender, &victim, uid(live))?;
+            if self.protected_at[&victim] + FACT_AGE >= sent_at {
+                continue;
+            }
+            if is_annotated(object) {
+                Invariant::DeletedWhatIsAnnotated.broken(format!("{victim} goes with {key}"))?;
+            }
+            reasons.push(match key.kind.as_str() {
+                NAMESPACE => "NamespaceInUse",
+                CRD => "HasInstances",
+                _ => "HoldsData",
+            });
+        }
+        Ok(reasons)
+    }
+
+    /// Each app's versions that the sender may be working towards.
+    fn versions<'a>(&'a self, sender: &'a Knowledge) -> impl Iterator<Item = (&'a String, &'a Rc<App>)> {
+        let all = &self.site(sender.site).repository.versions;
+        let recorded = sender.records.iter().flat_map(|(name, it)| it.contents().map(move |content| (name, content)));
+        sender.commit.iter().flat_map(|it| &it.apps).chain(recorded.map(|(name, it)| (name, &all[&it.digest])))
+    }
+
+    /// A hook makes way for its next run, or is cleaned up. It never displaces an object that an app keeps.
+    fn is_hook_replacement(&self, sender: &Knowledge, key: &Key, live: &Value) -> bool {
+        let is_lasting = is_applied_by(live, sender.site) && live["metadata"]["annotations"]["helm.sh/hook"].is_null();
+        let is_kept = || sender.commit.iter().flat_map(|it| it.declarers(key)).any(|(_, app)| !app.is_hook(key));
+        self.versions(sender).any(|(_, app)| app.is_hook(key)) && !(is_lasting && is_kept())
+    }
+
+    /// `recreate` is allowed, and immutability is the server's sole objection to the new manifest.
+    fn is_recreation(&mut self, sender: &Knowledge, key: &Key) -> bool {
+        let recreates = |name: &String| {
+            sender.commit.as_ref().and_then(|it| it.apps.get(name)).is_some_and(|app| app.spec.recreates)
+                || sender.records.get(name).is_some_and(|record| !record.settings.recreate.is_empty())
+        };
+        let allowed = self.versions(sender).filter(|(name, _)| recreates(name));
+        let manifests: Vec<Value> = allowed.filter_map(|(_, app)| app.manifests.get(key).cloned()).collect();
+        manifests.iter().any(|manifest| {
+            let objections = self.objections(key, manifest, sender.site);
+            !objections.is_empty() && objections.iter().all(|is_immutable| *is_immutable)
+        })
+    }
+
+    /// Why the app `name` may not prune the object.
+    fn reasons_of_app(&self, sender: &Knowledge, name: &str, record: &Record, key: &Key) -> Vec<&'static str> {
+        let app = sender.commit.as_ref().and_then(|commit| commit.apps.get(name));
+        let keeps_objects = match app.filter(|_| !sender.unrendered.contains(name)) {
+            Some(app) => app.spec.keeps_objects,
+            None => record.settings.prune == Some(false),
+        };
+        let mut reasons = Vec::from_iter(keeps_objects.then_some("PruneOff"));
+        let Some(commit) = &sender.commit else { return reasons };
+        let history = &self.site(sender.site).repository.history[..=commit.index];
+        reasons.extend(left_with_all(history, name).then_some("NoAppRemains"));
+        reasons
+            .extend((record.rollback.is_none() && never_worked_without(history, name, key)).then_some("AwaitsHealth"));
+        let is_data = |claim: Key| {
+            let Some(live) = self.live(&claim).filter(|_| claim.kind == CLAIM) else { return false };
+            record.item(&claim).unwrap().uid.as_deref() == Some(uid(live))
+                && !is_terminating(live)
+                && !is_owned_by(live, sender.site.other())
+                && sender.claimants(&claim).len() == 1
+                && !self.site(sender.site).holds.is_waived(uid(live), "HoldsData")
+        };
+        let holds_data_itself = self.site(sender.site).holds.is_waived(uid(self.live(key).unwrap()), "HoldsData");
+        let app_holds_data = app.is_none() && !is_foundation(key) && !holds_data_itself && record.keys().any(is_data);
+        reasons.extend(app_holds_data.then_some("AppHoldsData"));
+        reasons
+    }
+}
+
+/// The app was in git without a break, until a commit left git with no app at all.
+fn left_with_all(history: &[Rc<Commit>], name: &str) -> bool {
+    let since_added = history.iter().skip_while(|commit| !commit.apps.contains_key(name));
+    let mut since_left = since_added.skip_while(|commit| commit.apps.contains_key(name)).peekable();
+    since_left.peek().is_some() && since_left.all(|commit| commit.apps.is_empty())
+}
+
+/// Since the app last declared the object, each of its revisions has had something that cannot work.
+fn never_worked_without(history: &[Rc<Commit>], name: &str, key: &Key) -> bool {
+    let declares = |commit: &Rc<Commit>| commit.apps.get(name).is_some_and(|app| app.manifests.contains_key(key));
+    let is_hopeless = |app: &Rc<App>| {
+        app.spec.objects.iter().any(|(key, it)| it.hook.is_none() && !is_foundation(key) && it.is_hopeless(key))
+    };
+    let since = history.iter().rposition(declares).map_or(&[][..], |last| &history[last + 1..]);
+    !since.is_empty() && since.iter().all(|commit| commit.apps.get(name).is_some_and(is_hopeless))
+}

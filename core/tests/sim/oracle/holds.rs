@@ -1,0 +1,53 @@
+//! What people have asked for, and been promised: suspensions, rollbacks and waivers.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+/// Stands for the whole cluster, where an app's name is expected.
+pub const CLUSTER: &str = "";
+
+/// A promise counts from the answer to its request until the next request that would end it is posted.
+#[derive(Default)]
+pub struct Hold {
+    pub is_suspended: bool,
+    /// The digest of the content that was restored.
+    pub rolled_back_to: Option<String>,
+    /// A request may have taken effect, though nothing is promised.
+    pub may_be_held: bool,
+    /// When a request about it was last posted, answered or given up.
+    pub changed_at: u64,
+}
+
+impl Hold {
+    pub fn is_promised(&self) -> bool {
+        self.is_suspended || self.rolled_back_to.is_some()
+    }
+
+    pub fn make_unsure(&mut self) {
+        (self.is_suspended, self.rolled_back_to, self.may_be_held) = (false, None, true);
+    }
+}
+
+#[derive(Default)]
+pub struct Holds {
+    pub apps: BTreeMap<String, Hold>,
+    /// An object's UID, and a reason that was listed for it when someone said `prune --yes`.
+    pub waivers: BTreeSet<(String, &'static str)>,
+}
+
+impl Holds {
+    pub fn of(&mut self, app: &str) -> &mut Hold {
+        self.apps.entry(app.into()).or_default()
+    }
+
+    pub fn is_suspended(&self, app: &str) -> bool {
+        [app, CLUSTER].iter().any(|name| self.apps.get(*name).is_some_and(|hold| hold.is_suspended))
+    }
+
+    pub fn rolled_back_to(&self, app: &str) -> Option<&String> {
+        self.apps.get(app)?.rolled_back_to.as_ref()
+    }
+
+    pub fn is_waived(&self, uid: &str, reason: &'static str) -> bool {
+        self.waivers.contains(&(uid.into(), reason))
+    }
+}

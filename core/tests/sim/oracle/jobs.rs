@@ -1,0 +1,43 @@
+//! The runs of Jobs, hooks included.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use crate::api_server::{Key, has_condition, uid};
+use crate::git::stamp;
+
+pub struct Run {
+    pub uid: String,
+    pub stamp: String,
+    pub is_hook: bool,
+    /// The index of the commit that its maker had been given.
+    pub commit: usize,
+    pub finished_at: Option<u64>,
+    pub has_failed: bool,
+}
+
+/// The last run of each Job that one installation made.
+#[derive(Default)]
+pub struct Runs(pub BTreeMap<Key, Run>);
+
+impl Runs {
+    pub fn start(&mut self, key: &Key, job: &Value, commit: usize) {
+        let (uid, stamp) = (uid(job).into(), stamp(job).into());
+        let is_hook = !job["metadata"]["annotations"]["helm.sh/hook"].is_null();
+        self.0.insert(key.clone(), Run { uid, stamp, is_hook, commit, finished_at: None, has_failed: false });
+    }
+
+    pub fn observe(&mut self, key: &Key, job: &Value, now: u64) {
+        let Some(run) = self.0.get_mut(key).filter(|run| run.uid == uid(job)) else { return };
+        run.has_failed = has_condition(job, "Failed");
+        if run.has_failed || has_condition(job, "Complete") {
+            run.finished_at.get_or_insert(now);
+        }
+    }
+
+    /// `resume` and a rollback run hooks and failed Jobs again, as the manual says.
+    pub fn allow_retries(&mut self) {
+        self.0.retain(|_, run| !run.is_hook && !run.has_failed && !run.stamp.contains("Fails"));
+    }
+}

@@ -1,0 +1,86 @@
+//! Reads stored records as plain JSON of format 1, which no release may change.
+
+use std::collections::BTreeMap;
+use std::io::Read;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::Value;
+
+use crate::api_server::{Key, text};
+use crate::story::Site;
+
+#[derive(Default, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Record {
+    pub settings: Settings,
+    pub current: Option<Content>,
+    next: Option<Content>,
+    pub rollback: Option<Rollback>,
+    pub has_left_git: bool,
+    inventory: BTreeMap<String, Item>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Settings {
+    pub prune: Option<bool>,
+    pub recreate: Vec<String>,
+}
+
+#[derive(Deserialize)]
+pub struct Content {
+    pub digest: String,
+}
+
+#[derive(Deserialize)]
+pub struct Rollback {
+    pub to: Content,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Item {
+    pub uid: Option<String>,
+    pub outcome: Option<IgnoredAny>,
+}
+
+/// A record, a chunk or a request.
+pub fn is_record(site: Site, key: &Key) -> bool {
+    key.kind == "Secret" && key.namespace == site.namespace()
+}
+
+impl Record {
+    /// The app whose record has this name.
+    pub fn app_of(key: &Key) -> Option<&str> {
+        key.name.strip_prefix("app.")
+    }
+
+    /// None if it is damaged.
+    pub fn read(secret: &Value) -> Option<Self> {
+        #[derive(Deserialize)]
+        struct Envelope {
+            record: Record,
+        }
+        let (packed, mut json) = (BASE64_STANDARD.decode(text(&secret["data"]["record"])).ok()?, Vec::new());
+        flate2::bufread::GzDecoder::new(&packed[..]).read_to_end(&mut json).ok()?;
+        Some(serde_json::from_slice::<Envelope>(&json).expect("the record is not of format 1").record)
+    }
+
+    pub fn item(&self, key: &Key) -> Option<&Item> {
+        self.inventory.get(&format!("{}/{}/{}", key.kind, key.namespace, key.name))
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = Key> {
+        self.inventory.keys().map(|id| {
+            let parts: Vec<&str> = id.splitn(3, '/').collect();
+            Key::new(parts[0], parts[1], parts[2])
+        })
+    }
+
+    /// What is live, or on its way.
+    pub fn contents(&self) -> impl Iterator<Item = &Content> {
+        self.current.iter().chain(&self.next).chain(self.rollback.as_ref().map(|rollback| &rollback.to))
+    }
+}

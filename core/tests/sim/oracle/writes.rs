@@ -1,0 +1,62 @@
+//! The invariants about any write to an app's object.
+
+use serde_json::Value;
+
+use super::knowledge::Knowledge;
+use super::truth::{Truth, is_foundation, is_owned_by};
+use super::violation::{Invariant, Verdict};
+use crate::api_server::{JOB, Key, Request};
+use crate::git::{Commit, stamp};
+
+impl Truth {
+    /// As the request leaves its sender.
+    pub fn check_sending(&self, sender: &Knowledge, key: &Key, request: &Request) -> Verdict {
+        let (own, claimants) = (self.site(sender.site), sender.claimants(key));
+        if !claimants.is_empty() && claimants.iter().all(|app| own.holds.is_suspended(app)) {
+            return Invariant::WroteWhileSuspended.broken(format!("{key} was written for the suspended {claimants:?}"));
+        }
+        if !request.is_apply() {
+            return Ok(());
+        }
+        if sender.holders(key).next().is_none() && own.records.values().all(|record| record.item(key).is_none()) {
+            return Invariant::WroteBeforeRecording.broken(format!("no stored record lists {key}"));
+        }
+        // A rollback leaves Namespaces and CRDs as git has them.
+        if let Some(app) = claimants.first().filter(|_| claimants.len() == 1 && !is_foundation(key))
+            && let Some(digest) = own.holds.rolled_back_to(app)
+            && own.repository.versions[digest].manifests.get(key).map(stamp) != Some(stamp(&request.body))
+        {
+            return Invariant::UndidRollback.broken(format!("{key} is not written as {app} was rolled back to"));
+        }
+        Ok(())
+    }
+
+    /// As an apply that was sent at `sent_at` takes effect, with the object as it was just before.
+    pub fn check_applied(&mut self, sender: &Knowledge, sent_at: u64, key: &Key, before: Option<&Value>) -> Verdict {
+        let (site, own) = (sender.site, self.site(sender.site));
+        // The other installation may take an object between a dry run and the apply, but here it was there first.
+        if before.is_some_and(|it| is_owned_by(it, site.other()) && !is_owned_by(it, site) && !is_foundation(key))
+            && self.site(site.other()).labelled_at.get(key) < own.declared_at.get(key)
+        {
+            return Invariant::OverwroteAnothersObject.broken(format!("{key} belongs to {:?}", site.other()));
+        }
+        let Some(job) = self.live(key).filter(|_| key.kind == JOB && before.is_none()).cloned() else { return Ok(()) };
+        let commit = sender.commit.as_ref().map(|commit| commit.index);
+        if let Some(run) = own.runs.0.get(key).filter(|run| run.stamp == stamp(&job))
+            && run.finished_at.is_some_and(|at| at < sent_at)
+            && is_declared_alike(&own.repository.history[run.commit.min(commit.unwrap_or(run.commit))..], key)
+        {
+            return Invariant::RanJobAgain.broken(format!("{key} had already finished as `{}`", run.stamp));
+        }
+        self.site_mut(site).runs.start(key, &job, commit.unwrap_or(0));
+        Ok(())
+    }
+}
+
+/// Whichever app has it, every one of these commits says the same of the object.
+fn is_declared_alike(commits: &[std::rc::Rc<Commit>], key: &Key) -> bool {
+    let stamps = |commit: &Commit| -> Vec<String> {
+        commit.declarers(key).map(|(_, app)| stamp(&app.manifests[key]).into()).collect()
+    };
+    commits.windows(2).all(|pair| stamps(&pair[0]) == stamps(&pair[1]))
+}
