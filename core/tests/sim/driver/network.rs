@@ -10,7 +10,7 @@ use super::port::{Answer, answer_of, request_of, time_at};
 use super::state::{Due, Exchange, Flight, Input, Pid, SECOND, Simulation, log};
 use crate::api_server::{Key, Request, Response, is_terminating, text};
 use crate::git::webhook_of;
-use crate::oracle::{Invariant, Record, Verdict, is_record};
+use crate::oracle::{Invariant, Record, Verdict, Violation, is_record};
 use crate::story::{Aim, Mishap, Site, Webhook};
 
 const SHARED_SLOTS: usize = 32;
@@ -94,10 +94,9 @@ impl Simulation {
         let key = (request.method != "GET").then(|| self.target(&request)).flatten();
         let is_save = key.as_ref().is_some_and(|key| is_record(sender.site, key));
         if request.method != "GET" {
-            self.requests.push(describe(&request, key.as_ref()));
+            self.requests.push((now, describe(&request, key.as_ref())));
         }
         if is_write {
-            self.last_write = (now, describe(&request, key.as_ref()));
             key.filter(|_| !is_save).map_or(Ok(()), |key| self.truth.check_sending(&sender, &key, &request))?;
         }
         let mishap =
@@ -183,7 +182,7 @@ impl Simulation {
         Ok(())
     }
 
-    fn serve(&mut self, flight: &Flight, key: Option<&Key>) -> Result<Response, crate::oracle::Violation> {
+    fn serve(&mut self, flight: &Flight, key: Option<&Key>) -> Result<Response, Violation> {
         let Flight { pid, sender, sent_at, request, .. } = flight;
         let written = key.filter(|key| flight.is_write && !is_record(sender.site, key));
         let before = written.and_then(|key| self.truth.live(key)).cloned();
@@ -197,6 +196,9 @@ impl Simulation {
         let response = self.truth.server.handle(request);
         let version = text(&response.body["metadata"]["resourceVersion"]);
         log!(self, "{:?}{pid} {} -> {} {version}", sender.site, describe(request, key), response.code);
+        if flight.is_write && response.code < 300 {
+            self.last_write = (self.now(), describe(request, key));
+        }
         self.spread_changes(Some(sender.site));
         if let Some(key) = key.filter(|key| is_record(sender.site, key) && response.code < 300) {
             self.learn_records(*pid, key, request);
@@ -207,9 +209,12 @@ impl Simulation {
         Ok(response)
     }
 
-    /// A process knows the records that it has read whole, or written.
+    /// A process knows the records that it loaded, and those that it has written since.
     fn learn_records(&mut self, pid: Pid, key: &Key, request: &Request) {
         let Some(process) = self.processes.get_mut(&pid) else { return };
+        if request.method == "GET" && process.reconciler.is_some() {
+            return;
+        }
         let stored = &self.truth.site(process.knowledge.site).records;
         let records = &mut Rc::make_mut(&mut process.knowledge).records;
         match Record::app_of(key) {

@@ -5,12 +5,12 @@ use std::rc::Rc;
 
 use futures::FutureExt;
 use futures::future::LocalBoxFuture;
-use trueup_core::reconcile::{Budget, Command, Event, Options, Reconciler, Role};
+use trueup_core::reconcile::{Budget, Command, Event, LeaseState, Options, Reconciler, Role};
 
 use super::lease::TRUSTED_FOR;
 use super::port::{Demand, time_at};
 use super::state::{Due, Ending, Exchange, Input, Pid, Process, SECOND, Simulation, log};
-use crate::oracle::{Knowledge, Suspicions, Verdict};
+use crate::oracle::{Knowledge, Suspicions, Verdict, Violation};
 use crate::story::Site;
 
 const SOURCE_POLL: u64 = 60 * SECOND;
@@ -18,7 +18,7 @@ const SOURCE_POLL: u64 = 60 * SECOND;
 const FIRST_FETCH: u64 = 5 * SECOND;
 
 impl Simulation {
-    pub fn start(&mut self, site: Site, role: Role) -> Result<Pid, crate::oracle::Violation> {
+    pub fn start(&mut self, site: Site, role: Role) -> Result<Pid, Violation> {
         let (pid, now) = (self.next_serial(), self.now());
         log!(self, "{site:?}{pid} starts as {role:?}");
         let process = Process {
@@ -126,7 +126,7 @@ impl Simulation {
         }
         let (site, gives_up_at) = (process.knowledge.site, process.started_at + FIRST_FETCH);
         if process.has_lapsed {
-            self.handle(pid, Event::Lease(trueup_core::reconcile::LeaseState::Lapsed));
+            self.handle(pid, Event::Lease(LeaseState::Lapsed));
         }
         self.poll_by(pid, now);
         self.tell(pid, gives_up_at, Input::Event(Box::new(Event::NoRepository)));

@@ -9,6 +9,7 @@ use trueup_core::record::Content;
 use trueup_core::status::{Problem, Reason};
 
 use super::state::{Due, Input, Pid, SECOND, Simulation, log};
+use crate::git::Commit;
 use crate::story::Site;
 
 const SLOW_RENDER: u64 = 20 * SECOND;
@@ -80,7 +81,7 @@ impl Simulation {
         self.tell(pid, now + delay, Input::Rendered(Box::new(Event::Rendered(rendered)), commit, given));
     }
 
-    pub fn take_rendered(&mut self, pid: Pid, event: Event, commit: Rc<crate::git::Commit>, apps: &[String]) {
+    pub fn take_rendered(&mut self, pid: Pid, event: Event, commit: Rc<Commit>, apps: &[String]) {
         match &event {
             Event::Rendered(rendered) if self.process(pid).cancelled_renders.remove(&rendered.serial) => return,
             Event::Rendered(it) => {

@@ -7,13 +7,15 @@ use trueup_core::status::{Report, State};
 
 use super::state::{SECOND, Simulation, log};
 use crate::oracle::{Invariant, Truth, Verdict};
-use crate::story::{Action, Ask, Site};
+use crate::story::{APPS, Action, Ask, Site};
 
 /// Longer than the longest back-off, so that a write which recurs is seen.
 const QUIET: u64 = 330 * SECOND;
 /// Room for a back-off and for the slowest periodic look, and then for the quiet.
 const LONGEST_RECOVERY: u64 = 1500 * SECOND;
 const STEP: u64 = 30 * SECOND;
+/// In the time of quiet: one every 10 s, from each of a few apps that share the object.
+const MOST_RETRIES: usize = 150;
 
 pub struct Run {
     pub verdict: Verdict,
@@ -34,7 +36,8 @@ pub fn run(seed: u64, story: &[Action], keeps_log: bool) -> Run {
     if let Err(violation) = &verdict {
         log!(simulation, "=== {violation:?}");
     }
-    Run { verdict, requests: simulation.requests, log: simulation.log.unwrap_or_default(), events: simulation.events }
+    let requests = simulation.requests.into_iter().map(|(_, request)| request).collect();
+    Run { verdict, requests, log: simulation.log.unwrap_or_default(), events: simulation.events }
 }
 
 /// Prints the log if `SIM_LOG` is set.
@@ -68,7 +71,10 @@ impl Simulation {
                     Ok(()) if self.last_write.0 + QUIET > self.now() => {
                         return Invariant::NeverQuiet.broken(format!("the last write is {}", self.last_write.1));
                     }
-                    Ok(()) => return self.sites().into_iter().try_for_each(|site| self.check_reader(site)),
+                    Ok(()) => {
+                        self.check_back_off()?;
+                        return self.sites().into_iter().try_for_each(|site| self.check_reader(site));
+                    }
                     Err(violation) if is_last_chance => return Err(violation),
                     Err(_) => {}
                 }
@@ -94,9 +100,20 @@ impl Simulation {
         let restored = restored.filter(|name| !resumed.contains(&(site, name.to_string())));
         let Some(name) = unsure.chain(restored).find(|name| !is_promised(name)).map(String::from) else { return };
         log!(self, "=== resume {name:?} of {site:?}");
-        let known = crate::story::APPS.into_iter().find(|app| *app == name);
+        let known = APPS.into_iter().find(|app| *app == name);
         self.ask(site, known.map_or(Ask::ResumeAll, Ask::Resume));
         resumed.push((site, name));
+    }
+
+    /// What the server keeps refusing is tried again, but not often.
+    fn check_back_off(&self) -> Verdict {
+        let mut recent: Vec<_> =
+            self.requests.iter().filter(|(at, _)| at + QUIET > self.now()).map(|it| &it.1).collect();
+        recent.sort();
+        match recent.chunk_by(|a, b| a == b).find(|tries| tries.len() > MOST_RETRIES) {
+            Some(tries) => Invariant::NeverBacksOff.broken(format!("{} was sent {} times", tries[0], tries.len())),
+            None => Ok(()),
+        }
     }
 
     fn check_writer(&mut self, site: Site) -> Verdict {

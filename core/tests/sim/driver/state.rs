@@ -184,10 +184,10 @@ pub struct Simulation {
     pub meddlings: BTreeMap<Key, u32>,
     /// When the story last did something that could hold up a repair.
     pub stirred_at: u64,
-    /// When a reconciler last sent a write, and to where.
+    /// When the server last accepted a reconciler's write, and which.
     pub last_write: (u64, String),
-    /// The dry runs and writes so far.
-    pub requests: Vec<String>,
+    /// The dry runs and writes so far, and when each was sent.
+    pub requests: Vec<(u64, String)>,
     pub log: Option<Vec<String>>,
     pub events: u64,
     serial: u64,

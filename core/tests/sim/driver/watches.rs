@@ -9,7 +9,7 @@ use trueup_core::reconcile::{Event, WatchId};
 
 use super::port::request_of;
 use super::state::{Ending, Input, Pid, Simulation, Watcher, log};
-use crate::api_server::{Key, Request, text};
+use crate::api_server::{self, Key, Request, items, text};
 use crate::story::Ask;
 
 fn request_for(query: &Query) -> Request {
@@ -40,9 +40,7 @@ impl Simulation {
         // A watch from the version 0 starts with what there is.
         if query.skips_list {
             let list = server.handle(&request).body;
-            events.extend(
-                crate::api_server::items(&list["items"]).iter().map(|it| WatchEvent::Present(query.typed(it.clone()))),
-            );
+            events.extend(items(&list["items"]).iter().map(|it| WatchEvent::Present(query.typed(it.clone()))));
             from = Ok(server.storage.version());
         }
         let stream = from.and_then(|from| Ok((server.watch(&request).ok_or_else(not_served)?, from)));
@@ -73,7 +71,7 @@ impl Simulation {
         let Some(events) = server.events_after(watch, *version) else { return self.end_watch(pid, id, expired()) };
         (*version, *is_due) = (server.storage.version().max(*version), false);
         let is_served = server.key_of(&query.path).is_some();
-        let convert = |event: crate::api_server::WatchEvent| match event.kind {
+        let convert = |event: api_server::WatchEvent| match event.kind {
             "DELETED" => WatchEvent::Gone(query.typed(event.object)),
             _ => WatchEvent::Present(query.typed(event.object)),
         };

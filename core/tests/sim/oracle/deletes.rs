@@ -7,7 +7,7 @@ use serde_json::Value;
 use super::knowledge::Knowledge;
 use super::records::Record;
 use super::truth::{Truth, is_annotated, is_applied_by, is_foundation, is_owned_by};
-use super::violation::{Invariant, Verdict};
+use super::violation::{Invariant, Verdict, Violation};
 use crate::api_server::{CLAIM, CRD, Key, NAMESPACE, POD, REPLICA_SET, is_terminating, uid};
 use crate::git::{App, Commit};
 
@@ -73,7 +73,7 @@ impl Truth {
         sent_at: u64,
         key: &Key,
         live: &Value,
-    ) -> Result<Vec<&'static str>, super::violation::Violation> {
+    ) -> Result<Vec<&'static str>, Violation> {
         let mut reasons = Vec::new();
         for victim in self.server.cascade(key) {
             let object = self.live(&victim).unwrap();
@@ -104,11 +104,14 @@ impl Truth {
         sender.commit.iter().flat_map(|it| &it.apps).chain(recorded.map(|(name, it)| (name, &all[&it.digest])))
     }
 
-    /// A hook makes way for its next run, or is cleaned up. It never displaces an object that an app keeps.
+    /// A hook makes way for its next run, or is cleaned up. It never displaces what another app owns and declares.
     fn is_hook_replacement(&self, sender: &Knowledge, key: &Key, live: &Value) -> bool {
         let is_lasting = is_applied_by(live, sender.site) && live["metadata"]["annotations"]["helm.sh/hook"].is_null();
-        let is_kept = || sender.commit.iter().flat_map(|it| it.declarers(key)).any(|(_, app)| !app.is_hook(key));
-        self.versions(sender).any(|(_, app)| app.is_hook(key)) && !(is_lasting && is_kept())
+        let is_holder = |name: &String| sender.holders(key).any(|(holder, _)| holder == name);
+        let declarers = || sender.commit.iter().flat_map(|commit| commit.declarers(key));
+        let is_anothers =
+            |own: &String| declarers().any(|(name, app)| name != own && !app.is_hook(key) && is_holder(name));
+        self.versions(sender).any(|(name, app)| app.is_hook(key) && !(is_lasting && is_anothers(name)))
     }
 
     /// `recreate` is allowed, and immutability is the server's sole objection to the new manifest.

@@ -30,6 +30,8 @@ impl Hold {
 #[derive(Default)]
 pub struct Holds {
     pub apps: BTreeMap<String, Hold>,
+    /// The apps that someone has asked to forget.
+    pub forgotten: BTreeSet<String>,
     /// An object's UID, and a reason that was listed for it when someone said `prune --yes`.
     pub waivers: BTreeSet<(String, &'static str)>,
 }

@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use trueup_core::status::{AppReport, Report, State};
 
+use super::records::Record;
 use super::truth::{Truth, is_annotated, is_foundation, is_owned_by, is_subset};
 use super::violation::{Invariant, Verdict};
 use crate::api_server::{CLAIM, CRD, JOB, Key, NAMESPACE, WIDGET, is_terminating};
@@ -132,8 +133,7 @@ impl Truth {
         };
         let is_sole_foundation_off = |key: &Key| {
             let is_off = |live: &Rc<_>| !is_owned_by(live, site.other()) && !is_subset(&app.manifests[key], live);
-            let is_anothers =
-                |(it, record): (&String, &Rc<super::records::Record>)| it != name && record.item(key).is_some();
+            let is_anothers = |(it, record): (&String, &Rc<Record>)| it != name && record.item(key).is_some();
             is_foundation(key)
                 && commit.declarers(key).count() == 1
                 && !self.site(site).records.iter().any(is_anothers)
@@ -159,6 +159,8 @@ impl Truth {
                 || key.kind == NAMESPACE && commit.apps.values().any(|app| app.spec.home == key.name)
                 || report.kept.iter().any(|kept| kept.object == name_of(key))
                 || own.untracked.contains(key)
+                // No one can tell whether an app that does not render still declares what its record lists.
+                || commit.apps.iter().any(|(name, app)| app.fault().is_some() && own.records.get(name).is_some_and(|it| it.item(key).is_some()))
                 // With two owners, neither may delete it, and each takes it for the other's.
                 || is_owned_by(self.live(key).unwrap(), site.other());
             if !is_accounted_for {
@@ -175,7 +177,10 @@ impl Truth {
             let is_baseless = match kept.reason {
                 "AwaitsRender" => commit.apps.values().all(|app| app.fault().is_none()),
                 "AwaitsHealth" => is_healthy(&kept.app),
-                "AwaitsApply" | "MovedTo" => commit.apps.keys().all(|name| is_healthy(name)),
+                "AwaitsApply" | "MovedTo" => {
+                    commit.apps.keys().all(|name| is_healthy(name))
+                        && !self.site(site).records.keys().any(|name| self.is_held(site, name))
+                }
                 "Suspended" => !self.site(site).holds.is_suspended(&kept.app),
                 "Annotated" => self.live(&key_of(&kept.object)).is_none_or(|live| !is_annotated(live)),
                 "Terminating" => self.live(&key_of(&kept.object)).is_none_or(|live| !is_terminating(live)),

@@ -19,6 +19,9 @@ pub struct Record {
     next: Option<Content>,
     pub rollback: Option<Rollback>,
     pub has_left_git: bool,
+    is_proven: bool,
+    released: Option<IgnoredAny>,
+    hook_run: Option<IgnoredAny>,
     inventory: BTreeMap<String, Item>,
 }
 
@@ -77,6 +80,14 @@ impl Record {
             let parts: Vec<&str> = id.splitn(3, '/').collect();
             Key::new(parts[0], parts[1], parts[2])
         })
+    }
+
+    /// The content with this digest is live, and all of its hooks have run.
+    pub fn is_released(&self, digest: &str) -> bool {
+        self.is_proven
+            && self.released.is_some()
+            && self.hook_run.is_none()
+            && self.current.as_ref().is_some_and(|it| it.digest == digest)
     }
 
     /// What is live, or on its way.

@@ -94,6 +94,7 @@ impl Truth {
         // A rollback ends when its app leaves git.
         let departed = own.holds.apps.iter_mut().filter(|(name, _)| !commit.apps.contains_key(*name));
         departed.for_each(|(_, hold)| hold.rolled_back_to = None);
+        own.forget_moved_hooks();
         true
     }
 
@@ -153,6 +154,7 @@ impl Truth {
     pub fn observe_request(&mut self, site: Site, ask: Ask) {
         let (now, own) = (self.now, self.site_mut(site));
         let Some(app) = subject(ask) else { return };
+        own.holds.forgotten.extend(matches!(ask, Ask::Forget(_)).then(|| app.into()));
         let hold = own.holds.of(app);
         hold.changed_at = now;
         match ask {
@@ -199,6 +201,20 @@ fn subject(ask: Ask) -> Option<&'static str> {
 }
 
 impl Installation {
+    /// In another app, a hook is part of another release. Only a rename hands a release over, and only a whole one.
+    fn forget_moved_hooks(&mut self) {
+        let [.., old, new] = &self.repository.history[..] else { return };
+        let is_released = |name: &str| {
+            self.records.get(name).is_some_and(|it| it.is_released(&old.apps[name].content.digest.to_string()))
+        };
+        let is_handed_over = |name: &String| !new.apps.contains_key(name) && is_released(name);
+        let has_returned = new.apps.keys().any(|name| !old.apps.contains_key(name) && self.records.contains_key(name));
+        self.runs.0.retain(|key, run| {
+            let stays = |name: &String| new.apps.get(name).is_some_and(|app| app.is_hook(key));
+            !run.is_hook || !has_returned && old.declarers(key).all(|(name, _)| stays(name) || is_handed_over(name))
+        });
+    }
+
     fn observe_job(&mut self, change: &Change, is_own_doing: bool, now: u64) {
         let key = &change.key;
         match (&change.before, &change.after) {

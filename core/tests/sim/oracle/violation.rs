@@ -24,6 +24,7 @@ pub enum Invariant {
     KeptForNoReason,
     ReaderDisagrees,
     NeverQuiet,
+    NeverBacksOff,
     /// Time stands still, or the events never thin out.
     Spins,
     Panicked,

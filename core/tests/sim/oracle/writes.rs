@@ -12,7 +12,11 @@ impl Truth {
     /// As the request leaves its sender.
     pub fn check_sending(&self, sender: &Knowledge, key: &Key, request: &Request) -> Verdict {
         let (own, claimants) = (self.site(sender.site), sender.claimants(key));
-        if !claimants.is_empty() && claimants.iter().all(|app| own.holds.is_suspended(app)) {
+        // Whoever asks to forget an app asks for its label to be removed.
+        let is_unlabelling = request.body["metadata"]["labels"].get(sender.site.label()).is_some_and(Value::is_null);
+        let is_stopped =
+            |app: &&String| own.holds.is_suspended(app) && !(is_unlabelling && own.holds.forgotten.contains(*app));
+        if !claimants.is_empty() && claimants.iter().all(is_stopped) {
             return Invariant::WroteWhileSuspended.broken(format!("{key} was written for the suspended {claimants:?}"));
         }
         if !request.is_apply() {
@@ -21,10 +25,19 @@ impl Truth {
         if sender.holders(key).next().is_none() && own.records.values().all(|record| record.item(key).is_none()) {
             return Invariant::WroteBeforeRecording.broken(format!("no stored record lists {key}"));
         }
+        let is_from = |digest: &String| {
+            own.repository.versions[digest].manifests.get(key).map(stamp) == Some(stamp(&request.body))
+        };
+        // Until a rollback can begin, what is live is still repaired.
+        let is_repair = |app: &String| {
+            let record = sender.records.get(app).filter(|record| record.rollback.is_some());
+            record.and_then(|record| record.current.as_ref()).is_some_and(|current| is_from(&current.digest))
+        };
         // A rollback leaves Namespaces and CRDs as git has them.
         if let Some(app) = claimants.first().filter(|_| claimants.len() == 1 && !is_foundation(key))
             && let Some(digest) = own.holds.rolled_back_to(app)
-            && own.repository.versions[digest].manifests.get(key).map(stamp) != Some(stamp(&request.body))
+            && !is_from(digest)
+            && !is_repair(app)
         {
             return Invariant::UndidRollback.broken(format!("{key} is not written as {app} was rolled back to"));
         }
