@@ -135,3 +135,144 @@ fn a_repair_does_not_wait_for_other_apps_webhooks() {
         check(1, &[put("web", A_MAP, 1), Wait(60_000), git(Crowd(12)), Wait(wait), Kubectl(Delete, A_MAP), SETTLE]);
     }
 }
+
+#[test]
+fn a_namesake_of_a_claim_does_not_release_the_rest_of_its_app() {
+    check(
+        403,
+        &[
+            Git(A, Put("web", "Namespace/data", 1, Plain)),
+            Git(A, Put("api", "PersistentVolumeClaim/shop/disk", 1, Plain)),
+            Git(A, Put("api", "Deployment/shop/db", 1, Plain)),
+            Wait(15_000),
+            Git(A, Remove("api")),
+            Wait(15_000),
+            Git(A, Put("web", "PersistentVolumeClaim/data/disk", 1, Plain)),
+        ],
+    );
+}
+
+#[test]
+fn an_app_that_returns_and_leaves_during_its_render_stays_removed() {
+    check(
+        2445,
+        &[
+            Git(A, Put("db", "ConfigMap/default/d", 1, Plain)),
+            Git(A, Put("db", "PersistentVolumeClaim/shop/disk", 1, Plain)),
+            Wait(15_000),
+            Git(A, Remove("db")),
+            Wait(15_000),
+            Git(A, Put("db", "Namespace/shop", 3, Plain)),
+            Wait(20),
+            Git(A, Remove("db")),
+        ],
+    );
+}
+
+#[test]
+fn an_app_is_not_healthy_on_a_borrowed_namespace_that_is_being_deleted() {
+    check(
+        2210,
+        &[
+            Git(A, Put("db", "Namespace/data", 1, Plain)),
+            Git(A, Put("db", "ConfigMap/data/c", 1, Plain)),
+            Wait(15_000),
+            Kubectl(AddFinalizer, "ConfigMap/data/c"),
+            Git(A, Put("api", "Namespace/data", 2, Plain)),
+            Kubectl(Delete, "Namespace/data"),
+        ],
+    );
+}
+
+#[test]
+fn two_installations_that_make_one_crd_at_once_do_not_fight() {
+    check(
+        528,
+        &[
+            Git(B, Put("web", "CustomResourceDefinition/widgets.example.test", 3, Plain)),
+            Git(A, Put("web", "CustomResourceDefinition/widgets.example.test", 2, Plain)),
+        ],
+    );
+}
+
+#[test]
+fn a_namespace_that_is_deleted_as_it_is_applied_is_made_again() {
+    check(
+        1071,
+        &[
+            Git(A, Put("db", "Secret/shop/login", 1, Plain)),
+            Wait(15_000),
+            Arm(A, Applies, 0, Raced(Replace)),
+            Inject(A, DamageRecord("db")),
+            Inject(A, Crash(1)),
+        ],
+    );
+}
+
+#[test]
+fn a_delete_hook_that_cannot_be_written_is_listed() {
+    check(2392, &[Git(A, PutHook("web", "Job/shop/last", PostDelete, Denied)), Wait(15_000), Git(A, Remove("web"))]);
+}
+
+#[test]
+fn a_delete_hook_that_another_app_owns_is_listed() {
+    check(
+        2954,
+        &[
+            Git(A, PutHook("db", "Secret/shop/login", PostDelete, Plain)),
+            Git(A, PutHook("db", "Job/shop/last", PreDelete, Plain)),
+            Wait(15_000),
+            Git(A, Move("Secret/shop/login", "web")),
+            Git(A, Remove("db")),
+        ],
+    );
+}
+
+#[test]
+fn a_renamed_chart_takes_over_its_finished_hooks() {
+    check(97, &[Git(A, PutHook("db", "Job/shop/hook", Post, Plain)), Wait(15_000), Git(A, Rename("db", "ops"))]);
+}
+
+#[test]
+fn an_object_does_not_wait_for_a_delete_hook_of_its_name() {
+    check(
+        635,
+        &[
+            Git(A, Put("api", "Secret/shop/login", 3, Plain)),
+            Wait(15_000),
+            Git(A, Remove("api")),
+            Git(A, PutHook("ops", "Secret/shop/login", PostDelete, Plain)),
+        ],
+    );
+}
+
+#[test]
+fn a_namespace_does_not_wait_for_an_app_that_only_borrows_it() {
+    check(
+        1687,
+        &[
+            Git(A, Put("api", "Deployment/shop/web", 1, Plain)),
+            Git(B, Put("db", "ConfigMap/shop/a", 3, Plain)),
+            Git(A, Put("web", "ConfigMap/default/d", 2, Plain)),
+            Git(A, Put("web", "Namespace/shop", 3, Plain)),
+            Wait(15_000),
+            Git(A, Omit("web", "Namespace/shop")),
+        ],
+    );
+}
+
+#[test]
+fn a_reader_knows_that_a_namespace_is_borrowed() {
+    check(98, &[Git(A, Put("db", "ConfigMap/shop/a", 1, Denied)), Git(A, Put("api", "Secret/shop/login", 1, Plain))]);
+}
+
+#[test]
+fn two_failing_objects_do_not_take_turns_in_the_record() {
+    check(
+        2205,
+        &[
+            Git(A, Put("db", "Job/shop/migrate", 1, Denied)),
+            Git(A, Put("db", "PersistentVolumeClaim/shop/disk", 1, Denied)),
+        ],
+    );
+}

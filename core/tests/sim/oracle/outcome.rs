@@ -46,6 +46,11 @@ impl Truth {
                 self.check_equals_git(site, &commit, name, app)?;
             }
         }
+        if let Some(gone) =
+            report.apps.iter().find(|app| app.state == State::Healthy && !commit.apps.contains_key(&*app.name))
+        {
+            return Invariant::DiffersFromGit.broken(format!("{} is Healthy, but has left git", gone.name));
+        }
         self.check_orphans(site, &commit, report)?;
         self.check_kept(site, &commit, report)
     }
@@ -154,11 +159,20 @@ impl Truth {
             own.records.iter().filter(|(name, _)| find(report, name).is_some_and(|it| it.state != State::Healthy));
         let live_versions: Vec<_> =
             unwell.flat_map(|it| it.1.contents()).map(|it| &own.repository.versions[&it.digest]).collect();
+        // A removed app needs its delete hooks for as long as the rest of it is kept.
+        let awaits_removal = |key: &Key| {
+            let kept = report.kept.iter().filter_map(|kept| own.records.get(&*kept.app)).filter(|it| it.has_left_git);
+            let mut apps = kept.flat_map(|record| &record.current).map(|it| &own.repository.versions[&it.digest].spec);
+            apps.any(|app| {
+                app.objects.get(key).is_some_and(|it| matches!(it.hook, Some(Hook::PreDelete | Hook::PostDelete)))
+            })
+        };
         for (key, _) in self.server.storage.all().filter(|(_, it)| is_owned_by(it, site) && !is_terminating(it)) {
             let is_accounted_for = commit.apps.values().chain(live_versions.iter().copied()).any(|it| it.manifests.contains_key(key))
                 || key.kind == NAMESPACE && commit.apps.values().any(|app| app.spec.home == key.name)
                 || report.kept.iter().any(|kept| kept.object == name_of(key))
                 || own.untracked.contains(key)
+|| awaits_removal(key)
                 // No one can tell whether an app that does not render still declares what its record lists.
                 || commit.apps.iter().any(|(name, app)| app.fault().is_some() && own.records.get(name).is_some_and(|it| it.item(key).is_some()))
                 // With two owners, neither may delete it, and each takes it for the other's.

@@ -124,6 +124,10 @@ impl Author {
     }
 
     fn install(&mut self, groups: &[&[&'static str]]) {
+        // While no app remains nothing is pruned, so most repositories have one that stays.
+        if !self.one_in(4) {
+            self.story.push(Git(A, Put("base", "ConfigMap/default/base", 1, Plain)));
+        }
         for group in groups {
             let mut app = self.app();
             for object in *group {
@@ -187,12 +191,17 @@ impl Author {
         match ask {
             Rollback(_) if self.one_in(2) => self.edit(site, Put(app, object, 4, Plain)),
             PruneAll if self.one_in(2) => self.edit(site, Omit(app, object)),
+            Forget(_) if self.one_in(2) => {
+                self.story.extend([Git(site, Set(app, Prunes(false))), Wait(3000)]);
+                self.edit(site, Remove(app));
+                return self.story.extend([Wait(3000), Trueup(site, Forget(app))]);
+            }
             _ => return self.story.push(Trueup(site, ask)),
         }
         self.story.extend([Wait(15_000), Trueup(site, ask)]);
     }
 
-    /// The commit that follows gives the mishap a request to befall.
+    /// What follows gives the mishap a request to befall.
     fn arm(&mut self, site: Site) {
         let (late, hand) = (self.one_of(&[2, 6, 12, 25]), self.one_of(&[Replace, Annotate, AddData, Change, Delete]));
         let mishaps =
@@ -201,7 +210,19 @@ impl Author {
         let (aim, most) =
             self.one_of(&[(AnyRequest, 20), (Reads, 8), (Saves, 5), (Applies, 3), (Applies, 1), (Deletes, 1)]);
         self.story.push(Arm(site, aim, self.rng.u8(..most), mishap));
-        self.commit(site);
+        let (app, object) = self.declaration(site);
+        match self.rng.u8(..6) {
+            0..4 if aim == Deletes => self.edit(site, Omit(app, object)),
+            0 => self.ask(site),
+            1 => self.meddle(),
+            _ => self.commit(site),
+        }
+        // A second commit meets what the first has left in flight.
+        if self.one_in(3) {
+            self.story.push(Wait(self.rng.u64(..3000)));
+            let second = self.one_of(&[Omit(app, object), Put(app, object, 1, Plain), Put(app, object, 5, Plain)]);
+            self.edit(site, second);
+        }
     }
 
     fn fault(&mut self, site: Site) {
