@@ -276,3 +276,70 @@ fn two_failing_objects_do_not_take_turns_in_the_record() {
         ],
     );
 }
+
+#[test]
+fn a_repair_does_not_recreate_what_has_moved_to_another_app() {
+    check(
+        342,
+        &[
+            Git(A, Put("api", "Namespace/data", 1, Plain)),
+            Git(A, Put("api", "ConfigMap/data/c", 1, Plain)),
+            Git(A, Put("api", "CustomResourceDefinition/widgets.example.test", 1, Plain)),
+            Git(A, Put("api", "Widget/shop/w", 1, Plain)),
+            Git(A, Put("api", "Deployment/shop/web", 1, Plain)),
+            Git(A, Put("web", "ConfigMap/shop/a", 1, Plain)),
+            Git(A, PutHook("api", "Job/shop/migrate", Pre, Plain)),
+            Git(A, Omit("web", "ConfigMap/shop/a")),
+            Wait(15_000),
+            Git(A, Move("Job/shop/migrate", "web")),
+            Wait(192),
+            Git(A, Put("db", "ConfigMap/data/c", 2, Immutable)),
+            Arm(A, Deletes, 0, CrashAfter),
+            Git(A, Omit("api", "ConfigMap/data/c")),
+            Git(A, Set("api", Recreates(true))),
+            Wait(0),
+            Git(A, Put("api", "Namespace/data", 2, Plain)),
+        ],
+    );
+}
+
+#[test]
+fn an_app_is_not_healthy_on_a_borrowed_namespace_that_cannot_be_seen() {
+    check(
+        1567,
+        &[
+            Git(A, Put("api", "Namespace/shop", 1, Plain)),
+            Git(A, Put("web", "Namespace/shop", 3, Plain)),
+            Wait(15_000),
+            Outage(30),
+            Kubectl(Delete, "Namespace/shop"),
+        ],
+    );
+}
+
+#[test]
+fn a_reader_knows_that_a_namespace_has_moved_to_a_blocked_app() {
+    check(
+        1581,
+        &[
+            Git(A, Put("web", "Job/shop/migrate", 1, Plain)),
+            Git(A, Put("web", "Namespace/shop", 1, Plain)),
+            Wait(15_000),
+            Git(A, Put("db", "Job/shop/migrate", 3, Plain)),
+            Git(A, Move("Namespace/shop", "db")),
+        ],
+    );
+}
+
+#[test]
+fn a_namespace_of_two_installations_follows_a_renamed_app() {
+    check(
+        1234,
+        &[
+            Git(A, Put("web", "Namespace/data", 1, Plain)),
+            Git(B, Put("web", "Namespace/data", 1, Plain)),
+            Wait(15_000),
+            Git(A, Rename("web", "db")),
+        ],
+    );
+}

@@ -119,9 +119,11 @@ impl Simulation {
         let (pid, site, mut at) = (flight.pid, flight.sender.site, self.soon());
         if let Some(mishap) = flight.mishap {
             log!(self, "{site:?}{pid} {mishap:?} befalls {}", describe(&flight.request, None));
+            // The process is restarted on its own host, or the standby waits for the Lease to run out.
+            let pause = if self.rng.bool() { SECOND } else { 16 * SECOND };
             match mishap {
-                Mishap::CrashBefore => return self.exit(pid, SECOND),
-                Mishap::CrashAfter => self.exit(pid, SECOND),
+                Mishap::CrashBefore => return self.exit(pid, pause),
+                Mishap::CrashAfter => self.exit(pid, pause),
                 Mishap::ArrivesLate(seconds) => at += seconds * SECOND,
                 Mishap::Strays(seconds) => {
                     self.reply(pid, flight.exchange.take(), Err(ApiError::unanswered("connection reset")), 0);

@@ -6,6 +6,7 @@ use fastrand::Rng;
 
 use super::action::words::*;
 use super::action::{Action, Ask, Edit, Fault, Hand, Mishap, Quirk, Site};
+use super::races::race;
 
 pub const APPS: [&str; 4] = ["web", "db", "api", "ops"];
 const CRD: &str = "CustomResourceDefinition/widgets.example.test";
@@ -46,17 +47,18 @@ pub fn generate(seed: u64) -> Vec<Action> {
     let (story, declared) = Default::default();
     let mut author = Author { rng, story, apps, objects: groups.concat(), quirks, has_hooks, has_rival, declared };
     author.install(&groups);
-    // The weights of commits, of people's edits, of their requests, of mishaps and of faults.
-    let weights = [4, author.one_of(&[0, 1, 3]), author.one_of(&[0, 1, 3]), author.one_of(&[0, 1, 3])];
-    let weights = [&weights[..], &[author.one_of(&[0, 1, 3])]].concat();
+    // The weights of commits, races, people's edits, their requests, mishaps and faults.
+    let weights =
+        [[4, 1], [0; 2].map(|_| author.one_of(&[0, 1, 3])), [0; 2].map(|_| author.one_of(&[0, 1, 3]))].concat();
     let choices: Vec<usize> = weights.iter().enumerate().flat_map(|(index, weight)| vec![index; *weight]).collect();
-    for _ in 0..author.rng.usize(4..16) {
+    for _ in 0..author.rng.usize(4..13) {
         let site = author.site();
         match author.one_of(&choices) {
             0 => author.commit(site),
-            1 => author.meddle(),
-            2 => author.ask(site),
-            3 => author.arm(site),
+            1 => author.race(),
+            2 => author.meddle(),
+            3 => author.ask(site),
+            4 => author.arm(site),
             _ => author.fault(site),
         }
         author.wait();
@@ -262,6 +264,13 @@ impl Author {
             GitAway(_) | DamageRecord(_) | LoseChunks if self.one_in(2) => self.story.push(Inject(site, Crash(1))),
             Lag(..) | SlowRenders(_) | FailRenders(_) => self.commit(site),
             _ => {}
+        }
+    }
+
+    fn race(&mut self) {
+        let (app, object) = self.declaration(A);
+        for action in race(&mut self.rng, app, object) {
+            if let Git(site, edit) = action { self.edit(site, edit) } else { self.story.push(action) }
         }
     }
 

@@ -2,6 +2,7 @@
 
 mod action;
 mod generate;
+mod races;
 mod shrink;
 
 pub use action::{Action, Aim, Ask, Edit, Fault, Hand, Hook, Mishap, Quirk, Setting, Site, Webhook, words};
