@@ -21,4 +21,5 @@ pub use effect::{DeleteCheck, Difference, Drift, Effect, Passed, Refusal, Refusa
 pub use input::{BATCH, Batch, DiagnoseRequest, Method, ObjectTask, Pruning, Step};
 pub use order::{CUSTOM_RANK, hooks_of, kind_rank};
 pub use perform::perform;
+pub use refusal::foreign_problem;
 pub use worker::{AppContext, Worker};

@@ -33,6 +33,14 @@ pub enum Failure {
     TransientError(Problem),
 }
 
+pub fn foreign_problem(id: &ObjectId, other_installation: &str) -> Problem {
+    let message = format!("it belongs to the installation whose records are in {other_installation}");
+    let hint = format!(
+        "remove it from one repository; if that installation is gone, remove the label owner.trueup/{other_installation}"
+    );
+    Problem::new(Reason::OwnedByAnotherApp, message).about(id).with_hint(hint)
+}
+
 impl Failure {
     pub fn refused(problem: Problem) -> Self {
         Self::Refused(Refusal::blocking(problem))
@@ -51,11 +59,7 @@ impl Failure {
 
     /// `other_installation` is the state namespace of the installation that owns the object.
     pub fn foreign(id: &ObjectId, other_installation: &str) -> Self {
-        let message = format!("it belongs to the installation whose records are in {other_installation}");
-        let hint = format!(
-            "remove it from one repository; if that installation is gone, remove the label owner.trueup/{other_installation}"
-        );
-        Self::refused(Problem::new(Reason::OwnedByAnotherApp, message).about(id).with_hint(hint))
+        Self::refused(foreign_problem(id, other_installation))
     }
 
     pub fn of(id: &ObjectId, error: &ApiError) -> Self {

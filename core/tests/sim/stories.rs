@@ -185,6 +185,11 @@ fn an_app_is_not_healthy_on_a_borrowed_namespace_that_is_being_deleted() {
 }
 
 #[test]
+fn a_reader_sees_that_two_installations_made_one_object() {
+    check(18, &[Git(A, Put("web", "ConfigMap/shop/a", 7, Plain)), Git(B, Put("web", "ConfigMap/shop/a", 7, Plain))]);
+}
+
+#[test]
 fn two_installations_that_make_one_crd_at_once_do_not_fight() {
     check(
         528,

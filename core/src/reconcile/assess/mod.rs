@@ -10,10 +10,11 @@ use object::{live_concern, object_concern};
 
 use super::view::AppView;
 use super::world::WatchState;
+use crate::api::LiveObject;
 use crate::health::is_builtin;
 use crate::record::{Content, Entry, Outcome, Role};
 use crate::status::{Health, Problem, Reason, list};
-use crate::step::hooks_of;
+use crate::step::{foreign_problem, hooks_of};
 
 pub fn assess(view: &AppView) -> Assessment {
     let (app, mut health) = (view.app, Assessment::default());
@@ -93,9 +94,10 @@ fn entry_concern(view: &AppView, content: &Content, index: usize, health: &mut A
         // Git asks only that it exists, so labels that people give it stay.
         (_, Some(_)) if entry.role == Role::Implied => existence_concern(view, entry, health),
         // Two installations made it at the same moment, and repairs would never end.
-        (_, Some(live)) if id.kind.is_foundation() && live.other_installation.is_some() => {
-            existence_concern(view, entry, health)
-        }
+        (_, Some(LiveObject { other_installation: Some(other), .. })) => match id.kind.is_foundation() {
+            true => existence_concern(view, entry, health),
+            false => Some(Concern::failing(foreign_problem(id, other))),
+        },
         _ => unseen_concern(view, entry, health)
             .or_else(|| drift_concern(view, content, index, item, health))
             .or_else(|| object_concern(view, entry, health)),
