@@ -2,7 +2,6 @@ CARGO := hack/cargo
 SCRIPTS := .ci/run $(shell find hack -maxdepth 1 -type f) $(wildcard deploy/debian/*)
 # Tests that read outside data are ignored unless TRUEUP_DATA names its folder.
 WITH_DATA := $(if $(TRUEUP_DATA),--include-ignored)
-SIM := $(CARGO) test --locked --profile sim --package trueup-core --test sim
 
 .PHONY: help demo test test-unit sim test-systemd lint soak bench image dist setup
 .NOTPARALLEL:
@@ -18,11 +17,10 @@ test: setup test-unit ## Run the unit tests, then the end-to-end tests on local 
 	$(CARGO) test --locked --test e2e -- --test-threads 5 --exact --skip faults_seeded::soak $(WITH_DATA)
 
 test-unit: ## Run the tests that need no cluster and no root
-	$(CARGO) test --locked --lib --bins --test structure -- $(WITH_DATA)
-	SEEDS=300 $(SIM)
+	$(CARGO) test --locked --lib --bins --test structure --test sim -- $(WITH_DATA)
 
 sim: ## Run 10,000 simulated fault schedules, or SEEDS=N of them from FIRST_SEED=N
-	SEEDS=$(or $(SEEDS),10000) $(SIM) -- --nocapture no_schedule_breaks
+	SEEDS=$(or $(SEEDS),10000) $(CARGO) test --locked --profile sim --package trueup-core --test sim -- --nocapture no_schedule
 
 test-systemd: setup ## Run the systemd unit under a real systemd (root, cgroup2 and overlayfs)
 	$(CARGO) build --locked
