@@ -348,3 +348,104 @@ fn a_namespace_of_two_installations_follows_a_renamed_app() {
         ],
     );
 }
+
+#[test]
+fn a_waiver_does_not_delete_a_crd_with_an_annotated_instance() {
+    check(
+        9211,
+        &[
+            Git(A, Put("base", "ConfigMap/default/base", 1, Plain)),
+            Git(A, Put("db", "CustomResourceDefinition/widgets.example.test", 1, Plain)),
+            Git(A, Put("db", "Widget/shop/w", 1, Plain)),
+            Wait(15000),
+            Kubectl(Annotate, "Widget/shop/w"),
+            Git(A, Remove("db")),
+            Wait(15000),
+            Trueup(A, PruneAll),
+        ],
+    );
+}
+
+#[test]
+fn a_repair_does_not_outlast_the_content_that_it_restores() {
+    check(
+        4568,
+        &[
+            Git(A, Put("base", "ConfigMap/default/base", 1, Plain)),
+            Git(A, Put("api", "CustomResourceDefinition/widgets.example.test", 1, Plain)),
+            Git(A, Put("ops", "Namespace/shop", 1, Plain)),
+            Wait(15000),
+            Git(A, Omit("ops", "Job/shop/migrate")),
+            Wait(30000),
+            Git(A, Omit("api", "CustomResourceDefinition/widgets.example.test")),
+            Wait(3000),
+            Git(A, Put("ops", "ConfigMap/shop/a", 6, Plain)),
+            Git(B, Put("ops", "ConfigMap/shop/a", 6, Plain)),
+            Wait(15000),
+            Git(A, Omit("ops", "ConfigMap/shop/a")),
+            Wait(102),
+            Kubectl(Delete, "Namespace/shop"),
+            Wait(122),
+            Wait(28),
+            Trueup(A, Rollback("ops")),
+        ],
+    );
+}
+
+#[test]
+fn an_app_that_returns_while_it_is_forgotten_is_not_healthy() {
+    check(
+        7836,
+        &[
+            Git(A, Put("base", "ConfigMap/default/base", 1, Plain)),
+            Git(A, Put("api", "Namespace/shop", 1, Plain)),
+            Wait(15000),
+            Arm(A, Reads, 3, ReplyLate(25)),
+            Git(A, Remove("api")),
+            Wait(3000),
+            Trueup(A, Forget("api")),
+            Git(A, Put("api", "Secret/shop/login", 5, Plain)),
+        ],
+    );
+}
+
+#[test]
+fn an_object_that_is_repaired_as_its_app_leaves_is_not_orphaned() {
+    check(
+        3282,
+        &[
+            Git(A, Put("base", "ConfigMap/default/base", 1, Plain)),
+            Git(A, Put("web", "ConfigMap/default/d", 1, Plain)),
+            Git(A, Put("web", "ConfigMap/trueup-system/own", 1, Plain)),
+            Git(A, Put("db", "PersistentVolumeClaim/shop/disk", 1, Plain)),
+            Git(A, Put("db", "Deployment/shop/db", 1, Plain)),
+            Git(A, Put("web", "Job/shop/migrate", 1, Plain)),
+            Wait(15000),
+            Git(A, Remove("db")),
+            Wait(62000),
+            Kubectl(Delete, "ConfigMap/trueup-system/own"),
+            Wait(21),
+            Git(A, Remove("web")),
+        ],
+    );
+}
+
+#[test]
+fn a_reader_agrees_when_a_borrowed_namespace_is_missing() {
+    check(
+        2492,
+        &[
+            Git(A, Put("db", "Job/shop/migrate", 1, Plain)),
+            Git(A, Put("api", "Namespace/shop", 1, Plain)),
+            Wait(15000),
+            Trueup(A, Suspend("api")),
+            Kubectl(Delete, "Namespace/shop"),
+        ],
+    );
+}
+
+#[test]
+fn an_unlabelled_object_is_made_again_once_its_deletion_ends() {
+    let disk = "PersistentVolumeClaim/shop/disk";
+    check(3673, &[Git(A, Put("ops", disk, 1, Plain)), Wait(15000), Kubectl(Replace, disk), Kubectl(Unlabel, disk)]);
+}

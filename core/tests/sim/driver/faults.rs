@@ -92,6 +92,9 @@ impl Simulation {
         let (own, is_hit) = (self.truth.site(site), |name: &&String| app.is_none_or(|app| app == *name));
         let loss = self.replicas[site as usize].loss.get_or_insert_default();
         loss.objects.extend(own.records.iter().filter(|(name, _)| is_hit(name)).flat_map(|(_, record)| record.keys()));
+        // What a restore has brought back is listed in the cluster's record alone.
+        let restored = own.restored.iter().filter(|key| own.records.values().all(|record| record.item(key).is_none()));
+        loss.objects.extend(restored.filter(|_| app.is_none()).cloned());
         loss.holds.extend(own.holds.apps.keys().filter(|name| takes_holds && is_hit(name)).cloned());
         if self.reconciler(site).is_none() {
             self.lose_memory(site);

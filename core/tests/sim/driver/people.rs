@@ -44,7 +44,7 @@ impl Simulation {
         let count = *self.meddlings.entry(key.clone()).and_modify(|count| *count += 1).or_insert(1);
         let own = |key: &Key| manifest(key, Object::plain(9), "");
         let Some(live) = self.truth.live(key).cloned() else {
-            return (hand == Hand::Create).then(|| self.create(own(key))).unwrap_or_default();
+            return if hand == Hand::Create { self.create(own(key)) } else { Default::default() };
         };
         let in_metadata = |field: &str, value: Value| json!({"metadata": {field: value}});
         match (hand, key.kind.as_str()) {

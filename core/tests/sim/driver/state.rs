@@ -26,7 +26,7 @@ macro_rules! log {
     ($simulation:expr, $($words:tt)*) => {
         if $simulation.log.is_some() {
             let line = format!("{:8.3} {}", $simulation.truth.now as f64 / 1000.0, format_args!($($words)*));
-            $simulation.log.as_mut().unwrap().push(line);
+            $simulation.log.get_or_insert_default().push(line);
         }
     };
 }

@@ -99,7 +99,7 @@ impl Simulation {
         let app = match ask {
             Ask::Prune(app) if is_first => Some(app),
             Ask::PruneAll if is_first => None,
-            Ask::Resume(_) => return self.truth.site_mut(site).runs.allow_retries(),
+            Ask::Resume(_) | Ask::Rollback(_) => return self.truth.site_mut(site).runs.allow_retries(),
             _ => return,
         };
         let report = self.process(pid).reconciler.as_ref().unwrap().report();

@@ -29,7 +29,7 @@ impl Truth {
         reasons.extend((key.namespace == site.namespace()).then_some("OwnInstallation"));
         // What git declares is adopted, so a person's object of that name may be replaced too.
         if !self.is_hook_replacement(sender, key, &live) && !self.is_recreation(sender, key) {
-            if !is_applied_by(&live, site) || self.forgotten.contains(uid(&live)) {
+            if !self.site(site).adopted.contains(uid(&live)) || self.forgotten.contains(uid(&live)) {
                 return Invariant::DeletedAnothersObject.broken(format!("{key} is a person's"));
             }
             self.check_undeclared(sender, key, uid(&live))?;

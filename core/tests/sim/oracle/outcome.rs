@@ -120,11 +120,16 @@ impl Truth {
             self.live(&key).is_none()
                 && (declarers.is_empty() || declarers.iter().any(|it| stuck.contains(*it)) || is_held_by_stuck(&key))
         };
-        // An app that does not render, or is held, may still mean to keep what its record lists.
+        // An app that does not render, or is held, may still mean to keep what its record lists or declares.
         let is_claimed = |key: &Key| {
             let keeps =
                 |it: &String| self.is_held(site, it) || commit.apps.get(it).is_some_and(|it| it.fault().is_some());
-            !is_foundation(key) && records.iter().any(|(it, record)| keeps(it) && record.item(key).is_some())
+            let versions = &self.site(site).repository.versions;
+            let has = |record: &Record| {
+                record.item(key).is_some()
+                    || record.contents().any(|it| versions[&it.digest].manifests.contains_key(key))
+            };
+            !is_foundation(key) && records.iter().any(|(it, record)| keeps(it) && has(record))
         };
         needs.any(|need| need == name || stuck.contains(need) || !commit.apps.contains_key(need))
             || app.manifests.keys().any(|key| is_claimed(key) || foundations(key).any(is_out_of_reach))
@@ -172,7 +177,7 @@ impl Truth {
                 || key.kind == NAMESPACE && commit.apps.values().any(|app| app.spec.home == key.name)
                 || report.kept.iter().any(|kept| kept.object == name_of(key))
                 || own.untracked.contains(key)
-|| awaits_removal(key)
+                || awaits_removal(key)
                 // No one can tell whether an app that does not render still declares what its record lists.
                 || commit.apps.iter().any(|(name, app)| app.fault().is_some() && own.records.get(name).is_some_and(|it| it.item(key).is_some()))
                 // With two owners, neither may delete it, and each takes it for the other's.

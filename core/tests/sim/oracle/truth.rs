@@ -25,6 +25,10 @@ pub struct Installation {
     pub labelled_at: BTreeMap<Key, u64>,
     /// Objects whose record is lost for good, which the manual says are no longer tracked.
     pub untracked: BTreeSet<Key>,
+    /// What existed after the last restore of etcd.
+    pub restored: BTreeSet<Key>,
+    /// The UIDs of all that it has applied. A restore may undo an adoption, and no precondition can tell.
+    pub adopted: BTreeSet<String>,
 }
 
 pub struct Truth {
@@ -119,6 +123,7 @@ impl Truth {
             match (is_owned_by(before, site), is_owned_by(after, site)) {
                 (false, true) => {
                     self.site_mut(site).labelled_at.insert(key.clone(), now);
+                    self.site_mut(site).adopted.insert(uid(after).into());
                     self.forgotten.remove(uid(after));
                 }
                 (true, false) if author == Some(site) && change.after.is_some() => {
@@ -145,6 +150,7 @@ impl Truth {
             let own = &mut self.sites[site as usize];
             own.records = secrets.filter_map(read).collect();
             own.runs.0.clear();
+            own.restored = self.protected_at.keys().cloned().collect();
             own.labelled_at.values_mut().for_each(|at| *at = now);
             own.holds.apps.values_mut().filter(|it| it.changed_at >= backed_up_at).for_each(|it| it.make_unsure());
         }
