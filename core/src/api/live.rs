@@ -90,6 +90,11 @@ impl LiveObject {
         }
     }
 
+    /// It is being deleted, and may lack the label by which a watch would report its end.
+    pub fn is_going_unwatched(&self) -> bool {
+        self.deleted_at.is_some() && !self.is_ours
+    }
+
     pub fn version_of(object: &Value) -> u64 {
         object.text("/metadata/resourceVersion").parse().unwrap_or(0)
     }

@@ -45,6 +45,8 @@ pub struct Dependents {
     pub owner: String,
     /// Of a CRD.
     pub instances: usize,
+    /// An instance whose annotation asks to keep it.
+    pub protected_instance: Option<String>,
     /// Of a Namespace.
     pub residents: Vec<String>,
     /// A resident whose annotation asks to keep it.

@@ -153,6 +153,7 @@ fn reasons_from(dependents: &Dependents, purpose: Purpose) -> impl Iterator<Item
     let any = |names: &Vec<String>| (!names.is_empty()).then(|| names.clone());
     let reasons = [
         protected_resident.as_ref().map(|what| Kept::NamespaceProtectedBy(format!("{what}, which asks to be kept"))),
+        dependents.protected_instance.clone().map(Kept::KindProtectedBy),
         (*instances > 0).then_some(Kept::HasInstances { count: *instances }),
         any(residents).map(|by| Kept::NamespaceInUse { by }),
         any(owned_claims).map(|claims| Kept::HoldsData { claims }),

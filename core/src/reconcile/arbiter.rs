@@ -151,8 +151,8 @@ pub fn choose(view: &AppView, access: &Access, proposals: impl Iterator<Item = P
 
 fn may_edit(view: &AppView, edit: &Edit) -> bool {
     let lanes = &view.app.lanes;
-    !(edit.conflicts_with_change_lane() && lanes.is_busy(Lane::Change))
-        && !edit.objects().into_iter().any(|id| lanes.is_writing(id))
+    let waits_for_change = edit.conflicts_with_change_lane() && lanes.is_busy(Lane::Change);
+    !waits_for_change && !edit.objects().into_iter().any(|id| lanes.is_writing(id))
 }
 
 fn may_start(view: &AppView, choice: &Choice, step: &Step) -> bool {
@@ -164,6 +164,8 @@ fn may_start(view: &AppView, choice: &Choice, step: &Step) -> bool {
     let is_free = !writes.iter().any(|id| lanes.is_writing(id) || chosen.contains(id));
     match step {
         Step::Erase => !lanes.may_be_writing(),
+        // A repair may make the object again just after the check has found it gone.
+        Step::CheckDelete(pruning) if pruning.deletions.iter().any(|it| lanes.is_writing(&it.id)) => false,
         // The record lists an object before it is written, so that a crash leaves no orphan.
         _ if lane == Lane::Change => {
             is_free && !choice.has_waiting_edit && (writes.is_empty() || !view.app.saving.is_urgent())

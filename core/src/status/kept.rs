@@ -27,6 +27,8 @@ pub enum Kept {
     },
     /// The object is a CRD that this app still uses. `prune --yes` does not delete it.
     KindDeclaredBy(AppName),
+    /// The object is a CRD that has this annotated instance. `prune --yes` does not delete it.
+    KindProtectedBy(String),
     /// The object is a Namespace that holds this declared or annotated object. `prune --yes` does not delete it.
     NamespaceProtectedBy(String),
     MovedTo(AppName),
@@ -55,7 +57,7 @@ impl Kept {
         match self {
             Self::HoldsData { .. } | Self::UsesData { .. } => "HoldsData",
             Self::AppHoldsData => "AppHoldsData",
-            Self::HasInstances { .. } | Self::KindDeclaredBy(_) => "HasInstances",
+            Self::HasInstances { .. } | Self::KindDeclaredBy(_) | Self::KindProtectedBy(_) => "HasInstances",
             Self::NamespaceInUse { .. } | Self::NamespaceProtectedBy(_) => "NamespaceInUse",
             Self::MovedTo(_) => "MovedTo",
             Self::Annotated => "Annotated",
@@ -82,7 +84,10 @@ impl Kept {
 
     /// Whether `trueup prune --yes` deletes an object that is kept for this reason.
     pub fn yields_to_confirmation(&self) -> bool {
-        let is_declared = matches!(self, Self::MovedTo(_) | Self::KindDeclaredBy(_) | Self::NamespaceProtectedBy(_));
+        let is_declared = matches!(
+            self,
+            Self::MovedTo(_) | Self::KindDeclaredBy(_) | Self::KindProtectedBy(_) | Self::NamespaceProtectedBy(_)
+        );
         !is_declared
             && !matches!(
                 self,
@@ -105,6 +110,7 @@ impl fmt::Display for Kept {
             Self::KindDeclaredBy(app) => {
                 write!(f, "deleting it would delete the instances that the app {app} declares")
             }
+            Self::KindProtectedBy(instance) => write!(f, "deleting it would delete {instance}, which asks to be kept"),
             Self::NamespaceProtectedBy(what) => write!(f, "it still holds {what}"),
             Self::MovedTo(app) => write!(f, "the app {app} declares it, and has not taken it over yet"),
             Self::Annotated => f.write_str("an annotation on it asks to keep it"),

@@ -1,6 +1,9 @@
 //! Finds changes made outside git by their fingerprints, with no polling.
 
+use std::time::Duration;
+
 use super::concern::{Assessment, Concern};
+use crate::api::LiveObject;
 use crate::manifest::{Digest, ObjectId};
 use crate::reconcile::view::AppView;
 use crate::reconcile::world::{is_repair_loop, repair_backoff, stored_fingerprint};
@@ -8,6 +11,8 @@ use crate::record::{Content, Item};
 use crate::spec;
 use crate::status::{Problem, Reason, list};
 use crate::step::{Drift, ObjectTask};
+
+const POLL_GAP: Duration = Duration::from_secs(10);
 
 fn describe(id: &ObjectId, drift: &Drift) -> Problem {
     let by = if drift.managers.is_empty() { String::new() } else { format!(" by {}", list(&drift.managers)) };
@@ -33,6 +38,10 @@ pub fn drift_concern(
     if live.is_some_and(|live| live.judged_by != settings.health_rule(&id.kind).map(Digest::of)) {
         health.pending_check(id, "is being judged by the app's rule");
         health.to_diagnose.insert(id.clone());
+    }
+    let is_poll_due = || memo.and_then(|memo| memo.polled_at).is_none_or(|at| view.has_passed(at, POLL_GAP));
+    if live.is_some_and(LiveObject::is_going_unwatched) && is_poll_due() {
+        health.to_verify.push(ObjectTask { may_write: false, ..view.task(content, index) });
     }
     let is_unchanged = fingerprint == Some(item.fingerprint) && !world.live.is_suspect(id);
     if is_unchanged || live.is_some_and(|live| live.deleted_at.is_some()) {

@@ -145,7 +145,8 @@ fn managed_elsewhere_concern(view: &AppView, entry: &Entry, health: &mut Assessm
     }
     view.requeue_on_other_apps();
     let message = format!("it does not exist, and the app {} owns it", owner.name);
-    Some(Concern::waiting(Problem::new(Reason::WaitingForApp, message).about(id)))
+    let concern = Concern::waiting(Problem::new(Reason::WaitingForApp, message).about(id));
+    Some(Concern { is_failing: view.app.record.is_proven, ..concern })
 }
 
 fn expectations(view: &AppView, health: &mut Assessment) {

@@ -10,6 +10,8 @@ use crate::status::{Problem, Reason, State};
 pub fn hold_of(view: &AppView, phase: &Phase) -> Option<Hold> {
     let own = match phase {
         Phase::Rendering => return Some(Hold::working("it is being rendered")),
+        // It has come back to git, and is applied afresh once its objects are let go.
+        Phase::Forgetting => return Some(Hold::working("it is being forgotten")),
         Phase::Suspended => {
             let problem =
                 Problem::new(Reason::NotReady, "it changed in git while suspended, and that is not applied yet");
@@ -17,7 +19,7 @@ pub fn hold_of(view: &AppView, phase: &Phase) -> Option<Hold> {
         }
         Phase::Waiting(hold) => Some(hold.clone()),
         Phase::RollingOut(_, progress) => Some(progress.hold.clone()),
-        Phase::AwaitingHealth | Phase::Proven | Phase::Removing | Phase::Forgetting => None,
+        Phase::AwaitingHealth | Phase::Proven | Phase::Removing => None,
     };
     let hold = if view.is_writer() { from_git(view, phase, own.is_some()).or(own) } else { own };
     let is_only_waiting = hold.as_ref().is_none_or(|hold| hold.obstacle.state == State::Progressing);

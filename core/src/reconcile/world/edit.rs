@@ -87,6 +87,10 @@ pub fn apply(world: &mut World, name: &AppName, edit: Edit, now: Now) {
         _ => {}
     }
     let app = world.app_mut(name);
+    if matches!(edit, Edit::Begin { .. } | Edit::LeftGit(true)) {
+        // The repair would bring back content that is no longer wanted.
+        app.lanes.cancel_repair();
+    }
     let can_wait = matches!(edit, Edit::UpdateInputs(_) | Edit::HookDeleted(_)) && app.memos.lost_manifests.is_empty();
     app.saving.touch(!can_wait, now.monotonic);
     change_record(app, edit, now);

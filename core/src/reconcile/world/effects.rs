@@ -78,6 +78,7 @@ impl FinishedStep<'_> {
                     false => app.record.warnings.insert(id.clone(), warnings),
                 };
                 app.memos.checks.remove(&digest);
+                app.memos.deletions.remove(&id);
                 app.saving.touch(false, now);
                 self.written(&id, live);
             }
@@ -137,6 +138,9 @@ impl FinishedStep<'_> {
 
     fn verified(&mut self, id: &ObjectId, live: Option<LiveObject>, ignored: &[String], drift: Option<Drift>) {
         let app = self.world.app_mut(self.name);
+        if live.as_ref().is_some_and(LiveObject::is_going_unwatched) {
+            app.memos.drifts.entry(id.clone()).or_default().polled_at = Some(self.now.monotonic);
+        }
         match (drift, live) {
             (None, Some(live)) => {
                 // This is not worth a save: a new process only checks once more.

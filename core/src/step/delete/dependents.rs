@@ -60,10 +60,11 @@ async fn instances(worker: &Worker<'_>, crd: &Value, leaving: &[ObjectId]) -> Re
             crd.is_true("Established").then(|| format!("{kind} is not served, so its instances cannot be counted"));
         return Ok(Dependents { unseen, ..Dependents::default() });
     }
-    let is_staying =
-        |item: &&Value| !leaving.contains(&ObjectId::new(kind.clone(), item.text("/metadata/namespace"), item.name()));
-    let instances = metadata_of(worker, &kind, "").await?.iter().filter(is_staying).count();
-    Ok(Dependents { instances, ..Dependents::default() })
+    let items = metadata_of(worker, &kind, "").await?;
+    let id = |item: &Value| ObjectId::new(kind.clone(), item.text("/metadata/namespace"), item.name());
+    let instances = items.iter().filter(|item| !leaving.contains(&id(item))).count();
+    let protected_instance = items.iter().find(|item| asks_to_stay(item)).map(|item| id(item).spoken());
+    Ok(Dependents { instances, protected_instance, ..Dependents::default() })
 }
 
 async fn residents(worker: &Worker<'_>, namespace: &ObjectId, leaving: &[ObjectId]) -> Result<Dependents, ApiError> {

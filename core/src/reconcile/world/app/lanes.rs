@@ -124,6 +124,10 @@ impl Lanes {
         self.errors.last().map(|error| &error.problem)
     }
 
+    pub fn cancel_repair(&self) {
+        self.running(Lane::Repair).into_iter().for_each(|running| running.cancellation.cancel());
+    }
+
     /// Withdraws the writes to the app's objects that have not been sent yet.
     pub fn cancel(&self, pick: impl Fn(&Running) -> bool) {
         let writers = [Lane::Change, Lane::Repair].into_iter().filter_map(|lane| self.running(lane));

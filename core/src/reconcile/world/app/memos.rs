@@ -45,6 +45,8 @@ pub struct DriftMemo {
     pub repairs: u32,
     pub managers: Vec<String>,
     pub repaired_at: Instant,
+    /// When it was last read because no watch follows it.
+    pub polled_at: Option<Instant>,
 }
 
 impl DriftMemo {
