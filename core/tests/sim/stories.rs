@@ -449,3 +449,31 @@ fn an_unlabelled_object_is_made_again_once_its_deletion_ends() {
     let disk = "PersistentVolumeClaim/shop/disk";
     check(3673, &[Git(A, Put("ops", disk, 1, Plain)), Wait(15000), Kubectl(Replace, disk), Kubectl(Unlabel, disk)]);
 }
+
+#[test]
+fn a_rollback_keeps_a_job_that_ended_unrecorded() {
+    check(
+        7007159,
+        &[
+            Git(A, Put("web", "Namespace/data", 1, Plain)),
+            Git(A, Set("web", RollsBack(true))),
+            Wait(15000),
+            Git(A, Put("web", "Job/shop/migrate", 6, Plain)),
+            Wait(1027),
+            Inject(A, Crash(16)),
+            Arm(A, Reads, 0, ReplyLate(25)),
+        ],
+    );
+}
+
+#[test]
+fn a_repair_does_not_fight_a_failing_hook_of_its_name() {
+    check(
+        7002403,
+        &[
+            Git(A, Put("api", "Secret/shop/login", 1, Plain)),
+            Wait(15000),
+            Git(A, PutHook("api", "Secret/shop/login", Pre, Denied)),
+        ],
+    );
+}

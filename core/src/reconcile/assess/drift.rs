@@ -52,7 +52,11 @@ pub fn drift_concern(
         }
         return None;
     }
-    let may_repair = view.is_writer() && settings.drift == spec::Drift::Repair && !view.would_downgrade(entry);
+    // A hook of the next content replaces it, and the two would take turns for as long as the hook fails.
+    let mut next = view.app.record.next.iter().flat_map(|next| &next.entries);
+    let is_taken_by_hook = next.any(|other| other.id == *id && other.hook().is_some());
+    let may_repair =
+        !is_taken_by_hook && view.is_writer() && settings.drift == spec::Drift::Repair && !view.would_downgrade(entry);
     let repair_loop = memo.filter(|memo| may_repair && is_repair_loop(memo.repairs));
     let is_paused = repair_loop.is_some_and(|memo| !view.has_passed(memo.repaired_at, repair_backoff(memo.repairs)));
     let refusal = view.refusal(entry).filter(|_| may_repair);

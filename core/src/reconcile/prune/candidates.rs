@@ -9,7 +9,7 @@ use crate::manifest::{GroupKind, ObjectId};
 use crate::reconcile::view::AppView;
 use crate::reconcile::world::{App, DeleteMemo, Role};
 use crate::record::{Content, Entry, HookEvent, HookPhase, Item, Outcome};
-use crate::status::Kept;
+use crate::status::{Health, Kept};
 use crate::step::{DeleteCheck, hooks_of};
 
 /// What holds an object back, such as someone's instance of a CRD, is not watched. So it is checked again this often.
@@ -81,8 +81,16 @@ fn still_declared<'a>(view: &AppView<'a>) -> HashSet<&'a ObjectId> {
         .flat_map(|content| &content.entries)
         .map(|entry| &entry.id);
     // A rollback leaves the Namespaces and CRDs that git still asks for, and the Jobs that `resume` must not run again.
-    let has_succeeded =
-        |id: &ObjectId| record.inventory.get(id).is_some_and(|it| it.outcome == Some(Outcome::Succeeded));
+    let live_objects = &view.world.live;
+    let has_succeeded = |id: &ObjectId| match record.inventory.get(id).map(|item| &item.outcome) {
+        Some(Some(outcome)) => *outcome == Outcome::Succeeded,
+        // It may have ended before its outcome could be recorded.
+        Some(None) if id.is(GroupKind::JOB) => {
+            !live_objects.is_current(&id.kind)
+                || live_objects.get(id).is_some_and(|job| job.verdict.health == Health::Healthy)
+        }
+        _ => false,
+    };
     let desired = app.desired_content().or(record.last_desired()).into_iter().flat_map(|content| &content.entries);
     in_use.chain(desired.map(|entry| &entry.id).filter(|id| id.kind.is_foundation() || has_succeeded(id))).collect()
 }

@@ -10,6 +10,7 @@ use super::truth::{Truth, is_annotated, is_applied_by, is_foundation, is_owned_b
 use super::violation::{Invariant, Verdict, Violation};
 use crate::api_server::{CLAIM, CRD, Key, NAMESPACE, POD, REPLICA_SET, is_terminating, uid};
 use crate::git::{App, Commit};
+use crate::story::Hook;
 
 /// No precondition covers another object, so a delete may rest on a look at others that is this old.
 const FACT_AGE: u64 = 10_000;
@@ -55,7 +56,10 @@ impl Truth {
             }),
             Some(commit) => commit.apps.iter().find_map(|(name, app)| {
                 let is_unknown = sender.unrendered.contains(name) && own.holds.is_waived(waived, "AwaitsRender");
-                let is_in_git = app.manifests.contains_key(key) && !is_unknown;
+                // A delete hook does not exist until its app leaves.
+                let hook = app.spec.objects.get(key).and_then(|it| it.hook);
+                let is_dormant = matches!(hook, Some(Hook::PreDelete | Hook::PostDelete));
+                let is_in_git = app.manifests.contains_key(key) && !is_unknown && !is_dormant;
                 match sender.records.get(name).and_then(|record| record.rollback.as_ref()) {
                     Some(rollback) => has(&rollback.to.digest) || is_in_git && is_foundation(key),
                     None => is_in_git,
