@@ -32,9 +32,9 @@ pub fn race(rng: &mut Rng, app: &'static str, object: &'static str) -> Vec<Actio
             vec![put(object), SETTLE, hold, SETTLE, Inject(A, loss), pause, Inject(A, Crash(1)), Kubectl(hand, object)]
         }
         // The facts for a delete grow old.
-        3 => vec![late_read, omit, Wait(3000), Kubectl(AddData, object), Wait(30_000)],
-        // Another object takes the name while no one looks.
-        4 => vec![Inject(A, Crash(16)), Kubectl(Replace, object), omit],
+        3 => vec![put(A_MAP), put(WEB), SETTLE, late_read, Git(A, Omit(app, WEB)), Wait(3000), Kubectl(AddData, WEB)],
+        // Another object takes the name of one that is to be deleted.
+        4 => vec![Arm(A, Reads, rng.u8(..4), Raced(Replace)), omit],
         // Two installations reach for one object at once.
         5 => vec![put(A_MAP), Git(B, Put(app, A_MAP, value, Plain)), SETTLE, Git(A, Omit(app, A_MAP)), put(WEB)],
         // A hook or a Job ends while no writer watches.
