@@ -477,3 +477,11 @@ fn a_repair_does_not_fight_a_failing_hook_of_its_name() {
         ],
     );
 }
+
+#[test]
+fn a_delete_does_not_rest_on_old_facts() {
+    for skipped in 0..8 {
+        let first = [put("web", A_MAP, 1), put("web", WEB, 1), SETTLE, Arm(A, Reads, skipped, ReplyLate(25))];
+        check(1, &[&first[..], &[git(Omit("web", WEB)), Wait(3000), Kubectl(AddData, WEB)]].concat());
+    }
+}
