@@ -10,6 +10,7 @@ mod api_server;
 mod driver;
 mod git;
 mod oracle;
+mod rules;
 mod stories;
 mod story;
 

@@ -1,139 +1,15 @@
-//! Stories that are told on purpose, and those that seeds have found. `SIM_LOG=1` prints their logs.
+//! Stories that seeds have found. `SIM_LOG=1` prints their logs.
 
 use crate::driver::run_aloud;
+use crate::story::Action;
 use crate::story::words::*;
-use crate::story::{Action, Ask, Edit};
-
-const A_MAP: &str = "ConfigMap/shop/a";
-const B_MAP: &str = "ConfigMap/shop/b";
-const LOGIN: &str = "Secret/shop/login";
-const MIGRATE: &str = "Job/shop/migrate";
-const WEB: &str = "Deployment/shop/web";
-const SETTLE: Action = Wait(20_000);
 
 /// Gives the dry runs and writes.
 #[track_caller]
-fn check(seed: u64, story: &[Action]) -> Vec<String> {
+pub fn check(seed: u64, story: &[Action]) -> Vec<String> {
     let run = run_aloud(seed, story);
     run.verdict.unwrap();
     run.requests
-}
-
-/// The dry runs and writes that `then` adds to a story.
-#[track_caller]
-fn requests_of(first: &[Action], then: &[Action]) -> Vec<String> {
-    check(1, &[first, &[SETTLE], then].concat()).split_off(check(1, first).len())
-}
-
-fn put(app: &'static str, object: &'static str, value: u8) -> Action {
-    Git(A, Put(app, object, value, Plain))
-}
-
-fn git(edit: Edit) -> Action {
-    Git(A, edit)
-}
-
-fn ask(ask: Ask) -> Action {
-    Trueup(A, ask)
-}
-
-#[test]
-fn any_order_of_files_gives_the_same_requests() {
-    let objects = [WEB, B_MAP, LOGIN, A_MAP, MIGRATE].map(|object| put("web", object, 1));
-    assert_eq!(check(1, &objects), check(1, &[&objects[..], &[git(Set("web", Reversed))]].concat()));
-}
-
-#[test]
-fn planning_again_changes_nothing() {
-    let first = [put("web", WEB, 1), put("web", MIGRATE, 1), git(PutHook("web", "Job/shop/hook", Pre, Plain))];
-    assert_eq!(requests_of(&first, &[Inject(A, Crash(1)), SETTLE, Compact]), [""; 0]);
-    let again = requests_of(&first, &[put("web", WEB, 1)]);
-    assert!(again.iter().all(|request| request == "PUT Secret trueup-system/cluster"), "{again:?}");
-}
-
-#[test]
-fn a_usual_change_is_dry_run_whole_then_recorded_then_applied_in_stages_and_saved_twice() {
-    let first = [put("web", A_MAP, 1), put("db", "CustomResourceDefinition/widgets.example.test", 1)];
-    let mut requests = requests_of(&first, &[put("web", A_MAP, 2), put("web", "Widget/shop/w", 1)]);
-    requests.retain(|request| !request.ends_with("/cluster"));
-    let expected = [
-        "dry APPLY ConfigMap shop/a",
-        "dry APPLY Widget shop/w",
-        "PUT Secret trueup-system/app.web",
-        "APPLY ConfigMap shop/a",
-        "APPLY Widget shop/w",
-        "PUT Secret trueup-system/app.web",
-    ];
-    assert_eq!(requests, expected);
-}
-
-#[test]
-fn an_object_that_moves_with_a_renamed_app_is_not_made_again() {
-    let first = [put("web", A_MAP, 1), put("web", MIGRATE, 1), put("db", B_MAP, 1)];
-    let requests = requests_of(&first, &[git(Rename("web", "api")), git(Move(B_MAP, "api"))]);
-    assert!(requests.iter().all(|it| !it.starts_with("DELETE") || it.contains("/app.")), "{requests:?}");
-}
-
-#[test]
-fn a_hook_or_recreate_leaves_another_installations_object() {
-    check(1, &[put("web", LOGIN, 1), SETTLE, Git(B, PutHook("web", LOGIN, Pre, Plain))]);
-    check(
-        1,
-        &[put("web", MIGRATE, 1), SETTLE, Git(B, Put("web", MIGRATE, 2, Plain)), Git(B, Set("web", Recreates(true)))],
-    );
-}
-
-#[test]
-fn only_a_listed_reason_is_waived() {
-    let first = [put("web", A_MAP, 1), put("web", B_MAP, 1), put("db", LOGIN, 1), SETTLE];
-    let then = [git(Omit("web", A_MAP)), git(Put("web", WEB, 1, Fails)), git(Set("db", Broken(true))), SETTLE];
-    check(1, &[&first[..], &then, &[ask(Prune("web"))]].concat());
-}
-
-#[test]
-fn a_damaged_record_stops_no_other_app() {
-    let first = [put("web", A_MAP, 1), put("db", B_MAP, 1), SETTLE];
-    check(1, &[&first[..], &[Inject(A, DamageRecord("web")), Inject(A, Crash(1)), put("db", B_MAP, 2)]].concat());
-}
-
-#[test]
-fn an_app_whose_chunks_are_lost_is_still_repaired() {
-    let first = [put("web", A_MAP, 1), git(Set("web", Large)), SETTLE, Inject(A, Crash(1)), SETTLE];
-    check(1, &[&first[..], &[Inject(A, LoseChunks), Kubectl(Delete, A_MAP)]].concat());
-}
-
-#[test]
-fn holds_outlast_the_state_namespace() {
-    let first = [put("web", A_MAP, 1), put("db", B_MAP, 1), SETTLE, put("web", A_MAP, 2), SETTLE];
-    let holds = [ask(Rollback("web")), SETTLE, ask(Suspend("db")), SETTLE, Kubectl(Change, B_MAP)];
-    check(1, &[&first[..], &holds, &[Inject(A, DeleteStateNamespace), Wait(60_000), Inject(A, Crash(1))]].concat());
-}
-
-#[test]
-fn a_step_back_in_time_is_noticed() {
-    for restore in [Restore, RestoreQuietly] {
-        check(1, &[put("web", A_MAP, 1), SETTLE, Backup, put("web", A_MAP, 2), SETTLE, restore]);
-    }
-}
-
-#[test]
-fn a_write_that_outlives_its_lease_leaves_no_orphan() {
-    let late = [Arm(A, Applies, 0, OutlivesLease), put("web", B_MAP, 1), Wait(3000), git(Omit("web", B_MAP))];
-    check(1, &[&[put("web", A_MAP, 1), SETTLE], &late[..]].concat());
-}
-
-#[test]
-fn a_reader_sees_that_a_webhook_keeps_failing() {
-    for quirk in [Plain, Fails] {
-        check(1, &[git(Put("web", WEB, 1, quirk)), SETTLE, git(Put("web", A_MAP, 1, Denied))]);
-    }
-}
-
-#[test]
-fn a_repair_does_not_wait_for_other_apps_webhooks() {
-    for wait in [2000, 30_000] {
-        check(1, &[put("web", A_MAP, 1), Wait(60_000), git(Crowd(12)), Wait(wait), Kubectl(Delete, A_MAP), SETTLE]);
-    }
 }
 
 #[test]
@@ -479,9 +355,32 @@ fn a_repair_does_not_fight_a_failing_hook_of_its_name() {
 }
 
 #[test]
-fn a_delete_does_not_rest_on_old_facts() {
-    for skipped in 0..8 {
-        let first = [put("web", A_MAP, 1), put("web", WEB, 1), SETTLE, Arm(A, Reads, skipped, ReplyLate(25))];
-        check(1, &[&first[..], &[git(Omit("web", WEB)), Wait(3000), Kubectl(AddData, WEB)]].concat());
-    }
+fn a_rollback_does_not_prune_what_another_app_declares() {
+    check(
+        504159,
+        &[
+            Git(A, Put("api", "Namespace/shop", 1, Plain)),
+            Git(A, Put("web", "Deployment/shop/web", 1, Denied)),
+            Git(A, Put("web", "ConfigMap/shop/a", 1, Plain)),
+            Wait(15_000),
+            Git(A, Put("api", "ConfigMap/shop/a", 6, Plain)),
+            Wait(15_000),
+            Trueup(A, Rollback("api")),
+            Wait(15_000),
+            Trueup(A, Prune("api")),
+        ],
+    );
+}
+
+#[test]
+fn a_stray_apply_does_not_run_a_finished_job_again() {
+    check(
+        509623,
+        &[
+            Git(A, Put("ops", "Job/shop/migrate", 6, Expires)),
+            Wait(1000),
+            Inject(A, Crash(16)),
+            Arm(A, Applies, 0, Strays(6)),
+        ],
+    );
 }

@@ -113,8 +113,14 @@ impl Truth {
         let is_lasting = is_applied_by(live, sender.site) && live["metadata"]["annotations"]["helm.sh/hook"].is_null();
         let is_holder = |name: &String| sender.holders(key).any(|(holder, _)| holder == name);
         let declarers = || sender.commit.iter().flat_map(|commit| commit.declarers(key));
-        let is_anothers =
-            |own: &String| declarers().any(|(name, app)| name != own && !app.is_hook(key) && is_holder(name));
+        // An app that once dropped the object may have lost it to the hook's app.
+        let has_let_go = |name: &String| {
+            let history = self.site(sender.site).repository.history.iter();
+            history.map(|it| it.declarers(key).any(|(other, _)| other == name)).skip_while(|has| !has).any(|has| !has)
+        };
+        let is_anothers = |own: &String| {
+            declarers().any(|(name, app)| name != own && !app.is_hook(key) && is_holder(name) && !has_let_go(name))
+        };
         self.versions(sender).any(|(name, app)| app.is_hook(key) && !(is_lasting && is_anothers(name)))
     }
 
@@ -151,6 +157,7 @@ impl Truth {
                 && !is_terminating(live)
                 && !is_owned_by(live, sender.site.other())
                 && sender.claimants(&claim).len() == 1
+                && !self.versions(sender).any(|(other, app)| other != name && app.manifests.contains_key(&claim))
                 && !self.site(sender.site).holds.is_waived(uid(live), "HoldsData")
         };
         let holds_data_itself = self.site(sender.site).holds.is_waived(uid(self.live(key).unwrap()), "HoldsData");
