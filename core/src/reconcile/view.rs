@@ -244,6 +244,7 @@ impl<'a> AppView<'a> {
             withholds_ttl: item.is_none_or(|item| item.outcome.is_none() || item.applied != Some(entry.digest)),
             may_replace: settings.recreate.iter().any(|kind| entry.id.kind.is_named(kind)),
             may_write: true,
+            job_uid: self.world.live.get(&entry.id).filter(|_| entry.id.is(GroupKind::JOB)).map(|job| job.uid.clone()),
         }
     }
 

@@ -23,12 +23,14 @@ pub async fn apply(
     task: &ObjectTask,
     method: &Method,
 ) -> Result<Vec<Effect>, Failure> {
-    let (entry, (manifest, withheld_ttl)) = (work.batch.entry(task), worker.manifest(work, task));
+    let (entry, (mut manifest, withheld_ttl)) = (work.batch.entry(task), worker.manifest(work, task));
     if *method == Method::Recreate {
         // Time has passed since the preflight, and a deletion must rest on what is true now.
         if dry_run(worker, entry, task, &manifest).await?.method == Method::Recreate {
             delete_for_replacement(worker, entry, Purpose::Recreate).await?;
         }
+    } else if let Some(uid) = &task.job_uid {
+        set_pointer(&mut manifest, "/metadata/uid", (**uid).into());
     }
     let (object, warnings) =
         write(worker, entry, task, manifest, method).await.map_err(|error| Failure::of(&entry.id, &error))?;

@@ -79,7 +79,7 @@ pub struct Batch {
     pub explains: bool,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct ObjectTask {
     /// In the content's entries.
     pub index: usize,
@@ -93,6 +93,8 @@ pub struct ObjectTask {
     pub withholds_ttl: bool,
     pub may_replace: bool,
     pub may_write: bool,
+    /// Of a Job that exists. An apply that names it cannot make the Job again, however late it arrives.
+    pub job_uid: Option<Box<str>>,
 }
 
 impl Batch {

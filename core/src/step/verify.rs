@@ -52,6 +52,7 @@ pub async fn verify(worker: &Worker<'_>, work: &Work<'_>, task: &ObjectTask) -> 
     let Some(drift) = drift.clone().filter(|_| task.may_write) else {
         return Ok(vec![Effect::Verified { id, live, ignored, drift }]);
     };
+    let task = &ObjectTask { job_uid: task.job_uid.clone().filter(|_| !drift.is_missing), ..task.clone() };
     let repaired = async { apply(worker, work, task, &method?).await }.await;
     Ok(match repaired {
         Ok(applied) => {

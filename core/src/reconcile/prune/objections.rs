@@ -11,8 +11,10 @@ use crate::status::Kept;
 pub fn objections(view: &AppView, id: &ObjectId, item: &Item) -> Vec<Kept> {
     let (world, app) = (view.world, view.app);
     let is_proven = app.record.is_proven && app.target().is_some_and(|target| app.is_current(target));
+    // Under a rollback, an app still owns what it declares in git alone.
+    let other_declarer = || world.relations.apps(id, ObjectRelation::Declares).find(|name| **name != app.name);
     let found = [
-        view.other_owner(id).map(|new_owner| Kept::MovedTo(new_owner.name.clone())),
+        view.other_owner(id).map(|new_owner| &new_owner.name).or_else(other_declarer).cloned().map(Kept::MovedTo),
         view.is_suspended().then_some(Kept::Suspended),
         still_in_use(view, id),
         world.cluster.abandoned.contains(&app.name).then_some(Kept::NoAppRemains),
