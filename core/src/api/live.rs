@@ -62,8 +62,23 @@ pub struct LiveObject {
     /// A second apply by our manager within the same second would leave the fingerprint as it is.
     pub may_hide_rewrite: bool,
     pub deleted_at: Option<Timestamp>,
-    /// An autoscaler's target.
-    pub scales: Option<Box<ObjectId>>,
+    pub scales: Option<Box<ScaleTarget>>,
+}
+
+/// What an autoscaler scales.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ScaleTarget {
+    pub id: ObjectId,
+    pub reaches_zero: bool,
+}
+
+impl ScaleTarget {
+    fn of(autoscaler: &Value) -> Option<Box<Self>> {
+        let Role::Scales(id) = Role::of(autoscaler, false) else { return None };
+        let mut owners = autoscaler.list("/metadata/ownerReferences").iter().chain([autoscaler]);
+        let reaches_zero = *autoscaler.at("/spec/minReplicas") == 0 || owners.any(|it| it["kind"] == "ScaledObject");
+        Some(Box::new(Self { id: *id, reaches_zero }))
+    }
 }
 
 impl LiveObject {
@@ -86,7 +101,7 @@ impl LiveObject {
             is_ours: !object.label(&identity.label).is_empty() && fields::is_managed_by(object, &identity.manager),
             may_hide_rewrite: !object.has("/metadata/generation") && is_last_written_by(object, &identity.manager),
             deleted_at,
-            scales: if let Role::Scales(target) = Role::of(object, false) { Some(target) } else { None },
+            scales: ScaleTarget::of(object),
         }
     }
 

@@ -11,6 +11,7 @@ mod normalise;
 mod object;
 #[cfg(test)]
 mod tests;
+pub mod workload;
 pub mod yaml;
 
 pub use digest::Digest;

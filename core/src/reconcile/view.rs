@@ -8,10 +8,11 @@ use jiff::Timestamp;
 
 use super::world::{App, Desired, Management, ObjectRelation, Role, WatchState, World};
 use crate::health::{is_builtin, later};
+use crate::manifest::workload::REPLICAS;
 use crate::manifest::{GroupKind, Masker, ObjectId};
 use crate::record::{self, Content, Entry};
 use crate::status::{Problem, Reason};
-use crate::step::{BATCH, Batch, Method, ObjectTask, Refusal};
+use crate::step::{BATCH, Batch, Method, ObjectTask, Refusal, Scaling};
 use crate::time::{Instant, Now, backoff};
 
 /// For this long after a commit, another app's write is a reason to try a refused object again.
@@ -226,10 +227,26 @@ impl<'a> AppView<'a> {
         )
     }
 
+    /// None if the count of replicas is simply git's.
+    fn scaling(&self, id: &ObjectId) -> Option<Scaling> {
+        let relations = &self.world.relations;
+        let is_rolled_back = || self.app.record.rollback.as_ref().is_some_and(|rollback| rollback.cause.is_some());
+        if self.app.settings().ignored_paths(id).any(|path| path == REPLICAS) {
+            Some(Scaling::Never)
+        } else if relations.any(id, ObjectRelation::Scales) {
+            Some(if relations.any(id, ObjectRelation::ScalesToZero) { Scaling::Never } else { Scaling::ToOrFromZero })
+        } else {
+            (id.is("StatefulSet.apps") && is_rolled_back()).then_some(Scaling::UnlessClaimsAreLost)
+        }
+    }
+
     /// JSON pointers to the fields that others may change.
     pub fn ignored(&self, id: &ObjectId) -> Vec<String> {
-        let replicas = self.world.relations.any(id, ObjectRelation::Scales).then(|| "/spec/replicas".to_owned());
-        self.app.settings().ignored_paths(id).cloned().chain(replicas).collect()
+        let mut ignored: Vec<String> = self.app.settings().ignored_paths(id).cloned().collect();
+        if self.scaling(id).is_some() && !ignored.iter().any(|path| path == REPLICAS) {
+            ignored.push(REPLICAS.into());
+        }
+        ignored
     }
 
     pub fn task(&self, content: &Content, index: usize) -> ObjectTask {
@@ -239,6 +256,7 @@ impl<'a> AppView<'a> {
             index,
             health_policy: self.world.health_policy(Some(settings), &entry.id.kind),
             ignored: self.ignored(&entry.id),
+            scaling: self.scaling(&entry.id).unwrap_or(Scaling::Never),
             method: Method::Plain,
             is_adopting: item.is_none_or(|item| item.uid.is_none()),
             withholds_ttl: item.is_none_or(|item| item.outcome.is_none() || item.applied != Some(entry.digest)),

@@ -7,7 +7,7 @@ use litemap::LiteMap;
 use super::{Content, HookEvent, HookPhase};
 use crate::manifest::{Digest, GroupKind, ObjectId};
 use crate::spec::{AppName, Settings};
-use crate::status::{Kept, Problem, State};
+use crate::status::{Kept, Problem, State, list, short_revision};
 
 /// All that is remembered of an app.
 ///
@@ -132,6 +132,14 @@ impl Record {
     /// The newest content that git asked for.
     pub fn last_desired(&self) -> Option<&Arc<Content>> {
         self.rollback.as_ref().map(|rollback| &rollback.from).or(self.next.as_ref()).or(self.current.as_ref())
+    }
+
+    /// The Healthy revision that starts with `to`, or else the previous one. The error's subject is the app.
+    pub fn to_restore(&self, to: Option<&str>) -> Result<&Past, String> {
+        let Some(to) = to else { return self.previous().ok_or("has no earlier Healthy revision to restore".into()) };
+        let known = || list(self.history.iter().map(|past| short_revision(&past.content.revision)));
+        let found = self.history.iter().find(|past| to.len() >= 4 && past.content.revision.starts_with(to));
+        found.ok_or_else(|| format!("has no Healthy revision {to}; it has: {}", known()))
     }
 
     /// The Healthy revision before the live one.

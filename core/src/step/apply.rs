@@ -1,5 +1,6 @@
 //! The one place where an app's objects are written.
 
+use std::borrow::Cow;
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -8,9 +9,10 @@ use super::delete::delete;
 use super::dry_run::dry_run;
 use super::refusal::Failure;
 use super::worker::{Work, Worker, keep_ignored};
-use super::{Effect, Method, ObjectTask};
+use super::{Effect, Method, ObjectTask, Scaling};
 use crate::api::{ApiError, Call, LiveObject};
 use crate::deletion::{Deletion, Purpose, Ruling, rule};
+use crate::manifest::workload::{REPLICAS, claims_lost};
 use crate::manifest::{Digest, Json, set_pointer};
 use crate::record::Entry;
 
@@ -56,13 +58,15 @@ async fn write(
     worker: &Worker<'_>,
     entry: &Entry,
     task: &ObjectTask,
-    mut manifest: Value,
+    manifest: Value,
     method: &Method,
 ) -> Result<(Value, Vec<String>), ApiError> {
     let path = worker.path(&entry.id, &entry.version)?;
     let mut conflicts = 0;
     loop {
         let attempt = async {
+            // A CRD takes megabytes, so the manifest is copied only if it must be changed.
+            let (mut manifest, mut notes) = (Cow::Borrowed(&manifest), Vec::new());
             let is_plain = task.ignored.is_empty() && !matches!(method, Method::TakeOver(_));
             if let Some(mut live) = if is_plain { None } else { worker.get(&entry.id, &entry.version).await? } {
                 if let Method::TakeOver(leftovers) = method
@@ -74,16 +78,22 @@ async fn write(
                 if !task.ignored.is_empty() {
                     // Without this, a scaling between the read and the write would be undone.
                     set_pointer(
-                        &mut manifest,
+                        manifest.to_mut(),
                         "/metadata/resourceVersion",
                         live.at("/metadata/resourceVersion").clone(),
                     );
-                    keep_ignored(&mut manifest, &live, &task.ignored);
+                    let spared = claims_lost(&manifest, live.number(REPLICAS))
+                        .filter(|_| task.scaling == Scaling::UnlessClaimsAreLost);
+                    notes.extend(spared.map(|loss| format!("the rollback has kept its replicas, as {loss}")));
+                    keep_ignored(manifest.to_mut(), &live, task);
                 }
             }
             let reply =
                 worker.api.send(worker.acting(Call::apply(&path, &manifest, &worker.context.identity.manager))).await?;
-            Ok::<_, ApiError>((reply.json()?, reply.warnings))
+            let object = reply.json()?;
+            // The status in the reply is still from before the apply.
+            notes.extend(reply.warnings.into_iter().chain(claims_lost(&object, object.number("/status/replicas"))));
+            Ok::<_, ApiError>((object, notes))
         };
         match attempt.await {
             Err(error) if error.code == 409 && conflicts < CONFLICTS => conflicts += 1,

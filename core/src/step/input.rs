@@ -86,6 +86,7 @@ pub struct ObjectTask {
     pub health_policy: HealthPolicy,
     /// JSON pointers to the fields that others may change.
     pub ignored: Vec<String>,
+    pub scaling: Scaling,
     pub method: Method,
     /// No apply of ours is on record, so an earlier tool's fields are taken over too.
     pub is_adopting: bool,
@@ -101,6 +102,16 @@ impl Batch {
     pub fn entry(&self, task: &ObjectTask) -> &Entry {
         &self.content.entries[task.index]
     }
+}
+
+/// When git's count of replicas applies, although `spec.replicas` is among the ignored fields.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Scaling {
+    Never,
+    /// A HorizontalPodAutoscaler does nothing while its target is at zero.
+    ToOrFromZero,
+    /// An automatic rollback must not scale a StatefulSet down if that deletes claims.
+    UnlessClaimsAreLost,
 }
 
 /// What an apply needs beyond itself.

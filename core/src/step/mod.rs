@@ -18,7 +18,7 @@ mod worker;
 pub use delete::delete;
 pub use diagnose::diagnose;
 pub use effect::{DeleteCheck, Difference, Drift, Effect, Passed, Refusal, RefusalCause};
-pub use input::{BATCH, Batch, DiagnoseRequest, Method, ObjectTask, Pruning, Step};
+pub use input::{BATCH, Batch, DiagnoseRequest, Method, ObjectTask, Pruning, Scaling, Step};
 pub use order::{CUSTOM_RANK, hooks_of, kind_rank};
 pub use perform::perform;
 pub use refusal::foreign_problem;

@@ -5,7 +5,8 @@ use super::explain::explain;
 use super::refusal::Failure;
 use super::worker::{Work, Worker, keep_ignored};
 use super::{Effect, ObjectTask, Passed};
-use crate::manifest::Masker;
+use crate::manifest::workload::claims_lost;
+use crate::manifest::{Json, Masker};
 use crate::store::StoreError;
 
 pub async fn preflight(worker: &Worker<'_>, work: &Work<'_>) -> Result<Vec<Effect>, StoreError> {
@@ -39,11 +40,15 @@ async fn check(
     } else {
         None
     };
-    live.iter().for_each(|live| keep_ignored(&mut manifest, live, &task.ignored));
+    live.iter().for_each(|live| keep_ignored(&mut manifest, live, task));
     let tried = dry_run(worker, entry, task, &manifest).await?;
     let difference =
         if work.batch.explains { explain(worker, entry, task, manifest, live, &tried, masker).await } else { None };
-    let warnings = tried.warnings.iter().map(|warning| work.masker().text(warning)).collect();
+    let loss = tried.result.as_ref().and_then(|result| claims_lost(result, result.number("/status/replicas")));
+    if let Some(loss) = loss.as_ref().filter(|_| !work.batch.explains) {
+        tracing::warn!(app = %worker.context.app, "{}: {loss}", entry.id.spoken());
+    }
+    let warnings = tried.warnings.iter().chain(&loss).map(|warning| work.masker().text(warning)).collect();
     Ok(vec![Effect::Checked {
         id: entry.id.clone(),
         digest: entry.digest,

@@ -17,7 +17,7 @@ pub async fn verify(worker: &Worker<'_>, work: &Work<'_>, task: &ObjectTask) -> 
     let live = found.as_ref().map(|object| LiveObject::of(object, &worker.context.identity, &task.health_policy));
     let (drift, method) = match (found, &live) {
         (Some(object), Some(seen)) if seen.deleted_at.is_none() => {
-            keep_ignored(&mut manifest, &object, &task.ignored);
+            keep_ignored(&mut manifest, &object, task);
             match dry_run(worker, entry, task, &manifest).await {
                 Ok(tried) => {
                     let takeover = worker.taking(task, &[]).over(&object);

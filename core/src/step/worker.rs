@@ -6,9 +6,10 @@ use futures::StreamExt;
 use serde_json::Value;
 
 use super::refusal::Failure;
-use super::{Batch, Effect, ObjectTask};
+use super::{Batch, Effect, ObjectTask, Scaling};
 use crate::api::{Api, ApiError, Call, Catalog, Identity, OrMissing};
 use crate::manifest::fields::Taking;
+use crate::manifest::workload::{REPLICAS, claims_lost};
 use crate::manifest::{GroupKind, Json, Masker, ObjectId, remove_pointer, set_pointer};
 use crate::record::{Content, Manifests};
 use crate::spec::AppName;
@@ -119,8 +120,13 @@ impl Worker<'_> {
 }
 
 /// Leaving an ignored field out would remove it where trueup is its only owner, so its live value is sent.
-pub fn keep_ignored(manifest: &mut Value, live: &Value, ignored: &[String]) {
-    for pointer in ignored.iter().filter(|pointer| live.has(pointer)) {
+pub fn keep_ignored(manifest: &mut Value, live: &Value, task: &ObjectTask) {
+    let scales = match task.scaling {
+        Scaling::Never => false,
+        Scaling::ToOrFromZero => *manifest.at(REPLICAS) == 0 || *live.at(REPLICAS) == 0,
+        Scaling::UnlessClaimsAreLost => claims_lost(manifest, live.number(REPLICAS)).is_none(),
+    };
+    for pointer in task.ignored.iter().filter(|pointer| live.has(pointer) && !(scales && *pointer == REPLICAS)) {
         set_pointer(manifest, pointer, live.at(pointer).clone());
     }
 }

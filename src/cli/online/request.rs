@@ -4,8 +4,11 @@ use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, bail};
+use trueup_core::api::{Api, Call, OrMissing};
+use trueup_core::manifest::Json;
+use trueup_core::manifest::workload::{REPLICAS, claims_lost};
 use trueup_core::reconcile::{Event, Options, Role};
-use trueup_core::record::Request;
+use trueup_core::record::{Entry, Request};
 use trueup_core::spec::AppName;
 use trueup_core::status::{KeptObject, Report, count, short_revision};
 use trueup_core::store::Mailbox;
@@ -28,10 +31,28 @@ enum Carrier {
     ThisProcess,
 }
 
+async fn warn_of_lost_claims(reader: &Engine, name: &AppName, to: Option<&str>) -> Result<()> {
+    let Some(past) = reader.world().apps.get(name).and_then(|app| app.record.to_restore(to).ok()) else {
+        return Ok(());
+    };
+    for (index, Entry { id, .. }) in past.content.lasting().filter(|(_, entry)| entry.id.is("StatefulSet.apps")) {
+        let manifests = reader.reconciler.store().manifests(&*reader.api, name, &past.content.manifests).await?;
+        let path = format!("/apis/apps/v1/namespaces/{}/statefulsets/{}", id.namespace, id.name);
+        let live = reader.api.json(Call::get(path)).await.or_missing()?.unwrap_or_default();
+        if let Some(loss) = claims_lost(&manifests.get(index), live.number(REPLICAS)) {
+            tracing::warn!("{}: {loss}", id.spoken());
+        }
+    }
+    Ok(())
+}
+
 /// None if it was interrupted.
 async fn deliver(global: &Global, request: &Request) -> Result<Option<Carrier>> {
     let reader = observer(global, false).await?;
     request.app().map(|name| find_app(&reader, name)).transpose()?;
+    if let Request::Rollback { app, to } = request {
+        warn_of_lost_claims(&reader, app, to.as_deref()).await?;
+    }
     let (api, namespace) = (reader.api.clone(), &global.state_namespace);
     drop(reader);
     let (mut contender, mailbox) = (Contender::new(api.clone(), namespace, "request"), Mailbox::new(namespace));

@@ -18,6 +18,8 @@ pub enum ObjectRelation {
     ResidesIn,
     /// The app declares an autoscaler of this object.
     Scales,
+    /// That autoscaler also scales it to and from zero, as KEDA does.
+    ScalesToZero,
     /// The app declares this kind's CRD.
     Defines,
     /// The app makes this kind's CRD at run time.
@@ -104,7 +106,12 @@ fn relations_of(app: &App) -> Vec<(ObjectId, ObjectRelation)> {
         namespaces.extend(Some(&entry.id.namespace).filter(|name| !name.is_empty()));
         match &entry.role {
             Role::Defines(definition) => relations.push((kind_key(&definition.kind), ObjectRelation::Defines)),
-            Role::Scales(target) => relations.push(((**target).clone(), ObjectRelation::Scales)),
+            Role::Scales(target) => {
+                relations.push(((**target).clone(), ObjectRelation::Scales));
+                relations.extend(
+                    entry.id.is("ScaledObject.keda.sh").then(|| ((**target).clone(), ObjectRelation::ScalesToZero)),
+                );
+            }
             _ => {}
         }
     }

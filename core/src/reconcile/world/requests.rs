@@ -7,7 +7,7 @@ use super::state::World;
 use crate::manifest::Digest;
 use crate::record::{Item, Obstacle, Outcome, Request, Rollback};
 use crate::spec::{AppName, unknown_name};
-use crate::status::{Kept, Problem, Reason, State, list, short_revision};
+use crate::status::{Kept, Problem, Reason, State};
 use crate::time::Now;
 
 /// A record remembers this many of the requests that it has taken in.
@@ -39,15 +39,7 @@ fn resume(app: &mut App) {
 
 fn roll_back(app: &mut App, to: Option<&str>) -> Result<(), String> {
     let record = &mut app.record;
-    let known = list(record.history.iter().map(|past| short_revision(&past.content.revision)));
-    let past = match to {
-        None => record.previous().ok_or_else(|| format!("{} has no earlier Healthy revision to restore", app.name))?,
-        Some(revision) => {
-            let found =
-                record.history.iter().find(|past| revision.len() >= 4 && past.content.revision.starts_with(revision));
-            found.ok_or_else(|| format!("{} has no Healthy revision {revision}; it has: {known}", app.name))?
-        }
-    };
+    let past = record.to_restore(to).map_err(|why| format!("{} {why}", app.name))?;
     let from = record
         .last_desired()
         .filter(|_| !record.has_left_git)
