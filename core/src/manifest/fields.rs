@@ -30,7 +30,7 @@ const NEVER_TAKEN: &[&str] = &[
     "/f:status",
 ];
 
-fn entries(object: &Value) -> &[Value] {
+pub(super) fn entries(object: &Value) -> &[Value] {
     object.list("/metadata/managedFields")
 }
 
@@ -79,6 +79,8 @@ pub struct Takeover {
 
 pub struct Taking<'a> {
     pub manager: &'a str,
+    /// What is about to be applied.
+    pub manifest: &'a Value,
     /// Whether the tool that made the object gives up its fields too.
     pub adopting: bool,
     /// JSON pointers to fields that are someone else's to change.
@@ -92,6 +94,7 @@ impl Taking<'_> {
         let mut takeover = Takeover { entries: Vec::new(), from: Vec::new(), taken: json!({}) };
         let mut ours = json!({"manager": self.manager, "operation": "Apply", "apiVersion": live["apiVersion"],
                               "fieldsType": "FieldsV1", "fieldsV1": {}});
+        let dropped = self.dropped_items(live);
         for mut entry in entries(live).iter().cloned() {
             if is_ours(&entry, self.manager) {
                 ours = entry;
@@ -109,6 +112,12 @@ impl Taking<'_> {
                 }
                 entry["fieldsV1"] = left;
             }
+            for path in &dropped {
+                if let Some(fields) = entry.get_mut("fieldsV1").and_then(|set| remove_fields(set, path)) {
+                    takeover.from.push(entry.text("/manager").into());
+                    set_pointer(&mut takeover.taken, path, fields);
+                }
+            }
             takeover.entries.push(entry);
         }
         for pointer in self.leftovers {
@@ -123,19 +132,19 @@ impl Taking<'_> {
         let mut left = json!({});
         let ignored: Vec<_> = self.ignored.iter().map(|pointer| field_path(pointer, &taken, live)).collect();
         for path in NEVER_TAKEN.iter().copied().chain(ignored.iter().map(String::as_str)) {
-            let Some(fields) = remove_pointer(&mut taken, path) else { continue };
-            set_pointer(&mut left, path, fields);
-            // In a field set an empty parent is a leaf, which would claim every field under it.
-            let mut path = path;
-            while let Some((parent, _)) = path.rsplit_once('/')
-                && !parent.is_empty()
-                && taken.members(parent).all(|(key, _)| key == ".")
-            {
-                remove_pointer(&mut taken, parent);
-                path = parent;
+            if let Some(fields) = remove_fields(&mut taken, path) {
+                set_pointer(&mut left, path, fields);
             }
         }
         (taken, left)
+    }
+
+    /// The items of lists that we alone had declared, and no longer do. Another manager's field would keep one alive.
+    fn dropped_items(&self, live: &Value) -> Vec<String> {
+        let (ours, others): (Vec<_>, Vec<_>) = entries(live).iter().partition(|entry| is_ours(entry, self.manager));
+        let others: Vec<&Value> = others.into_iter().map(|entry| &entry["fieldsV1"]).collect();
+        let Some(ours) = ours.first().map(|entry| &entry["fieldsV1"]) else { return Vec::new() };
+        items_not_declared(ours, self.manifest, &others, "")
     }
 }
 
@@ -153,6 +162,35 @@ impl Takeover {
         missing(&self.taken, &ours["fieldsV1"], "", &mut paths);
         paths
     }
+}
+
+fn remove_fields(set: &mut Value, mut path: &str) -> Option<Value> {
+    let fields = remove_pointer(set, path)?;
+    // In a field set an empty parent is a leaf, which would claim every field under it.
+    while let Some((parent, _)) = path.rsplit_once('/')
+        && !parent.is_empty()
+        && set.members(parent).all(|(key, _)| key == ".")
+    {
+        remove_pointer(set, parent);
+        path = parent;
+    }
+    Some(fields)
+}
+
+/// The entries of `live`, all in the version in which it was read. None if they are already. The server refuses an
+/// apply if it cannot convert the object to the version of each entry.
+pub fn in_one_version(live: &Value) -> Option<Vec<Value>> {
+    entries(live).iter().find(|entry| entry["apiVersion"] != live["apiVersion"])?;
+    let mut merged: Vec<Value> = Vec::new();
+    for entry in entries(live) {
+        let is_same = |it: &&mut Value| ["manager", "operation", "subresource"].iter().all(|key| it[key] == entry[key]);
+        match merged.iter_mut().find(is_same) {
+            Some(same) => same.get_mut("fieldsV1").into_iter().for_each(|set| union(set, &entry["fieldsV1"])),
+            None => merged.push(entry.clone()),
+        }
+    }
+    merged.iter_mut().for_each(|entry| set_pointer(entry, "/apiVersion", live["apiVersion"].clone()));
+    Some(merged)
 }
 
 fn missing(taken: &Value, ours: &Value, path: &str, found: &mut Vec<String>) {
@@ -221,4 +259,28 @@ fn field_path(pointer: &str, set: &Value, live: &Value) -> String {
         path = format!("{path}/{step}");
     }
     path
+}
+
+/// The paths of the items in the field set `set` that `manifest` lacks, and that none of `sets` has declared.
+pub(super) fn items_not_declared(set: &Value, manifest: &Value, sets: &[&Value], path: &str) -> Vec<String> {
+    let mut found = Vec::new();
+    for (key, below) in set.members("").filter(|(_, below)| below.members("").next().is_some()) {
+        let (path, declared) =
+            (format!("{path}/{}", key.replace('~', "~0").replace('/', "~1")), declared_member(manifest, key));
+        if key.starts_with("k:") && declared.is_none() && !sets.iter().any(|set| set.at(&path).has("/.")) {
+            found.push(path);
+        } else {
+            found.extend(items_not_declared(below, declared.unwrap_or(&Value::Null), sets, &path));
+        }
+    }
+    found
+}
+
+/// As [`member`], for a manifest, which may leave a field of an item's key to its default.
+fn declared_member<'a>(manifest: &'a Value, key: &str) -> Option<&'a Value> {
+    member(manifest, key).or_else(|| {
+        let fields: Map<String, Value> = serde_json::from_str(key.strip_prefix("k:")?).ok()?;
+        let fits = |item: &&Value| fields.iter().all(|(name, wanted)| item[name].is_null() || item[name] == *wanted);
+        manifest.list("").iter().find(fits)
+    })
 }

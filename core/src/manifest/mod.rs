@@ -6,6 +6,7 @@ mod fault;
 pub mod fields;
 mod id;
 mod json;
+pub mod leftovers;
 mod mask;
 mod normalise;
 mod object;

@@ -12,6 +12,7 @@ use super::worker::{Work, Worker, keep_ignored};
 use super::{Effect, Method, ObjectTask, Scaling};
 use crate::api::{ApiError, Call, LiveObject};
 use crate::deletion::{Deletion, Purpose, Ruling, rule};
+use crate::manifest::fields::in_one_version;
 use crate::manifest::workload::{REPLICAS, claims_lost};
 use crate::manifest::{Digest, Json, set_pointer};
 use crate::record::Entry;
@@ -67,12 +68,18 @@ async fn write(
         let attempt = async {
             // A CRD takes megabytes, so the manifest is copied only if it must be changed.
             let (mut manifest, mut notes) = (Cow::Borrowed(&manifest), Vec::new());
-            let is_plain = task.ignored.is_empty() && !matches!(method, Method::TakeOver(_));
+            let is_plain = task.ignored.is_empty() && matches!(method, Method::Plain | Method::Recreate);
             if let Some(mut live) = if is_plain { None } else { worker.get(&entry.id, &entry.version).await? } {
-                if let Method::TakeOver(leftovers) = method
-                    && let Some(takeover) = worker.taking(task, leftovers).over(&live)
-                {
-                    let metadata = json!({"resourceVersion": live.at("/metadata/resourceVersion"), "managedFields": takeover.entries});
+                let entries = match method {
+                    Method::TakeOver(leftovers) => {
+                        worker.taking(task, &manifest, leftovers).over(&live).map(|it| it.entries)
+                    }
+                    Method::Convert => in_one_version(&live),
+                    Method::Plain | Method::Recreate => None,
+                };
+                if let Some(entries) = entries {
+                    let metadata =
+                        json!({"resourceVersion": live.at("/metadata/resourceVersion"), "managedFields": entries});
                     live = worker.api.json(worker.acting(Call::merge(&path, &json!({"metadata": metadata})))).await?;
                 }
                 if !task.ignored.is_empty() {

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use super::dry_run::{DryRun, dry_run_replacement};
 use super::worker::Worker;
-use super::{Difference, ObjectTask};
+use super::{Difference, Method, ObjectTask};
 use crate::manifest::diff::{comparable, unified};
 use crate::manifest::{Json, Masker, remove_pointer};
 use crate::record::Entry;
@@ -30,12 +30,15 @@ pub async fn explain(
         return Some(Difference { is_new: true, text: unified(Value::Null, manifest, masker) });
     };
     let mut removed = Vec::new();
-    if let Some((mut takeover, result)) = worker.taking(task, &[]).over(&live).zip(tried.result.as_ref()) {
+    if let Some((mut takeover, result)) = worker.taking(task, &manifest, &[]).over(&live).zip(tried.result.as_ref()) {
         // `kubectl create` owns the server's defaults too, and those come straight back.
         if let Ok(plain) = dry_run_replacement(worker, entry, &manifest, &live).await {
             takeover = takeover.without_defaults(&live, &plain);
         }
         removed = takeover.additions(result, &worker.context.identity.manager);
+    }
+    if let Method::TakeOver(leftovers) = &tried.method {
+        removed.extend(leftovers.iter().map(|pointer| pointer[1..].replace('/', ".")));
     }
     let (old, new) = match &tried.result {
         Some(result) => (comparable(live), comparable(result.clone())),

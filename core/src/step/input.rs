@@ -121,6 +121,8 @@ pub enum Method {
     Plain,
     /// First take over the fields of kubectl and earlier tools, and these, which no one owns.
     TakeOver(Vec<String>),
+    /// First restate `managedFields` in the manifest's version.
+    Convert,
     Recreate,
 }
 

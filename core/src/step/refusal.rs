@@ -20,6 +20,9 @@ const IMMUTABLE: &[&str] = &[
 /// Server-side apply answers 500 to a manifest that does not fit its schema.
 const MISFITS: &[&str] =
     &["failed to create typed patch object", "field not declared in schema", "duplicate entries for key", "expected "];
+/// The object's `managedFields` name a version that the server cannot convert it to.
+const UNCONVERTIBLE: &[&str] =
+    &["failed to convert", "request to convert CR", "failed to prune fields", "failed to update object ("];
 const NOT_YET: &[&str] = &[
     "serviceaccount \"default\" not found",
     "status unknown for quota",
@@ -77,7 +80,7 @@ impl Failure {
             {
                 waits(Reason::WaitingForKind, "its kind is not served yet")
             }
-            500 if says(MISFITS) => Self::rejected(id, error),
+            500 if says(MISFITS) || is_unconvertible(error) => Self::rejected(id, error),
             _ if error.is_transient() || matches!(error.code, 401 | 409) => {
                 Self::TransientError(error.problem().about(id))
             }
@@ -115,6 +118,13 @@ pub fn is_outage(error: &ApiError) -> bool {
     error.is_transient() && !error.message.contains("webhook") || error.code == 401
 }
 
+pub fn is_unconvertible(error: &ApiError) -> bool {
+    error.code == 500
+        && !error.message.contains("webhook")
+        && (UNCONVERTIBLE.iter().any(|phrase| error.message.contains(phrase))
+            || error.message.contains("field not declared in schema") && !error.message.contains("typed patch object"))
+}
+
 pub fn is_immutable(cause: &(String, String)) -> bool {
     IMMUTABLE.iter().any(|phrase| cause.1.to_lowercase().contains(phrase))
 }
@@ -145,9 +155,15 @@ fn rejected(id: &ObjectId, error: &ApiError) -> Problem {
     });
     let mut lines = if causes.is_empty() { lines.collect() } else { causes }.into_iter();
     let hint = if error.message.contains(" cannot ") && error.code == 403 {
-        "grant that verb on that resource"
+        "grant that verb on that resource".into()
+    } else if error.causes.iter().any(|(field, _)| field.starts_with("status.storedVersions")) {
+        format!(
+            "once the new version is the stored one, store each object again by `kubectl get {0} -A -o json | kubectl replace -f -`; \
+             then run `kubectl patch crd {0} --subresource=status --type=merge -p '{{\"status\":{{\"storedVersions\":[\"NEW\"]}}}}'`",
+            id.name
+        )
     } else {
-        "correct the manifest, and commit it"
+        "correct the manifest, and commit it".to_owned()
     };
     Problem::new(Reason::Rejected, lines.next().unwrap_or_default()).about(id).with_evidence(lines).with_hint(hint)
 }

@@ -20,7 +20,7 @@ pub async fn verify(worker: &Worker<'_>, work: &Work<'_>, task: &ObjectTask) -> 
             keep_ignored(&mut manifest, &object, task);
             match dry_run(worker, entry, task, &manifest).await {
                 Ok(tried) => {
-                    let takeover = worker.taking(task, &[]).over(&object);
+                    let takeover = worker.taking(task, &manifest, &[]).over(&object);
                     let added = takeover.as_ref().zip(tried.result.as_ref());
                     let added =
                         added.map(|(takeover, result)| takeover.additions(result, &worker.context.identity.manager));
@@ -32,6 +32,9 @@ pub async fn verify(worker: &Worker<'_>, work: &Work<'_>, task: &ObjectTask) -> 
                             fields.extend(changed_fields(&comparable(object), &comparable(result)));
                         }
                         None => fields.push("fields that clash with git's".into()),
+                    }
+                    if let Method::TakeOver(leftovers) = &tried.method {
+                        fields.extend(leftovers.iter().map(|pointer| pointer[1..].replace('/', ".")));
                     }
                     [&mut fields, &mut managers].into_iter().for_each(|names| (names.sort(), names.dedup()).1);
                     ((!fields.is_empty()).then_some(Drift { is_missing: false, managers, fields }), Ok(tried.method))

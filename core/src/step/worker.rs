@@ -85,9 +85,10 @@ impl Worker<'_> {
         self.context.catalog.path(id, version)
     }
 
-    pub fn taking<'a>(&'a self, task: &'a ObjectTask, leftovers: &'a [String]) -> Taking<'a> {
+    pub fn taking<'a>(&'a self, task: &'a ObjectTask, manifest: &'a Value, leftovers: &'a [String]) -> Taking<'a> {
         Taking {
             manager: &self.context.identity.manager,
+            manifest,
             adopting: task.is_adopting,
             ignored: &task.ignored,
             leftovers,

@@ -8,6 +8,8 @@ use super::worker::Worker;
 use super::{Method, ObjectTask};
 use crate::api::{ApiError, Call};
 use crate::deletion::{Deletion, Facts, Purpose, Ruling};
+use crate::manifest::fields::in_one_version;
+use crate::manifest::leftovers::{has_orphaned_item, stale_aliases, stays_headless, undeclared};
 use crate::manifest::{Json, ObjectId, set_pointer};
 use crate::record::Entry;
 use crate::status::list;
@@ -47,6 +49,7 @@ pub async fn dry_run(
         Err(error) if error.code == 422 => {
             return try_other_ways(worker, entry, task, manifest, &error).await;
         }
+        Err(error) if refusal::is_unconvertible(&error) => return convert(worker, entry, manifest, &error).await,
         reply => reply.map_err(failed)?,
     };
     let result = reply.json().map_err(failed)?;
@@ -55,9 +58,28 @@ pub async fn dry_run(
     {
         return Err(Failure::foreign(id, &other_installation));
     }
-    let method =
-        if worker.taking(task, &[]).over(&result).is_some() { Method::TakeOver(Vec::new()) } else { Method::Plain };
+    if stays_headless(manifest, &result) {
+        let causes = vec![("spec.clusterIP".into(), "may not change once set".into())];
+        return try_other_ways(worker, entry, task, manifest, &ApiError { code: 422, causes, ..ApiError::default() })
+            .await;
+    }
+    let leftovers = stale_aliases(manifest, &result);
+    let must_take_over =
+        has_orphaned_item(&result) || worker.taking(task, manifest, &leftovers).over(&result).is_some();
+    let method = if must_take_over { Method::TakeOver(leftovers) } else { Method::Plain };
     Ok(DryRun { result: Some(result), method, warnings: reply.warnings })
+}
+
+/// The server cannot read the object's `managedFields`, which name a version that its CRD has since changed or lost.
+async fn convert(worker: &Worker<'_>, entry: &Entry, manifest: &Value, error: &ApiError) -> Result<DryRun, Failure> {
+    let (id, failed) = (&entry.id, |error: ApiError| Failure::of(&entry.id, &error));
+    let live = worker.get(id, &entry.version).await.map_err(failed)?;
+    let live = live.filter(|live| in_one_version(live).is_some()).ok_or_else(|| Failure::of(id, error))?;
+    if let Some(other_installation) = worker.context.identity.other_installation(&live) {
+        return Err(Failure::foreign(id, &other_installation));
+    }
+    dry_run_replacement(worker, entry, manifest, &live).await.map_err(failed)?;
+    Ok(DryRun { result: None, method: Method::Convert, warnings: Vec::new() })
 }
 
 /// The merged object is invalid. That may be the fault of what is live rather than of the manifest.
@@ -80,16 +102,16 @@ async fn try_other_ways(
     }
     if error.causes.is_empty() || !error.causes.iter().all(refusal::is_immutable) {
         // A default that no one owns, such as rollingUpdate under a Recreate strategy, or a port changed by hand.
-        let pointers = error
-            .causes
-            .iter()
-            .filter(|(field, _)| !field.contains('['))
-            .map(|(field, _)| format!("/{}", field.replace('.', "/")));
-        let (written, leftovers): (Vec<String>, Vec<String>) =
-            pointers.filter(|pointer| live.has(pointer)).partition(|pointer| manifest.pointer(pointer).is_some());
+        let fields = error.causes.iter().map(|(field, _)| field.as_str()).filter(|field| !field.contains('['));
+        let pointer = |field: &str| {
+            if matches!(field, "" | "<nil>") { String::new() } else { format!("/{}", field.replace('.', "/")) }
+        };
+        let pointers: Vec<String> = fields.map(pointer).collect();
+        let leftovers: Vec<String> = pointers.iter().flat_map(|pointer| undeclared(manifest, &live, pointer)).collect();
         // A replacement drops a null that an apply refuses, so it would pass and prove nothing.
-        let has_null = written.iter().any(|pointer| !manifest.has(pointer));
-        if !has_null && worker.taking(task, &leftovers).over(&live).is_some() {
+        let has_null =
+            pointers.iter().any(|pointer| live.has(pointer) && manifest.pointer(pointer) == Some(&Value::Null));
+        if !has_null && worker.taking(task, manifest, &leftovers).over(&live).is_some() {
             match dry_run_replacement(worker, entry, manifest, &live).await {
                 Ok(_) => return by(Method::TakeOver(leftovers)),
                 Err(other) if other.is_transient() || other.code == 409 => return Err(failed(other)),
