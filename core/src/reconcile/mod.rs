@@ -31,7 +31,7 @@ pub use interface::{
     Budget, Command, Commit, Earlier, Event, Examination, Examined, Freshness, KnownApp, LeaseState, RenderRequest,
     Rendered, Task, TaskResult, WatchId,
 };
-pub use preview::{Action, AppPreview, Change};
+pub use preview::{Action, AppPreview, Change, PruneTime};
 use schedule::Schedule;
 use view::AppView;
 pub use world::{App, Desired, Options, Role, World};

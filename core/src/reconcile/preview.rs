@@ -8,7 +8,7 @@ use super::prune::{PruneAction, PruneCandidate, candidates, pruning};
 use super::rollout::{self, ApplyReadiness, Pending};
 use super::verdict::Verdict;
 use super::view::AppView;
-use super::world::{Desired, Lane};
+use super::world::{App, Desired, Lane};
 use crate::manifest::ObjectId;
 use crate::record::{HookPhase, Role};
 use crate::spec::AppName;
@@ -39,9 +39,36 @@ pub struct Change {
     pub unchecked: Option<usize>,
 }
 
+/// When an object that has left git is deleted.
+#[derive(Clone, Copy)]
+pub enum PruneTime {
+    AtOnce,
+    First,
+    OnceHealthy,
+}
+
+impl PruneTime {
+    fn of(app: &App, id: &ObjectId) -> Self {
+        match () {
+            _ if app.memos.is_awaited(id) => Self::First,
+            _ if app.is_removed() || app.record.is_proven && app.is_up_to_date() => Self::AtOnce,
+            _ => Self::OnceHealthy,
+        }
+    }
+}
+
 impl Change {
     pub fn new(action: Action, id: &ObjectId, diff: String) -> Self {
         Self { action, object: id.to_string(), diff, reason: None, message: None, unchecked: None }
+    }
+
+    pub fn pruned(id: &ObjectId, time: PruneTime) -> Self {
+        let (reason, message) = match time {
+            PruneTime::AtOnce => (None, None),
+            PruneTime::First => (None, Some("first, as it stands in the way of what replaces it".into())),
+            PruneTime::OnceHealthy => (Some(Kept::AwaitsHealth.reason()), Some("once the app is Healthy".into())),
+        };
+        Self { reason, message, ..Self::new(Action::Prune, id, String::new()) }
     }
 
     pub fn kept(id: &ObjectId, kept: &Kept) -> Self {
@@ -122,7 +149,7 @@ pub fn preview(view: &AppView) -> AppPreview {
     let pruned = |candidate: &PruneCandidate| match candidate.kept() {
         Some(kept) => (candidate.item.kept.as_ref() != Some(kept)).then(|| Change::kept(&candidate.deletion.id, kept)),
         None => (candidate.action == PruneAction::Delete)
-            .then(|| Change::new(Action::Prune, &candidate.deletion.id, String::new())),
+            .then(|| Change::pruned(&candidate.deletion.id, PruneTime::of(app, &candidate.deletion.id))),
     };
     preview.changes.extend(candidates(view).iter().filter_map(pruned));
     preview

@@ -159,9 +159,11 @@ impl Schedule {
             step => {
                 let (catalog, identity) = (world.catalog.clone(), world.identity.clone());
                 let (account, current) = (app.settings().service_account.clone(), app.record.current.clone());
+                let may_be_refused = matches!(step, Step::Preflight(_) | Step::Apply(_));
+                let held = app.record.inventory.keys().filter(|_| may_be_refused).cloned().collect();
                 Job::Step(
                     ticket,
-                    AppContext { store, catalog, identity, app: app.name.clone(), account, current },
+                    AppContext { store, catalog, identity, app: app.name.clone(), account, current, held },
                     step,
                 )
             }

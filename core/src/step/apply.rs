@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::delete::delete;
-use super::dry_run::dry_run;
+use super::dry_run::{dry_run, with_obstructors};
 use super::refusal::Failure;
 use super::worker::{Work, Worker, keep_ignored};
 use super::{Effect, Method, ObjectTask, Scaling};
@@ -35,9 +35,10 @@ pub async fn apply(
     } else if let Some(uid) = &task.job_uid {
         set_pointer(&mut manifest, "/metadata/uid", (**uid).into());
     }
-    let (object, warnings) =
-        write(worker, entry, task, manifest, method).await.map_err(|error| Failure::of(&entry.id, &error))?;
-    Ok(vec![applied(worker, work, task, entry.digest, &object, warnings, withheld_ttl)])
+    match write(worker, entry, task, manifest, method).await {
+        Ok((object, warnings)) => Ok(vec![applied(worker, work, task, entry.digest, &object, warnings, withheld_ttl)]),
+        Err(error) => Err(with_obstructors(worker, &entry.id, Failure::of(&entry.id, &error)).await),
+    }
 }
 
 fn applied(

@@ -88,6 +88,8 @@ pub enum RefusalCause {
     /// RBAC does not allow the request.
     Forbidden,
     UnknownField,
+    /// One of these other objects stands in its way, such as a quota, or a Service that has its port.
+    Obstructed(Vec<ObjectId>),
     #[default]
     Other,
 }
@@ -95,6 +97,14 @@ pub enum RefusalCause {
 impl Refusal {
     pub fn blocking(problem: Problem) -> Self {
         Self { problem, is_wait: false, cause: RefusalCause::Other }
+    }
+
+    /// The objects whose change or removal it waits for.
+    pub fn awaited(&self) -> &[ObjectId] {
+        match &self.cause {
+            RefusalCause::Obstructed(by) if self.is_wait => by,
+            _ => &[],
+        }
     }
 
     pub fn waiting(problem: Problem) -> Self {

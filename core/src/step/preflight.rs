@@ -1,12 +1,13 @@
 //! Dry-runs a batch before any of it is written.
 
-use super::dry_run::dry_run;
+use super::dry_run::{dry_run, holders, with_obstructors};
 use super::explain::explain;
 use super::refusal::Failure;
 use super::worker::{Work, Worker, keep_ignored};
 use super::{Effect, ObjectTask, Passed};
 use crate::manifest::workload::claims_lost;
 use crate::manifest::{Json, Masker};
+use crate::status::{Problem, Reason};
 use crate::store::StoreError;
 
 pub async fn preflight(worker: &Worker<'_>, work: &Work<'_>) -> Result<Vec<Effect>, StoreError> {
@@ -41,7 +42,16 @@ async fn check(
         None
     };
     live.iter().for_each(|live| keep_ignored(&mut manifest, live, task));
-    let tried = dry_run(worker, entry, task, &manifest).await?;
+    let tried = match dry_run(worker, entry, task, &manifest).await {
+        Err(failure) => return Err(with_obstructors(worker, &entry.id, failure).await),
+        Ok(tried) => tried,
+    };
+    let taken = holders(worker, &entry.id, &manifest).await.map_err(|error| Failure::of(&entry.id, &error))?;
+    if let Some((holder, why)) = taken.into_iter().next() {
+        let problem = Problem::new(Reason::Rejected, format!("it asks for what is already allocated: {why}"));
+        let problem = problem.about(&entry.id).with_hint("choose another, or free it in a commit of its own");
+        return Err(Failure::obstructed(problem, vec![holder]));
+    }
     let difference =
         if work.batch.explains { explain(worker, entry, task, manifest, live, &tried, masker).await } else { None };
     let loss = tried.result.as_ref().and_then(|result| claims_lost(result, result.number("/status/replicas")));

@@ -60,6 +60,10 @@ impl Failure {
         ))
     }
 
+    pub fn obstructed(problem: Problem, by: Vec<ObjectId>) -> Self {
+        Self::Refused(Refusal { cause: RefusalCause::Obstructed(by), ..Refusal::blocking(problem) })
+    }
+
     /// `other_installation` is the state namespace of the installation that owns the object.
     pub fn foreign(id: &ObjectId, other_installation: &str) -> Self {
         Self::refused(foreign_problem(id, other_installation))
@@ -100,10 +104,42 @@ impl Failure {
     }
 }
 
+/// The words that may be the names of objects.
+pub fn words_of(message: &str) -> impl Iterator<Item = &str> {
+    message.split(|it: char| !it.is_alphanumeric() && !"-.:".contains(it)).map(|word| word.trim_end_matches([':', '.']))
+}
+
+/// The rule in the cluster that has refused an object.
+pub enum Denial<'a> {
+    /// `counts_objects` if the object would be one too many, whatever its size.
+    Quota {
+        name: &'a str,
+        counts_objects: bool,
+    },
+    LimitRange,
+    Policy {
+        policy: &'a str,
+        binding: &'a str,
+    },
+    Webhook(&'a str),
+}
+
+pub fn denial(message: &str) -> Option<Denial<'_>> {
+    let between = |start: &str, end: char| Some(message.split_once(start)?.1.split(end).next().unwrap_or_default());
+    if let Some(name) = between("exceeded quota: ", ',').or_else(|| between("failed quota: ", ':')) {
+        let requested = between("requested: ", ' ').unwrap_or_default().trim_end_matches(',');
+        return Some(Denial::Quota { name, counts_objects: requested.split(',').all(|it| it.ends_with("=1")) });
+    }
+    if let Some((policy, binding)) = between("ValidatingAdmissionPolicy '", '\'').zip(between("with binding '", '\'')) {
+        return Some(Denial::Policy { policy, binding });
+    }
+    let is_limited = [" usage per ", "limit to request ratio per "].iter().any(|phrase| message.contains(phrase));
+    between("admission webhook \"", '"').map(Denial::Webhook).or(is_limited.then_some(Denial::LimitRange))
+}
+
 fn cause_of(message: &str) -> RefusalCause {
     if ["not found", "was found", "does not exist"].iter().any(|phrase| message.contains(phrase)) {
-        let words = message.split(|it: char| !it.is_alphanumeric() && !"-.:".contains(it));
-        RefusalCause::MissingObject(words.map(|word| word.trim_end_matches([':', '.']).to_owned()).collect())
+        RefusalCause::MissingObject(words_of(message).map(String::from).collect())
     } else if message.contains("is forbidden: User") {
         RefusalCause::Forbidden
     } else if message.contains("unknown field") {

@@ -35,6 +35,8 @@ pub struct AppContext {
     pub account: Option<String>,
     /// What is live now, whose secrets a diff must mask too.
     pub current: Option<Arc<Content>>,
+    /// The objects that the app's record lists, for a step that may be refused because of one of them.
+    pub held: Vec<ObjectId>,
 }
 
 /// A batch, with its manifests at hand.

@@ -6,7 +6,7 @@ use console::Style;
 use serde_json::{Value, json};
 use trueup_core::manifest::diff::unified;
 use trueup_core::manifest::{Json, Masker, ObjectId, asks_to_stay};
-use trueup_core::reconcile::{Action, AppPreview, Change, Desired, Options, Role, World};
+use trueup_core::reconcile::{Action, AppPreview, Change, Desired, Options, PruneTime, Role, World};
 use trueup_core::spec::AppName;
 use trueup_core::status::{Kept, count, printable};
 
@@ -110,9 +110,10 @@ pub fn against_base(global: &Global, repo: &Repo, apps: &Apps, base: &str, offli
     }
     let is_faulty = |name: &AppName| after.apps.get(name).is_some_and(|app| app.desired_content().is_none());
     for (id, (app, object)) in old.iter().filter(|(_, (app, _))| !is_faulty(app)) {
+        let time = if after.apps.contains_key(app) { PruneTime::OnceHealthy } else { PruneTime::AtOnce };
         let change = || {
             kept_offline(&before, app, id, object)
-                .map_or_else(|| Change::new(Action::Prune, id, String::new()), |kept| Change::kept(id, &kept))
+                .map_or_else(|| Change::pruned(id, time), |kept| Change::kept(id, &kept))
         };
         add(app, &mut |preview| preview.changes.push(change()));
     }

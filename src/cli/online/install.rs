@@ -100,7 +100,15 @@ pub async fn worker<'a>(api: &'a Connection, namespace: &str) -> Result<Worker<'
     let identity = Identity::new(namespace);
     Ok(Worker {
         api,
-        context: AppContext { store, catalog, identity, app: "trueup".into(), account: None, current: None },
+        context: AppContext {
+            store,
+            catalog,
+            identity,
+            app: "trueup".into(),
+            account: None,
+            current: None,
+            held: Vec::new(),
+        },
     })
 }
 

@@ -13,13 +13,15 @@ pub fn objections(view: &AppView, id: &ObjectId, item: &Item) -> Vec<Kept> {
     let is_proven = app.record.is_proven && app.target().is_some_and(|target| app.is_current(target));
     // Under a rollback, an app still owns what it declares in git alone.
     let other_declarer = || world.relations.apps(id, ObjectRelation::Declares).find(|name| **name != app.name);
+    // What replaces it cannot be made, and so cannot become Healthy, until it has gone.
+    let awaits_health = !app.is_removed() && !is_proven && !app.memos.is_awaited(id);
     let found = [
         view.other_owner(id).map(|new_owner| &new_owner.name).or_else(other_declarer).cloned().map(Kept::MovedTo),
         view.is_suspended().then_some(Kept::Suspended),
         still_in_use(view, id),
         world.cluster.abandoned.contains(&app.name).then_some(Kept::NoAppRemains),
         world.commit.rendering.first().or(world.commit.faulty.first()).cloned().map(Kept::AwaitsRender),
-        (!app.is_removed() && !is_proven && world.role != Role::Rehearsal).then_some(Kept::AwaitsHealth),
+        (awaits_health && world.role != Role::Rehearsal).then_some(Kept::AwaitsHealth),
         awaited_new_owner(view, id, item),
         old_pods(view, id),
         (!app.settings().prune).then_some(Kept::PruneOff),

@@ -23,7 +23,7 @@ const A_MOMENT: Duration = Duration::from_secs(5);
 pub enum Stage {
     /// Ends when every object that can be checked has passed.
     DryRun,
-    /// Ends when the Namespaces and CRDs are established.
+    /// Ends when the Namespaces and CRDs are established, and whatever refuses the rest has had its change.
     Foundations,
     /// Ends when the hooks have finished.
     PreHooks,
@@ -88,6 +88,10 @@ impl Rollout<'_> {
     fn foundations(&self) -> Option<Progress> {
         if let Some(action) = apply(self.view, self.content, self.pending.iter().filter(|it| it.is_foundation())) {
             return Some(Progress::working("its Namespaces and CRDs are being laid", Some(action)));
+        }
+        let obstructors = self.pending.iter().filter(|it| self.view.app.memos.is_awaited(&it.entry.id));
+        if let Some(action) = apply(self.view, self.content, obstructors) {
+            return Some(Progress::working("what stands in the way of the rest is applied first", Some(action)));
         }
         if self.content.is_provisional() {
             let again = || Hold::working("it is rendered again once its kinds are served");

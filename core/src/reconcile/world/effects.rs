@@ -6,6 +6,7 @@ use super::app::{Check, DeleteMemo, Diagnosis, Lane, Management, stored_fingerpr
 use super::changes::Aspect;
 use super::live::{Observation, Source, Tick};
 use super::observe::put;
+use super::obstruction;
 use super::process::Role;
 use super::relations::ObjectRelation;
 use super::state::World;
@@ -131,9 +132,18 @@ impl FinishedStep<'_> {
         if id.kind.group() == "rbac.authorization.k8s.io" {
             self.world.counts.rights_changed_at = Some(self.now.monotonic);
         }
+        self.note_cleared(id);
         self.world.counts.writes += 1;
         self.world.changes.mark(Aspect::OtherApps);
         self.confirm(id, live);
+    }
+
+    /// For an object that has been written or deleted.
+    fn note_cleared(&mut self, id: &ObjectId) {
+        let memos = &mut self.world.app_mut(self.name).memos;
+        if memos.is_awaited(id) {
+            memos.cleared.insert(id.clone(), self.now.monotonic);
+        }
     }
 
     fn verified(&mut self, id: &ObjectId, live: Option<LiveObject>, ignored: &[String], drift: Option<Drift>) {
@@ -163,7 +173,9 @@ impl FinishedStep<'_> {
         let is_absent = facts.is_some_and(|facts| matches!(facts.object, Lookup::Absent));
         let is_terminating = facts.is_some_and(|facts| facts.is_terminating());
         if is_absent {
+            self.note_cleared(&id);
             self.world.counts.deletions += 1;
+            self.world.counts.writes += 1;
             // Until the watch catches up, the object must not be taken for one that no record lists.
             self.world.live.disown(&id);
         }
@@ -216,6 +228,15 @@ impl FinishedStep<'_> {
         let problem = match &refusal.cause {
             _ if refusal.is_wait => return None,
             RefusalCause::MissingObject(words) if is_to_come(words) => refusal.problem.clone(),
+            RefusalCause::Obstructed(by) => {
+                let wait = obstruction::wait_for(world, app, id, refusal, by);
+                let lag = || {
+                    Refusal::waiting(
+                        Problem::new(Reason::NotReady, "the cluster's rules have only just changed").about(id),
+                    )
+                };
+                return wait.or_else(|| by.iter().any(|it| is_recent(app.memos.cleared.get(it).copied())).then(lag));
+            }
             _ if is_recent(crd_change) => Problem::new(Reason::WaitingForKind, "its CRD has only just changed"),
             RefusalCause::Forbidden if is_recent(world.counts.rights_changed_at) => {
                 Problem::new(Reason::NotReady, "rights have only just changed")

@@ -7,6 +7,7 @@ pub mod effects;
 mod graph;
 mod live;
 pub mod observe;
+mod obstruction;
 mod process;
 mod relations;
 pub mod requests;

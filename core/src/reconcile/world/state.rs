@@ -335,7 +335,7 @@ impl World {
         let (before, after, is_healthy) = (verdict(&old), verdict(&app.status), app.state() == Some(State::Healthy));
         if is_healthy && app.status.is_judged {
             app.memos.masker = None;
-            app.memos.checks = Default::default();
+            (app.memos.checks, app.memos.cleared) = Default::default();
         }
         // Time spent waiting for another app is not this one's.
         if before == Some((State::Blocked, Some(Reason::WaitingForApp))) && app.state() == Some(State::Progressing) {

@@ -1,5 +1,10 @@
 //! Asks the server what an apply would do, and finds a way where a plain one fails.
 
+mod addresses;
+mod obstructors;
+
+pub use addresses::holders;
+pub use obstructors::with_obstructors;
 use serde_json::Value;
 
 use super::delete::judge;
@@ -10,7 +15,7 @@ use crate::api::{ApiError, Call};
 use crate::deletion::{Deletion, Facts, Purpose, Ruling};
 use crate::manifest::fields::in_one_version;
 use crate::manifest::leftovers::{has_orphaned_item, stale_aliases, stays_headless, undeclared};
-use crate::manifest::{Json, ObjectId, set_pointer};
+use crate::manifest::{Json, set_pointer};
 use crate::record::Entry;
 use crate::status::list;
 
@@ -137,8 +142,8 @@ async fn try_other_ways(
         Ruling::Permit(_) | Ruling::Gone | Ruling::Lacks(_) => {}
     }
     if id.is("Service") {
-        let others = worker.api.list(Call::get("/api/v1/services")).await.map_err(failed)?;
-        if let Some(why) = unallocatable(manifest, &live, &others) {
+        let taken = holders(worker, id, manifest).await.map_err(failed)?.pop().map(|(_, why)| why);
+        if let Some(why) = taken.or_else(|| addresses::unusual_port(manifest, &live)) {
             return Err(Failure::refused(problem.with_hint(format!("`recreate` does not apply, as {why}"))));
         }
     }
@@ -151,21 +156,4 @@ async fn try_other_ways(
         Err(other) if other.code != 409 => Err(failed(other)),
         _ => by(Method::Recreate),
     }
-}
-
-/// A dry run allocates nothing, so it passes a Service whose address or node port is not to be had.
-fn unallocatable(manifest: &Value, live: &Value, all: &[Value]) -> Option<String> {
-    const USUAL_NODE_PORTS: std::ops::RangeInclusive<i64> = 30_000..=32_767;
-    fn claims(service: &Value) -> Vec<&Value> {
-        let ports = service.list("/spec/ports").iter().map(|port| &port["nodePort"]);
-        let single = ["/spec/clusterIP", "/spec/healthCheckNodePort"].map(|pointer| service.at(pointer));
-        let all = ports.chain(single).chain(service.list("/spec/clusterIPs"));
-        all.filter(|claim| !claim.is_null() && **claim != "None" && **claim != "" && **claim != 0).collect()
-    }
-    claims(manifest).into_iter().filter(|claim| !claims(live).contains(claim)).find_map(|claim| {
-        let holder = all.iter().find(|other| claims(other).contains(&claim));
-        let taken = holder.map(|other| format!("{} has {claim}", ObjectId::of(other).spoken()));
-        let unusual = claim.as_i64().filter(|port| !USUAL_NODE_PORTS.contains(port));
-        taken.or(unusual.map(|port| format!("the node port {port} is outside the usual range, and may be refused")))
-    })
 }

@@ -1,6 +1,6 @@
 //! What steps have found out about an app's objects. None of it is stored, as all of it can be found again.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -25,6 +25,15 @@ pub struct Memos {
     pub masker: Option<(Digest, Arc<Masker>)>,
     /// The digests of packed manifests that cannot be read.
     pub lost_manifests: Vec<Digest>,
+    /// When objects that stood in the way of others were changed or deleted.
+    pub cleared: BTreeMap<ObjectId, Instant>,
+}
+
+impl Memos {
+    /// Whether another object of the app was refused because of this one, and waits for it to change or go.
+    pub fn is_awaited(&self, id: &ObjectId) -> bool {
+        self.checks.values().any(|check| check.result.as_ref().is_err_and(|refusal| refusal.awaited().contains(id)))
+    }
 }
 
 /// The result of a dry run, or a refused write.
