@@ -55,6 +55,8 @@ pub struct Dependents {
     pub owned_claims: Vec<String>,
     /// The claims of a StatefulSet, which by default it does not own.
     pub templated_claims: Vec<String>,
+    /// A workload whose pods use it.
+    pub user: Option<String>,
     /// Why there may be more.
     pub unseen: Option<String>,
 }

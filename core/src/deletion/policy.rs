@@ -27,6 +27,13 @@ pub enum Purpose {
     Uninstall,
 }
 
+impl Purpose {
+    /// Whether the object has left git, so that nothing makes it again.
+    pub fn is_for_good(self) -> bool {
+        matches!(self, Self::Prune | Self::RemoveApp)
+    }
+}
+
 /// A request to delete one object.
 #[derive(Clone, Debug)]
 pub struct Deletion {
@@ -159,6 +166,7 @@ fn reasons_from(dependents: &Dependents, purpose: Purpose) -> impl Iterator<Item
         any(owned_claims).map(|claims| Kept::HoldsData { claims }),
         // The claims would outlast the app, but the password that opens them would not.
         any(templated_claims).filter(|_| purpose == Purpose::RemoveApp).map(|claims| Kept::UsesData { claims }),
+        dependents.user.clone().map(Kept::InUse),
         unseen.clone().map(Kept::Unverified),
     ];
     reasons.into_iter().flatten()

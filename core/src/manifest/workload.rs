@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{GroupKind, Json};
+use super::{GroupKind, Json, ObjectId};
 use crate::status::list;
 
 pub const REPLICAS: &str = "/spec/replicas";
@@ -22,4 +22,38 @@ pub fn claims_lost(wanted: &Value, replicas: i64) -> Option<String> {
     (!claims.is_empty()).then(|| {
         format!("scaling it from {replicas} to {staying} deletes the data in {}, by `whenScaled: Delete`", list(claims))
     })
+}
+
+/// Whether a pod can name objects of this kind, and fails to start without them. Claims are kept for their data.
+pub fn is_read_by_pods(kind: &GroupKind) -> bool {
+    matches!(kind.as_str(), "ConfigMap" | "Secret" | "ServiceAccount")
+}
+
+/// The ConfigMaps, Secrets and ServiceAccount that a pod's spec names.
+pub fn references(spec: &Value, namespace: &str) -> Vec<ObjectId> {
+    let mut found = vec![("ServiceAccount", spec.text("/serviceAccountName"))];
+    found.extend(spec.list("/imagePullSecrets").iter().map(|secret| ("Secret", secret.text("/name"))));
+    let containers =
+        ["/initContainers", "/containers", "/ephemeralContainers"].into_iter().flat_map(|it| spec.list(it));
+    for container in containers {
+        for source in container.list("/envFrom") {
+            found
+                .extend([("ConfigMap", source.text("/configMapRef/name")), ("Secret", source.text("/secretRef/name"))]);
+        }
+        for source in container.list("/env").iter().map(|variable| &variable["valueFrom"]) {
+            found.extend([
+                ("ConfigMap", source.text("/configMapKeyRef/name")),
+                ("Secret", source.text("/secretKeyRef/name")),
+            ]);
+        }
+    }
+    for volume in spec.list("/volumes") {
+        for source in volume.list("/projected/sources").iter().chain([volume]) {
+            let secrets = ["/secret/name", "/secret/secretName", "/csi/nodePublishSecretRef/name"];
+            found.extend(secrets.map(|pointer| ("Secret", source.text(pointer))));
+            found.push(("ConfigMap", source.text("/configMap/name")));
+        }
+    }
+    let named = found.into_iter().filter(|(_, name)| !name.is_empty());
+    named.map(|(kind, name)| ObjectId::new(GroupKind::parse(kind), namespace, name)).collect()
 }

@@ -4,7 +4,7 @@ use serde::Serialize;
 
 use super::gates;
 use super::proposal::{Intent, Proposal};
-use super::prune::{PruneAction, PruneCandidate, candidates, pruning};
+use super::prune::{PruneAction, PruneCandidate, candidates, next_check, pruning};
 use super::rollout::{self, ApplyReadiness, Pending};
 use super::verdict::Verdict;
 use super::view::AppView;
@@ -108,18 +108,12 @@ pub fn rehearse(view: &AppView) -> (Option<Proposal>, Verdict) {
     }
     if step.is_none() && !is_undecided {
         let candidates = candidates(view);
-        let check = |foundations: bool| {
-            let leaving = candidates
-                .iter()
-                .filter(|it| it.action == PruneAction::Delete)
-                .map(|it| it.deletion.id.clone())
-                .collect();
-            pruning(
-                candidates.iter().filter(|it| it.action == PruneAction::Unchecked && it.is_foundation() == foundations),
-                leaving,
-            )
+        let foundations = || {
+            let leaving =
+                candidates.iter().filter(|it| it.action == PruneAction::Delete).map(|it| it.deletion.id.clone());
+            pruning(candidates.iter().filter(|it| it.action == PruneAction::Unchecked), leaving.collect())
         };
-        step = check(false).or_else(|| check(true)).map(Step::CheckDelete);
+        step = next_check(&candidates).or_else(foundations).map(Step::CheckDelete);
     }
     (step.and_then(|step| Intent::Read.step(step)), Verdict { is_undecided, is_at_rest: true, ..Verdict::default() })
 }
@@ -147,12 +141,20 @@ pub fn preview(view: &AppView) -> AppPreview {
         preview.problem = Some(Problem { reason: Reason::ApiUnavailable, ..error.problem.clone() });
     }
     let pruned = |candidate: &PruneCandidate| match candidate.kept() {
+        // The rollout is about to replace the pods that use it.
+        Some(Kept::InUse(user)) if view.has_new_target() && declares(view, user) => {
+            Some(Change::pruned(&candidate.deletion.id, PruneTime::OnceHealthy))
+        }
         Some(kept) => (candidate.item.kept.as_ref() != Some(kept)).then(|| Change::kept(&candidate.deletion.id, kept)),
         None => (candidate.action == PruneAction::Delete)
             .then(|| Change::pruned(&candidate.deletion.id, PruneTime::of(app, &candidate.deletion.id))),
     };
     preview.changes.extend(candidates(view).iter().filter_map(pruned));
     preview
+}
+
+fn declares(view: &AppView, spoken: &str) -> bool {
+    view.app.target().is_some_and(|target| target.entries.iter().any(|entry| entry.id.spoken() == spoken))
 }
 
 fn add_change(view: &AppView, pending: &Pending, preview: &mut AppPreview) {

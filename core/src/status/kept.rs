@@ -44,6 +44,8 @@ pub enum Kept {
     AwaitsHealth,
     /// The named workload still has pods of its old template.
     AwaitsOldPods(String),
+    /// The named workload or app still uses it.
+    InUse(String),
     Terminating {
         finalizers: Vec<String>,
     },
@@ -68,6 +70,7 @@ impl Kept {
             Self::AwaitsRender(_) => "AwaitsRender",
             Self::AwaitsApply(_) => "AwaitsApply",
             Self::AwaitsHealth | Self::AwaitsOldPods(_) => "AwaitsHealth",
+            Self::InUse(_) => "InUse",
             Self::Terminating { .. } => "Terminating",
             Self::Unverified(_) => "Unverified",
             Self::Untracked => "Untracked",
@@ -123,6 +126,7 @@ impl fmt::Display for Kept {
             Self::AwaitsRender(app) => write!(f, "the app {app} has not rendered, and might declare it"),
             Self::AwaitsApply(app) => write!(f, "the app {app} may be meant to replace it, and is not applied yet"),
             Self::AwaitsOldPods(workload) => write!(f, "old pods of {workload} still run, and may need it"),
+            Self::InUse(user) => write!(f, "{user} still uses it"),
             Self::AwaitsHealth => f.write_str("what replaces it is not Healthy yet"),
             Self::Terminating { finalizers } if finalizers.is_empty() => f.write_str("it is being deleted"),
             Self::Terminating { finalizers } => write!(f, "its deletion waits for the finalizer {}", list(finalizers)),

@@ -14,6 +14,8 @@ use crate::step::{DeleteCheck, hooks_of};
 
 /// What holds an object back, such as someone's instance of a CRD, is not watched. So it is checked again this often.
 const CHECK_LIFE: Duration = Duration::from_secs(600);
+/// Pods come and go much sooner.
+const IN_USE_LIFE: Duration = Duration::from_secs(15);
 const CHECK_GAP: Duration = Duration::from_millis(200);
 
 #[derive(Clone, Debug, PartialEq)]
@@ -160,12 +162,14 @@ fn action(view: &AppView, deletion: &Deletion) -> PruneAction {
 fn is_outdated(view: &AppView, id: &ObjectId, memo: &DeleteMemo) -> bool {
     // The watch may report an object gone before its deletion is answered.
     let may_have_gone = (1..=3).contains(&memo.times_terminating) && memo.version.is_none();
+    let is_in_use = matches!(&memo.check, DeleteCheck::Facts(facts) if facts.dependents.as_ref().is_some_and(|it| it.user.is_some()));
     let has_changed = may_have_gone
         || memo.version != view.world.live.get(id).map(|live| live.version)
-        || id.kind.is_foundation() && memo.deletions != view.world.counts.deletions;
+        || (id.kind.is_foundation() || is_in_use) && memo.deletions != view.world.counts.deletions;
     if has_changed {
         view.mark_work_due();
     }
     let at = memo.at.monotonic;
-    has_changed && view.has_passed(at, CHECK_GAP) || view.world.role == Role::Writer && view.has_passed(at, CHECK_LIFE)
+    let life = if is_in_use { IN_USE_LIFE } else { CHECK_LIFE };
+    has_changed && view.has_passed(at, CHECK_GAP) || view.world.role == Role::Writer && view.has_passed(at, life)
 }

@@ -9,8 +9,8 @@ use std::time::Duration;
 
 use candidates::has_delete_hooks;
 pub use candidates::{PruneAction, PruneCandidate, candidates};
-pub use order::pruning;
 use order::{Next, next_deletion};
+pub use order::{next_check, pruning};
 
 use super::assess::Assessment;
 use super::phase::Phase;

@@ -1,5 +1,6 @@
 //! What git and the records say against deleting an object, before the cluster is asked.
 
+use crate::manifest::workload::is_read_by_pods;
 use crate::manifest::{GroupKind, ObjectId};
 use crate::reconcile::rollout;
 use crate::reconcile::view::AppView;
@@ -94,7 +95,7 @@ fn awaited_new_owner(view: &AppView, id: &ObjectId, item: &Item) -> Option<Kept>
 
 /// A pod of an older template cannot restart without what that template names.
 fn old_pods(view: &AppView, id: &ObjectId) -> Option<Kept> {
-    if !["ConfigMap", "Secret", "ServiceAccount"].contains(&id.kind.as_str()) {
+    if !is_read_by_pods(&id.kind) {
         return None;
     }
     let has_old_pods = |other: &&ObjectId| {

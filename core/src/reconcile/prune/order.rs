@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::candidates::{PruneAction, PruneCandidate, has_delete_hooks};
 use crate::health::{is_builtin, later};
+use crate::manifest::workload::is_read_by_pods;
 use crate::manifest::{GroupKind, ObjectId};
 use crate::reconcile::assess::Assessment;
 use crate::reconcile::proposal::Action;
@@ -35,6 +36,18 @@ pub fn pruning<'a>(
     (!deletions.is_empty()).then_some(Pruning { deletions, leaving })
 }
 
+/// The next check of objects other than Namespaces and CRDs. What pods read comes second, since the pods of a
+/// workload that goes with it do not count.
+pub fn next_check(candidates: &[PruneCandidate]) -> Option<Pruning> {
+    let unchecked = |is_read: bool| {
+        let all = candidates.iter().filter(|it| it.action == PruneAction::Unchecked && !it.is_foundation());
+        all.filter(move |it| is_read_by_pods(&it.deletion.id.kind) == is_read)
+    };
+    let may_go = |it: &&PruneCandidate| it.kept().is_none_or(Kept::yields_to_confirmation);
+    let leaving = || candidates.iter().filter(may_go).map(|it| it.deletion.id.clone()).collect();
+    pruning(unchecked(false), Vec::new()).or_else(|| pruning(unchecked(true), leaving()))
+}
+
 pub fn next_deletion(view: &AppView, candidates: &[PruneCandidate], health: &Assessment) -> Next {
     let runs_hooks = view.app.is_removed() && has_delete_hooks(view);
     if view.is_suspended() || candidates.is_empty() && !runs_hooks {
@@ -48,13 +61,13 @@ pub fn next_deletion(view: &AppView, candidates: &[PruneCandidate], health: &Ass
     let of = |action: PruneAction, foundations: bool| {
         candidates.iter().filter(move |it| it.action == action && it.is_foundation() == foundations)
     };
-    let check = |foundations: bool| pruning(of(PruneAction::Unchecked, foundations), Vec::new()).map(Step::CheckDelete);
     let act = |step: Step| Next::Act(Action::Step(step));
-    if let Some(step) = check(false) {
-        return act(step);
+    if let Some(pruning) = next_check(candidates) {
+        return act(Step::CheckDelete(pruning));
     }
-    let is_held =
-        |it: &PruneCandidate| it.kept().is_some_and(|kept| !matches!(kept, Kept::Annotated | Kept::Terminating { .. }));
+    let is_held = |it: &PruneCandidate| {
+        it.kept().is_some_and(|kept| !matches!(kept, Kept::Annotated | Kept::InUse(_) | Kept::Terminating { .. }))
+    };
     if runs_hooks && candidates.iter().any(|it| !it.is_foundation() && is_held(it)) {
         return Next::Held("the app's delete hooks wait until all of it can go".into());
     }
@@ -79,7 +92,8 @@ pub fn next_deletion(view: &AppView, candidates: &[PruneCandidate], health: &Ass
     if runs_hooks {
         return delete_hooks(view, HookPhase::Post, health).unwrap_or(Next::Act(Action::Edit(Edit::EndHooks(None))));
     }
-    check(true).or_else(|| pruning(of(PruneAction::Delete, true), Vec::new()).map(Step::Delete)).map_or(Next::Wait, act)
+    let check = pruning(of(PruneAction::Unchecked, true), Vec::new()).map(Step::CheckDelete);
+    check.or_else(|| pruning(of(PruneAction::Delete, true), Vec::new()).map(Step::Delete)).map_or(Next::Wait, act)
 }
 
 /// None once they are over.

@@ -102,6 +102,7 @@ pub enum Kept {
     AwaitsApply(Arc<str>),
     AwaitsHealth,
     AwaitsOldPods(String),
+    InUse(String),
     Terminating { finalizers: Vec<String> },
     Unverified(String),
 }
@@ -127,6 +128,7 @@ impl Kept {
             status::Kept::AwaitsRender(app) => Self::AwaitsRender(app.clone()),
             status::Kept::AwaitsApply(app) => Self::AwaitsApply(app.clone()),
             status::Kept::AwaitsHealth => Self::AwaitsHealth,
+            status::Kept::InUse(user) => Self::InUse(user.clone()),
             status::Kept::AwaitsOldPods(workload) => Self::AwaitsOldPods(workload.clone()),
             status::Kept::Terminating { finalizers } => Self::Terminating { finalizers: finalizers.clone() },
             status::Kept::Unverified(why) => Self::Unverified(why.clone()),
@@ -155,6 +157,7 @@ impl From<Kept> for status::Kept {
             Kept::AwaitsRender(app) => Self::AwaitsRender(app),
             Kept::AwaitsApply(app) => Self::AwaitsApply(app),
             Kept::AwaitsHealth => Self::AwaitsHealth,
+            Kept::InUse(user) => Self::InUse(user),
             Kept::AwaitsOldPods(workload) => Self::AwaitsOldPods(workload),
             Kept::Terminating { finalizers } => Self::Terminating { finalizers: list(finalizers) },
             Kept::Unverified(why) => Self::Unverified(why),

@@ -1,26 +1,37 @@
 //! Gathers the facts that the deletion policy asks for, and deletes what it permits.
 
 mod dependents;
+mod users;
 
 use futures::StreamExt;
 use serde_json::Value;
 
+use self::users::Users;
 use super::effect::{DeleteCheck, Effect};
 use super::input::Pruning;
 use super::refusal::is_outage;
 use super::worker::{OBJECTS_AT_ONCE, Worker};
 use crate::api::{ApiError, OrMissing};
 use crate::deletion::{Deletion, Fact, Facts, Lookup, ObjectFacts, Ruling, rule};
+use crate::manifest::workload::is_read_by_pods;
 use crate::manifest::{Json, ObjectId};
 
 /// A controller may change an object between the look at it and its deletion.
 const CONFLICTS: usize = 5;
 
-/// Adds to `facts` until the policy lacks none. `leaving` are objects that would be deleted first.
+/// What the deletions of one step share.
+#[derive(Default)]
+pub struct Surroundings<'a> {
+    /// Objects that would be deleted first.
+    leaving: &'a [ObjectId],
+    users: Users,
+}
+
+/// Adds to `facts` until the policy lacks none.
 pub async fn judge(
     worker: &Worker<'_>,
     deletion: &Deletion,
-    leaving: &[ObjectId],
+    surroundings: &Surroundings<'_>,
     facts: &mut Facts,
 ) -> Result<Ruling, ApiError> {
     let (id, mut live) = (&deletion.id, Value::Null);
@@ -34,7 +45,12 @@ pub async fn judge(
                 facts.object = lookup(worker, id, &live);
             }
             Ruling::Lacks(Fact::Dependents) => {
-                facts.dependents = Some(dependents::gather(worker, id, &live, leaving).await?)
+                let Surroundings { leaving, users } = surroundings;
+                let mut dependents = dependents::gather(worker, id, &live, leaving).await?;
+                if deletion.purpose.is_for_good() && is_read_by_pods(&id.kind) {
+                    dependents.user = users.of(worker, id, leaving).await?.map(|workload| workload.spoken());
+                }
+                facts.dependents = Some(dependents);
             }
             ruling => return Ok(ruling),
         }
@@ -47,8 +63,16 @@ fn lookup(worker: &Worker<'_>, id: &ObjectId, live: &Value) -> Lookup {
 
 /// Deletes the object if fresh facts permit it, and gives the facts as they are afterwards.
 pub async fn delete(worker: &Worker<'_>, deletion: &Deletion) -> Result<Facts, ApiError> {
+    delete_among(worker, deletion, &Surroundings::default()).await
+}
+
+async fn delete_among(
+    worker: &Worker<'_>,
+    deletion: &Deletion,
+    surroundings: &Surroundings<'_>,
+) -> Result<Facts, ApiError> {
     let (id, mut facts, mut conflicts, mut was_slow) = (&deletion.id, Facts::default(), 0, false);
-    while let Ruling::Permit(permit) = judge(worker, deletion, &[], &mut facts).await? {
+    while let Ruling::Permit(permit) = judge(worker, deletion, surroundings, &mut facts).await? {
         if permit.has_expired(worker.api.now().monotonic) {
             if std::mem::replace(&mut was_slow, true) {
                 let message = "the checks before its deletion take too long to be relied on; delete it by hand";
@@ -78,15 +102,17 @@ pub async fn delete(worker: &Worker<'_>, deletion: &Deletion) -> Result<Facts, A
 }
 
 pub async fn check_all(worker: &Worker<'_>, pruning: &Pruning) -> Vec<Effect> {
+    let surroundings = Surroundings { leaving: &pruning.leaving, ..Surroundings::default() };
     each(worker, pruning, |deletion| async {
         let mut facts = Facts::default();
-        judge(worker, deletion, &pruning.leaving, &mut facts).await.map(|_| facts)
+        judge(worker, deletion, &surroundings, &mut facts).await.map(|_| facts)
     })
     .await
 }
 
 pub async fn delete_all(worker: &Worker<'_>, pruning: &Pruning) -> Vec<Effect> {
-    each(worker, pruning, |deletion| delete(worker, deletion)).await
+    let surroundings = Surroundings::default();
+    each(worker, pruning, |deletion| delete_among(worker, deletion, &surroundings)).await
 }
 
 async fn each<'a, F>(worker: &Worker<'_>, pruning: &'a Pruning, work: impl Fn(&'a Deletion) -> F) -> Vec<Effect>

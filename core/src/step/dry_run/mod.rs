@@ -7,7 +7,7 @@ pub use addresses::holders;
 pub use obstructors::with_obstructors;
 use serde_json::Value;
 
-use super::delete::judge;
+use super::delete::{Surroundings, judge};
 use super::refusal::{self, Failure};
 use super::worker::Worker;
 use super::{Method, ObjectTask};
@@ -131,7 +131,10 @@ async fn try_other_ways(
             format!("undo the change, rename the object, or allow `recreate: [{}]` in the app's spec", id.kind.kind());
         return Err(Failure::refused(problem.with_hint(hint)));
     }
-    match judge(worker, &Deletion::new(id, Purpose::Recreate), &[], &mut Facts::default()).await.map_err(failed)? {
+    match judge(worker, &Deletion::new(id, Purpose::Recreate), &Surroundings::default(), &mut Facts::default())
+        .await
+        .map_err(failed)?
+    {
         Ruling::Foreign(other_installation) => return Err(Failure::foreign(id, &other_installation)),
         Ruling::Terminating(_) => return Err(Failure::terminating(id)),
         Ruling::Keep(reasons) => {
