@@ -19,7 +19,7 @@ pub use delete::delete;
 pub use diagnose::diagnose;
 pub use effect::{DeleteCheck, Difference, Drift, Effect, Passed, Refusal, RefusalCause};
 pub use input::{BATCH, Batch, DiagnoseRequest, Method, ObjectTask, Pruning, Scaling, Step};
-pub use order::{CUSTOM_RANK, hooks_of, kind_rank};
+pub use order::{CUSTOM_RANK, grants_rights, hooks_of, kind_rank};
 pub use perform::perform;
 pub use refusal::foreign_problem;
 pub use worker::{AppContext, Worker};

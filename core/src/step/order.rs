@@ -22,6 +22,11 @@ pub fn kind_rank(kind: &GroupKind) -> u8 {
     }
 }
 
+/// Whether objects of this kind make up an account and its rights.
+pub fn grants_rights(kind: &GroupKind) -> bool {
+    kind.as_str() == "ServiceAccount" || kind.group() == "rbac.authorization.k8s.io"
+}
+
 /// The hooks of one phase, with their positions in the content, in the order in which Helm runs them.
 pub fn hooks_of(content: &Content, phase: HookPhase, event: HookEvent) -> Vec<(usize, &Entry)> {
     let runs = |entry: &Entry| entry.hook().is_some_and(|hook| hook.runs(phase, event));

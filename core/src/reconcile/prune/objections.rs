@@ -7,6 +7,7 @@ use crate::reconcile::view::AppView;
 use crate::reconcile::world::{App, Desired, ObjectRelation, Role, kind_key};
 use crate::record::{Entry, Item};
 use crate::status::Kept;
+use crate::step::grants_rights;
 
 /// Every one that holds.
 pub fn objections(view: &AppView, id: &ObjectId, item: &Item) -> Vec<Kept> {
@@ -25,6 +26,7 @@ pub fn objections(view: &AppView, id: &ObjectId, item: &Item) -> Vec<Kept> {
         (awaits_health && world.role != Role::Rehearsal).then_some(Kept::AwaitsHealth),
         awaited_new_owner(view, id, item),
         old_pods(view, id),
+        account_in_use(view, id),
         (!app.settings().prune).then_some(Kept::PruneOff),
     ];
     let mut all = last_writers(view, item);
@@ -103,4 +105,22 @@ fn old_pods(view: &AppView, id: &ObjectId) -> Option<Kept> {
     };
     let mut declared = view.app.target()?.entries.iter().map(|entry| &entry.id);
     declared.find(has_old_pods).map(|workload| Kept::AwaitsOldPods(workload.spoken()))
+}
+
+/// What a removed app has left behind can be deleted only with its account, so the account and its rights stay too.
+fn account_in_use(view: &AppView, id: &ObjectId) -> Option<Kept> {
+    if !grants_rights(&id.kind) {
+        return None;
+    }
+    let has_remains = |other: &&App| {
+        let remains = |item: &Item| item.kept.as_ref().is_some_and(Kept::yields_to_confirmation);
+        other.is_removed() && other.record.inventory.iter().any(|(id, item)| !id.kind.is_foundation() && remains(item))
+    };
+    let is_leaving = |account: ObjectId| {
+        view.world.relations.has(&account, ObjectRelation::Holds, &view.app.name)
+            && !view.world.relations.any(&account, ObjectRelation::Declares)
+    };
+    let others = view.world.apps.values().map(|other| &**other).filter(|other| other.name != view.app.name);
+    let user = others.filter(has_remains).find(|other| other.account().is_some_and(is_leaving))?;
+    Some(Kept::InUse(format!("the app {}", user.name)))
 }

@@ -14,7 +14,7 @@ use crate::reconcile::view::AppView;
 use crate::reconcile::world::{App, Edit, Lifetime, ObjectRelation};
 use crate::record::{HookEvent, HookPhase, Item};
 use crate::status::{Kept, State};
-use crate::step::{BATCH, CUSTOM_RANK, Pruning, Step, kind_rank};
+use crate::step::{BATCH, CUSTOM_RANK, Pruning, Step, grants_rights, kind_rank};
 
 /// How long lower ranks wait for an object to finish terminating. A custom resource gets the app's timeout.
 const GRACE: Duration = Duration::from_secs(15);
@@ -82,7 +82,11 @@ pub fn next_deletion(view: &AppView, candidates: &[PruneCandidate], health: &Ass
     }
     let rank_of = |candidate: &PruneCandidate| kind_rank(&candidate.deletion.id.kind);
     let rank = of(PruneAction::Delete, false).map(rank_of).max().unwrap_or(0);
-    if awaits_termination(view, candidates, rank) || rank < CUSTOM_RANK && serves_other_deletions(view) {
+    let revokes = of(PruneAction::Delete, false).any(|it| rank_of(it) == rank && grants_rights(&it.deletion.id.kind));
+    if awaits_termination(view, candidates, rank)
+        || rank < CUSTOM_RANK && serves_other_deletions(view)
+        || revokes && empowers_other_deletions(view)
+    {
         view.mark_work_due();
         return Next::Wait;
     }
@@ -125,6 +129,22 @@ fn awaits_termination(view: &AppView, candidates: &[PruneCandidate], rank: u8) -
         Some(later(since, if is_builtin(&id.kind) || is_hurried { GRACE } else { view.world.timeout_of(view.app) }))
     };
     candidates.iter().filter_map(deadline).max().is_some_and(|deadline| !view.has_come(deadline))
+}
+
+/// An account and its rights outlive what a removed app is still deleting with them. An app with an account of its
+/// own waits only if it holds the other's, so that two teams do not wait for each other.
+fn empowers_other_deletions(view: &AppView) -> bool {
+    let (world, app) = (view.world, view.app);
+    let may_rely_on_it =
+        |account: ObjectId| app.account().is_none() || world.relations.has(&account, ObjectRelation::Holds, &app.name);
+    let is_deleting = |other: &App| {
+        let is_leaving = |item: &Item| item.kept.is_none() || !item.waived.is_empty();
+        other.is_removed() && !other.status.is_at_rest && other.record.inventory.values().any(is_leaving)
+    };
+    world
+        .apps
+        .values()
+        .any(|other| other.name != app.name && is_deleting(other) && other.account().is_some_and(may_rely_on_it))
 }
 
 /// An operator outlives the custom resources that other apps are still deleting.

@@ -4,6 +4,7 @@ use jiff::Timestamp;
 
 use super::lanes::{Lanes, Saving};
 use super::memos::Memos;
+use crate::manifest::{GroupKind, ObjectId};
 use crate::record::{Content, Past, Record};
 use crate::spec::{AppName, Settings};
 use crate::status::{AppReport, PastRevision, Problem, State};
@@ -72,6 +73,12 @@ impl App {
 
     pub fn desired_content(&self) -> Option<&Arc<Content>> {
         if let Desired::Content(content) = &self.desired { Some(content) } else { None }
+    }
+
+    /// The ServiceAccount with whose rights it is written.
+    pub fn account(&self) -> Option<ObjectId> {
+        let (namespace, name) = self.settings().service_account.as_ref()?.split_once('/')?;
+        Some(ObjectId::new(GroupKind::parse("ServiceAccount"), namespace, name))
     }
 
     pub fn is_passive(&self) -> bool {
