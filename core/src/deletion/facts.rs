@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use crate::api::Identity;
 use crate::manifest::fields::is_managed_by;
+use crate::manifest::workload::has_never_been_ready;
 use crate::manifest::{GroupKind, Json, ObjectId, asks_to_stay};
 use crate::time::Instant;
 
@@ -36,6 +37,8 @@ pub struct ObjectFacts {
     pub asks_to_stay: bool,
     /// trueup itself runs on it.
     pub is_own_installation: bool,
+    /// Of a Pod.
+    pub has_never_been_ready: bool,
 }
 
 /// What would go with an object, or be stranded without it.
@@ -73,6 +76,7 @@ impl ObjectFacts {
             terminating: object.has("/metadata/deletionTimestamp").then(|| finalizers.collect()),
             asks_to_stay: asks_to_stay(object),
             is_own_installation: is_own_installation(id, object, &identity.namespace),
+            has_never_been_ready: has_never_been_ready(object),
         }
     }
 }

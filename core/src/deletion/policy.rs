@@ -23,6 +23,8 @@ pub enum Purpose {
     Recreate,
     /// A hook needs the name of an earlier object.
     ReplaceHook,
+    /// A StatefulSet waits for a pod of an unwanted revision, which has never been ready.
+    ReplaceStuckPod,
     /// `trueup uninstall` removes one of trueup's own objects.
     Uninstall,
 }
@@ -101,6 +103,7 @@ impl Deletion {
         match self.purpose {
             // The app declares the name, so it adopts whatever has it.
             Purpose::Recreate | Purpose::ReplaceHook | Purpose::Uninstall => true,
+            Purpose::ReplaceStuckPod if !object.has_never_been_ready => false,
             _ => self.recorded_uid.as_ref().map_or(object.is_managed, |uid| *uid == object.uid),
         }
     }

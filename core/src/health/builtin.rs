@@ -73,7 +73,13 @@ fn cron_job(job: &Value) -> Verdict {
 
 /// Too few healthy pods is reported on their workload, and not on the PodDisruptionBudget.
 fn disruption_budget(budget: &Value) -> Verdict {
+    const UNCOUNTABLE: [&str; 3] =
+        ["scale subresource", "found no controller", "could not find the requested resource"];
     match budget.condition("DisruptionAllowed") {
+        // The pods of a Job cannot be counted. The budget then allows no eviction, which is what its author wants.
+        failure if UNCOUNTABLE.iter().any(|phrase| failure.text("/message").contains(phrase)) => {
+            Verdict::new(Health::Healthy, format!("it allows no eviction: {}", failure.text("/message")))
+        }
         failure if failure["reason"] == "SyncFailed" => Verdict::failed(describe(failure)),
         _ if !budget.has("/status/observedGeneration") => Verdict::progressing("its controller has not seen it yet"),
         _ => Verdict::healthy(),

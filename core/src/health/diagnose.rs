@@ -7,7 +7,8 @@ use serde_json::Value;
 
 use super::pod::{GRACE, Pod, event_text, later, time};
 use super::trouble::{Trouble, chain_position};
-use crate::manifest::{GroupKind, Json};
+use crate::manifest::workload::has_never_been_ready;
+use crate::manifest::{GroupKind, Json, ObjectId};
 use crate::status::{Problem, Reason};
 
 #[derive(Default)]
@@ -86,25 +87,31 @@ pub fn diagnose(evidence: &Evidence, settle: Duration, now: Timestamp) -> Findin
         return scheduled_run(&evidence.object, &pods);
     }
     let troubles = pods.iter().filter_map(|pod| Some(with_stuck_hint(pod.trouble()?, pod.body, &evidence.object)));
-    match troubles.chain(not_created(evidence, now)).min_by_key(|trouble| chain_position(trouble.problem.reason)) {
+    let rank = |trouble: &Trouble| (trouble.stuck_pod.is_none(), chain_position(trouble.problem.reason));
+    match troubles.chain(not_created(evidence, now)).min_by_key(rank) {
         Some(trouble) => Finding::Trouble(Box::new(trouble)),
         None => Finding::Clear { settles_at: pods.iter().filter_map(Pod::settles_at).max() },
     }
 }
 
+fn edited_at(object: &Value) -> Option<Timestamp> {
+    let edits = object.list("/metadata/managedFields").iter().filter(|entry| !entry.has("/subresource"));
+    edits.filter_map(|entry| time(entry, "/time")).max()
+}
+
 /// Diagnoses a CronJob. A run that cannot start never ends, and may keep every later run from starting.
 fn scheduled_run(cron_job: &Value, pods: &[Pod]) -> Finding {
     let cannot_start = |it: &Trouble| matches!(it.problem.reason, Reason::ImagePull | Reason::MissingReference);
-    let edits = cron_job.list("/metadata/managedFields").iter().filter(|entry| !entry.has("/subresource"));
-    let edited_at = edits.filter_map(|entry| time(entry, "/time")).max();
     let stuck = pods.iter().filter_map(|pod| Some((pod.body, pod.trouble().filter(cannot_start)?)));
     match stuck.max_by_key(|(pod, _)| time(pod, "/metadata/creationTimestamp")) {
         // A run that began before the CronJob's last change does not count, because that change may be the fix.
-        Some((pod, trouble)) if time(pod, "/metadata/creationTimestamp") < edited_at => Finding::Excused(format!(
-            "an earlier run is stuck ({}), and may hold up the next; delete the Job {}",
-            trouble.problem.reason,
-            pod.label("job-name")
-        )),
+        Some((pod, trouble)) if time(pod, "/metadata/creationTimestamp") < edited_at(cron_job) => {
+            Finding::Excused(format!(
+                "an earlier run is stuck ({}), and may hold up the next; delete the Job {}",
+                trouble.problem.reason,
+                pod.label("job-name")
+            ))
+        }
         Some((pod, mut trouble)) => {
             let job = pod.label("job-name");
             trouble.problem.hint = trouble.problem.hint.map(|hint| format!("{hint}; then delete the Job {job}"));
@@ -120,8 +127,9 @@ fn scheduled_run(cron_job: &Value, pods: &[Pod]) -> Finding {
 /// A StatefulSet does not replace a pod that never became ready, even once its template is fixed.
 fn with_stuck_hint(mut trouble: Trouble, pod: &Value, owner: &Value) -> Trouble {
     let newest = owner.text("/status/updateRevision");
-    let ordinal = pod.name().rsplit('-').next().and_then(|number| number.parse().ok()).unwrap_or(0);
-    let is_held_back = owner.number("/spec/updateStrategy/rollingUpdate/partition") > ordinal;
+    let ordinal = pod.name().rsplit('-').next().and_then(|number| number.parse().ok()).unwrap_or(0_i64);
+    let position = ordinal - owner.number("/spec/ordinals/start");
+    let is_held_back = owner.number("/spec/updateStrategy/rollingUpdate/partition") > position;
     if !newest.is_empty() && !is_held_back && pod.label("controller-revision-hash") != newest {
         let namespace = pod.text("/metadata/namespace");
         let hint = format!(
@@ -130,6 +138,13 @@ fn with_stuck_hint(mut trouble: Trouble, pod: &Value, owner: &Value) -> Trouble 
         );
         trouble.problem.hint = Some(hint);
         trouble.is_persistent = false;
+        // A pod that was made after the change would come back as it is, and one past the count may take its claims.
+        let is_replaceable = owner.text("/spec/updateStrategy/type") == "RollingUpdate"
+            && time(pod, "/metadata/creationTimestamp") <= edited_at(owner)
+            && position < owner.number("/spec/replicas")
+            && has_never_been_ready(pod);
+        let id = ObjectId::new(GroupKind::parse("Pod"), namespace, pod.name());
+        trouble.stuck_pod = is_replaceable.then(|| (id, pod.text("/metadata/uid").into()));
     }
     trouble
 }

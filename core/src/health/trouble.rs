@@ -3,7 +3,7 @@
 use jiff::Timestamp;
 use serde_json::Value;
 
-use crate::manifest::Json;
+use crate::manifest::{Json, ObjectId};
 use crate::status::{Problem, Reason, list};
 
 const LOG_LINES: usize = 10;
@@ -16,6 +16,8 @@ pub struct Trouble {
     /// The problem has happened often enough to roll back without waiting for the timeout.
     pub is_persistent: bool,
     pub log: Option<LogSource>,
+    /// A StatefulSet's pod of an unwanted revision that its controller waits for in vain, and the pod's UID.
+    pub stuck_pod: Option<(ObjectId, String)>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -27,7 +29,7 @@ pub struct LogSource {
 
 impl Trouble {
     pub fn new(problem: Problem) -> Self {
-        Self { problem, fails_at: None, is_persistent: false, log: None }
+        Self { problem, fails_at: None, is_persistent: false, log: None, stuck_pod: None }
     }
 
     pub fn add_log(&mut self, log: &str) {

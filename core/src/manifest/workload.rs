@@ -57,3 +57,12 @@ pub fn references(spec: &Value, namespace: &str) -> Vec<ObjectId> {
     let named = found.into_iter().filter(|(_, name)| !name.is_empty());
     named.map(|(kind, name)| ObjectId::new(GroupKind::parse(kind), namespace, name)).collect()
 }
+
+/// Whether a pod has been unready from its start. The time of a condition moves only when its status does.
+pub fn has_never_been_ready(pod: &Value) -> bool {
+    let second = |text: &str| text.parse::<jiff::Timestamp>().ok().map(|time| time.as_second());
+    let (ready, started) = (pod.condition("Ready"), second(pod.text("/status/startTime")));
+    let has_not_moved =
+        || second(ready.text("/lastTransitionTime")).zip(started).is_some_and(|(moved, started)| moved <= started + 1);
+    ready.is_null() || ready["status"] == "False" && has_not_moved()
+}

@@ -72,6 +72,7 @@ fn find(view: &AppView, access: &Access) -> Findings {
         rollout::apply_foundations_for_others(view, matches!(access, Access::Repair(Wait::Needs(_)))),
         prune::propose(view, &phase, &health, verdict.state()),
         drift::repair(view, &mut health),
+        drift::replace_stuck_pods(&mut health),
         drift::diagnose(view, &mut health),
     ];
     let is_resting = verdict.is_at_rest && !phase.has_work() && !view.app.lanes.may_be_writing();

@@ -5,7 +5,7 @@ use super::proposal::{Intent, Proposal};
 use super::view::AppView;
 use super::world::Role;
 use crate::manifest::ObjectId;
-use crate::step::{DiagnoseRequest, Step, kind_rank};
+use crate::step::{DiagnoseRequest, Pruning, Step, kind_rank};
 
 pub fn repair(view: &AppView, health: &mut Assessment) -> Option<Proposal> {
     let (content, mut tasks) = (view.app.record.current.as_ref()?, std::mem::take(&mut health.to_verify));
@@ -15,6 +15,11 @@ pub fn repair(view: &AppView, health: &mut Assessment) -> Option<Proposal> {
     tasks.sort_by_key(|task| kind_rank(&content.entries[task.index].id.kind));
     let intent = if tasks.iter().any(|task| task.may_write) { Intent::Repair } else { Intent::Read };
     intent.step(Step::Verify(view.batch(content, tasks)))
+}
+
+pub fn replace_stuck_pods(health: &mut Assessment) -> Option<Proposal> {
+    let deletions = Some(std::mem::take(&mut health.stuck_pods)).filter(|pods| !pods.is_empty())?;
+    Intent::Repair.step(Step::Delete(Pruning { deletions, leaving: Vec::new() }))
 }
 
 pub fn diagnose(view: &AppView, health: &mut Assessment) -> Option<Proposal> {

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use crate::deletion::Deletion;
 use crate::manifest::ObjectId;
 use crate::reconcile::world::{PodWatch, WatchState, World};
 use crate::record::Outcome;
@@ -50,6 +51,8 @@ pub struct Assessment {
     pub to_verify: Vec<ObjectTask>,
     pub to_diagnose: BTreeSet<ObjectId>,
     pub pods: Vec<PodWatch>,
+    /// Pods that keep a StatefulSet from its newest revision.
+    pub stuck_pods: Vec<Deletion>,
 }
 
 impl Assessment {

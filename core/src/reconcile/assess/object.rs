@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use super::concern::{Assessment, Concern};
 use crate::api::LiveObject;
+use crate::deletion::{Deletion, Purpose};
 use crate::health::{Finding, later};
 use crate::manifest::ObjectId;
 use crate::reconcile::view::AppView;
@@ -31,12 +32,23 @@ pub fn object_concern(view: &AppView, entry: &Entry, health: &mut Assessment) ->
     }
     let is_unserved = entry.definition().is_some_and(|it| !view.world.catalog.kinds.contains_key(&it.kind));
     let concern = live_concern(view, id, live, is_unserved, health)?;
+    health.stuck_pods.extend(stuck_pod(view, id, live).filter(|_| is_recorded));
     if concern.is_final {
         let (problem, expires) =
             (Box::new(view.masked(concern.problem.clone())), item.is_some_and(|it| it.withheld_ttl.is_some()));
         health.finished.push((id.clone(), Outcome::Failed { problem, expires }));
     }
     Some(concern)
+}
+
+/// Each diagnosis leads to at most one try at deleting the pod that it names.
+fn stuck_pod(view: &AppView, id: &ObjectId, live: &LiveObject) -> Option<Deletion> {
+    let memos = &view.app.memos;
+    let diagnosis = memos.diagnoses.get(id).filter(|it| it.uid == live.uid && it.generation == live.generation)?;
+    let Finding::Trouble(trouble) = &diagnosis.finding else { return None };
+    let (pod, uid) = trouble.stuck_pod.as_ref()?;
+    let is_untried = memos.deletions.get(pod).is_none_or(|tried| tried.at.monotonic < diagnosis.at.monotonic);
+    is_untried.then(|| Deletion { recorded_uid: Some(uid.clone()), ..Deletion::new(pod, Purpose::ReplaceStuckPod) })
 }
 
 /// What the last diagnosis of an object is still worth.
