@@ -7,7 +7,9 @@ use anyhow::{Context, Result};
 use tokio::sync::Semaphore;
 use tokio::task::{AbortHandle, JoinError, JoinSet, spawn_blocking};
 use trueup_core::manifest::Digest;
-use trueup_core::reconcile::{Event, Examination, Examined, Freshness, KnownApp, Reconciler, RenderRequest, Rendered};
+use trueup_core::reconcile::{
+    Event, Examination, Examined, Freshness, KnownApp, Reconciler, RenderRequest, Rendered, Unrendered,
+};
 
 use super::live_facts;
 use crate::cluster::Connection;
@@ -39,7 +41,12 @@ pub struct Rendering {
 fn freshness(renderer: &Renderer, known: &KnownApp) -> Option<Freshness> {
     let spec = match renderer.spec(&known.name) {
         Ok(spec) => spec,
-        Err(problem) => return Some(Freshness::Faulty(problem)),
+        Err(problem) => {
+            return Some(Freshness::Faulty(Unrendered {
+                problem,
+                inputs: renderer.inputs(&known.name, known.content.as_deref()),
+            }));
+        }
     };
     let is_remote = spec.sources.iter().any(|source| source.remote.is_some());
     match known.content.clone().filter(|content| renderer.is_fresh(&known.name, &spec, content)) {
@@ -59,6 +66,8 @@ fn render(renderer: &Renderer, request: RenderRequest) -> Rendered {
         Some(content) if !renderer.has_moved(&app, &content)? => Ok(content),
         _ => renderer.render(&app, spec, &earlier).map(Arc::new),
     });
+    let last = earlier.first().map(|it| &*it.content);
+    let result = result.map_err(|problem| Unrendered { problem, inputs: renderer.inputs(&app, last) });
     Rendered { app, serial, result, settings: spec.ok().map(|spec| spec.settings) }
 }
 
@@ -81,7 +90,10 @@ impl Rendering {
                     vars.map(|vars| Arc::new(Renderer { pool, ..Renderer::new(cluster, vars, facts, fetcher) }));
                 let examine_one = |known: KnownApp| match &renderer {
                     Ok(renderer) => freshness(renderer, &known).map(|freshness| (known.name, freshness)),
-                    Err(problem) => Some((known.name, Freshness::Faulty(problem.clone()))),
+                    Err(problem) => Some((
+                        known.name,
+                        Freshness::Faulty(Unrendered { problem: problem.clone(), inputs: Digest::default() }),
+                    )),
                 };
                 let due = apps.into_iter().filter(|known| known.is_due || variables != known_variables);
                 Done::Examined(Examined { variables, apps: due.filter_map(examine_one).collect() }, renderer.ok())

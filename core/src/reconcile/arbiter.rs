@@ -51,7 +51,7 @@ pub fn access(view: &AppView) -> Access {
     // Going back to the current content would forget the hooks that have begun, and so run them again.
     if record.next.is_some()
         && !app.is_removed()
-        && (view.is_without_git() || matches!(app.desired, Desired::Faulty(_)))
+        && (view.is_without_git() || matches!(app.desired, Desired::Faulty(..)))
     {
         let problem = Problem::new(Reason::NotReady, "its hooks wait for the repository");
         return Access::Repair(Wait::Gate(Hold::waiting(problem)));

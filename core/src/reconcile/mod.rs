@@ -29,7 +29,7 @@ use inputs::{Discovery, Inbox, Records, Renders, Scope, Watches};
 use interface::Finished;
 pub use interface::{
     Budget, Command, Commit, Earlier, Event, Examination, Examined, Freshness, KnownApp, LeaseState, RenderRequest,
-    Rendered, Task, TaskResult, WatchId,
+    Rendered, Task, TaskResult, Unrendered, WatchId,
 };
 pub use preview::{Action, AppPreview, Change, PruneTime};
 use schedule::Schedule;

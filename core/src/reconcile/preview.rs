@@ -134,7 +134,7 @@ pub fn preview(view: &AppView) -> AppPreview {
     if is_frozen && app.desired_content().is_some_and(|desired| !app.is_current(desired)) {
         preview.warnings.push("it differs in git, but that is not applied until it is resumed".into());
     }
-    if let Desired::Faulty(problem) = &app.desired {
+    if let Desired::Faulty(problem, _) = &app.desired {
         preview.problem = Some((**problem).clone());
     }
     if let Some(error) = app.lanes.worst_error(&[Lane::Change]) {

@@ -176,4 +176,16 @@ pub struct ClusterRecord {
     pub written_kinds: BTreeSet<GroupKind>,
     /// Live objects that trueup applied and that no record lists.
     pub untracked: BTreeSet<ObjectId>,
+    /// The apps that do not render.
+    pub faults: BTreeMap<AppName, RenderFault>,
+    /// Kinds whose CRD allows a status, and whose objects were given none in time.
+    pub silent_kinds: BTreeSet<GroupKind>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct RenderFault {
+    /// The digest of what git has for the app.
+    pub inputs: Digest,
+    /// The objects that had left other apps when those inputs changed, so that they may have moved to this one.
+    pub departures: BTreeSet<ObjectId>,
 }

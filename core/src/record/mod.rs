@@ -15,7 +15,7 @@ mod request;
 mod tests;
 mod v1;
 
-pub use app::{ClusterRecord, HookRun, Item, Obstacle, Outcome, Past, Record, Rollback};
+pub use app::{ClusterRecord, HookRun, Item, Obstacle, Outcome, Past, Record, RenderFault, Rollback};
 pub use changes::changes_between;
 pub use content::{ChartTrace, Content, Definition, Entry, Pinned, Role, Trace};
 pub use format::{FORMAT, Storable, Unreadable, decode, encode};

@@ -20,7 +20,7 @@ fn is_floating(image: &str) -> bool {
 }
 
 fn faults_of(world: &World, app: &App) -> Vec<Problem> {
-    let unrendered = if let Desired::Faulty(problem) = &app.desired { Some((**problem).clone()) } else { None };
+    let unrendered = if let Desired::Faulty(problem, _) = &app.desired { Some((**problem).clone()) } else { None };
     let contested = app
         .desired_content()
         .into_iter()

@@ -69,7 +69,7 @@ pub fn desired_state(renderer: &Renderer, only: Option<&BTreeSet<AppName>>) -> W
         let content = spec.as_ref().map_err(Clone::clone).and_then(|spec| renderer.render(name, spec, &[]));
         (
             content.map_or_else(
-                |problem| Desired::Faulty(Box::new(problem.bounded())),
+                |problem| Desired::Faulty(Box::new(problem.bounded()), Default::default()),
                 |content| Desired::Content(Arc::new(content)),
             ),
             spec.ok().map(|spec| spec.settings),

@@ -50,7 +50,7 @@ pub fn graph(global: &Global, repo: &Repo, offline: &Offline) -> Result<Ending> 
     }
     print(&printable(&text))?;
     let unrendered = |app: &trueup_core::reconcile::App| {
-        if let Desired::Faulty(problem) = &app.desired { Some((**problem).clone()) } else { None }
+        if let Desired::Faulty(problem, _) = &app.desired { Some((**problem).clone()) } else { None }
     };
     let faults: Vec<_> = world
         .apps

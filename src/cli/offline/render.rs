@@ -23,7 +23,7 @@ pub fn render(global: &Global, repo: &Repo, apps: &Apps, offline: &Offline, show
     offline.assumption(&world).into_iter().for_each(|assumption| tracing::info!("{assumption}"));
     let mut is_well = true;
     for (name, app) in &world.apps {
-        if let Desired::Faulty(problem) = &app.desired {
+        if let Desired::Faulty(problem, _) = &app.desired {
             tracing::error!("{}", show::fault(name, problem).trim_end());
             is_well = false;
         }

@@ -118,7 +118,7 @@ pub fn against_base(global: &Global, repo: &Repo, apps: &Apps, base: &str, offli
         add(app, &mut |preview| preview.changes.push(change()));
     }
     for app in after.apps.values() {
-        if let Desired::Faulty(problem) = &app.desired {
+        if let Desired::Faulty(problem, _) = &app.desired {
             add(&app.name, &mut |preview| preview.problem = Some((**problem).clone()));
         }
     }

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use crate::manifest::Digest;
 use crate::reconcile::interface::{
-    Command, Commit, Earlier, Examination, Examined, Freshness, KnownApp, RenderRequest, Rendered,
+    Command, Commit, Earlier, Examination, Examined, Freshness, KnownApp, RenderRequest, Rendered, Unrendered,
 };
 use crate::reconcile::world::{App, Aspect, Desired, Role, World, revisions};
 use crate::record::Content;
@@ -59,7 +59,11 @@ fn reads_facts(app: &App) -> bool {
 fn is_worth_retrying(app: &App) -> bool {
     let may_pass =
         |reason: Reason| matches!(reason, Reason::FetchFailed | Reason::RenderFailed | Reason::DigestMismatch);
-    matches!(&app.desired, Desired::Faulty(problem) if may_pass(problem.reason))
+    matches!(&app.desired, Desired::Faulty(problem, _) if may_pass(problem.reason))
+}
+
+fn faulty(Unrendered { problem, inputs }: Unrendered) -> Desired {
+    Desired::Faulty(Box::new(problem.bounded()), inputs)
 }
 
 fn last_rendered(app: &App) -> Option<&Arc<Content>> {
@@ -86,7 +90,10 @@ impl Renders {
     /// Notes in the cluster's record what follows once every app has been rendered.
     pub fn sweep(&self, world: &mut World) {
         if world.role == Role::Writer && self.has_begun && !self.is_working() {
-            self.examined.iter().for_each(|revision| revisions::note_revision(world, revision));
+            if let Some(revision) = &self.examined {
+                revisions::note_faults(world);
+                revisions::note_revision(world, revision);
+            }
             revisions::note_untracked(world);
         }
     }
@@ -212,16 +219,20 @@ impl Renders {
                 Freshness::Fresh(content, settings) => {
                     world.set_desired(&name, Desired::Content(content), Some(*settings), now)
                 }
-                Freshness::Faulty(problem) => world.set_desired(&name, Desired::Faulty(Box::new(problem)), None, now),
+                Freshness::Faulty(unrendered) => world.set_desired(&name, faulty(unrendered), None, now),
                 Freshness::Stale { unless_moved, is_remote } => {
                     let app = world.app_mut(&name);
                     let own = [app.desired_content(), app.record.last_desired()].map(|content| earlier(app, content));
                     let earlier = own.into_iter().flatten().chain(renamed.iter().cloned()).collect();
                     // A faulty app stays faulty, and a followed one keeps its content, until the render ends.
-                    if !matches!(app.desired, Desired::Faulty(_))
+                    if !matches!(app.desired, Desired::Faulty(..))
                         && (unless_moved.is_none() || app.desired_content().is_none())
                     {
                         world.begin_rendering(&name);
+                    }
+                    if cause == Cause::Commit {
+                        // Until the render ends, the commit may have changed a faulty app too.
+                        world.commit.faulty.get_mut(&name).into_iter().for_each(|inputs| *inputs = None);
                     }
                     self.serial += 1;
                     self.running.insert(name.clone(), self.serial);
@@ -273,7 +284,7 @@ impl Renders {
             let at = now.monotonic + backoff(Duration::from_secs(5), failures, Duration::from_secs(320));
             self.retries.insert(app.clone(), Retry { at, failures });
         }
-        let desired = result.map_or_else(|problem| Desired::Faulty(Box::new(problem.bounded())), Desired::Content);
+        let desired = result.map_or_else(faulty, Desired::Content);
         world.set_desired(&app, desired, settings, now);
         if self.running.is_empty() {
             world.rescope_all();

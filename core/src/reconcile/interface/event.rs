@@ -87,7 +87,7 @@ pub struct Examined {
 /// How an app's known content compares with the commit.
 pub enum Freshness {
     Fresh(Arc<Content>, Box<Settings>),
-    Faulty(Problem),
+    Faulty(Unrendered),
     Stale {
         /// The content, if it is fresh unless a followed source has moved.
         unless_moved: Option<Arc<Content>>,
@@ -95,11 +95,17 @@ pub enum Freshness {
     },
 }
 
+pub struct Unrendered {
+    pub problem: Problem,
+    /// A digest that changes when git changes the app.
+    pub inputs: Digest,
+}
+
 pub struct Rendered {
     pub app: AppName,
     /// From the request.
     pub serial: u64,
-    pub result: Result<Arc<Content>, Problem>,
+    pub result: Result<Arc<Content>, Unrendered>,
     pub settings: Option<Settings>,
 }
 

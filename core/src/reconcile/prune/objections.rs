@@ -22,7 +22,7 @@ pub fn objections(view: &AppView, id: &ObjectId, item: &Item) -> Vec<Kept> {
         view.is_suspended().then_some(Kept::Suspended),
         still_in_use(view, id),
         world.cluster.abandoned.contains(&app.name).then_some(Kept::NoAppRemains),
-        world.commit.rendering.first().or(world.commit.faulty.first()).cloned().map(Kept::AwaitsRender),
+        world.unrendered_heir(id).cloned().map(Kept::AwaitsRender),
         (awaits_health && world.role != Role::Rehearsal).then_some(Kept::AwaitsHealth),
         awaited_new_owner(view, id, item),
         old_pods(view, id),

@@ -37,7 +37,7 @@ fn from_git(view: &AppView, phase: &Phase, is_held: bool) -> Option<Hold> {
     let (app, record, is_suspended) = (view.app, &view.app.record, matches!(phase, Phase::Suspended));
     match &app.desired {
         _ if record.rollback.is_some() && !is_suspended => None,
-        Desired::Faulty(problem) => Some(Hold::blocked((**problem).clone(), true)),
+        Desired::Faulty(problem, _) => Some(Hold::blocked((**problem).clone(), true)),
         // It may be about content that this process has never seen. An outage is found afresh.
         Desired::Unknown => {
             let obstacle = record.obstacle.clone()?;

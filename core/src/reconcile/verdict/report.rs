@@ -98,7 +98,7 @@ fn advice(view: &AppView, state: State) -> Vec<String> {
             let (to, name) = (short_revision(&rollback.to.revision), &app.name);
             format!("this keeps it from being rolled back to {to}; `trueup resume {name}` gives that up")
         }));
-    } else if let Desired::Faulty(problem) = &app.desired {
+    } else if let Desired::Faulty(problem, _) = &app.desired {
         notes.push(format!("in git it is faulty ({}): {}", problem.reason, problem.sentence()));
     }
     if record.was_damaged {

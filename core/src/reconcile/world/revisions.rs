@@ -4,12 +4,17 @@ use std::collections::BTreeSet;
 
 use super::app::App;
 use super::changes::Aspect;
+use super::relations::ObjectRelation;
 use super::state::World;
 use crate::manifest::ObjectId;
 use crate::spec::AppName;
 
 /// The cluster's record lists at most this many untracked objects.
 const MAX_UNTRACKED: usize = 1000;
+/// Past this many, an app that does not render holds back every removal.
+const MAX_DEPARTURES: usize = 1000;
+/// So it does while more apps than this are broken, as they may be over a file that they share.
+const MAX_FAULTS: usize = 10;
 
 /// Notes which apps a commit has, and marks them abandoned if it has none of those on record.
 pub fn note_apps_in_git(world: &mut World, in_git: &BTreeSet<AppName>) {
@@ -53,6 +58,36 @@ pub fn note_revision(world: &mut World, revision: &str) {
     if cluster.unproved.iter().filter_map(|name| apps.get(name)).all(|app| app.is_removed() || app.is_dependable()) {
         cluster.unproved.clear();
         cluster.proved = Some(revision.into());
+    }
+}
+
+/// Notes what has left git whenever an app that does not render has changed. Later removals need not wait for it.
+pub fn note_faults(world: &mut World) {
+    let (faulty, mut faults) = (&world.commit.faulty, world.cluster.faults.clone());
+    faults.retain(|name, _| faulty.contains_key(name));
+    let has_changed = |name: &AppName| {
+        faulty.get(name).is_some_and(|inputs| world.cluster.faults.get(name).map(|fault| fault.inputs) != *inputs)
+    };
+    for (name, inputs) in faulty.iter().filter(|(name, _)| has_changed(name) && faulty.len() <= MAX_FAULTS) {
+        let fault = faults.entry(name.clone()).or_default();
+        fault.inputs = inputs.unwrap_or_default();
+        for app in world.apps.values().filter(|app| app.name != *name) {
+            // Another app that broke with it may have dropped anything.
+            let may_have_left = |id: &&ObjectId| {
+                has_changed(&app.name)
+                    || !world.relations.has(id, ObjectRelation::Declares, &app.name)
+                        && !world.relations.has(id, ObjectRelation::Implies, &app.name)
+            };
+            fault.departures.extend(app.record.inventory.keys().filter(may_have_left).take(MAX_DEPARTURES).cloned());
+            if fault.departures.len() >= MAX_DEPARTURES {
+                faults.remove(name);
+                break;
+            }
+        }
+    }
+    if faults != world.cluster.faults {
+        world.change_cluster_record(|cluster| cluster.faults = faults);
+        world.changes.mark(Aspect::OtherApps);
     }
 }
 

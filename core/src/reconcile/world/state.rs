@@ -10,7 +10,7 @@ use super::live::LiveCache;
 use super::process::{Lifetime, Options, Process, Role};
 use super::relations::{ObjectRelation, Relations, kind_key};
 use crate::api::{Catalog, HealthPolicy, Identity, LiveObject};
-use crate::manifest::{GroupKind, ObjectId, is_builtin_cluster_scoped};
+use crate::manifest::{Digest, GroupKind, ObjectId, is_builtin_cluster_scoped};
 use crate::record::{ClusterRecord, Content, Entry, Record};
 use crate::spec::{AppName, Expected, Settings};
 use crate::status::{Kept, KeptObject, Reason, Report, State};
@@ -56,7 +56,8 @@ pub struct CommitProgress {
     /// It has not been examined yet, so any app may be about to declare anything.
     pub is_unexamined: bool,
     pub rendering: BTreeSet<AppName>,
-    pub faulty: BTreeSet<AppName>,
+    /// With the digest of what git has for each, once that is known.
+    pub faulty: BTreeMap<AppName, Option<Digest>>,
     /// Apps whose desired content is not yet their current content.
     pub unapplied: BTreeSet<AppName>,
     /// Apps that it added.
@@ -124,6 +125,17 @@ impl World {
 
     pub(crate) fn is_rendering(&self) -> bool {
         !self.commit.rendering.is_empty()
+    }
+
+    /// An app that has not rendered, and to which the object may have moved.
+    pub(crate) fn unrendered_heir(&self, id: &ObjectId) -> Option<&AppName> {
+        let may_have_it = |(name, inputs): &(&AppName, &Option<Digest>)| {
+            self.cluster
+                .faults
+                .get(*name)
+                .is_none_or(|fault| Some(fault.inputs) != **inputs || fault.departures.contains(id))
+        };
+        self.commit.rendering.first().or_else(|| Some(self.commit.faulty.iter().find(may_have_it)?.0))
     }
 
     pub(crate) fn timeout_of(&self, app: &App) -> Duration {
@@ -253,7 +265,7 @@ impl World {
         };
         self.commit.rendering.remove(name);
         match desired {
-            Desired::Faulty(_) => self.commit.faulty.insert(name.clone()),
+            Desired::Faulty(_, inputs) => self.commit.faulty.insert(name.clone(), Some(inputs)),
             _ => self.commit.faulty.remove(name),
         };
         let app = self.app_mut(name);

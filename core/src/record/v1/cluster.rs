@@ -1,10 +1,11 @@
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::convert::list;
 use super::id::{Id, Kind};
+use crate::manifest::Digest;
 use crate::record;
 
 #[derive(Default, Serialize, Deserialize)]
@@ -23,6 +24,30 @@ pub struct ClusterRecord {
     written_kinds: Vec<Kind>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     untracked: Vec<Id>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    faults: BTreeMap<Arc<str>, RenderFault>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    silent_kinds: Vec<Kind>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct RenderFault {
+    inputs: Digest,
+    departures: Vec<Id>,
+}
+
+impl From<&record::RenderFault> for RenderFault {
+    fn from(fault: &record::RenderFault) -> Self {
+        let record::RenderFault { inputs, departures } = fault;
+        Self { inputs: *inputs, departures: list(departures) }
+    }
+}
+
+impl From<RenderFault> for record::RenderFault {
+    fn from(fault: RenderFault) -> Self {
+        let RenderFault { inputs, departures } = fault;
+        Self { inputs, departures: departures.into_iter().map(Into::into).collect() }
+    }
 }
 
 impl From<&record::ClusterRecord> for ClusterRecord {
@@ -39,6 +64,8 @@ impl From<&record::ClusterRecord> for ClusterRecord {
             notes,
             written_kinds,
             untracked,
+            faults,
+            silent_kinds,
         } = record;
         Self {
             cluster: cluster.clone(),
@@ -52,6 +79,8 @@ impl From<&record::ClusterRecord> for ClusterRecord {
             notes: notes.clone(),
             written_kinds: list(written_kinds),
             untracked: list(untracked),
+            faults: faults.iter().map(|(app, fault)| (app.clone(), fault.into())).collect(),
+            silent_kinds: list(silent_kinds),
         }
     }
 }
@@ -70,6 +99,8 @@ impl From<ClusterRecord> for record::ClusterRecord {
             notes,
             written_kinds,
             untracked,
+            faults,
+            silent_kinds,
         } = record;
         Self {
             cluster,
@@ -83,6 +114,8 @@ impl From<ClusterRecord> for record::ClusterRecord {
             notes: list(notes),
             written_kinds: written_kinds.into_iter().map(Into::into).collect(),
             untracked: untracked.into_iter().map(Into::into).collect(),
+            faults: faults.into_iter().map(|(app, fault)| (app, fault.into())).collect(),
+            silent_kinds: silent_kinds.into_iter().map(Into::into).collect(),
         }
     }
 }

@@ -4,7 +4,9 @@ use std::rc::Rc;
 use std::sync::Arc;
 
 use trueup_core::manifest::Digest;
-use trueup_core::reconcile::{self, Earlier, Event, Examination, Examined, Freshness, RenderRequest, Rendered};
+use trueup_core::reconcile::{
+    self, Earlier, Event, Examination, Examined, Freshness, RenderRequest, Rendered, Unrendered,
+};
 use trueup_core::record::Content;
 use trueup_core::status::{Problem, Reason};
 
@@ -75,7 +77,9 @@ impl Simulation {
             let same = charts.find(|old| old.inputs == chart.inputs);
             chart.is_upgrade = same.map_or_else(|| request.earlier.iter().any(is_upgrade), |old| old.is_upgrade);
         }
-        let result = passing.or(app.fault()).map_or(Ok(Arc::new(content)), Err);
+        let inputs = content.trace.inputs;
+        let result =
+            passing.or(app.fault()).map_or(Ok(Arc::new(content)), |problem| Err(Unrendered { problem, inputs }));
         let given = Vec::from_iter(result.is_ok().then(|| request.app.to_string()));
         let rendered = Rendered { app: request.app, serial: request.serial, result, settings: Some(app.settings()) };
         self.tell(pid, now + delay, Input::Rendered(Box::new(Event::Rendered(rendered)), commit, given));

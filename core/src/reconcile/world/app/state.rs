@@ -4,7 +4,7 @@ use jiff::Timestamp;
 
 use super::lanes::{Lanes, Saving};
 use super::memos::Memos;
-use crate::manifest::{GroupKind, ObjectId};
+use crate::manifest::{Digest, GroupKind, ObjectId};
 use crate::record::{Content, Past, Record};
 use crate::spec::{AppName, Settings};
 use crate::status::{AppReport, PastRevision, Problem, State};
@@ -16,7 +16,8 @@ pub enum Desired {
     /// No commit has been read.
     #[default]
     Unknown,
-    Faulty(Box<Problem>),
+    /// With the digest of what git has for the app.
+    Faulty(Box<Problem>, Digest),
     Content(Arc<Content>),
     Removed,
 }
@@ -115,7 +116,7 @@ impl App {
     pub fn is_up_to_date(&self) -> bool {
         match &self.desired {
             Desired::Content(content) => self.is_current(content) && self.record.rollback.is_none(),
-            Desired::Faulty(_) => false,
+            Desired::Faulty(..) => false,
             Desired::Unknown | Desired::Removed => true,
         }
     }
