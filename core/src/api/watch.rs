@@ -1,6 +1,6 @@
 //! What to watch, what a watch reports, and the list that it starts with.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -9,8 +9,11 @@ use serde_json::{Value, json};
 use super::call::Call;
 use super::client::{Api, Pages};
 use super::error::ApiError;
-use crate::health::StatusHint;
-use crate::manifest::{ObjectId, set_pointer};
+use crate::health::{StatusHint, speaks_for_its_kind};
+use crate::manifest::{Json, ObjectId, set_pointer};
+
+/// How many objects of a kind are read to see whether any has a status.
+const SAMPLE: &str = "20";
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Query {
@@ -73,29 +76,52 @@ impl Query {
     }
 
     async fn status_hint(&self, api: &dyn Api, crd: &str) -> Result<StatusHint, ApiError> {
-        // The schemas, which are nearly all of a CRD, are passed over.
-        #[derive(Deserialize)]
-        struct Slim {
-            spec: Spec,
-        }
-        #[derive(Deserialize)]
-        struct Spec {
-            versions: Vec<Version>,
-        }
-        #[derive(Deserialize, Serialize)]
-        #[serde(rename_all = "camelCase")]
-        struct Version {
-            name: String,
-            additional_printer_columns: Option<Value>,
-        }
-        match api.send(Call::get(format!("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{crd}"))).await {
+        let call = Call::get(format!("/apis/apiextensions.k8s.io/v1/customresourcedefinitions/{crd}"));
+        let hint = match api.send(call).await {
             Ok(reply) => {
-                let slim: Slim = serde_json::from_slice(&reply.body)?;
                 let version = self.api_version.rsplit('/').next().unwrap_or_default();
-                Ok(StatusHint::from_crd(&json!({"spec": {"versions": slim.spec.versions}}), version))
+                StatusHint::from_crd(&json!(serde_json::from_slice::<CrdOutline>(&reply.body)?), version)
             }
+            Err(error) if error.is_transient() => return Err(error),
+            Err(_) => StatusHint::Unlikely,
+        };
+        if hint != StatusHint::Possible {
+            return Ok(hint);
+        }
+        // Other people's objects are not watched, but they too show whether the kind has a controller.
+        match api.json(Call::get(&self.path).with("limit", SAMPLE)).await {
+            Ok(sample) if sample.list("/items").iter().any(speaks_for_its_kind) => Ok(StatusHint::Expected),
             Err(error) if error.is_transient() => Err(error),
-            Err(_) => Ok(StatusHint::Unsure),
+            _ => Ok(hint),
         }
     }
 }
+
+/// A CRD without the bodies of its schemas, which are nearly all of it.
+#[derive(Deserialize, Serialize)]
+struct CrdOutline {
+    spec: SpecOutline,
+}
+
+#[derive(Deserialize, Serialize)]
+struct SpecOutline {
+    versions: Vec<VersionOutline>,
+}
+
+#[derive(Deserialize, Serialize)]
+#[serde(rename_all = "camelCase")]
+struct VersionOutline {
+    name: String,
+    additional_printer_columns: Option<Value>,
+    subresources: Option<Value>,
+    schema: Option<BTreeMap<String, SchemaOutline>>,
+}
+
+#[derive(Default, Deserialize, Serialize)]
+#[serde(default)]
+struct SchemaOutline {
+    properties: BTreeMap<String, Unread>,
+}
+
+#[derive(Deserialize, Serialize)]
+struct Unread {}

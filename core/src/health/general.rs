@@ -3,7 +3,8 @@
 
 use serde_json::Value;
 
-use super::verdict::{StatusHint, Verdict, describe};
+use super::silence::{StatusHint, is_silent};
+use super::verdict::{Verdict, describe};
 use crate::manifest::Json;
 use crate::status::Health;
 
@@ -101,10 +102,7 @@ pub fn judge(object: &Value, hint: StatusHint) -> Verdict {
             summaries.filter_map(|it| condition_signal(it, true)).find(|signal| signal.health == Health::Failed);
         return failure.unwrap_or_else(|| Verdict::new(Health::Suspended, "its spec pauses it"));
     }
-    if status.members("").all(|(key, _)| key == "observedGeneration")
-        && !status.is_string()
-        && hint == StatusHint::Expected
-    {
+    if is_silent(object) && hint == StatusHint::Expected {
         return Verdict::progressing("no controller has written its status");
     }
     if let Some(stale) = deletion(object).or_else(|| staleness(object)) {

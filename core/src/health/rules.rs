@@ -7,7 +7,9 @@ use cel::{Context, Env, Program};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{StatusHint, Verdict, general};
+use super::general;
+use super::silence::StatusHint;
+use super::verdict::Verdict;
 use crate::manifest::{GroupKind, Json};
 use crate::spec::{HealthRule, read_file};
 use crate::status::Health;

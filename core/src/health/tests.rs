@@ -8,7 +8,7 @@ use crate::manifest::Json;
 use crate::status::{Health, Reason};
 
 fn health(object: Value) -> Health {
-    judge(&object, None, StatusHint::Unsure).health
+    judge(&object, None, StatusHint::Unlikely).health
 }
 
 fn widget(status: Value) -> Value {
@@ -102,9 +102,9 @@ fn labelled_objects_are_judged_within_the_targets() {
     let cases = text.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
     let cases: Vec<Value> =
         cases.filter(|case| ["Healthy", "Progressing", "Degraded"].contains(&case.text("/expect"))).collect();
-    let all = score("all rules", &cases, |object| judge(object, None, StatusHint::Unsure));
+    let all = score("all rules", &cases, |object| judge(object, None, StatusHint::Unlikely));
     let custom: Vec<Value> = cases.into_iter().filter(|case| !is_builtin(&GroupKind::of(&case["object"]))).collect();
-    let general = score("general rule", &custom, |object| general::judge(object, StatusHint::Unsure));
+    let general = score("general rule", &custom, |object| general::judge(object, StatusHint::Unlikely));
     assert!(all.0 <= 2.0 && all.1 >= 90.0, "{all:?}");
     assert!(general.0 <= 6.0 && general.1 >= 75.0, "{general:?}");
 }
@@ -116,7 +116,7 @@ fn a_deployments_status_rules_out_a_crash_loop_only_if_it_can_spare_no_pod() {
         let strategy = json!({"rollingUpdate": {"maxUnavailable": "25%", "maxSurge": surge}});
         let deployment = json!({"apiVersion": "apps/v1", "kind": "Deployment", "status": {"conditions": [available]},
                                 "spec": {"replicas": replicas, "strategy": strategy}});
-        let pods = judge(&deployment, None, StatusHint::Unsure).pods.unwrap();
+        let pods = judge(&deployment, None, StatusHint::Unlikely).pods.unwrap();
         assert_eq!(pods.steady_since.is_some(), is_steady, "{deployment}");
     }
 }

@@ -1,6 +1,5 @@
 //! The result of judging an object by its own status.
 
-use serde::Serialize;
 use serde_json::Value;
 
 use crate::manifest::Json;
@@ -18,6 +17,16 @@ pub struct Verdict {
     /// Some pods stay on an older template, because the update strategy asks for that.
     pub has_old_pods: bool,
     pub pods: Option<Box<Pods>>,
+    pub doubt: Option<Box<Doubt>>,
+}
+
+/// Why a custom resource's status may not be its controller's last word.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Doubt {
+    /// It has had none since it was made, at this time.
+    Silent(jiff::Timestamp),
+    /// Its status names no generation, and has not been written since its spec changed at this time.
+    Undated(jiff::Timestamp),
 }
 
 /// The pods that an object runs.
@@ -39,6 +48,7 @@ impl Verdict {
             is_finished: false,
             has_old_pods: false,
             pods: None,
+            doubt: None,
         }
     }
 
@@ -61,22 +71,6 @@ impl Verdict {
     pub fn holds_app_back(&self) -> bool {
         matches!(self.health, Health::Progressing | Health::Failed)
             || self.health == Health::Suspended && self.has_old_pods
-    }
-}
-
-/// Whether a custom resource with no status is worth waiting for.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
-pub enum StatusHint {
-    Expected,
-    #[default]
-    Unsure,
-}
-
-impl StatusHint {
-    pub fn from_crd(crd: &Value, version: &str) -> Self {
-        let version = crd.list("/spec/versions").iter().find(|it| it["name"] == version).unwrap_or(&Value::Null);
-        let shows_status = |column: &Value| column.text("/jsonPath").starts_with(".status");
-        if version.list("/additionalPrinterColumns").iter().any(shows_status) { Self::Expected } else { Self::Unsure }
     }
 }
 

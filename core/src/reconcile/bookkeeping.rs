@@ -54,6 +54,10 @@ pub fn record_outcome(health: &Assessment) -> Option<Proposal> {
     Intent::RecordOutcome.edit(Edit::Finished(id, outcome))
 }
 
+pub fn record_silence(health: &Assessment) -> Option<Proposal> {
+    Intent::RecordOutcome.edit(Edit::NoteSilence(health.silent_kinds.first()?.clone()))
+}
+
 /// A Job gets its TTL only once its outcome is saved, so that it cannot vanish unrecorded.
 pub fn release_ttls(view: &AppView) -> Option<Proposal> {
     let finished =

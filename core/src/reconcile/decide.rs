@@ -66,6 +66,7 @@ fn find(view: &AppView, access: &Access) -> Findings {
         bookkeeping::take_in_git(view),
         bookkeeping::inherit(view, &phase),
         bookkeeping::record_outcome(&health),
+        bookkeeping::record_silence(&health),
         bookkeeping::release_ttls(view),
         bookkeeping::record_obstacle(view, verdict.hold.as_ref()),
         verdict::prove_or_roll_back(view, &phase, &health, &verdict),

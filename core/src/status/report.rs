@@ -84,6 +84,8 @@ pub struct AppReport {
     pub hint: Option<String>,
     pub notes: Vec<String>,
     pub objects: usize,
+    /// How many of them say nothing of their health.
+    pub unverified: usize,
     pub needs: Vec<AppName>,
     #[serde(flatten)]
     pub detail: Option<Box<AppDetail>>,

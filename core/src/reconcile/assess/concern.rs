@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use crate::deletion::Deletion;
-use crate::manifest::ObjectId;
+use crate::manifest::{GroupKind, ObjectId};
 use crate::reconcile::world::{PodWatch, WatchState, World};
 use crate::record::Outcome;
 use crate::status::{Problem, Reason};
@@ -39,6 +39,10 @@ pub struct Assessment {
     /// Of the current content.
     pub concerns: Vec<Concern>,
     pub notes: Vec<String>,
+    /// How many objects say nothing of their health.
+    pub unverified: usize,
+    /// Kinds that have had their time to give a first status, and are not on record as silent yet.
+    pub silent_kinds: BTreeSet<GroupKind>,
     /// What must be found out before the app can be called Healthy.
     pub pending_check: Option<String>,
     /// Of the hook that the record says is running.

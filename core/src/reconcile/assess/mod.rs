@@ -3,6 +3,7 @@
 mod concern;
 mod drift;
 mod object;
+mod silence;
 
 pub use concern::{Assessment, Concern, watch_concern};
 use drift::drift_concern;
@@ -54,12 +55,16 @@ pub fn assess_content(view: &AppView, content: &Content, health: &mut Assessment
             .map(|live| &live.verdict)
             .filter(|it| concern.is_none() && it.health == Health::Unknown)
         {
-            Some(verdict) if is_builtin(&id.kind) => health.notes.push(format!("{}: {}", id.spoken(), verdict.message)),
+            Some(verdict) if is_builtin(&id.kind) => {
+                health.unverified += 1;
+                health.notes.push(format!("{}: {}", id.spoken(), verdict.message));
+            }
             Some(_) => silent.push(id.spoken()),
             None => {}
         }
         health.concerns.extend(concern);
     }
+    health.unverified += silent.len();
     if !silent.is_empty() {
         health.notes.push(format!("no health is reported by {}", list(silent)));
     }

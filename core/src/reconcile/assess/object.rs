@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::concern::{Assessment, Concern};
+use super::silence::doubt_concern;
 use crate::api::LiveObject;
 use crate::deletion::{Deletion, Purpose};
 use crate::health::{Finding, later};
@@ -99,6 +100,9 @@ pub fn live_concern(
     health: &mut Assessment,
 ) -> Option<Concern> {
     let verdict = &live.verdict;
+    if let Some(concern) = verdict.doubt.as_ref().and_then(|doubt| doubt_concern(view, id, **doubt, health)) {
+        return Some(concern);
+    }
     let is_well = !verdict.holds_app_back() && !is_unserved;
     let own_words = || {
         Problem::new(verdict.reason, if is_unserved { "it is not established yet" } else { &verdict.message }).about(id)

@@ -110,9 +110,7 @@ pub fn pods_query(pods: &PodWatch) -> Query {
 pub fn absorb_watch_event(world: &mut World, scope: Scope, event: WatchEvent, now: Now) {
     use WatchEvent::{Failed, Gone, Hint, Listed, Present};
     match (scope, event) {
-        (Scope::Kind(kind) | Scope::Named(ObjectId { kind, .. }), Hint(hint)) => {
-            world.live.hints.insert(kind, hint);
-        }
+        (Scope::Kind(kind) | Scope::Named(ObjectId { kind, .. }), Hint(hint)) => observe::hint(world, &kind, hint),
         (Scope::Kind(_), Present(object)) => observe::present(world, &object, now),
         (Scope::Kind(_), Gone(object)) => observe::gone(world, &object, now),
         (Scope::Kind(kind), Listed(version, listed)) => observe::listed(world, &kind, version, &listed, now),

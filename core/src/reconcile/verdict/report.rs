@@ -43,18 +43,23 @@ pub fn report(view: &AppView, judged: Judged, health: &Assessment) -> AppReport 
     let is_shown = |entry: &&Entry| entry.role != Role::Implied && entry.hook().is_none();
     let objects =
         record.current.as_ref().or(app.desired_content()).map_or(0, |it| it.entries.iter().filter(is_shown).count());
+    let summary = || match health.unverified {
+        0 => count(objects, "object"),
+        unverified => format!("{}, {unverified} unverified", count(objects, "object")),
+    };
     AppReport {
         name: app.name.clone(),
         state,
         revision: record.current.as_ref().map(|content| content.revision.clone()),
         reason: problem.as_ref().map(|problem| problem.reason),
         object: problem.as_ref().and_then(|problem| Some(problem.object.as_ref()?.to_string())),
-        message: problem.as_ref().map_or_else(|| count(objects, "object"), |problem| problem.message.clone()),
+        message: problem.as_ref().map_or_else(summary, |problem| problem.message.clone()),
         evidence: problem.as_ref().map(|problem| problem.evidence.clone()).unwrap_or_default(),
         changed: changed.iter().map(|line| one_line(line, 400)).collect(),
         hint: problem.and_then(|problem| problem.hint),
         notes: notes.iter().take(MAX_NOTES).map(|note| one_line(note, 500)).collect(),
         objects,
+        unverified: health.unverified,
         needs: app.settings().needs.clone(),
         detail: None,
     }

@@ -50,6 +50,8 @@ pub enum Edit {
     Keep(Vec<(ObjectId, Vec<Kept>)>),
     /// The cluster's record must list these kinds, so that they stay watched.
     NoteKinds(BTreeSet<GroupKind>),
+    /// No object of this kind is worth waiting for, until one has a status.
+    NoteSilence(GroupKind),
     /// These are gone, or another app's.
     Release {
         objects: Vec<ObjectId>,
@@ -62,7 +64,12 @@ impl Edit {
     pub fn conflicts_with_change_lane(&self) -> bool {
         !matches!(
             self,
-            Self::TakeSettings | Self::UpdateInputs(_) | Self::Finished(..) | Self::Obstacle(_) | Self::NoteKinds(_)
+            Self::TakeSettings
+                | Self::UpdateInputs(_)
+                | Self::Finished(..)
+                | Self::Obstacle(_)
+                | Self::NoteKinds(_)
+                | Self::NoteSilence(_)
         )
     }
 
@@ -82,6 +89,10 @@ pub fn apply(world: &mut World, name: &AppName, edit: Edit, now: Now) {
         Edit::NoteKinds(kinds) => {
             world.app_mut(name);
             return note_kinds(world, kinds.iter());
+        }
+        Edit::NoteSilence(kind) => {
+            world.change_cluster_record(|cluster| cluster.silent_kinds.extend([kind.clone()]));
+            return world.decide_all_again();
         }
         Edit::Track(pending) | Edit::Begin { pending, .. } => track(world, name, pending),
         _ => {}
@@ -109,7 +120,7 @@ fn change_record(app: &mut App, edit: Edit, now: Now) {
             record.inventory.iter_mut().for_each(|(_, item)| item.waived = Box::default());
         }
         Edit::UpdateInputs(new) => update_inputs(app, new),
-        Edit::Track(_) | Edit::NoteKinds(_) => {}
+        Edit::Track(_) | Edit::NoteKinds(_) | Edit::NoteSilence(_) => {}
         Edit::Begin { content, is_released, .. } => begin(app, content, is_released, now),
         Edit::StartHooks { run, next } => (record.hook_run, record.next) = (Some(run), next),
         Edit::EndHooks(released) => (record.released, record.hook_run, record.next) = (released, None, None),

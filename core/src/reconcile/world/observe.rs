@@ -11,16 +11,34 @@ use super::process::Role;
 use super::relations::ObjectRelation;
 use super::state::World;
 use crate::api::{ApiError, Catalog, LiveObject};
+use crate::health::{StatusHint, is_builtin, speaks_for_its_kind};
 use crate::manifest::{GroupKind, ObjectId};
 use crate::spec::AppName;
 use crate::time::Now;
 
 pub fn present(world: &mut World, object: &Value, now: Now) {
     let id = ObjectId::of(object);
+    if !is_builtin(&id.kind)
+        && world.live.hints.get(&id.kind) != Some(&StatusHint::Expected)
+        && speaks_for_its_kind(object)
+    {
+        hint(world, &id.kind, StatusHint::Expected);
+    }
     let holder = world.relations.apps(&id, ObjectRelation::Holds).next().and_then(|name| world.apps.get(name));
     let policy = world.health_policy(holder.map(|app| app.settings()), &id.kind);
     let live = LiveObject::of(object, &world.identity, &policy);
     put(world, &id, Observation::Present(Box::new(live)), Source::Watch, now);
+}
+
+pub fn hint(world: &mut World, kind: &GroupKind, hint: StatusHint) {
+    if world.live.hints.insert(kind.clone(), hint) != Some(hint) {
+        decide_again_for(world, kind);
+    }
+}
+
+fn decide_again_for(world: &mut World, kind: &GroupKind) {
+    let concerned = world.apps.keys().filter(|name| world.relations.concern_kind(name, kind));
+    world.changes.apps.extend(concerned.cloned());
 }
 
 pub fn gone(world: &mut World, object: &Value, now: Now) {
@@ -37,8 +55,7 @@ pub fn listed(world: &mut World, kind: &GroupKind, version: u64, listed: &BTreeS
 
 pub fn watch_state(world: &mut World, kind: &GroupKind, state: Option<WatchState>) {
     if world.live.set_state(kind, state) {
-        let concerned = world.apps.keys().filter(|name| world.relations.concern_kind(name, kind));
-        world.changes.apps.extend(concerned.cloned());
+        decide_again_for(world, kind);
         world.changes.mark(Aspect::OtherApps);
     }
 }
