@@ -8,7 +8,7 @@ use trueup_core::spec::{AppSpec, Vars};
 
 use super::content::Draft;
 use super::helm::random;
-use super::pass::{Pass, fill_namespace};
+use super::pass::{Pass, Stage, fill_namespace};
 use super::{Live, Pinning, Renderer, sources};
 use crate::source::{Outcome, render_failed};
 
@@ -50,9 +50,9 @@ impl Renderer {
     }
 
     pub fn render(&self, app: &str, spec: &AppSpec, earlier: &[Earlier]) -> Outcome<Content> {
-        let once = |is_upgrade: Option<bool>| {
+        let once = |stage: Option<Stage>| {
             let mut pass = Pass::new(self, app, spec, earlier);
-            pass.is_upgrade = is_upgrade;
+            pass.stage = stage;
             let objects = sources::render(&mut pass).and_then(|objects| Draft::new(objects, &mut pass));
             let secrets = pass.all_secrets();
             objects.map(|draft| (draft, pass)).map_err(|problem| problem.masked(&secrets.iter().collect()))
@@ -62,10 +62,10 @@ impl Renderer {
             let same = earlier.iter().find(|it| {
                 it.content.chart.as_ref().is_some_and(|old| old.inputs == chart.inputs && !old.is_provisional)
             });
-            let was_upgrade =
-                same.and_then(|it| it.content.chart.as_ref()).map_or(chart.is_upgrade, |old| old.is_upgrade);
-            if was_upgrade != chart.is_upgrade {
-                (draft, pass) = once(Some(was_upgrade))?;
+            // A mere render is no new release.
+            let stage = same.and_then(|it| it.content.chart.as_ref()).map(Stage::of);
+            if stage.is_some_and(|stage| stage != Stage::of(&chart)) {
+                (draft, pass) = once(stage)?;
             }
             let is_unrelated = |it: &Earlier| {
                 let old = it.content.chart.as_ref().filter(|old| !old.is_provisional);
@@ -88,7 +88,7 @@ impl Renderer {
                 _ => std::mem::take(&mut pass.helm_objects),
             };
             if !recorded.is_empty() {
-                random::keep_recorded(&mut draft.bodies, &once(Some(was_upgrade))?.0.bodies, &recorded);
+                random::keep_recorded(&mut draft.bodies, &once(stage)?.0.bodies, &recorded);
             }
         }
         let (read, vars) = (pass.tree.trace(), pass.vars.used.clone());

@@ -19,8 +19,8 @@ pub struct Pass<'a> {
     pub vars: Vars,
     /// If this is set, the pass only pins the sources and renders nothing.
     pub only_pins: Option<Pinning>,
-    /// Whether charts render as an upgrade. With None, that depends on what was installed before.
-    pub is_upgrade: Option<bool>,
+    /// With None, it depends on what was installed before.
+    pub stage: Option<Stage>,
     pub pins: Vec<Pinned>,
     pub secrets: Vec<String>,
     pub warnings: Vec<String>,
@@ -34,6 +34,19 @@ pub struct Pass<'a> {
     pub included: Vec<String>,
 }
 
+/// What a chart's templates see of their release's history.
+#[derive(Clone, Copy, PartialEq)]
+pub struct Stage {
+    pub is_upgrade: bool,
+    pub revision: Option<u32>,
+}
+
+impl Stage {
+    pub fn of(trace: &ChartTrace) -> Self {
+        Self { is_upgrade: trace.is_upgrade, revision: trace.revision }
+    }
+}
+
 /// The files of one source, and how far they are trusted.
 #[derive(Clone)]
 pub struct Place {
@@ -42,6 +55,8 @@ pub struct Place {
     pub address: Option<String>,
     /// The remotes that these files name are followed too.
     pub follows: bool,
+    /// They came out of a chart's archive.
+    pub is_packed_chart: bool,
 }
 
 impl Place {
@@ -86,7 +101,7 @@ impl<'a> Pass<'a> {
             tree,
             vars,
             only_pins: None,
-            is_upgrade: None,
+            stage: None,
             pins,
             secrets,
             warnings,
@@ -99,7 +114,7 @@ impl<'a> Pass<'a> {
     }
 
     pub fn own(&self) -> Place {
-        Place { tree: self.tree.clone(), address: None, follows: false }
+        Place { tree: self.tree.clone(), address: None, follows: false, is_packed_chart: false }
     }
 
     pub fn all_secrets(&self) -> Vec<String> {
@@ -119,7 +134,12 @@ impl<'a> Pass<'a> {
         };
         // A team must not reach other repositories with the platform's credentials, unless the lock allows each.
         let follows = follow && self.spec.settings.service_account.is_none();
-        let place = Place { tree: fetched.tree, address: Some(pin.address.clone()), follows };
+        let place = Place {
+            tree: fetched.tree,
+            address: Some(pin.address.clone()),
+            follows,
+            is_packed_chart: !matches!(remote, Remote::Git { .. }),
+        };
         let pinned = Pinned { remote: remote.clone(), pin, followed: follow };
         if !self.pins.contains(&pinned) {
             self.pins.push(pinned);

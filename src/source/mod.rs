@@ -12,7 +12,7 @@ mod vendor;
 pub use cache::cache_folder;
 pub use download::{error_chain, http_client};
 pub use fetcher::Fetcher;
-pub use files::{Archive, Kind, Tree, join, split};
+pub use files::{Archive, Kind, MAX_FILE, Tree, join, refuse_lfs_pointer, split};
 pub use git::{configure_git, is_local};
 pub use origin::{Checkout, Origin};
 use trueup_core::status::{Problem, Reason};

@@ -16,7 +16,7 @@ pub struct StagingArea {
     pub links: BTreeMap<String, String>,
     /// Some file is decrypted, so none may reach a disk.
     pub is_secret: bool,
-    /// The folders that [`Self::pack`] turns into archives.
+    /// The folders of a chart's dependencies that came as archives, or from elsewhere.
     pub packed: Vec<String>,
     size: usize,
 }
@@ -33,24 +33,6 @@ impl StagingArea {
 
     pub fn file_digests(&self) -> Vec<(String, Digest)> {
         self.files.iter().map(|(path, bytes)| (path.clone(), Digest::of_bytes(bytes))).collect()
-    }
-
-    /// Makes each folder in `packed` a .tgz again, the innermost first.
-    pub fn pack(&mut self) -> Outcome<()> {
-        while let Some(folder) = self.packed.pop() {
-            let mut archive = tar::Builder::new(Vec::new());
-            let mut fill = || -> io::Result<Vec<u8>> {
-                for (path, bytes) in self.files.extract_if(.., |path, _| path.starts_with(&format!("{folder}/"))) {
-                    let mut header = tar::Header::new_gnu();
-                    header.set_size(bytes.len() as u64);
-                    archive.append_data(&mut header, format!("chart{}", &path[folder.len()..]), &bytes[..])?;
-                }
-                archive.finish().map(|()| trueup_core::record::compress(archive.get_ref()))
-            };
-            let bytes = fill().map_err(|error| render_failed(format!("{folder} cannot be packed: {error}")))?;
-            self.files.insert(format!("{folder}.tgz"), bytes);
-        }
-        Ok(())
     }
 
     pub fn write(&self) -> Outcome<Scratch> {

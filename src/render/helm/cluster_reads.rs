@@ -10,6 +10,8 @@ use crate::render::exec::StagingArea;
 pub struct ClusterReads {
     pub looks_up: bool,
     pub reads_apis: bool,
+    /// The chart may read `.Release.Revision`.
+    pub reads_release: bool,
     /// The chart may generate passwords or keys, so two clusters must not share its output.
     pub generates: bool,
     /// The API groups that the chart mentions, if it reads `.Capabilities`.
@@ -18,6 +20,7 @@ pub struct ClusterReads {
 
 static LOOKUP: LazyLock<Regex> = LazyLock::new(|| pattern(r#"\blookup\s+["$.(`]"#));
 static API_VERSIONS: LazyLock<Regex> = LazyLock::new(|| pattern("APIVersions"));
+static RELEASE: LazyLock<Regex> = LazyLock::new(|| pattern(r"Revision|\.Release[^.]"));
 static CAPABILITIES: LazyLock<Regex> = LazyLock::new(|| pattern("Capabilities"));
 static API_GROUP: LazyLock<Regex> = LazyLock::new(|| pattern("([a-z][a-z0-9.-]*)/v[0-9]"));
 static ACTION: LazyLock<Regex> = LazyLock::new(|| pattern(r"\{\{"));
@@ -48,6 +51,7 @@ pub fn cluster_reads(staging: &StagingArea, values: &[u8]) -> ClusterReads {
     ClusterReads {
         looks_up: uses(&LOOKUP),
         reads_apis: uses(&API_VERSIONS),
+        reads_release: uses(&RELEASE),
         generates,
         groups: uses(&CAPABILITIES).then(groups),
     }

@@ -2,5 +2,9 @@
 
 pub mod chart;
 mod cluster_reads;
+mod gather;
+mod ignore;
+mod numbers;
 pub mod random;
+mod release;
 mod template;

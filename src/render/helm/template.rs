@@ -92,10 +92,13 @@ pub fn has_remote_reference(schema: &[u8]) -> bool {
     text.split("\"$ref\"").skip(1).any(|rest| !rest.trim_start_matches([':', ' ', '\t', '\r', '\n']).starts_with("\"#"))
 }
 
-/// The objects of a release that was installed with this version and these values.
-pub fn released_objects(encoded: &str, version: &str, values: &Value, namespace: &str) -> Option<Vec<Value>> {
+pub fn decode_release(encoded: &str) -> Option<Value> {
     let packed = BASE64_STANDARD.decode(BASE64_STANDARD.decode(encoded).ok()?).ok()?;
-    let release: Value = serde_json::from_str(&trueup_core::record::decompress(&packed).ok()?).ok()?;
+    serde_json::from_str(&trueup_core::record::decompress(&packed).ok()?).ok()
+}
+
+/// The objects of a release that was installed with this version and these values.
+pub fn released_objects(release: &Value, version: &str, values: &Value, namespace: &str) -> Option<Vec<Value>> {
     if release.text("/chart/metadata/version") != version || !release.members("/config").eq(values.members("")) {
         return None;
     }

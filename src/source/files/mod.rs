@@ -6,4 +6,4 @@ mod tree;
 
 pub use archive::Archive;
 pub use folder::Folder;
-pub use tree::{Kind, MAX_FILE, Store, Tree, check_size, join, split};
+pub use tree::{Kind, MAX_FILE, Store, Tree, check_size, join, refuse_lfs_pointer, split};

@@ -44,6 +44,15 @@ pub fn check_size(path: &str, size: u64, limit: u64) -> Outcome<()> {
     Ok(())
 }
 
+/// Git LFS leaves a few lines of text in a commit, in place of the file.
+pub fn refuse_lfs_pointer(path: &str, bytes: &[u8]) -> Outcome<()> {
+    if bytes.len() < 1024 && bytes.starts_with(b"version https://git-lfs.github.com/spec/") {
+        let message = format!("{path} is only a pointer to a file in Git LFS, which trueup does not fetch");
+        return Err(render_failed(message).with_hint("commit the file itself, or serve it as a `url` or `oci` source"));
+    }
+    Ok(())
+}
+
 #[derive(Clone)]
 pub struct Tree {
     store: Arc<dyn Store>,
@@ -153,9 +162,11 @@ impl Tree {
     }
 
     pub fn read(&self, path: &str) -> Outcome<Vec<u8>> {
-        self.read_up_to(path, MAX_FILE)
+        let bytes = self.read_up_to(path, MAX_FILE)?;
+        refuse_lfs_pointer(path, &bytes).map(|()| bytes)
     }
 
+    /// Unlike [`Tree::read`], this gives a Git LFS pointer as it is.
     pub fn read_up_to(&self, path: &str, limit: u64) -> Outcome<Vec<u8>> {
         match self.resolve(path)? {
             (file, Some(Kind::File)) => self.store.read(&file, limit),

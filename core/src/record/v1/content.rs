@@ -108,6 +108,8 @@ pub struct ChartTrace {
     versions: BTreeMap<String, String>,
     values: BTreeMap<String, Digest>,
     is_upgrade: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    revision: Option<u32>,
     groups: Option<BTreeSet<String>>,
     facts: Digest,
     is_provisional: bool,
@@ -115,13 +117,24 @@ pub struct ChartTrace {
 
 impl From<&record::ChartTrace> for ChartTrace {
     fn from(trace: &record::ChartTrace) -> Self {
-        let record::ChartTrace { inputs, release, versions, values, is_upgrade, groups, facts, is_provisional } = trace;
+        let record::ChartTrace {
+            inputs,
+            release,
+            versions,
+            values,
+            is_upgrade,
+            revision,
+            groups,
+            facts,
+            is_provisional,
+        } = trace;
         Self {
             inputs: *inputs,
             release: *release,
             versions: versions.clone(),
             values: values.clone(),
             is_upgrade: *is_upgrade,
+            revision: *revision,
             groups: groups.clone(),
             facts: *facts,
             is_provisional: *is_provisional,
@@ -131,8 +144,9 @@ impl From<&record::ChartTrace> for ChartTrace {
 
 impl From<ChartTrace> for record::ChartTrace {
     fn from(trace: ChartTrace) -> Self {
-        let ChartTrace { inputs, release, versions, values, is_upgrade, groups, facts, is_provisional } = trace;
-        Self { inputs, release, versions, values, is_upgrade, groups, facts, is_provisional }
+        let ChartTrace { inputs, release, versions, values, is_upgrade, revision, groups, facts, is_provisional } =
+            trace;
+        Self { inputs, release, versions, values, is_upgrade, revision, groups, facts, is_provisional }
     }
 }
 
