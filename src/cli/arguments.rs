@@ -272,7 +272,7 @@ pub enum Command {
     /// Stop applying and repairing
     #[command(after_help = "Example:\n  trueup suspend web")]
     Suspend(Which),
-    /// End a suspension or a rollback, or run a failed hook again
+    /// End a suspension or a rollback, run a failed hook again, or else render a chart again
     #[command(after_help = "Example:\n  trueup resume --all")]
     Resume(Which),
     /// List an app's last Healthy revisions

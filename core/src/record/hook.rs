@@ -54,6 +54,11 @@ impl Hook {
         self.events.contains(&phase.name(event))
     }
 
+    /// With no policy at all, that is Helm's default.
+    pub fn is_deleted_before(&self) -> bool {
+        self.policies.is_empty() || self.policies.iter().any(|policy| policy == "before-hook-creation")
+    }
+
     pub fn is_deleted_after(&self, success: bool) -> bool {
         self.policies.iter().any(|policy| policy == if success { "hook-succeeded" } else { "hook-failed" })
     }

@@ -8,7 +8,7 @@ use crate::deletion::{Deletion, Facts, Purpose, Ruling, rule};
 use crate::manifest::{GroupKind, ObjectId};
 use crate::reconcile::view::AppView;
 use crate::reconcile::world::{App, DeleteMemo, Role};
-use crate::record::{Content, Entry, HookEvent, HookPhase, Item, Outcome};
+use crate::record::{Content, Entry, HookEvent, HookPhase, Item, Outcome, Record};
 use crate::status::{Health, Kept};
 use crate::step::{DeleteCheck, hooks_of};
 
@@ -94,7 +94,18 @@ fn still_declared<'a>(view: &AppView<'a>) -> HashSet<&'a ObjectId> {
         _ => false,
     };
     let desired = app.desired_content().or(record.last_desired()).into_iter().flat_map(|content| &content.entries);
-    in_use.chain(desired.map(|entry| &entry.id).filter(|id| id.kind.is_foundation() || has_succeeded(id))).collect()
+    let desired = desired.map(|entry| &entry.id).filter(|id| id.kind.is_foundation() || has_succeeded(id));
+    in_use.chain(desired).chain(made_by_hooks(record)).collect()
+}
+
+/// Helm never deletes what a hook made because a later render lacks the hook. A Job or a Pod goes with the last
+/// revision on record that has it, so that hooks which are named after their revision do not pile up.
+fn made_by_hooks(record: &Record) -> impl Iterator<Item = &ObjectId> {
+    let is_hook =
+        |id: &ObjectId| record.contents().flat_map(|it| &it.entries).any(|it| it.id == *id && it.hook().is_some());
+    // Of other kinds, only a hook's object has an outcome.
+    let ended = record.inventory.iter().filter(|(_, item)| item.outcome.is_some() && item.uid.is_some());
+    ended.map(|(id, _)| id).filter(move |id| !id.is(GroupKind::JOB) && !id.is("Pod") || is_hook(id))
 }
 
 /// What the record lists and the app no longer declares, each with what is to be done.

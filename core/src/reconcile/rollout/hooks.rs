@@ -9,7 +9,7 @@ use crate::reconcile::assess::{Assessment, Concern};
 use crate::reconcile::proposal::{Action, Hold, Progress};
 use crate::reconcile::view::AppView;
 use crate::reconcile::world::{App, Edit};
-use crate::record::{Content, Entry, HookEvent, HookPhase, HookRun, Item, Outcome};
+use crate::record::{Content, Entry, Hook, HookEvent, HookPhase, HookRun, Item, Outcome};
 use crate::status::{Problem, Reason, State};
 use crate::step::{DeleteCheck, ObjectTask, Pruning, Step, hooks_of};
 
@@ -127,7 +127,10 @@ fn start_hook(view: &AppView, content: &Arc<Content>, index: usize, mark: Digest
     let next = if !view.app.record.inventory.contains_key(&entry.id) {
         Some(Action::Edit(Edit::Track(vec![(entry.id.clone(), mark)])))
     } else {
-        let may_replace = !is_also_lasting(content, entry);
+        // An old Job that is left in place would count as this run, and the hook would never run again.
+        let must_be_new =
+            entry.id.is(GroupKind::JOB) || entry.id.is("Pod") || entry.hook().is_some_and(Hook::is_deleted_before);
+        let may_replace = must_be_new && !is_also_lasting(content, entry);
         let task = ObjectTask { may_replace, withholds_ttl: true, ignored: Vec::new(), ..view.task(content, index) };
         let is_due = refusal.is_none() || view.is_retry_due(entry);
         is_due.then(|| Action::Step(Step::StartHook(view.batch(content, [task]), mark)))

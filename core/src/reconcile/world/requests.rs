@@ -1,6 +1,8 @@
 //! What people ask of the holder of the Lease.
 
-use super::app::{App, Management};
+use std::sync::Arc;
+
+use super::app::{App, Desired, Management};
 use super::changes::Aspect;
 use super::process::Lifetime;
 use super::state::World;
@@ -24,9 +26,19 @@ fn has_failed_hook(app: &App) -> bool {
     app.record.hook_run.is_some() && items.any(has_failed)
 }
 
+/// Makes a chart's content stale, so that its `lookup` reads the cluster again.
+fn forget_inputs(app: &mut App) {
+    let desired = if let Desired::Content(content) = &mut app.desired { Some(content) } else { None };
+    for content in app.record.current.iter_mut().chain(desired).filter(|content| content.chart.is_some()) {
+        Arc::make_mut(content).trace.inputs = Digest::default();
+    }
+}
+
 fn resume(app: &mut App) {
     if has_failed_hook(app) {
         app.record.hook_run = None;
+    } else if !app.record.is_suspended && app.record.rollback.is_none() {
+        forget_inputs(app);
     }
     app.record.is_suspended = false;
     app.memos.checks.clear();
@@ -98,6 +110,7 @@ pub fn carry_out(world: &mut World, request: &Request, posted_as: Option<&str>, 
     match request {
         Request::Suspend { app: None } => world.cluster.is_suspended = true,
         Request::Resume { app: None } => world.cluster.is_suspended = false,
+        Request::Resume { app: Some(_) } => world.changes.mark(Aspect::Contents),
         Request::Rollback { .. } if world.cluster.is_suspended => {
             return Err("the whole cluster is suspended; `trueup resume --all` comes first".into());
         }
