@@ -18,6 +18,7 @@ pub fn app(name: &str, state: State, reason: Option<Reason>) -> AppReport {
         changed: Vec::new(),
         hint: None,
         notes: Vec::new(),
+        unverified: 0,
         objects: 1,
         needs: Vec::new(),
         detail: None,

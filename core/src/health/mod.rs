@@ -5,6 +5,8 @@ mod diagnose;
 mod general;
 mod pod;
 mod rules;
+#[cfg(test)]
+mod scores;
 mod silence;
 #[cfg(test)]
 mod tests;

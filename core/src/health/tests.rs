@@ -4,7 +4,6 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::manifest::Json;
 use crate::status::{Health, Reason};
 
 fn health(object: Value) -> Health {
@@ -64,49 +63,6 @@ fn a_container_between_crashes_has_not_recovered_until_it_outlives_its_last_run(
         matches!(at("2030-01-01T00:01:15Z"), Finding::Trouble(trouble) if trouble.problem.reason == Reason::CrashLoop)
     );
     assert!(matches!(at("2030-01-01T00:01:45Z"), Finding::Clear { .. }));
-}
-
-/// The percentages of unhealthy objects called Healthy, and of Healthy ones recognised.
-fn score(name: &str, cases: &[Value], judge: impl Fn(&Value) -> Verdict) -> (f64, f64) {
-    let (mut wrong, mut silent, mut unhealthy, mut recognised, mut healthy) = (0, 0, 0, 0, 0);
-    for case in cases {
-        let health = judge(&case["object"]).health;
-        let is_healthy = case["expect"] == "Healthy";
-        if is_healthy != (health == Health::Healthy) && std::env::var_os("TRUEUP_SHOW_MISSES").is_some() {
-            println!(
-                "{name}: {} is {}, not {health:?}: {}",
-                case["file"],
-                case["expect"],
-                judge(&case["object"]).message
-            );
-        }
-        if is_healthy {
-            healthy += 1;
-            recognised += u32::from(health == Health::Healthy);
-        } else {
-            unhealthy += 1;
-            wrong += u32::from(health == Health::Healthy);
-            silent += u32::from(health == Health::Unknown);
-        }
-    }
-    println!(
-        "{name}: of {unhealthy} unhealthy, {wrong} Healthy and {silent} Unknown; of {healthy} Healthy, {recognised} recognised"
-    );
-    (100.0 * f64::from(wrong) / f64::from(unhealthy), 100.0 * f64::from(recognised) / f64::from(healthy))
-}
-
-#[test]
-#[ignore = "needs TRUEUP_DATA"]
-fn labelled_objects_are_judged_within_the_targets() {
-    let text = std::fs::read_to_string(std::env::var("TRUEUP_DATA").unwrap() + "/health/cases.jsonl").unwrap();
-    let cases = text.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
-    let cases: Vec<Value> =
-        cases.filter(|case| ["Healthy", "Progressing", "Degraded"].contains(&case.text("/expect"))).collect();
-    let all = score("all rules", &cases, |object| judge(object, None, StatusHint::Unlikely));
-    let custom: Vec<Value> = cases.into_iter().filter(|case| !is_builtin(&GroupKind::of(&case["object"]))).collect();
-    let general = score("general rule", &custom, |object| general::judge(object, StatusHint::Unlikely));
-    assert!(all.0 <= 2.0 && all.1 >= 90.0, "{all:?}");
-    assert!(general.0 <= 6.0 && general.1 >= 75.0, "{general:?}");
 }
 
 #[test]
