@@ -4,7 +4,9 @@
 
 # cert-manager
 - kinds: [Certificate.cert-manager.io]
-  failed: is.Ready == 'False' && !('Issuing' in is && is.Issuing == 'True') && !(why.Ready in ['DoesNotExist', 'Pending'])
+  failed: >-
+    is.Ready == 'False' && !('Issuing' in is && is.Issuing == 'True') &&
+    (!(why.Ready in ['DoesNotExist', 'Pending']) || 'Issuing' in is && has(self.status.lastFailureTime))
   healthy: is.Ready == 'True'
 - kinds: [Issuer.cert-manager.io, ClusterIssuer.cert-manager.io]
   failed: is.Ready == 'False'
@@ -39,19 +41,29 @@
 - kinds: [Cluster.cluster.x-k8s.io]
   suspended: self.spec.paused
   failed: self.status.phase == 'Failed' || self.status.conditions.exists(c, c.status == 'False' && c.severity == 'Error')
+  progressing: is.RollingOut == 'True'
   healthy: self.status.phase == 'Provisioned' && (is.Ready == 'True' || is.Available == 'True')
 - kinds: [Machine.cluster.x-k8s.io, MachineDeployment.cluster.x-k8s.io, MachinePool.cluster.x-k8s.io]
   suspended: self.spec.paused
   failed: self.status.phase == 'Failed'
-  progressing: is.Ready == 'False' || is.Available == 'False' || self.status.updatedReplicas < self.spec.replicas
+  progressing: >-
+    is.Ready == 'False' || is.Available == 'False' || is.RollingOut == 'True' ||
+    self.status.updatedReplicas < self.spec.replicas || self.status.upToDateReplicas < self.spec.replicas
   healthy: self.status.phase == 'Running'
 - kinds: [MachineHealthCheck.cluster.x-k8s.io]
-  failed: self.status.currentHealthy < self.status.expectedMachines
+  failed: is.RemediationAllowed == 'False'
+  # A machine that is still starting is not counted as healthy.
+  progressing: >-
+    self.status.currentHealthy < self.status.expectedMachines ||
+    !has(self.status.currentHealthy) && self.status.expectedMachines > 0
   healthy: has(self.status)
 
 # Crossplane. The kinds that only configure it have no status.
 - kinds: [Provider.pkg.crossplane.io, Function.pkg.crossplane.io, Configuration.pkg.crossplane.io]
-  failed: is.Healthy == 'False' && why.Healthy.startsWith('Unhealthy')
+  # A package is called unhealthy during every install, so only its revision's own word counts.
+  failed: >-
+    self.status.conditions.exists(c, c.type == 'Healthy' && c.status == 'False' && c.message.contains('health is "False"') &&
+    !c.message.contains('minimum availability'))
   healthy: is.Installed == 'True' && is.Healthy == 'True'
 - kinds:
     - Composition.apiextensions.crossplane.io

@@ -1,0 +1,88 @@
+//! What a status condition says. Its name gives its polarity.
+
+use serde_json::Value;
+
+use super::words::{
+    BAD, BUSY, GOOD, PAUSED, is_activity, is_in, is_negated, is_opposite_of_good, last_word, mentions, words,
+};
+use crate::health::verdict::{Verdict, describe};
+use crate::manifest::Json;
+use crate::status::Health;
+
+/// Condition types that describe the whole object.
+const SUMMARIES: &str = "ready available healthy synced succeeded successful complete completed reconciled accepted \
+    programmed established admitted";
+/// A condition with one of these reasons is false because its subject is not in use.
+const UNUSED: &str = "disabled required needed applicable configured enabled requested skipped present";
+
+pub fn is_summary(condition: &Value) -> bool {
+    is_in(SUMMARIES, &condition.text("/type").to_lowercase())
+}
+
+/// Conditions say "True", and some operators say true.
+pub fn truth(value: &Value) -> Option<bool> {
+    value.as_bool().or_else(|| value.as_str()?.to_ascii_lowercase().parse().ok())
+}
+
+/// Whether a condition of this name is true when something is wrong.
+pub fn is_negative(name: &str) -> bool {
+    mentions(BAD, name) && !is_negated(name) || mentions("found", name) && mentions("not", name)
+}
+
+/// With `has_summary`, another condition speaks for the whole object, so this one counts only if it is bad news.
+pub fn condition_signal(condition: &Value, has_summary: bool) -> Option<Verdict> {
+    let (name, reason, last) = (condition.text("/type"), condition.text("/reason"), last_word(condition.text("/type")));
+    let holds = truth(&condition["status"]);
+    let (is_true, is_false) = (holds == Some(true), holds == Some(false));
+    let has_failed = mentions(BAD, reason) && !mentions("no without", reason) || condition["severity"] == "Error";
+    let health = if is_negative(name) {
+        is_true.then_some(Health::Failed)?
+    } else if is_in(PAUSED, &last) {
+        (is_true && last != "disabled").then_some(Health::Suspended)?
+    } else if mentions("not", name) && mentions(GOOD, name) || is_opposite_of_good(&last) {
+        is_true.then_some(Health::Progressing)?
+    } else if mentions("partially", name) || name == "Progressing" && holds.is_none() && condition.has("/status") {
+        (!is_false).then_some(Health::Progressing)?
+    } else if last == "running" {
+        // This condition means that the controller is working, and not that the work is done.
+        (is_false && !has_summary).then_some(if has_failed { Health::Failed } else { Health::Progressing })?
+    } else if (mentions(BUSY, name) || is_activity(&last) && !has_summary) && !is_in(GOOD, &last) && last != "scheduled"
+    {
+        // As on a Deployment, Progressing may stay true after the work is done.
+        let is_over = mentions("available complete completed succeeded succeed", reason);
+        if is_false && has_failed { Health::Failed } else { (is_true && !is_over).then_some(Health::Progressing)? }
+    } else if is_summary(condition) || !has_summary && (is_in(GOOD, &last) || last == "date") {
+        match () {
+            _ if is_true && is_in("failed failure error", &reason.to_lowercase()) => Health::Failed,
+            _ if is_true => return Some(Verdict::healthy()),
+            _ if is_false && has_failed => Health::Failed,
+            _ if !is_summary(condition) && is_unused(reason) => return None,
+            _ => Health::Progressing,
+        }
+    } else if is_false && has_failed {
+        Health::Failed
+    } else {
+        let is_needed = is_in("installed resolvedrefs", &name.to_lowercase());
+        let is_under_way =
+            (is_in(GOOD, &last) || last.ends_with("ed")) && mentions(BUSY, reason) && !mentions("unknown", reason);
+        (is_false && is_needed || !is_true && is_under_way || is_true && reason.ends_with("InProgress"))
+            .then_some(Health::Progressing)?
+    };
+    Some(Verdict::new(health, describe(condition)))
+}
+
+fn is_unused(reason: &str) -> bool {
+    mentions("disabled skipped", reason) || is_negated(reason) && mentions(UNUSED, reason)
+}
+
+/// For an object of which nothing else is known: a step that is named in the past tense, or a fault that is absent.
+pub fn faint_signal(condition: &Value) -> Option<Verdict> {
+    let (name, holds) = (condition.text("/type"), truth(&condition["status"]));
+    match last_word(name) {
+        // The absence of one particular fault says little.
+        _ if is_negative(name) => (holds == Some(false) && words(name).len() == 1).then(Verdict::healthy),
+        last if !last.ends_with("ed") || is_in(PAUSED, &last) || is_negated(name) => None,
+        _ if holds == Some(true) => Some(Verdict::healthy()),
+        _ => (!is_unused(condition.text("/reason"))).then(|| Verdict::progressing(describe(condition))),
+    }
+}
