@@ -1,10 +1,9 @@
 //! What the cluster's own record says of commits, and of objects that belong to no app.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use super::app::App;
 use super::changes::Aspect;
-use super::relations::ObjectRelation;
 use super::state::World;
 use crate::manifest::ObjectId;
 use crate::spec::AppName;
@@ -72,13 +71,11 @@ pub fn note_faults(world: &mut World) {
         let fault = faults.entry(name.clone()).or_default();
         fault.inputs = inputs.unwrap_or_default();
         for app in world.apps.values().filter(|app| app.name != *name) {
-            // Another app that broke with it may have dropped anything.
-            let may_have_left = |id: &&ObjectId| {
-                has_changed(&app.name)
-                    || !world.relations.has(id, ObjectRelation::Declares, &app.name)
-                        && !world.relations.has(id, ObjectRelation::Implies, &app.name)
-            };
-            fault.departures.extend(app.record.inventory.keys().filter(may_have_left).take(MAX_DEPARTURES).cloned());
+            // Another app that does not render may have dropped anything.
+            let declared: HashSet<&ObjectId> =
+                app.desired_content().iter().flat_map(|it| &it.entries).map(|it| &it.id).collect();
+            let left = app.record.inventory.keys().filter(|id| !declared.contains(id));
+            fault.departures.extend(left.take(MAX_DEPARTURES).cloned());
             if fault.departures.len() >= MAX_DEPARTURES {
                 faults.remove(name);
                 break;

@@ -34,7 +34,7 @@ impl Truth {
                 return Invariant::DeletedAnothersObject.broken(format!("{key} is a person's"));
             }
             self.check_undeclared(sender, key, uid(&live))?;
-            reasons.extend((!sender.unrendered.is_empty()).then_some("AwaitsRender"));
+            reasons.extend(self.may_have_moved(sender, key).then_some("AwaitsRender"));
             // A reason counts only if it holds for every app that could have sent the delete.
             let each = sender.holders(key).map(|(name, record)| self.reasons_of_app(sender, name, record, key));
             reasons.extend(each.reduce(|a, b| a.into_iter().filter(|it| b.contains(it)).collect()).unwrap_or_default());
@@ -43,6 +43,21 @@ impl Truth {
             Some(reason) => Invariant::DeletedWithoutWaiver(reason).broken(key.to_string()),
             None => Ok(()),
         }
+    }
+
+    /// Whether an app that the sender has not rendered has changed since git last had the object.
+    fn may_have_moved(&self, sender: &Knowledge, key: &Key) -> bool {
+        let Some(commit) = &sender.commit else { return false };
+        let history = &self.site(sender.site).repository.history[..=commit.index];
+        let has_it = |commit: &Commit| {
+            commit
+                .apps
+                .values()
+                .any(|app| app.manifests.contains_key(key) || key.kind == NAMESPACE && app.spec.home == key.name)
+        };
+        let last = &history[history.iter().rposition(|it| has_it(it)).unwrap_or(0)];
+        let inputs = |commit: &Commit, name: &String| commit.apps.get(name).map(|app| app.content.trace.inputs);
+        sender.unrendered.iter().any(|name| inputs(last, name) != inputs(commit, name))
     }
 
     /// `waived` is the UID of the object that the delete names.
