@@ -76,7 +76,9 @@ impl Verdict {
 
 /// Formats a condition for a message: "Ready is False (Reason): message".
 pub(super) fn describe(condition: &Value) -> String {
-    let mut text = format!("{} is {}", condition.text("/type"), condition.text("/status"));
+    let status = condition.get("status").unwrap_or(&condition["state"]);
+    let mut text =
+        format!("{} is {}", condition.text("/type"), status.as_str().map_or_else(|| status.to_string(), String::from));
     if !condition.text("/reason").is_empty() {
         text += &format!(" ({})", condition.text("/reason"));
     }

@@ -1,9 +1,12 @@
 //! What a status condition says. Its name gives its polarity.
 
-use serde_json::Value;
+use std::borrow::Cow;
+
+use serde_json::{Value, json};
 
 use super::words::{
-    BAD, BUSY, GOOD, PAUSED, is_activity, is_in, is_negated, is_opposite_of_good, last_word, mentions, words,
+    BAD, BUSY, DOUBTFUL, GOOD, PAUSED, is_activity, is_in, is_negated, is_opposite_of_good, last_word, mentions,
+    state_health, words,
 };
 use crate::health::verdict::{Verdict, describe};
 use crate::manifest::Json;
@@ -29,16 +32,51 @@ pub fn is_negative(name: &str) -> bool {
     mentions(BAD, name) && !is_negated(name) || mentions("found", name) && mentions("not", name)
 }
 
+/// The conditions of a status, whether a list or a map by type, and whatever their key begins with. Those that are only
+/// a log of stages, with no truth, come down to the last.
+pub fn conditions_of(status: &Value) -> Vec<Cow<'_, Value>> {
+    let mut all = Vec::new();
+    for (_, conditions) in status.members("").filter(|(key, _)| last_word(key) == "conditions") {
+        let typed = |name: &str, condition: &Value| {
+            let mut typed = if condition.is_object() { condition.clone() } else { json!({"status": condition}) };
+            typed["type"] = name.into();
+            Cow::Owned(typed)
+        };
+        let is_log = |it: &Value| it.has("/type") && !it.has("/status") && !it.has("/state");
+        match conditions.list("") {
+            log @ [.., last] if log.iter().all(is_log) => {
+                all.push(Cow::Owned(json!({"type": "Stage", "state": last["type"], "message": last["message"]})))
+            }
+            list => all.extend(list.iter().filter_map(|it| match it["name"].as_str() {
+                _ if it.has("/type") => Some(Cow::Borrowed(it)),
+                name => Some(typed(name?, it)),
+            })),
+        }
+        all.extend(conditions.members("").map(|(name, condition)| typed(name, condition)));
+    }
+    all
+}
+
 /// With `has_summary`, another condition speaks for the whole object, so this one counts only if it is bad news.
 pub fn condition_signal(condition: &Value, has_summary: bool) -> Option<Verdict> {
     let (name, reason, last) = (condition.text("/type"), condition.text("/reason"), last_word(condition.text("/type")));
     let holds = truth(&condition["status"]);
     let (is_true, is_false) = (holds == Some(true), holds == Some(false));
     let has_failed = mentions(BAD, reason) && !mentions("no without", reason) || condition["severity"] == "Error";
-    let health = if is_negative(name) {
+    let word = ["/status", "/state"].iter().map(|it| condition.text(it)).find(|it| !it.is_empty() && *it != "Unknown");
+    let health = if let Some(word) = word.filter(|_| holds.is_none()) {
+        // Some operators give a condition a state in place of a truth.
+        match truth(&word.into()) {
+            Some(holds) => {
+                return condition_signal(&json!({"type": name, "status": holds, "reason": reason}), has_summary);
+            }
+            None => state_health(word).filter(|health| *health != Health::Suspended)?,
+        }
+    } else if is_negative(name) {
         is_true.then_some(Health::Failed)?
     } else if is_in(PAUSED, &last) {
-        (is_true && last != "disabled").then_some(Health::Suspended)?
+        (is_true && last != "disabled" && !mentions("complete completed succeeded", reason))
+            .then_some(Health::Suspended)?
     } else if mentions("not", name) && mentions(GOOD, name) || is_opposite_of_good(&last) {
         is_true.then_some(Health::Progressing)?
     } else if mentions("partially", name) || name == "Progressing" && holds.is_none() && condition.has("/status") {
@@ -68,7 +106,7 @@ pub fn condition_signal(condition: &Value, has_summary: bool) -> Option<Verdict>
         (is_false && is_needed || !is_true && is_under_way || is_true && reason.ends_with("InProgress"))
             .then_some(Health::Progressing)?
     };
-    Some(Verdict::new(health, describe(condition)))
+    Some(if health == Health::Healthy { Verdict::healthy() } else { Verdict::new(health, describe(condition)) })
 }
 
 fn is_unused(reason: &str) -> bool {
@@ -77,12 +115,15 @@ fn is_unused(reason: &str) -> bool {
 
 /// For an object of which nothing else is known: a step that is named in the past tense, or a fault that is absent.
 pub fn faint_signal(condition: &Value) -> Option<Verdict> {
-    let (name, holds) = (condition.text("/type"), truth(&condition["status"]));
+    let (name, reason, holds) = (condition.text("/type"), condition.text("/reason"), truth(&condition["status"]));
     match last_word(name) {
         // The absence of one particular fault says little.
         _ if is_negative(name) => (holds == Some(false) && words(name).len() == 1).then(Verdict::healthy),
+        _ if holds.is_some() && (mentions(BAD, reason) || mentions(DOUBTFUL, reason)) && !mentions("no", reason) => {
+            Some(Verdict::progressing(describe(condition)))
+        }
         last if !last.ends_with("ed") || is_in(PAUSED, &last) || is_negated(name) => None,
         _ if holds == Some(true) => Some(Verdict::healthy()),
-        _ => (!is_unused(condition.text("/reason"))).then(|| Verdict::progressing(describe(condition))),
+        _ => (!is_unused(reason)).then(|| Verdict::progressing(describe(condition))),
     }
 }

@@ -7,7 +7,8 @@ use super::words::{is_in, mentions, words};
 use crate::health::verdict::Verdict;
 use crate::manifest::Json;
 
-const HAVE: &str = "ready available healthy updated online";
+const HAVE: &str = "ready available healthy updated online synced";
+const DONE: &str = "running active succeeded successful completed deployed installed";
 const WANT: &str = "desired expected total target wanted";
 const LACK: &str = "unavailable unready unhealthy degraded offline errant failing";
 /// These words say only that a field is a count.
@@ -72,4 +73,29 @@ pub fn count_signals<'a>(status: &'a Value, spec: &'a Value) -> impl Iterator<It
         && !status.members("").any(|(key, _)| mentions("ready available", key));
     let rest = [(is_unfinished, "it has not finished"), (lacks_ready, "none of its replicas is ready")];
     counts.chain(rest.into_iter().filter(|(holds, _)| *holds).map(|(_, why)| Verdict::progressing(why)))
+}
+
+/// For an object of which nothing else is known: counts that are only a hint.
+pub fn faint_count_signals<'a>(status: &'a Value, spec: &'a Value) -> impl Iterator<Item = Verdict> + 'a {
+    status.members("").filter(|(key, _)| is_about_now(key)).filter_map(move |(key, value)| {
+        let count = value.as_i64()?;
+        if mentions("failed pending error errors", key) {
+            return (count > 0).then(|| Verdict::progressing(format!("{key} is {count}")));
+        }
+        let bare = words(key).into_iter().filter(|word| !is_in(DONE, word)).collect::<Vec<_>>().join(" ");
+        let is_tally = mentions(DONE, key) || mentions("current", key) || key == "replicas" && spec.has("/replicas");
+        let want = is_tally.then(|| wanted(status, spec, &bare))??;
+        if count < want {
+            Some(Verdict::progressing(format!("{key} is {count} of {want}")))
+        } else {
+            (want > 0 && mentions(DONE, key)).then(Verdict::healthy)
+        }
+    })
+}
+
+/// Whether `currentVersion` has yet to reach `desiredVersion` or `targetVersion`.
+pub fn version_signal(status: &Value) -> Option<Verdict> {
+    let first = |keys: [&str; 2]| keys.into_iter().map(|key| status.text(key).to_owned()).find(|it| !it.is_empty());
+    let (current, wanted) = first(["/currentVersion", "/version"]).zip(first(["/desiredVersion", "/targetVersion"]))?;
+    (!current.contains(&wanted)).then(|| Verdict::progressing(format!("it is at {current}, and not yet at {wanted}")))
 }

@@ -3,17 +3,21 @@
 use serde_json::Value;
 
 use super::conditions::truth;
-use super::words::{is_in, last_word, mentions, state_health, words};
+use super::words::{BUSY, is_in, is_plain_state, last_word, mentions, state_health, words};
 use crate::health::verdict::Verdict;
 use crate::manifest::Json;
 use crate::status::Health;
 
-const STATE_KEYS: &str = "phase state status health result stage robustness condition outcome readiness verdict";
-const GOOD_FLAGS: &str = "ready healthy available applied";
+const STATE_KEYS: &str =
+    "phase state status health result stage robustness condition outcome readiness verdict progress";
+const GOOD_FLAGS: &str = "ready healthy available applied enforced";
 /// These are false in many parts that are merely not in use, so they count only for the whole object.
 const WHOLE_FLAGS: &str = "readytouse valid synced reconciled succeeded success successful accepted installed \
     deployed provisioned initialized";
-const ERROR_KEYS: &str = "error errors err errormessage errormsg errorreason failuremessage failurereason failures";
+/// Fields that end so hold a name or a setting, which may look like a state.
+const NAME_KEYS: &str = "name names namespace id type kind mode policy strategy version tag action operation reason \
+    message description ref level severity role branch label key value target source color colour class path host";
+const ERROR_KEYS: &str = "error errors err errormessage errormsg errorreason failuremessage failurereason";
 
 /// Whether a field of this name tells of the present.
 pub fn is_about_now(key: &str) -> bool {
@@ -76,12 +80,23 @@ pub fn field_signals(status: &Value, is_whole: bool) -> impl Iterator<Item = Ver
             (_, Some(text)) if is_in(STATE_KEYS, last) || key == "lastOperation" || key == "ready" => {
                 state_health(text)?
             }
+            (Some(true), _) if is_under_way(&whole_key) => Health::Progressing,
             _ if is_in(ERROR_KEYS, &whole_key) && has_content(value) => Health::Failed,
             _ if is_whole && last == "error" && has_content(value) => Health::Failed,
+            // Members that are listed under their state, and a state under a member's name.
+            _ if value.get(0).is_some() && is_in("failed failing failures", &key_words[0]) => Health::Failed,
+            _ if value.get(0).is_some() && is_under_way(&whole_key) => Health::Progressing,
+            (None, Some(text)) if !is_in(NAME_KEYS, last) && is_plain_state(text) => {
+                state_health(text).filter(|health| !is_whole || *health != Health::Healthy)?
+            }
             _ => return None,
         };
         Some(signal(status, key, value, health))
     })
+}
+
+fn is_under_way(key: &str) -> bool {
+    key.ends_with("inprogress") || key.ends_with("ing") && is_in(BUSY, key.trim_start_matches("is"))
 }
 
 /// For an object of which nothing else is known: its last error, or else the gist of its message.
@@ -92,7 +107,8 @@ pub fn faint_signals(status: &Value) -> impl Iterator<Item = Verdict> {
             _ if is_in("error errors", &last) && has_content(value) => Health::Failed,
             Some(text)
                 if is_in("message reason description summary msg", &last)
-                    || is_in(STATE_KEYS, &last) && mentions("last", key) =>
+                    || is_in(STATE_KEYS, &last) && mentions("last", key)
+                    || !is_in(NAME_KEYS, &last) && is_about_now(key) && is_plain_state(text) =>
             {
                 state_health(text)?
             }

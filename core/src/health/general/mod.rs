@@ -6,8 +6,10 @@ mod counts;
 mod fields;
 mod words;
 
-use conditions::{condition_signal, faint_signal, is_summary, truth};
-use counts::count_signals;
+use std::borrow::Cow;
+
+use conditions::{condition_signal, conditions_of, faint_signal, is_summary, truth};
+use counts::{count_signals, faint_count_signals, version_signal};
 use fields::{faint_signals, field_signals, is_about_now, stated_health};
 use serde_json::Value;
 use words::{is_in, last_word, mentions};
@@ -44,19 +46,46 @@ pub fn staleness(object: &Value) -> Option<Verdict> {
         old["status"] == "False" && conditions.iter().any(|new| new["type"] == old["type"] && !is_stale(object, new))
     };
     let summary_stale = conditions.iter().any(|it| is_summary(it) && is_stale(object, it) && !is_superseded(it));
-    (is_stale(object, &object["status"]) || all_stale || summary_stale)
-        .then(|| Verdict::progressing("its controller has not seen the latest change"))
+    (is_stale(object, &object["status"])
+        || all_stale
+        || summary_stale
+        || conditions.is_empty() && is_otherwise_stale(object))
+    .then(|| Verdict::progressing("its controller has not seen the latest change"))
 }
 
 /// The object's own conditions or, with none, those that it keeps for each parent or part.
-fn conditions(status: &Value) -> Vec<&Value> {
-    let own = status.list("/conditions");
-    let parts = status
+fn conditions(status: &Value) -> Vec<Cow<'_, Value>> {
+    let own = conditions_of(status);
+    if own.is_empty() { parts(status).flat_map(|(_, part)| conditions_of(part)).collect() } else { own }
+}
+
+fn parts(status: &Value) -> impl Iterator<Item = (&String, &Value)> {
+    let members = status.members("").filter(|(key, _)| last_word(key) != "conditions" && is_about_now(key));
+    let all = members.flat_map(|(key, member)| {
+        member.as_array().map_or(std::slice::from_ref(member), Vec::as_slice).iter().map(move |part| (key, part))
+    });
+    all.filter(|(_, part)| part.is_object())
+}
+
+/// For a status with no `observedGeneration`: whether it names an older generation in some other way.
+fn is_otherwise_stale(object: &Value) -> bool {
+    let status = &object["status"];
+    let is_ours = |key: &str| {
+        last_word(key) == "generation"
+            && words::words(key)
+                .iter()
+                .all(|it| is_in("last observed reconciled synced applied processed generation", it))
+    };
+    let named = status
         .members("")
-        .flat_map(|(_, member)| member.as_array().map_or(std::slice::from_ref(member), Vec::as_slice));
-    let all: Vec<&Value> =
-        if own.is_empty() { parts.flat_map(|part| part.list("/conditions")).collect() } else { own.iter().collect() };
-    all.into_iter().filter(|condition| condition.has("/type")).collect()
+        .filter(|(key, _)| is_ours(key))
+        .map(|(_, seen)| seen)
+        .chain([status.at("/generations/reconciled")]);
+    // A part with replicas is another object's status, and has that object's generation.
+    let reporters =
+        parts(status).map(|(_, part)| part).filter(|part| !part.has("/replicas") && !part.has("/generation"));
+    let newest = named.chain(reporters.map(|part| &part["observedGeneration"])).filter_map(generation).max();
+    !status.has("/observedGeneration") && newest.is_some_and(|seen| seen < object.number("/metadata/generation"))
 }
 
 pub fn judge(object: &Value, hint: StatusHint) -> Verdict {
@@ -74,22 +103,30 @@ pub fn judge(object: &Value, hint: StatusHint) -> Verdict {
     if let Some(stale) = deletion(object).or_else(|| staleness(object)) {
         return stale;
     }
-    let conditions: Vec<&Value> =
+    let conditions: Vec<Cow<Value>> =
         conditions(status).into_iter().filter(|condition| !is_stale(object, condition)).collect();
-    // Synced means only that the controller has applied the spec, so it is no summary here.
-    let has_summary = conditions.iter().any(|condition| is_summary(condition) && condition["type"] != "Synced");
+    // These mean only that the controller has taken the spec in, so they are no summary here.
+    let has_summary = conditions
+        .iter()
+        .any(|condition| is_summary(condition) && !is_in("Synced Accepted Admitted", condition.text("/type")));
     let (part_trouble, well_parts): (Vec<_>, Vec<_>) =
         part_signals(object, status, 0).into_iter().partition(Verdict::holds_app_back);
     let signals = conditions.iter().filter_map(|condition| condition_signal(condition, has_summary));
     let signals = signals
         .chain(field_signals(status, true))
         .chain(count_signals(status, &object["spec"]))
+        .chain(version_signal(status))
         .chain(part_trouble)
         .chain(unfinished_run(object, &conditions));
     let faint = || {
         let parts = well_parts.into_iter().filter(|signal| signal.health == Health::Healthy && conditions.is_empty());
         worst(
-            conditions.iter().filter_map(|condition| faint_signal(condition)).chain(faint_signals(status)).chain(parts),
+            conditions
+                .iter()
+                .filter_map(|condition| faint_signal(condition))
+                .chain(faint_signals(status))
+                .chain(faint_count_signals(status, &object["spec"]))
+                .chain(parts),
         )
     };
     worst(signals).or_else(faint).unwrap_or_else(|| Verdict::new(Health::Unknown, "it reports no health"))
@@ -101,7 +138,7 @@ fn worst(signals: impl Iterator<Item = Verdict>) -> Option<Verdict> {
 }
 
 /// For a kind that runs to an end, "Running" or "Created" is not well yet.
-fn unfinished_run(object: &Value, conditions: &[&Value]) -> Option<Verdict> {
+fn unfinished_run(object: &Value, conditions: &[Cow<Value>]) -> Option<Verdict> {
     let (kind, status) = (object.text("/kind"), &object["status"]);
     if !is_in(RUNS, &last_word(kind)) || mentions("cron scheduled schedule scaled session periodic", kind) {
         return None;
@@ -118,16 +155,11 @@ fn unfinished_run(object: &Value, conditions: &[&Value]) -> Option<Verdict> {
 /// The signals in the status of the object's parts, such as listeners or member clusters. Lists of past events are
 /// ignored.
 fn part_signals(object: &Value, status: &Value, depth: usize) -> Vec<Verdict> {
-    let members =
-        status.members("").filter(|(key, _)| *key != "conditions" && is_about_now(key) && depth < MAX_PART_DEPTH);
-    let parts = members.flat_map(|(key, member)| {
-        member.as_array().map_or(std::slice::from_ref(member), Vec::as_slice).iter().map(move |part| (key, part))
-    });
     let mut signals = Vec::new();
-    for (key, part) in parts.filter(|(_, part)| part.is_object()) {
-        let conditions = part.list("/conditions").iter().filter(|condition| !is_stale(object, condition));
-        let own =
-            conditions.filter_map(|condition| condition_signal(condition, !condition.text("/type").ends_with("Ready")));
+    for (key, part) in parts(status).filter(|_| depth < MAX_PART_DEPTH) {
+        let conditions = conditions_of(part).into_iter().filter(|condition| !is_stale(object, condition));
+        let own = conditions
+            .filter_map(|condition| condition_signal(&condition, !condition.text("/type").ends_with("Ready")));
         // A part that reports nothing gives no signal.
         let fields = field_signals(part, false).filter(|signal| !signal.message.to_lowercase().ends_with("unknown"));
         // A part that calls itself well is not judged by its own parts, or by an error that it has left behind.

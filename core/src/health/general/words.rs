@@ -13,18 +13,18 @@ pub const BAD: &str = "fail fails failed failure failures failing error errors e
     aborted exceeded lost down red offline unavailable unreachable terminal timeout timedout noncompliant misconfigured \
     fatal critical fallback disconnected expired abnormal faulted fault faulty corrupt corrupted conflict conflicted \
     unrecoverable irrecoverable unschedulable unsupported unable cannot exception problem problems dead evicted orphaned \
-    bad";
+    bad halted interrupted revoked inaccessible disrupted insufficient violated killed";
 pub const BUSY: &str = "pending progressing progress inprogress reconciling creating updating upgrading provisioning \
     initializing initialising starting installing deploying waiting awaiting issuing scaling restarting rolling deleting \
     terminating stopping syncing processing preparing applying migrating restoring building bootstrapping bootstrap \
     unknown new queued scheduled scheduling init yellow notready partially partial configuring recovering resizing \
     retrying submitted requested blocked outdated stale drifted";
 /// A state with one of these words is not as it should be. A condition with one may be mere advice.
-const DOUBTFUL: &str = "warn warning warnings canceled cancelled terminated out missing mismatch inconclusive";
+pub const DOUBTFUL: &str = "warn warning warnings canceled cancelled terminated out missing mismatch inconclusive";
 pub const PAUSED: &str = "paused suspended stopped hibernating hibernated disabled";
 /// Each of these describes a steady state, unlike other words that end so.
 const STEADY_GERUNDS: &str = "running serving listening watching monitoring streaming working leading following \
-    enforcing existing passing accepting collecting logging binding nothing string";
+    enforcing existing passing accepting collecting logging managing replicating binding nothing string";
 
 /// Splits text such as "ReconcileError", "TLSReady" or "not_ready" into lower-case words.
 pub fn words(text: &str) -> Vec<String> {
@@ -65,6 +65,16 @@ pub fn is_opposite_of_good(word: &str) -> bool {
 
 pub fn is_activity(word: &str) -> bool {
     word.len() > 5 && word.ends_with("ing") && !is_in(STEADY_GERUNDS, word)
+}
+
+/// Whether text is made only of state words, so that it is a state whatever its field is called.
+pub fn is_plain_state(text: &str) -> bool {
+    let all = words(text);
+    let is_known =
+        |word: &String| [GOOD, BAD, BUSY, "not in"].iter().any(|it| is_in(it, word)) || is_opposite_of_good(word);
+    (1..=3).contains(&all.len())
+        && all.iter().all(is_known)
+        && !mentions("unknown new init latest red green yellow", text)
 }
 
 /// What a state such as "Running", "CreateFailed" or "HEALTH_WARN" says.
