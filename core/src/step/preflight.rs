@@ -1,6 +1,6 @@
 //! Dry-runs a batch before any of it is written.
 
-use super::dry_run::{dry_run, holders, with_obstructors};
+use super::dry_run::{dry_run, holders, remove_claims, with_obstructors};
 use super::explain::explain;
 use super::refusal::Failure;
 use super::worker::{Work, Worker, keep_ignored};
@@ -42,12 +42,16 @@ async fn check(
         None
     };
     live.iter().for_each(|live| keep_ignored(&mut manifest, live, task));
+    let holder = holders(worker, &entry.id, &manifest).await.map_err(|error| Failure::of(&entry.id, &error))?.pop();
+    if holder.is_some() {
+        // The server stops at a taken port, and the holder must not go for a Service that is wrong in another way.
+        remove_claims(&mut manifest);
+    }
     let tried = match dry_run(worker, entry, task, &manifest).await {
         Err(failure) => return Err(with_obstructors(worker, &entry.id, failure).await),
         Ok(tried) => tried,
     };
-    let taken = holders(worker, &entry.id, &manifest).await.map_err(|error| Failure::of(&entry.id, &error))?;
-    if let Some((holder, why)) = taken.into_iter().next() {
+    if let Some((holder, why)) = holder {
         let problem = Problem::new(Reason::Rejected, format!("it asks for what is already allocated: {why}"));
         let problem = problem.about(&entry.id).with_hint("choose another, or free it in a commit of its own");
         return Err(Failure::obstructed(problem, vec![holder]));

@@ -1,9 +1,9 @@
-//! A dry run allocates nothing, so it passes a Service whose address or node port is not to be had.
+//! Who has the address or the node port that a Service asks for. A dry run does not say, and may not even notice.
 
 use serde_json::Value;
 
 use crate::api::{ApiError, Call};
-use crate::manifest::{Json, ObjectId};
+use crate::manifest::{Json, ObjectId, remove_pointer};
 use crate::step::worker::Worker;
 
 const USUAL_NODE_PORTS: std::ops::RangeInclusive<i64> = 30_000..=32_767;
@@ -13,6 +13,14 @@ fn claims(service: &Value) -> impl Iterator<Item = &Value> {
     let single = ["/spec/clusterIP", "/spec/healthCheckNodePort"].map(|pointer| service.at(pointer));
     let all = ports.chain(single).chain(service.list("/spec/clusterIPs"));
     all.filter(|claim| !claim.is_null() && **claim != "None" && **claim != "" && **claim != 0)
+}
+
+/// Leaves it to the server to choose the address and the node ports.
+pub fn remove_claims(service: &mut Value) {
+    let ports = (0..service.list("/spec/ports").len()).map(|index| format!("/spec/ports/{index}/nodePort"));
+    for pointer in ports.chain(["/spec/clusterIP", "/spec/clusterIPs", "/spec/healthCheckNodePort"].map(String::from)) {
+        remove_pointer(service, &pointer);
+    }
 }
 
 /// The other Services that have an address or a node port which `manifest` asks for, each with a sentence.
