@@ -24,6 +24,11 @@ impl Identity {
         Self { namespace: namespace.into(), manager, label: format!("{LABEL_PREFIX}{namespace}") }
     }
 
+    /// A label alone may be a copy, and `trueup forget` removes only the label.
+    pub fn owns(&self, object: &Value) -> bool {
+        !object.label(&self.label).is_empty() && fields::is_managed_by(object, &self.manager)
+    }
+
     /// The state namespace of another installation that applied `object`. A label alone may be a copy.
     pub fn other_installation(&self, object: &Value) -> Option<String> {
         let mut others = object.members("/metadata/labels").filter_map(|(key, _)| key.strip_prefix(LABEL_PREFIX));
@@ -98,7 +103,7 @@ impl LiveObject {
             },
             judged_by: health_policy.rule.as_ref().map(Digest::of),
             other_installation: identity.other_installation(object).map(Into::into),
-            is_ours: !object.label(&identity.label).is_empty() && fields::is_managed_by(object, &identity.manager),
+            is_ours: identity.owns(object),
             may_hide_rewrite: !object.has("/metadata/generation") && is_last_written_by(object, &identity.manager),
             deleted_at,
             scales: ScaleTarget::of(object),

@@ -3,7 +3,6 @@
 use serde_json::Value;
 
 use crate::api::Identity;
-use crate::manifest::fields::is_managed_by;
 use crate::manifest::workload::has_never_been_ready;
 use crate::manifest::{GroupKind, Json, ObjectId, asks_to_stay};
 use crate::time::Instant;
@@ -28,7 +27,7 @@ pub enum Lookup {
 pub struct ObjectFacts {
     pub uid: String,
     pub version: String,
-    /// This installation's field manager has applied it.
+    /// This installation has applied it, and has not let it go since.
     pub is_managed: bool,
     /// The state namespace of another installation that has applied it.
     pub other_installation: Option<String>,
@@ -71,7 +70,7 @@ impl ObjectFacts {
         Self {
             uid: object.text("/metadata/uid").into(),
             version: object.text("/metadata/resourceVersion").into(),
-            is_managed: is_managed_by(object, &identity.manager),
+            is_managed: identity.owns(object),
             other_installation: identity.other_installation(object),
             terminating: object.has("/metadata/deletionTimestamp").then(|| finalizers.collect()),
             asks_to_stay: asks_to_stay(object),

@@ -384,3 +384,42 @@ fn a_stray_apply_does_not_run_a_finished_job_again() {
         ],
     );
 }
+
+#[test]
+fn a_forgotten_object_is_not_taken_for_one_whose_apply_went_unanswered() {
+    check(
+        31001654,
+        &[
+            Git(A, Put("web", "ConfigMap/shop/b", 1, Plain)),
+            Wait(3000),
+            Git(A, Remove("web")),
+            Wait(3000),
+            Trueup(A, Forget("web")),
+            Wait(15000),
+            Arm(A, Applies, 1, Refused),
+            Git(A, Put("db", "PersistentVolumeClaim/shop/disk", 1, Plain)),
+            Wait(15000),
+            Git(A, Put("db", "ConfigMap/shop/b", 1, Plain)),
+            Wait(100),
+            Git(A, Omit("db", "ConfigMap/shop/b")),
+        ],
+    );
+}
+
+#[test]
+fn a_kind_that_a_restore_brings_back_is_watched_again() {
+    check(
+        31006891,
+        &[
+            Git(A, Put("web", "Namespace/data", 1, Plain)),
+            Git(A, Put("web", "CustomResourceDefinition/widgets.example.test", 1, Plain)),
+            Git(A, Put("web", "Widget/shop/w", 1, Plain)),
+            Wait(15000),
+            Git(A, Omit("web", "CustomResourceDefinition/widgets.example.test")),
+            Git(A, Omit("web", "Widget/shop/w")),
+            Backup,
+            Wait(15000),
+            Restore,
+        ],
+    );
+}

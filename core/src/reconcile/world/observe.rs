@@ -7,7 +7,6 @@ use serde_json::Value;
 
 use super::changes::Aspect;
 use super::live::{Observation, Source, WatchState};
-use super::process::Role;
 use super::relations::ObjectRelation;
 use super::state::World;
 use crate::api::{ApiError, Catalog, LiveObject};
@@ -123,11 +122,6 @@ pub fn catalog(world: &mut World, catalog: Catalog) {
     let may_return = |kind: &GroupKind| catalog.stale.contains(kind.group());
     world.live.retain_kinds(is_served, may_return);
     world.unheld.retain(|id| world.live.get(id).is_some());
-    if world.role == Role::Writer {
-        let has_gone =
-            |kind: &GroupKind| world.catalog.kinds.contains_key(kind) && !is_served(kind) && !may_return(kind);
-        world.cluster.written_kinds.retain(|kind| !has_gone(kind));
-    }
     world.catalog = Arc::new(catalog);
     world.changes.mark(Aspect::WatchSet);
     world.rescope_all();
