@@ -22,6 +22,7 @@ pub struct Review {
 #[derive(Clone, Copy)]
 pub enum Answer {
     Allow,
+    Deny,
     /// A proper review that refuses with the code 500, which the API server passes on with this message.
     InternalError(&'static str),
     /// An HTTP 500 in place of a review.
@@ -42,6 +43,7 @@ impl<'a> Admission<'a> {
             let review = Review { is_dry_run: request["dryRun"] == true };
             let response = match if request["name"] == PROBE { Answer::Allow } else { answer(review) } {
                 Answer::Allow => json!({"uid": request["uid"], "allowed": true}),
+                Answer::Deny => json!({"uid": request["uid"], "allowed": false}),
                 Answer::InternalError(message) => {
                     json!({"uid": request["uid"], "allowed": false, "status": {"code": 500, "message": message}})
                 }

@@ -99,9 +99,14 @@ impl Scenario {
     }
 
     /// Commits step `step` of the case in `tests/fixtures/cases` that has this scenario's name.
-    /// Its folders `a` and `b` become apps of those names; otherwise it is the app `case`.
+    /// A step with `apps` is a whole repository. Otherwise its folders `a` and `b` are apps, or it is the app `case`.
     pub fn commit_case(&self, step: u32) -> String {
         let from = Path::new(env!("CARGO_MANIFEST_DIR")).join(format!("tests/fixtures/cases/{}/{step}", self.ns));
+        if from.join("apps").exists() {
+            self.remove("apps");
+            self.copy(&from.join("apps"), "apps");
+            return self.commit();
+        }
         let split = from.join("a").exists() || from.join("b").exists();
         for app in ["apps/a", "apps/b", "apps/case"] {
             self.remove(app);
