@@ -109,6 +109,17 @@ pub fn condition_signal(condition: &Value, has_summary: bool) -> Option<Verdict>
     Some(if health == Health::Healthy { Verdict::healthy() } else { Verdict::new(health, describe(condition)) })
 }
 
+/// Some operators leave each stage true once they have passed it. One that began before the object was ready is over.
+pub fn is_past_stage(object: &Value, condition: &Value) -> bool {
+    let (name, began) = (condition.text("/type"), condition.text("/lastTransitionTime"));
+    is_activity(&last_word(name))
+        && !is_in("Progressing Reconciling", name)
+        && !is_negative(name)
+        && object.is_true("Ready")
+        && !began.is_empty()
+        && began < object.condition("Ready").text("/lastTransitionTime")
+}
+
 fn is_unused(reason: &str) -> bool {
     mentions("disabled skipped", reason) || is_negated(reason) && mentions(UNUSED, reason)
 }
@@ -120,6 +131,14 @@ pub fn faint_signal(condition: &Value) -> Option<Verdict> {
         // The absence of one particular fault says little.
         _ if is_negative(name) => (holds == Some(false) && words(name).len() == 1).then(Verdict::healthy),
         _ if holds.is_some() && (mentions(BAD, reason) || mentions(DOUBTFUL, reason)) && !mentions("no", reason) => {
+            Some(Verdict::progressing(describe(condition)))
+        }
+        _ if holds == Some(false)
+            && mentions("not", reason)
+            && !is_unused(reason)
+            && !is_activity(&last_word(name))
+            && !is_in(PAUSED, &last_word(name)) =>
+        {
             Some(Verdict::progressing(describe(condition)))
         }
         last if !last.ends_with("ed") || is_in(PAUSED, &last) || is_negated(name) => None,

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::fields::is_about_now;
-use super::words::{is_in, mentions, words};
+use super::words::{is_in, last_word, mentions, words};
 use crate::health::verdict::Verdict;
 use crate::manifest::Json;
 
@@ -51,7 +51,7 @@ pub fn count_signals<'a>(status: &'a Value, spec: &'a Value) -> impl Iterator<It
             let count = value.as_i64().or_else(|| value.as_array()?.len().try_into().ok())?;
             return (count > 0 && !mentions("max", key)).then(|| Verdict::progressing(format!("{key} is {count}")));
         }
-        let is_counted = mentions(HAVE, key) || value.is_string() && is_in(UNITS, &unit(key));
+        let is_counted = mentions(HAVE, key) || value.is_string() && is_in(UNITS, &unit(&last_word(key)));
         let counted = || Some((value.as_i64()?, wanted(status, spec, key)?));
         let (have, want) = is_counted.then(|| value.as_str().map_or_else(counted, fraction))??;
         // An address pool has fewer available as it is used.
@@ -67,9 +67,8 @@ pub fn count_signals<'a>(status: &'a Value, spec: &'a Value) -> impl Iterator<It
     // As on a Job: `active` counts work that has not finished.
     let is_unfinished = status.number("/active") > 0 && status.has("/succeeded");
     // A count of zero is often left out.
-    let lacks_ready = spec.is_null()
-        && status.number("/replicas") > 0
-        && status.has("/updatedReplicas")
+    let lacks_ready = status.number("/replicas") > 0
+        && (spec.is_null() && status.has("/updatedReplicas") || status.has("/fullyLabeledReplicas"))
         && !status.members("").any(|(key, _)| mentions("ready available", key));
     let rest = [(is_unfinished, "it has not finished"), (lacks_ready, "none of its replicas is ready")];
     counts.chain(rest.into_iter().filter(|(holds, _)| *holds).map(|(_, why)| Verdict::progressing(why)))

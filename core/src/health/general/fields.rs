@@ -8,8 +8,7 @@ use crate::health::verdict::Verdict;
 use crate::manifest::Json;
 use crate::status::Health;
 
-const STATE_KEYS: &str =
-    "phase state status health result stage robustness condition outcome readiness verdict progress";
+const STATE_KEYS: &str = "phase state status health result stage robustness condition outcome readiness verdict progress compliant compliance";
 const GOOD_FLAGS: &str = "ready healthy available applied enforced";
 /// These are false in many parts that are merely not in use, so they count only for the whole object.
 const WHOLE_FLAGS: &str = "readytouse valid synced reconciled succeeded success successful accepted installed \
@@ -17,7 +16,8 @@ const WHOLE_FLAGS: &str = "readytouse valid synced reconciled succeeded success 
 /// Fields that end so hold a name or a setting, which may look like a state.
 const NAME_KEYS: &str = "name names namespace id type kind mode policy strategy version tag action operation reason \
     message description ref level severity role branch label key value target source color colour class path host";
-const ERROR_KEYS: &str = "error errors err errormessage errormsg errorreason failuremessage failurereason";
+const ERROR_KEYS: &str =
+    "error errors err errormessage errormsg errorreason failuremessage failurereason problems issues";
 
 /// Whether a field of this name tells of the present.
 pub fn is_about_now(key: &str) -> bool {
@@ -82,7 +82,7 @@ pub fn field_signals(status: &Value, is_whole: bool) -> impl Iterator<Item = Ver
             }
             (Some(true), _) if is_under_way(&whole_key) => Health::Progressing,
             _ if is_in(ERROR_KEYS, &whole_key) && has_content(value) => Health::Failed,
-            _ if is_whole && last == "error" && has_content(value) => Health::Failed,
+            _ if is_whole && is_in("error failure", last) && has_content(value) => Health::Failed,
             // Members that are listed under their state, and a state under a member's name.
             _ if value.get(0).is_some() && is_in("failed failing failures", &key_words[0]) => Health::Failed,
             _ if value.get(0).is_some() && is_under_way(&whole_key) => Health::Progressing,

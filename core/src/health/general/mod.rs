@@ -8,7 +8,7 @@ mod words;
 
 use std::borrow::Cow;
 
-use conditions::{condition_signal, conditions_of, faint_signal, is_summary, truth};
+use conditions::{condition_signal, conditions_of, faint_signal, is_past_stage, is_summary, truth};
 use counts::{count_signals, faint_count_signals, version_signal};
 use fields::{faint_signals, field_signals, is_about_now, stated_health};
 use serde_json::Value;
@@ -21,8 +21,8 @@ use crate::status::Health;
 
 const MAX_PART_DEPTH: usize = 3;
 /// An object of a kind that ends so runs to an end, like a Job.
-const RUNS: &str = "job run backup restore migration workflow task build test experiment trial maintenance";
-const ENDS: &str = "succeeded succeed success successful complete completed finished done passed";
+const RUNS: &str = "job run backup restore migration workflow task build test experiment trial maintenance promotion";
+const ENDS: &str = "succeeded succeed success successful complete completed finished done passed executed";
 
 fn generation(value: &Value) -> Option<i64> {
     value.as_i64().or_else(|| value.as_str()?.parse().ok())
@@ -46,11 +46,8 @@ pub fn staleness(object: &Value) -> Option<Verdict> {
         old["status"] == "False" && conditions.iter().any(|new| new["type"] == old["type"] && !is_stale(object, new))
     };
     let summary_stale = conditions.iter().any(|it| is_summary(it) && is_stale(object, it) && !is_superseded(it));
-    (is_stale(object, &object["status"])
-        || all_stale
-        || summary_stale
-        || conditions.is_empty() && is_otherwise_stale(object))
-    .then(|| Verdict::progressing("its controller has not seen the latest change"))
+    (is_stale(object, &object["status"]) || all_stale || summary_stale || is_otherwise_stale(object))
+        .then(|| Verdict::progressing("its controller has not seen the latest change"))
 }
 
 /// The object's own conditions or, with none, those that it keeps for each parent or part.
@@ -74,7 +71,7 @@ fn is_otherwise_stale(object: &Value) -> bool {
         last_word(key) == "generation"
             && words::words(key)
                 .iter()
-                .all(|it| is_in("last observed reconciled synced applied processed generation", it))
+                .all(|it| is_in("last observed reconciled synced applied processed evaluated generation", it))
     };
     let named = status
         .members("")
@@ -82,8 +79,9 @@ fn is_otherwise_stale(object: &Value) -> bool {
         .map(|(_, seen)| seen)
         .chain([status.at("/generations/reconciled")]);
     // A part with replicas is another object's status, and has that object's generation.
-    let reporters =
-        parts(status).map(|(_, part)| part).filter(|part| !part.has("/replicas") && !part.has("/generation"));
+    let reporters = parts(status)
+        .map(|(_, part)| part)
+        .filter(|part| !status.has("/conditions") && !part.has("/replicas") && !part.has("/generation"));
     let newest = named.chain(reporters.map(|part| &part["observedGeneration"])).filter_map(generation).max();
     !status.has("/observedGeneration") && newest.is_some_and(|seen| seen < object.number("/metadata/generation"))
 }
@@ -104,7 +102,7 @@ pub fn judge(object: &Value, hint: StatusHint) -> Verdict {
         return stale;
     }
     let conditions: Vec<Cow<Value>> =
-        conditions(status).into_iter().filter(|condition| !is_stale(object, condition)).collect();
+        conditions(status).into_iter().filter(|it| !is_stale(object, it) && !is_past_stage(object, it)).collect();
     // These mean only that the controller has taken the spec in, so they are no summary here.
     let has_summary = conditions
         .iter()
@@ -140,14 +138,15 @@ fn worst(signals: impl Iterator<Item = Verdict>) -> Option<Verdict> {
 /// For a kind that runs to an end, "Running" or "Created" is not well yet.
 fn unfinished_run(object: &Value, conditions: &[Cow<Value>]) -> Option<Verdict> {
     let (kind, status) = (object.text("/kind"), &object["status"]);
-    if !is_in(RUNS, &last_word(kind)) || mentions("cron scheduled schedule scaled session periodic", kind) {
+    let is_run = is_in(RUNS, &last_word(kind.trim_end_matches("Session")));
+    if !is_run || mentions("cron scheduled schedule scaled periodic", kind) || kind.ends_with("SessionJob") {
         return None;
     }
     let states = status.members("").filter(|(key, _)| is_in("phase state status stage", &last_word(key)));
     let states = states.map(|(_, state)| state.as_str().unwrap_or(state.text("/phase")));
     let reached = conditions.iter().filter(|it| truth(&it["status"]) == Some(true)).map(|it| it.text("/type"));
     let all: Vec<&str> = states.chain(reached).collect();
-    let is_under_way = all.iter().any(|state| mentions("running started created active", state));
+    let is_under_way = all.iter().any(|state| mentions("running started created active approved", state));
     (is_under_way && !all.iter().any(|state| mentions(ENDS, state)))
         .then(|| Verdict::progressing("it has not finished"))
 }

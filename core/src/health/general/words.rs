@@ -7,7 +7,7 @@ pub const GOOD: &str = "ready available healthy synced synchronized sync succeed
     provisioned created applied valid validated verified configured initialized ok okay online up green normal stable \
     connected approved issued enabled finished done current resolved compliant latest operational serving listening \
     attached mounted registered published passed pass good alive live reachable enforced loaded updated upgraded \
-    converged exists settled idle processed activated";
+    converged exists settled idle processed activated executed";
 pub const BAD: &str = "fail fails failed failure failures failing error errors err errored erroneous degraded stalled stuck \
     invalid unhealthy crash crashed crashing crashloop backoff broken denied rejected refused forbidden unauthorized \
     aborted exceeded lost down red offline unavailable unreachable terminal timeout timedout noncompliant misconfigured \
@@ -18,7 +18,7 @@ pub const BUSY: &str = "pending progressing progress inprogress reconciling crea
     initializing initialising starting installing deploying waiting awaiting issuing scaling restarting rolling deleting \
     terminating stopping syncing processing preparing applying migrating restoring building bootstrapping bootstrap \
     unknown new queued scheduled scheduling init yellow notready partially partial configuring recovering resizing \
-    retrying submitted requested blocked outdated stale drifted";
+    retrying submitted planned requested blocked outdated stale drifted";
 /// A state with one of these words is not as it should be. A condition with one may be mere advice.
 pub const DOUBTFUL: &str = "warn warning warnings canceled cancelled terminated out missing mismatch inconclusive";
 pub const PAUSED: &str = "paused suspended stopped hibernating hibernated disabled";
