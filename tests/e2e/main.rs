@@ -22,6 +22,7 @@ mod faults_seeded;
 mod fleet;
 mod git;
 mod helm;
+mod helm_differential;
 mod helm_hooks;
 mod in_cluster;
 mod kustomize;
