@@ -134,6 +134,7 @@ impl World {
                 .faults
                 .get(*name)
                 .is_none_or(|fault| Some(fault.inputs) != **inputs || fault.departures.contains(id))
+                || self.relations.has(id, ObjectRelation::Holds, name)
         };
         self.commit.rendering.first().or_else(|| Some(self.commit.faulty.iter().find(may_have_it)?.0))
     }

@@ -45,15 +45,14 @@ impl Truth {
         }
     }
 
-    /// Whether an app that the sender has not rendered has changed since git last had the object.
+    /// Whether an app that the sender has not rendered has changed since any other app last had the object.
     fn may_have_moved(&self, sender: &Knowledge, key: &Key) -> bool {
         let Some(commit) = &sender.commit else { return false };
         let history = &self.site(sender.site).repository.history[..=commit.index];
         let has_it = |commit: &Commit| {
-            commit
-                .apps
-                .values()
-                .any(|app| app.manifests.contains_key(key) || key.kind == NAMESPACE && app.spec.home == key.name)
+            let mut known =
+                commit.apps.iter().filter(|(name, _)| !sender.unrendered.contains(*name)).map(|(_, app)| app);
+            known.any(|app| app.manifests.contains_key(key) || key.kind == NAMESPACE && app.spec.home == key.name)
         };
         let last = &history[history.iter().rposition(|it| has_it(it)).unwrap_or(0)];
         let inputs = |commit: &Commit, name: &String| commit.apps.get(name).map(|app| app.content.trace.inputs);
@@ -70,7 +69,8 @@ impl Truth {
                 (!record.has_left_git && record.current.as_ref().is_some_and(|it| has(&it.digest))).then_some(name)
             }),
             Some(commit) => commit.apps.iter().find_map(|(name, app)| {
-                let is_unknown = sender.unrendered.contains(name) && own.holds.is_waived(waived, "AwaitsRender");
+                let is_unknown = sender.unrendered.contains(name)
+                    && (own.holds.is_waived(waived, "AwaitsRender") || !self.may_have_moved(sender, key));
                 // A delete hook does not exist until its app leaves.
                 let hook = app.spec.objects.get(key).and_then(|it| it.hook);
                 let is_dormant = matches!(hook, Some(Hook::PreDelete | Hook::PostDelete));

@@ -172,12 +172,22 @@ impl Truth {
                 app.objects.get(key).is_some_and(|it| matches!(it.hook, Some(Hook::PreDelete | Hook::PostDelete)))
             })
         };
+        // A hook's Job stays for as long as its app remembers a revision that has it.
+        let was_hook = |key: &Key| {
+            let holders = own.records.values().filter(|record| record.item(key).is_some());
+            let contents =
+                holders.flat_map(|record| record.contents().chain(record.history.iter().map(|past| &past.content)));
+            contents
+                .filter_map(|it| own.repository.versions[&it.digest].spec.objects.get(key))
+                .any(|it| it.hook.is_some())
+        };
         for (key, _) in self.server.storage.all().filter(|(_, it)| is_owned_by(it, site) && !is_terminating(it)) {
             let is_accounted_for = commit.apps.values().chain(live_versions.iter().copied()).any(|it| it.manifests.contains_key(key))
                 || key.kind == NAMESPACE && commit.apps.values().any(|app| app.spec.home == key.name)
                 || report.kept.iter().any(|kept| kept.object == name_of(key))
                 || own.untracked.contains(key)
                 || awaits_removal(key)
+                || was_hook(key)
                 // No one can tell whether an app that does not render still declares what its record lists.
                 || commit.apps.iter().any(|(name, app)| app.fault().is_some() && own.records.get(name).is_some_and(|it| it.item(key).is_some()))
                 // With two owners, neither may delete it, and each takes it for the other's.

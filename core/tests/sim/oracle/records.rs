@@ -18,6 +18,7 @@ pub struct Record {
     pub current: Option<Content>,
     next: Option<Content>,
     pub rollback: Option<Rollback>,
+    pub history: Vec<Past>,
     pub has_left_git: bool,
     is_proven: bool,
     released: Option<IgnoredAny>,
@@ -52,6 +53,11 @@ pub struct Item {
 /// A record, a chunk or a request.
 pub fn is_record(site: Site, key: &Key) -> bool {
     key.kind == "Secret" && key.namespace == site.namespace()
+}
+
+#[derive(Debug, Deserialize)]
+pub struct Past {
+    pub content: Content,
 }
 
 impl Record {
