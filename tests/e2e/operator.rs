@@ -1,7 +1,7 @@
 //! Custom resources under a real operator process that is slow, silent, stale or wrong.
 
 use crate::support::fixtures::*;
-use crate::support::shapes::{converge, with, write_settings};
+use crate::support::shapes::{await_field, converge, with, write_settings};
 use crate::support::*;
 
 fn group(s: &Scenario) -> String {
@@ -95,6 +95,20 @@ fn a_silent_kind_is_waited_for_once_and_again_when_someone_elses_object_has_a_st
     commit_widget(&s, "third", "silent");
     s.sync_with("--timeout 3s").has("web", "Degraded/NotReady").tells("web", "no controller has written its status");
     assert!(s.exists(&format!("{}/second", resource(&s))));
+}
+
+#[test]
+fn the_wait_for_a_first_status_begins_once_the_rest_of_the_app_is_well() {
+    let s = Scenario::new("late-operator");
+    let _operator = start_operator(&s);
+    s.app("web", &[behaving(&s, "first", "silent"), with(deployment("operator", ""), "/spec/minReadySeconds", 30)]);
+    s.commit();
+    let _daemon = s.daemon();
+    await_field(&s, "deployment/operator", "/status/availableReplicas", 1);
+    s.await_status("it still waits", |report| {
+        assert_ne!(report.verdict("web"), "Healthy");
+        report.app("web")["message"] == "it may yet be given a status"
+    });
 }
 
 #[test]

@@ -38,7 +38,7 @@ pub fn judge(object: &Value, rule: Option<&HealthRule>, hint: StatusHint) -> Ver
         None => {
             let verdict = rules::by_builtin_rule(object, &kind).unwrap_or_else(|| general::judge(object, hint));
             let matters = |doubt: &Doubt| match doubt {
-                Doubt::Silent(_) => verdict.health == Health::Unknown,
+                Doubt::Silent => verdict.health == Health::Unknown,
                 Doubt::Undated(_) => verdict.health == Health::Healthy,
             };
             Verdict { doubt: silence::doubt(object).filter(matters).map(Box::new), ..verdict }

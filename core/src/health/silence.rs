@@ -40,7 +40,7 @@ pub fn is_silent(object: &Value) -> bool {
 
 pub fn doubt(object: &Value) -> Option<Doubt> {
     if is_silent(object) {
-        return Some(Doubt::Silent(time(object, "/metadata/creationTimestamp").unwrap_or_default()));
+        return Some(Doubt::Silent);
     }
     let mut dated = object.list("/status/conditions").iter().chain([&object["status"]]);
     if object.number("/metadata/generation") <= 1 || dated.any(|part| part.has("/observedGeneration")) {

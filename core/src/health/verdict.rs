@@ -23,8 +23,8 @@ pub struct Verdict {
 /// Why a custom resource's status may not be its controller's last word.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Doubt {
-    /// It has had none since it was made, at this time.
-    Silent(jiff::Timestamp),
+    /// It has none.
+    Silent,
     /// Its status names no generation, and has not been written since its spec changed at this time.
     Undated(jiff::Timestamp),
 }

@@ -55,7 +55,7 @@ pub fn record_outcome(health: &Assessment) -> Option<Proposal> {
 }
 
 pub fn record_silence(health: &Assessment) -> Option<Proposal> {
-    Intent::RecordOutcome.edit(Edit::NoteSilence(health.silent_kinds.first()?.clone()))
+    Intent::RecordOutcome.edit(Edit::NoteSilence(health.silent_kind.clone()?))
 }
 
 /// A Job gets its TTL only once its outcome is saved, so that it cannot vanish unrecorded.

@@ -111,5 +111,6 @@ fn conclude(view: &AppView, verdict: verdict::Verdict, choice: &Choice, is_pruni
         is_pruning: is_pruning || view.has_work_due() || app.is_rendering,
         unwell_since,
         unjudged_since,
+        listening_since: verdict.listening_since,
     }
 }

@@ -8,6 +8,7 @@ use crate::reconcile::world::{PodWatch, WatchState, World};
 use crate::record::Outcome;
 use crate::status::{Problem, Reason};
 use crate::step::ObjectTask;
+use crate::time::Instant;
 
 /// A reason that an app is not Healthy.
 #[derive(Clone, Debug)]
@@ -41,8 +42,12 @@ pub struct Assessment {
     pub notes: Vec<String>,
     /// How many objects say nothing of their health.
     pub unverified: usize,
-    /// Kinds that have had their time to give a first status, and are not on record as silent yet.
-    pub silent_kinds: BTreeSet<GroupKind>,
+    /// Objects with no status, of kinds that may or may not have a controller.
+    pub unheard: Vec<ObjectId>,
+    /// Since when they are all that the app waits for.
+    pub listening_since: Option<Instant>,
+    /// A kind of theirs that has had its time.
+    pub silent_kind: Option<GroupKind>,
     /// What must be found out before the app can be called Healthy.
     pub pending_check: Option<String>,
     /// Of the hook that the record says is running.

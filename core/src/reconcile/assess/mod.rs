@@ -69,6 +69,7 @@ pub fn assess_content(view: &AppView, content: &Content, health: &mut Assessment
         health.notes.push(format!("no health is reported by {}", list(silent)));
     }
     expectations(view, health);
+    silence::await_first_statuses(view, health);
 }
 
 fn entry_concern(view: &AppView, content: &Content, index: usize, health: &mut Assessment) -> Option<Concern> {

@@ -6,34 +6,55 @@ use super::concern::{Assessment, Concern};
 use crate::health::{Doubt, StatusHint, later};
 use crate::manifest::ObjectId;
 use crate::reconcile::view::AppView;
-use crate::status::{Problem, Reason};
+use crate::status::{Problem, Reason, State};
 
 /// How long a kind that may have a controller gets for its first status.
 const FIRST_STATUS: Duration = Duration::from_secs(30);
 
+fn waiting(id: &ObjectId, message: &str) -> Concern {
+    Concern::waiting(Problem::new(Reason::NotReady, message).about(id))
+}
+
 /// A wait that is only a precaution ends with the app's timeout, so it never makes the app Degraded.
+fn may_take_precautions(view: &AppView) -> bool {
+    let applied_at = view.app.record.applied_at.filter(|_| !view.app.record.is_proven);
+    applied_at.is_some_and(|at| !view.has_come(later(at, view.world.timeout_of(view.app))))
+}
+
 pub fn doubt_concern(view: &AppView, id: &ObjectId, doubt: Doubt, health: &mut Assessment) -> Option<Concern> {
-    let (world, record) = (view.world, &view.app.record);
-    let waiting = |message: &str| Problem::new(Reason::NotReady, message).about(id);
-    let hint = world.live.hints.get(&id.kind).copied().unwrap_or_default();
-    if matches!(doubt, Doubt::Silent(_)) && hint == StatusHint::Expected {
-        return Some(Concern::waiting(waiting("no controller has written its status")));
-    }
-    let applied_at = record.applied_at.filter(|_| !record.is_proven)?;
-    let (ends_at, message) = match doubt {
-        Doubt::Silent(_) if hint == StatusHint::Unlikely || world.cluster.silent_kinds.contains(&id.kind) => {
-            return None;
+    match (doubt, view.world.live.hints.get(&id.kind)) {
+        (Doubt::Silent, Some(StatusHint::Expected)) => Some(waiting(id, "no controller has written its status")),
+        (Doubt::Silent, Some(StatusHint::Possible)) if !view.world.cluster.silent_kinds.contains(&id.kind) => {
+            health.unheard.extend((!view.app.record.is_proven).then(|| id.clone()));
+            None
         }
-        Doubt::Silent(made_at) => (later(made_at.max(applied_at), FIRST_STATUS), "it may yet be given a status"),
-        // The server's times are whole seconds.
-        Doubt::Undated(changed_at) => (
-            later(changed_at, view.app.settings().settle + Duration::from_secs(1)),
-            "its status may be from before the change",
-        ),
-    };
-    if view.has_come(ends_at) {
-        health.silent_kinds.extend(matches!(doubt, Doubt::Silent(_)).then(|| id.kind.clone()));
-        return None;
+        (Doubt::Silent, _) => None,
+        (Doubt::Undated(changed_at), _) => {
+            // The server's times are whole seconds.
+            let ends_at = later(changed_at, view.app.settings().settle + Duration::from_secs(1));
+            (!view.has_come(ends_at) && may_take_precautions(view))
+                .then(|| waiting(id, "its status may be from before the change"))
+        }
     }
-    (!view.has_come(later(applied_at, world.timeout_of(view.app)))).then(|| Concern::waiting(waiting(message)))
+}
+
+/// The time counts once all else is well, since the controller may be among what is starting.
+pub fn await_first_statuses(view: &AppView, health: &mut Assessment) {
+    if health.unheard.is_empty() {
+        return;
+    }
+    view.requeue_on_other_apps();
+    let is_provider_starting = |id: &ObjectId| {
+        let provider = view.world.definition(&id.kind).map(|(app, _)| app).filter(|app| app.name != view.app.name);
+        provider.is_some_and(|app| {
+            !app.record.is_proven && app.state() == Some(State::Progressing) && app.status.listening_since.is_none()
+        })
+    };
+    let is_listening = health.concerns.is_empty() && !health.unheard.iter().any(is_provider_starting);
+    health.listening_since = is_listening.then(|| view.app.status.listening_since.unwrap_or(view.now.monotonic));
+    if may_take_precautions(view) && !health.listening_since.is_some_and(|since| view.has_passed(since, FIRST_STATUS)) {
+        health.concerns.extend(health.unheard.iter().map(|id| waiting(id, "it may yet be given a status")));
+    } else if is_listening {
+        health.silent_kind = health.unheard.first().map(|id| id.kind.clone());
+    }
 }

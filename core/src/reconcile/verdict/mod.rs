@@ -17,6 +17,7 @@ use super::view::AppView;
 use super::world::Edit;
 use crate::spec::OnFailure;
 use crate::status::{AppReport, Reason, State};
+use crate::time::Instant;
 
 #[derive(Default)]
 pub struct Verdict {
@@ -29,6 +30,7 @@ pub struct Verdict {
     pub is_unwell: bool,
     /// Waiting is of no use, or has gone on long enough.
     pub is_at_rest: bool,
+    pub listening_since: Option<Instant>,
 }
 
 impl Verdict {
@@ -55,7 +57,14 @@ pub fn judge(view: &AppView, phase: &Phase, health: &Assessment) -> Verdict {
         hold.as_ref().is_some_and(|hold| hold.is_needs() || hold.is_transient && view.world.is_rendering());
     let is_at_rest = judged.is_final || !view.is_writer() || !is_excused && is_overdue(view);
     let is_unwell = judged.is_unwell;
-    Verdict { report: Some(report::report(view, judged, health)), hold, is_undecided, is_unwell, is_at_rest }
+    Verdict {
+        report: Some(report::report(view, judged, health)),
+        hold,
+        is_undecided,
+        is_unwell,
+        is_at_rest,
+        listening_since: health.listening_since,
+    }
 }
 
 /// A revision that is all applied is proved once it is Healthy. One that fails first may be rolled back.

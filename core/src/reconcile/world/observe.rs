@@ -33,6 +33,9 @@ pub fn hint(world: &mut World, kind: &GroupKind, hint: StatusHint) {
     if world.live.hints.insert(kind.clone(), hint) != Some(hint) {
         decide_again_for(world, kind);
     }
+    if hint == StatusHint::Expected && world.cluster.silent_kinds.contains(kind) {
+        world.change_cluster_record(|cluster| cluster.silent_kinds.retain(|silent| silent != kind));
+    }
 }
 
 fn decide_again_for(world: &mut World, kind: &GroupKind) {

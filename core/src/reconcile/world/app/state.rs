@@ -65,6 +65,8 @@ pub struct Status {
     /// When an app that had been Healthy stopped being so.
     pub unwell_since: Option<Timestamp>,
     pub unjudged_since: Option<Instant>,
+    /// Since when it has waited only for a first status that may never come.
+    pub listening_since: Option<Instant>,
 }
 
 impl App {
