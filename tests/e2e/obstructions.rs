@@ -49,10 +49,10 @@ fn a_port_moves_between_services_and_apps_but_is_never_taken_from_one_that_stays
     s.app("web", &[at("first", 30081)]);
     write_settings(&s, "other", "stays");
     converge(&s);
-    s.app("web", &[at("first", 30081), at("second", 30081), config_map("new", "x")]);
+    s.app("web", &[with(at("first", 30081), "/spec/selector/app", "new"), at("second", 30081), config_map("new", "x")]);
     s.commit();
     s.sync().has("web", "Blocked/Rejected").tells("web", "Service port-moves/first has 30081");
-    assert!(!s.exists("configmap/new"));
+    assert!(!s.exists("configmap/new") && s.get("service/first")["spec"]["selector"].is_null());
     s.app("web", &[with(at("second", 30081), "/spec/sessionAffinity", "Misspelt")]);
     s.commit();
     s.sync().has("web", "Blocked/Rejected").tells("web", "Misspelt");

@@ -230,13 +230,18 @@ impl<'a> AppView<'a> {
     /// None if the count of replicas is simply git's.
     fn scaling(&self, id: &ObjectId) -> Option<Scaling> {
         let relations = &self.world.relations;
-        let is_rolled_back = || self.app.record.rollback.as_ref().is_some_and(|rollback| rollback.cause.is_some());
+        let may_lose_claims = id.is("StatefulSet.apps")
+            && self.app.record.rollback.as_ref().is_some_and(|rollback| rollback.cause.is_some());
         if self.app.settings().ignored_paths(id).any(|path| path == REPLICAS) {
             Some(Scaling::Never)
         } else if relations.any(id, ObjectRelation::Scales) {
-            Some(if relations.any(id, ObjectRelation::ScalesToZero) { Scaling::Never } else { Scaling::ToOrFromZero })
+            Some(if relations.any(id, ObjectRelation::ScalesToZero) || may_lose_claims {
+                Scaling::Never
+            } else {
+                Scaling::ToOrFromZero
+            })
         } else {
-            (id.is("StatefulSet.apps") && is_rolled_back()).then_some(Scaling::UnlessClaimsAreLost)
+            may_lose_claims.then_some(Scaling::UnlessClaimsAreLost)
         }
     }
 

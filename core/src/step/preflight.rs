@@ -1,6 +1,6 @@
 //! Dry-runs a batch before any of it is written.
 
-use super::dry_run::{dry_run, holders, remove_claims, with_obstructors};
+use super::dry_run::{clash, dry_run, holders, remove_claims, with_obstructors};
 use super::explain::explain;
 use super::refusal::Failure;
 use super::worker::{Work, Worker, keep_ignored};
@@ -54,7 +54,10 @@ async fn check(
     if let Some((holder, why)) = holder {
         let problem = Problem::new(Reason::Rejected, format!("it asks for what is already allocated: {why}"));
         let problem = problem.about(&entry.id).with_hint("choose another, or free it in a commit of its own");
-        return Err(Failure::obstructed(problem, vec![holder]));
+        let wanted = work.manifests.get(task.index);
+        let declared = work.batch.content.entries.iter().position(|other| other.id == holder);
+        let keeps_it = declared.is_some_and(|index| clash(&work.manifests.get(index), &wanted).is_some());
+        return Err(if keeps_it { Failure::refused(problem) } else { Failure::obstructed(problem, vec![holder]) });
     }
     let difference =
         if work.batch.explains { explain(worker, entry, task, manifest, live, &tried, masker).await } else { None };

@@ -128,7 +128,12 @@ pub fn denial(message: &str) -> Option<Denial<'_>> {
     let between = |start: &str, end: char| Some(message.split_once(start)?.1.split(end).next().unwrap_or_default());
     if let Some(name) = between("exceeded quota: ", ',').or_else(|| between("failed quota: ", ':')) {
         let requested = between("requested: ", ' ').unwrap_or_default().trim_end_matches(',');
-        return Some(Denial::Quota { name, counts_objects: requested.split(',').all(|it| it.ends_with("=1")) });
+        let is_count = |request: &str| {
+            request
+                .strip_suffix("=1")
+                .is_some_and(|it| it.starts_with("count/") || it.ends_with('s') && !it.contains('.'))
+        };
+        return Some(Denial::Quota { name, counts_objects: requested.split(',').all(is_count) });
     }
     if let Some((policy, binding)) = between("ValidatingAdmissionPolicy '", '\'').zip(between("with binding '", '\'')) {
         return Some(Denial::Policy { policy, binding });

@@ -50,8 +50,10 @@ async fn warn_of_lost_claims(reader: &Engine, name: &AppName, to: Option<&str>) 
 async fn deliver(global: &Global, request: &Request) -> Result<Option<Carrier>> {
     let reader = observer(global, false).await?;
     request.app().map(|name| find_app(&reader, name)).transpose()?;
-    if let Request::Rollback { app, to } = request {
-        warn_of_lost_claims(&reader, app, to.as_deref()).await?;
+    if let Request::Rollback { app, to } = request
+        && let Err(error) = warn_of_lost_claims(&reader, app, to.as_deref()).await
+    {
+        tracing::warn!("whether this deletes any claims is not known: {error}");
     }
     let (api, namespace) = (reader.api.clone(), &global.state_namespace);
     drop(reader);

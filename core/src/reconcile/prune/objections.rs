@@ -26,7 +26,7 @@ pub fn objections(view: &AppView, id: &ObjectId, item: &Item) -> Vec<Kept> {
         (awaits_health && world.role != Role::Rehearsal).then_some(Kept::AwaitsHealth),
         awaited_new_owner(view, id, item),
         old_pods(view, id),
-        account_in_use(view, id),
+        account_in_use(view, id, item),
         (!app.settings().prune).then_some(Kept::PruneOff),
     ];
     let mut all = last_writers(view, item);
@@ -108,7 +108,7 @@ fn old_pods(view: &AppView, id: &ObjectId) -> Option<Kept> {
 }
 
 /// What a removed app has left behind can be deleted only with its account, so the account and its rights stay too.
-fn account_in_use(view: &AppView, id: &ObjectId) -> Option<Kept> {
+fn account_in_use(view: &AppView, id: &ObjectId, item: &Item) -> Option<Kept> {
     if !grants_rights(&id.kind) {
         return None;
     }
@@ -117,7 +117,9 @@ fn account_in_use(view: &AppView, id: &ObjectId) -> Option<Kept> {
         other.is_removed() && other.record.inventory.iter().any(|(id, item)| !id.kind.is_foundation() && remains(item))
     };
     let is_leaving = |account: ObjectId| {
-        view.world.relations.has(&account, ObjectRelation::Holds, &view.app.name)
+        // A right that leaves git after the account did is being revoked.
+        let is_listed = |item: &Item| item.kept.iter().chain(&item.also_kept).any(|it| matches!(it, Kept::InUse(_)));
+        view.app.record.inventory.get(&account).is_some_and(|account| !is_listed(account) || is_listed(item))
             && !view.world.relations.any(&account, ObjectRelation::Declares)
     };
     let others = view.world.apps.values().map(|other| &**other).filter(|other| other.name != view.app.name);

@@ -61,6 +61,8 @@ pub fn obstruction(view: &AppView, entry: &Entry) -> Option<ApplyReadiness> {
     Some(match readiness {
         // An app that is still rendering may bring what is missing, or give up what is contested.
         Blocked { problem, .. } if view.world.is_rendering() && !was_blocked_by(&problem) => HoldsWholeApp(problem),
+        // What refuses its Namespace or CRD is pruned only once the rollout has begun.
+        HoldsWholeApp(problem) if view.app.memos.foundation_awaits_removal() => Deferred(problem),
         readiness => readiness,
     })
 }

@@ -3,9 +3,9 @@
 use super::app::App;
 use super::relations::ObjectRelation;
 use super::state::World;
-use crate::manifest::ObjectId;
-use crate::record::Entry;
-use crate::status::{Problem, Reason, list};
+use crate::manifest::{GroupKind, ObjectId};
+use crate::record::{Entry, Item};
+use crate::status::{Kept, Problem, Reason, list};
 use crate::step::{Refusal, RefusalCause};
 
 /// The refusal of the object `id` as a wait, if the app's target changes or removes some of `obstructors`.
@@ -48,7 +48,16 @@ fn is_rival(id: &ObjectId, other: &ObjectId, refusal: &Refusal) -> bool {
 fn is_leaving(world: &World, id: &ObjectId) -> bool {
     let has_dropped = |holder: &App| {
         let is_declared = holder.target().is_some_and(|target| target.entries.iter().any(|entry| entry.id == *id));
-        !is_declared && holder.settings().prune && world.owner(id).is_none_or(|owner| *owner == holder.name)
+        let stays = |item: &Item| {
+            let is_from_hook = item.outcome.is_some() && !id.is(GroupKind::JOB) && !id.is("Pod");
+            let is_passing =
+                |kept: &Kept| matches!(kept, Kept::AwaitsHealth | Kept::AwaitsApply(_) | Kept::Terminating { .. });
+            is_from_hook || !item.kept.as_ref().is_none_or(is_passing)
+        };
+        !is_declared
+            && !holder.record.inventory.get(id).is_some_and(stays)
+            && holder.settings().prune
+            && world.owner(id).is_none_or(|owner| *owner == holder.name)
     };
     let mut holders = world.relations.apps(id, ObjectRelation::Holds).filter_map(|name| world.apps.get(name));
     !id.kind.kind().starts_with("PersistentVolume") && holders.any(|holder| has_dropped(holder))

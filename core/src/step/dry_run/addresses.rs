@@ -15,6 +15,11 @@ fn claims(service: &Value) -> impl Iterator<Item = &Value> {
     all.filter(|claim| !claim.is_null() && **claim != "None" && **claim != "" && **claim != 0)
 }
 
+/// An address or a node port that both Services have.
+pub fn clash<'a>(one: &'a Value, other: &Value) -> Option<&'a Value> {
+    claims(one).find(|claim| claims(other).any(|wanted| wanted == *claim))
+}
+
 /// Leaves it to the server to choose the address and the node ports.
 pub fn remove_claims(service: &mut Value) {
     let ports = (0..service.list("/spec/ports").len()).map(|index| format!("/spec/ports/{index}/nodePort"));
@@ -38,7 +43,7 @@ pub async fn holders(
     };
     let holder = |service: &Value| {
         let other = ObjectId::new(id.kind.clone(), service.text("/metadata/namespace"), service.name());
-        let claim = claims(service).find(|claim| other != *id && claims(manifest).any(|wanted| wanted == *claim))?;
+        let claim = clash(service, manifest).filter(|_| other != *id)?;
         let why = format!("{} has {claim}", other.spoken());
         Some((other, why))
     };

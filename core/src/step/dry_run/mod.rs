@@ -3,7 +3,7 @@
 mod addresses;
 mod obstructors;
 
-pub use addresses::{holders, remove_claims};
+pub use addresses::{clash, holders, remove_claims};
 pub use obstructors::with_obstructors;
 use serde_json::Value;
 

@@ -7,6 +7,7 @@ use std::time::Duration;
 use crate::api::LiveObject;
 use crate::health::Finding;
 use crate::manifest::{Digest, Masker, ObjectId};
+use crate::status::{Problem, Reason};
 use crate::step::{DeleteCheck, Drift, Passed, Refusal};
 use crate::time::{Instant, Now, backoff};
 
@@ -30,6 +31,16 @@ pub struct Memos {
 }
 
 impl Memos {
+    pub fn foundation_awaits_removal(&self) -> bool {
+        let mut refusals = self.checks.values().filter_map(|check| check.result.as_ref().err());
+        refusals.any(|refusal| {
+            let Problem { reason, object, .. } = &refusal.problem;
+            !refusal.awaited().is_empty()
+                && *reason == Reason::Rejected
+                && object.as_ref().is_some_and(|id| id.kind.is_foundation())
+        })
+    }
+
     /// Whether another object of the app was refused because of this one, and waits for it to change or go.
     pub fn is_awaited(&self, id: &ObjectId) -> bool {
         self.checks.values().any(|check| check.result.as_ref().is_err_and(|refusal| refusal.awaited().contains(id)))
