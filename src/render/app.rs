@@ -1,14 +1,16 @@
 //! Renders or pins one app.
 
+use std::collections::BTreeMap;
+
 use serde_json::Value;
-use trueup_core::manifest::{Json, ObjectId};
+use trueup_core::manifest::{Digest, Json, ObjectId};
 use trueup_core::reconcile::Earlier;
 use trueup_core::record::{Content, Pinned, Trace};
 use trueup_core::spec::{AppSpec, Vars};
 
 use super::content::Draft;
-use super::helm::random;
-use super::pass::{Pass, Stage, fill_namespace};
+use super::helm::{random, release};
+use super::pass::{Pass, fill_namespace};
 use super::{Live, Pinning, Renderer, sources};
 use crate::source::{Outcome, render_failed};
 
@@ -32,6 +34,38 @@ fn live_objects(
     Ok(objects)
 }
 
+/// Content from before trueup set Helm's marks has none, so a chart's `lookup` may take its own objects for someone
+/// else's and leave them out. They stay for one more render, which finds them marked.
+fn keep_unmarked(draft: &mut Draft, pass: &mut Pass) -> Outcome<()> {
+    let Some((live, new)) =
+        pass.renderer.facts.live.as_ref().zip(pass.chart.as_ref()).filter(|_| pass.checks_ownership)
+    else {
+        return Ok(());
+    };
+    let is_unmarked = |it: &&Earlier| {
+        it.content
+            .chart
+            .as_ref()
+            .is_some_and(|old| old.revisions.is_empty() && old.versions.keys().eq(new.versions.keys()))
+    };
+    let Some(Earlier { content, .. }) = pass.earlier.iter().find(is_unmarked) else { return Ok(()) };
+    let Some(manifests) = live.manifests(&content.manifests).map_err(render_failed)? else { return Ok(()) };
+    let declared: Vec<ObjectId> = draft.bodies.iter().map(|body| draft.id(body)).collect();
+    for (index, entry) in content.lasting().filter(|(_, it)| !it.id.kind.is_foundation() && !declared.contains(&it.id))
+    {
+        let mut body = manifests.get(index);
+        if let Some((namespace, name)) = new.revisions.keys().next().and_then(|key| key.split_once('/')) {
+            release::mark_as_owned(&mut body, name, namespace);
+        }
+        draft.add_from_chart(body);
+        pass.warnings.push(format!(
+            "{} is kept for one more render, as the chart may have missed its marks of ownership",
+            entry.id.spoken()
+        ));
+    }
+    Ok(())
+}
+
 impl Renderer {
     /// Every remote that the app reaches, at any depth, and warnings about them. No program is run.
     pub fn pins(&self, app: &str, pinning: Pinning) -> Outcome<(Vec<Pinned>, Vec<String>)> {
@@ -49,10 +83,36 @@ impl Renderer {
         Ok((pass.pins, pass.warnings))
     }
 
+    /// For an app that does not render: a digest that changes with its spec, its pins, the files that it reaches,
+    /// and those that its `last` good render read.
+    pub fn inputs(&self, app: &str, last: Option<&Content>) -> Digest {
+        let (repository, spec) = (&self.cluster.repository, self.spec(app).ok());
+        let sources = spec.iter().flat_map(|spec| &spec.sources);
+        let local = sources.clone().filter(|source| source.remote.is_none()).map(|source| source.path.clone());
+        let values = sources.flat_map(|source| source.chart.values_files.clone());
+        let named =
+            ["", ".yaml", ".yml"].map(|ending| format!("apps/{app}{ending}")).into_iter().chain(local).chain(values);
+        let named =
+            named.filter_map(|path| Some(repository.tree.resolve(&path).ok().filter(|(_, kind)| kind.is_some())?.0));
+        let reached = spec.iter().filter(|spec| spec.sources.iter().all(|it| it.remote.is_none())).flat_map(|spec| {
+            let mut pass = Pass::new(self, app, spec, &[]);
+            pass.only_pins = Some(Pinning::Obey);
+            // However far it gets.
+            let _ = sources::render(&mut pass);
+            pass.tree.trace().into_keys()
+        });
+        let paths =
+            named.chain(reached).chain(last.into_iter().flat_map(|content| content.trace.paths.iter().cloned()));
+        let files: BTreeMap<_, _> = paths.map(|path| (path.clone(), repository.tree.identity(&path).ok())).collect();
+        let pins = repository.lock.as_ref().ok().and_then(|lock| lock.apps.get(app));
+        let pins: Vec<&String> = pins.into_iter().flatten().map(|(_, pin)| &pin.digest).collect();
+        Digest::of(&(spec.map(|spec| spec.inputs_digest(&BTreeMap::new(), &Default::default())), files, pins))
+    }
+
     pub fn render(&self, app: &str, spec: &AppSpec, earlier: &[Earlier]) -> Outcome<Content> {
-        let once = |stage: Option<Stage>| {
+        let once = |repeats| {
             let mut pass = Pass::new(self, app, spec, earlier);
-            pass.stage = stage;
+            pass.repeats = repeats;
             let objects = sources::render(&mut pass).and_then(|objects| Draft::new(objects, &mut pass));
             let secrets = pass.all_secrets();
             objects.map(|draft| (draft, pass)).map_err(|problem| problem.masked(&secrets.iter().collect()))
@@ -63,9 +123,9 @@ impl Renderer {
                 it.content.chart.as_ref().is_some_and(|old| old.inputs == chart.inputs && !old.is_provisional)
             });
             // A mere render is no new release.
-            let stage = same.and_then(|it| it.content.chart.as_ref()).map(Stage::of);
-            if stage.is_some_and(|stage| stage != Stage::of(&chart)) {
-                (draft, pass) = once(stage)?;
+            let repeats = same.and_then(|it| it.content.chart.as_ref());
+            if repeats.is_some_and(|old| (old.is_upgrade, &old.revisions) != (chart.is_upgrade, &chart.revisions)) {
+                (draft, pass) = once(repeats)?;
             }
             let is_unrelated = |it: &Earlier| {
                 let old = it.content.chart.as_ref().filter(|old| !old.is_provisional);
@@ -88,9 +148,10 @@ impl Renderer {
                 _ => std::mem::take(&mut pass.helm_objects),
             };
             if !recorded.is_empty() {
-                random::keep_recorded(&mut draft.bodies, &once(stage)?.0.bodies, &recorded);
+                random::keep_recorded(&mut draft.bodies, &once(repeats)?.0.bodies, &recorded);
             }
         }
+        keep_unmarked(&mut draft, &mut pass)?;
         let (read, vars) = (pass.tree.trace(), pass.vars.used.clone());
         let inputs = spec.inputs_digest(&read.iter().map(|(path, identity)| (path, *identity)).collect(), &vars);
         let trace = Trace { inputs, paths: read.into_keys().collect(), vars, pins: std::mem::take(&mut pass.pins) };

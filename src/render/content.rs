@@ -62,6 +62,12 @@ impl Draft {
         Ok(draft)
     }
 
+    pub fn add_from_chart(&mut self, body: Value) {
+        let index = self.bodies.len() - usize::from(self.has_implied);
+        self.bodies.insert(index, body);
+        self.from_chart.insert(index, true);
+    }
+
     pub fn id(&self, body: &Value) -> ObjectId {
         let id = ObjectId::of(body);
         if self.cluster_scoped.contains(&id.kind) { ObjectId { namespace: "".into(), ..id } } else { id }

@@ -19,8 +19,8 @@ pub struct Pass<'a> {
     pub vars: Vars,
     /// If this is set, the pass only pins the sources and renders nothing.
     pub only_pins: Option<Pinning>,
-    /// With None, it depends on what was installed before.
-    pub stage: Option<Stage>,
+    /// An earlier render of the same charts and values, whose place in their releases' history this one takes.
+    pub repeats: Option<&'a ChartTrace>,
     pub pins: Vec<Pinned>,
     pub secrets: Vec<String>,
     pub warnings: Vec<String>,
@@ -29,22 +29,11 @@ pub struct Pass<'a> {
     pub helm_objects: Vec<Value>,
     /// A chart may make passwords or keys.
     pub generates: bool,
+    /// A chart may leave out an object that lacks Helm's marks of ownership.
+    pub checks_ownership: bool,
     /// The repository's kustomizations that were built, with their names, and those that they include.
     pub built: Vec<(String, String)>,
     pub included: Vec<String>,
-}
-
-/// What a chart's templates see of their release's history.
-#[derive(Clone, Copy, PartialEq)]
-pub struct Stage {
-    pub is_upgrade: bool,
-    pub revision: Option<u32>,
-}
-
-impl Stage {
-    pub fn of(trace: &ChartTrace) -> Self {
-        Self { is_upgrade: trace.is_upgrade, revision: trace.revision }
-    }
 }
 
 /// The files of one source, and how far they are trusted.
@@ -101,13 +90,14 @@ impl<'a> Pass<'a> {
             tree,
             vars,
             only_pins: None,
-            stage: None,
+            repeats: None,
             pins,
             secrets,
             warnings,
             chart: None,
             helm_objects,
             generates: false,
+            checks_ownership: false,
             built,
             included,
         }

@@ -80,24 +80,6 @@ impl Renderer {
             && same_facts
     }
 
-    /// For an app that does not render: a digest that changes with its spec, its pins, its own files, and the files
-    /// that its `last` good render read.
-    pub fn inputs(&self, app: &str, last: Option<&Content>) -> Digest {
-        let (repository, spec) = (&self.cluster.repository, self.spec(app).ok());
-        let sources = spec.iter().flat_map(|spec| &spec.sources);
-        let local = sources.clone().filter(|source| source.remote.is_none()).map(|source| source.path.clone());
-        let values = sources.flat_map(|source| source.chart.values_files.clone());
-        let named =
-            ["", ".yaml", ".yml"].map(|ending| format!("apps/{app}{ending}")).into_iter().chain(local).chain(values);
-        let named =
-            named.filter_map(|path| Some(repository.tree.resolve(&path).ok().filter(|(_, kind)| kind.is_some())?.0));
-        let paths = named.chain(last.into_iter().flat_map(|content| content.trace.paths.iter().cloned()));
-        let files: BTreeMap<_, _> = paths.map(|path| (path.clone(), repository.tree.identity(&path).ok())).collect();
-        let pins = repository.lock.as_ref().ok().and_then(|lock| lock.apps.get(app));
-        let pins: Vec<&String> = pins.into_iter().flatten().map(|(_, pin)| &pin.digest).collect();
-        Digest::of(&(spec.map(|spec| spec.inputs_digest(&BTreeMap::new(), &Default::default())), files, pins))
-    }
-
     /// Whether a followed source now resolves to another pin than the one in `content`.
     pub fn has_moved(&self, app: &str, content: &Content) -> Outcome<bool> {
         for pinned in content.trace.pins.iter().filter(|pinned| pinned.followed) {

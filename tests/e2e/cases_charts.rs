@@ -119,22 +119,46 @@ fn an_adopted_release_counts_on_and_its_subcharts_see_the_number() {
     }
 }
 
+/// A chart that leaves out `guarded` if it exists and is not the release's own.
+fn commit_guarded(s: &Scenario, value: &str) {
+    let guard = r#"{{- $live := lookup "v1" "ConfigMap" .Release.Namespace "guarded" }}
+        {{- if or (not $live) (eq (dig "metadata" "annotations" "meta.helm.sh/release-name" "" $live) .Release.Name) }}"#;
+    let (main, guarded) = (map_template(r#""main""#, ".Release.Revision"), map_template(r#""guarded""#, ".Values.x"));
+    let hook = shapes::marker_hook("hook", "pre-install,pre-upgrade");
+    write_chart(s, "charts/web", "1.0.0", &format!("{main}{guard}\n{guarded}{{{{- end }}}}\n---\n{hook:#}\n"));
+    s.write_spec("web", &format!("sources: [{{chart: charts/web, values: {{x: {value}}}}}]"));
+    s.commit();
+}
+
 #[test]
 fn a_chart_finds_helms_marks_on_its_own_objects() {
     let s = Scenario::new("ownership-marks");
-    let guard = r#"{{- $live := lookup "v1" "ConfigMap" .Release.Namespace "guarded" }}
-        {{- if or (not $live) (eq (dig "metadata" "annotations" "meta.helm.sh/release-name" "" $live) .Release.Name) }}"#;
-    let template = format!(
-        "{}{guard}\n{}{{{{- end }}}}\n",
-        map_template(r#""main""#, "1"),
-        map_template(r#""guarded""#, ".Values.x")
-    );
-    write_chart(&s, "charts/web", "1.0.0", &template);
     for value in ["a", "b"] {
-        s.write_spec("web", &format!("sources: [{{chart: charts/web, values: {{x: {value}}}}}]"));
-        converge(&s);
+        commit_guarded(&s, value);
+        s.sync().all_healthy();
         assert_eq!(setting(&s, "guarded"), value);
     }
+}
+
+#[test]
+fn a_chart_from_the_release_gets_its_marks_and_its_revision_with_its_next_change() {
+    let s = Scenario::new("marks-upgrade");
+    commit_guarded(&s, "a");
+    s.released_sync().all_healthy();
+    let guarded = s.uid("configmap/guarded");
+    let writes = s.writes_during(|| {
+        s.sync().all_healthy();
+        s.trueup("resume web").ok();
+        s.sync().all_healthy();
+    });
+    assert!(writes.iter().all(|write| write.contains(" secrets/")), "{writes:?}");
+
+    commit_guarded(&s, "b");
+    s.sync().all_healthy().tells("web", "kept for one more render");
+    s.trueup("resume web").ok();
+    s.sync().all_healthy();
+    assert_eq!([setting(&s, "main"), setting(&s, "guarded")], ["2", "b"]);
+    assert_eq!(s.uid("configmap/guarded"), guarded);
 }
 
 #[test]

@@ -57,8 +57,9 @@ pub struct ChartTrace {
     /// A digest of each value by its path, to say which ones changed.
     pub values: BTreeMap<String, Digest>,
     pub is_upgrade: bool,
-    /// `.Release.Revision`. None in content from before it was counted, which is rendered as it was then.
-    pub revision: Option<u32>,
+    /// `.Release.Revision` by `namespace/release`. Content from before it was counted has none, and has no marks of
+    /// ownership either.
+    pub revisions: BTreeMap<String, u32>,
     /// The API groups that the charts mention, if they read the cluster's capabilities at all.
     pub groups: Option<BTreeSet<String>>,
     /// The digest of the cluster's version, and of the APIs that it served in `groups`.

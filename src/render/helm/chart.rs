@@ -13,7 +13,7 @@ use super::gather::{ROOT, gather, leave_out_ignored, metadata, text_of, unpack};
 use super::template::{self, Release};
 use super::{ignore, numbers, release};
 use crate::render::exec::StagingArea;
-use crate::render::pass::{Pass, Place, Rendered, Stage, collect};
+use crate::render::pass::{Pass, Place, Rendered, collect};
 use crate::render::unrenderable;
 use crate::source::{Outcome, join, refuse_lfs_pointer, render_failed};
 
@@ -68,13 +68,20 @@ fn note_leaves(value: &Value, path: &str, leaves: &mut BTreeMap<String, Digest>)
     }
 }
 
+/// What a chart's templates see of their release's history.
+struct Stage {
+    is_upgrade: bool,
+    revision: Option<u32>,
+}
+
 /// Where the release `key` stands, going by the app's earlier contents or else by Helm's own record of it.
 fn stage(pass: &mut Pass, key: &str, name: &str, version: &str, values: &Value) -> Outcome<Stage> {
     let namespace = &pass.spec.settings.namespace;
     let has_release = |it: &&Earlier| it.content.chart.as_ref().is_some_and(|chart| chart.versions.contains_key(key));
     let earlier: Vec<_> = pass.earlier.iter().filter(has_release).collect();
     let charts = || earlier.iter().filter_map(|it| it.content.chart.as_ref());
-    let last = charts().filter(|chart| !chart.is_provisional).map(|chart| chart.revision.unwrap_or(1)).max();
+    let recorded = earlier.iter().filter(|it| it.is_recorded).filter_map(|it| it.content.chart.as_ref());
+    let last = recorded.map(|chart| chart.revisions.get(key).copied().unwrap_or(1)).max();
     let is_upgrade = earlier.iter().any(|it| it.is_released) || charts().any(|chart| chart.is_upgrade);
     let installed = match (&pass.renderer.facts.live, last) {
         (Some(live), None) => live
@@ -118,7 +125,9 @@ pub fn render(pass: &mut Pass, place: &Place, folder: &str, chart: &Chart, objec
     let name = chart.release.as_deref().unwrap_or(pass.app);
     let (key, version) = (format!("{}/{name}", settings.namespace), text_of(&about, "version"));
     let found = stage(pass, &key, name, version, &values)?;
-    let Stage { is_upgrade, revision } = pass.stage.unwrap_or(found);
+    let repeated =
+        pass.repeats.map(|old| Stage { is_upgrade: old.is_upgrade, revision: old.revisions.get(&key).copied() });
+    let Stage { is_upgrade, revision } = repeated.unwrap_or(found);
 
     let (input, files) = (yaml::json(&values).into_bytes(), staging.file_digests());
     let reads = cluster_reads(&staging, &input);
@@ -161,12 +170,13 @@ pub fn render(pass: &mut Pass, place: &Place, folder: &str, chart: &Chart, objec
     }
 
     pass.generates |= reads.generates;
+    pass.checks_ownership |= reads.checks_ownership;
     let trace = pass.chart.get_or_insert_default();
     trace.inputs = Digest::of(&(trace.inputs, &key, files, &values));
     trace.versions.insert(key.clone(), version.into());
     note_leaves(&values, "", &mut trace.values);
     trace.is_upgrade |= is_upgrade;
-    trace.revision = trace.revision.max(revision);
+    trace.revisions.extend(revision.map(|revision| (key.clone(), revision)));
     trace.is_provisional |= is_provisional;
     if let Some(groups) = reads.groups {
         trace.groups.get_or_insert_default().extend(groups);

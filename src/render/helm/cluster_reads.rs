@@ -9,6 +9,7 @@ use crate::render::exec::StagingArea;
 
 pub struct ClusterReads {
     pub looks_up: bool,
+    pub checks_ownership: bool,
     pub reads_apis: bool,
     /// The chart may read `.Release.Revision`.
     pub reads_release: bool,
@@ -21,6 +22,7 @@ pub struct ClusterReads {
 static LOOKUP: LazyLock<Regex> = LazyLock::new(|| pattern(r#"\blookup\s+["$.(`]"#));
 static API_VERSIONS: LazyLock<Regex> = LazyLock::new(|| pattern("APIVersions"));
 static RELEASE: LazyLock<Regex> = LazyLock::new(|| pattern(r"Revision|\.Release[^.]"));
+static OWNERSHIP: LazyLock<Regex> = LazyLock::new(|| pattern(r"meta\.helm\.sh/release-name"));
 static CAPABILITIES: LazyLock<Regex> = LazyLock::new(|| pattern("Capabilities"));
 static API_GROUP: LazyLock<Regex> = LazyLock::new(|| pattern("([a-z][a-z0-9.-]*)/v[0-9]"));
 static ACTION: LazyLock<Regex> = LazyLock::new(|| pattern(r"\{\{"));
@@ -50,6 +52,7 @@ pub fn cluster_reads(staging: &StagingArea, values: &[u8]) -> ClusterReads {
     let generates = uses(&GENERATOR) || staging.files.values().any(|bytes| GENERATOR.is_match(bytes));
     ClusterReads {
         looks_up: uses(&LOOKUP),
+        checks_ownership: uses(&LOOKUP) && uses(&OWNERSHIP),
         reads_apis: uses(&API_VERSIONS),
         reads_release: uses(&RELEASE),
         generates,

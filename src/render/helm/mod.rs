@@ -6,5 +6,5 @@ mod gather;
 mod ignore;
 mod numbers;
 pub mod random;
-mod release;
+pub mod release;
 mod template;

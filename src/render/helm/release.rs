@@ -10,6 +10,7 @@ use crate::source::Outcome;
 
 /// The server keeps this much of a `generateName`, and adds five characters.
 const MAX_PREFIX: usize = 58;
+const POLICY: &str = "/metadata/annotations/helm.sh~1hook-delete-policy";
 
 /// Sets `.Release.Revision`, for which `helm template` has no flag. All templates share the one `.Release`, and helm
 /// runs the one with the most folders in its path first.
@@ -43,6 +44,10 @@ pub fn name_hook(document: &mut Node, release: &str, taken: &mut Vec<String>) {
     let name: String = prefix.chars().take(MAX_PREFIX).chain(suffix.chars().take(5)).collect();
     if let Ok(mut body) = document.clone().into_json() {
         set_pointer(&mut body, "/metadata/name", name.into());
+        let policy = body.text(POLICY).to_owned();
+        if !policy.is_empty() {
+            set_pointer(&mut body, POLICY, format!("{policy},before-hook-creation").into());
+        }
         *document = Node::from_json(&body, document.line);
     }
 }

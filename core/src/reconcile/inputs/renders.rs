@@ -71,7 +71,8 @@ fn last_rendered(app: &App) -> Option<&Arc<Content>> {
 }
 
 fn earlier(app: &App, content: Option<&Arc<Content>>) -> Option<Earlier> {
-    Some(Earlier { content: content?.clone(), is_released: app.record.released.is_some() })
+    let is_recorded = app.record.contents().any(|recorded| content.is_some_and(|it| it.digest == recorded.digest));
+    Some(Earlier { content: content?.clone(), is_released: app.record.released.is_some(), is_recorded })
 }
 
 impl Renders {

@@ -81,4 +81,6 @@ pub struct Earlier {
     pub content: Arc<Content>,
     /// Its chart's hooks have all run.
     pub is_released: bool,
+    /// False for content that was rendered, but whose rollout has not begun.
+    pub is_recorded: bool,
 }

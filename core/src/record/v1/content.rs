@@ -108,8 +108,8 @@ pub struct ChartTrace {
     versions: BTreeMap<String, String>,
     values: BTreeMap<String, Digest>,
     is_upgrade: bool,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    revision: Option<u32>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    revisions: BTreeMap<String, u32>,
     groups: Option<BTreeSet<String>>,
     facts: Digest,
     is_provisional: bool,
@@ -123,7 +123,7 @@ impl From<&record::ChartTrace> for ChartTrace {
             versions,
             values,
             is_upgrade,
-            revision,
+            revisions,
             groups,
             facts,
             is_provisional,
@@ -134,7 +134,7 @@ impl From<&record::ChartTrace> for ChartTrace {
             versions: versions.clone(),
             values: values.clone(),
             is_upgrade: *is_upgrade,
-            revision: *revision,
+            revisions: revisions.clone(),
             groups: groups.clone(),
             facts: *facts,
             is_provisional: *is_provisional,
@@ -144,9 +144,9 @@ impl From<&record::ChartTrace> for ChartTrace {
 
 impl From<ChartTrace> for record::ChartTrace {
     fn from(trace: ChartTrace) -> Self {
-        let ChartTrace { inputs, release, versions, values, is_upgrade, revision, groups, facts, is_provisional } =
+        let ChartTrace { inputs, release, versions, values, is_upgrade, revisions, groups, facts, is_provisional } =
             trace;
-        Self { inputs, release, versions, values, is_upgrade, revision, groups, facts, is_provisional }
+        Self { inputs, release, versions, values, is_upgrade, revisions, groups, facts, is_provisional }
     }
 }
 

@@ -55,7 +55,7 @@ pub fn is_record(site: Site, key: &Key) -> bool {
     key.kind == "Secret" && key.namespace == site.namespace()
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Deserialize)]
 pub struct Past {
     pub content: Content,
 }
