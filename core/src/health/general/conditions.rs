@@ -101,8 +101,9 @@ pub fn condition_signal(condition: &Value, has_summary: bool) -> Option<Verdict>
         Health::Failed
     } else {
         let is_needed = is_in("installed resolvedrefs", &name.to_lowercase());
-        let is_under_way =
-            (is_in(GOOD, &last) || last.ends_with("ed")) && mentions(BUSY, reason) && !mentions("unknown", reason);
+        let is_under_way = (is_in(GOOD, &last) || last.ends_with("ed"))
+            && (mentions(BUSY, reason) || is_activity(&last_word(reason)))
+            && !mentions("unknown", reason);
         (is_false && is_needed || !is_true && is_under_way || is_true && reason.ends_with("InProgress"))
             .then_some(Health::Progressing)?
     };

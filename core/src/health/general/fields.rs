@@ -80,7 +80,12 @@ pub fn field_signals(status: &Value, is_whole: bool) -> impl Iterator<Item = Ver
             (_, Some(text)) if is_in(STATE_KEYS, last) || key == "lastOperation" || key == "ready" => {
                 state_health(text)?
             }
-            (Some(true), _) if is_under_way(&whole_key) => Health::Progressing,
+            (Some(true), _) if is_under_way(&whole_key) || key_words[0] == "is" && mentions(BUSY, key) => {
+                Health::Progressing
+            }
+            _ if is_whole && key == "progress" && value.as_i64().is_some_and(|percent| (1..100).contains(&percent)) => {
+                Health::Progressing
+            }
             _ if is_in(ERROR_KEYS, &whole_key) && has_content(value) => Health::Failed,
             _ if is_whole && is_in("error failure", last) && has_content(value) => Health::Failed,
             // Members that are listed under their state, and a state under a member's name.

@@ -71,7 +71,7 @@ fn is_otherwise_stale(object: &Value) -> bool {
         last_word(key) == "generation"
             && words::words(key)
                 .iter()
-                .all(|it| is_in("last observed reconciled synced applied processed evaluated generation", it))
+                .all(|it| is_in("last observed reconciled sync synced applied processed evaluated generation", it))
     };
     let named = status
         .members("")

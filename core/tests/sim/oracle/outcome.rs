@@ -172,9 +172,14 @@ impl Truth {
                 app.objects.get(key).is_some_and(|it| matches!(it.hook, Some(Hook::PreDelete | Hook::PostDelete)))
             })
         };
-        // A hook's Job stays for as long as its app remembers a revision that has it.
+        // A hook's Job stays for as long as its app remembers a revision that has it, and its other objects for good.
         let was_hook = |key: &Key| {
-            let holders = own.records.values().filter(|record| record.item(key).is_some());
+            let holders = own.records.values().filter(|record| record.item(key).is_some() && !record.has_left_git);
+            if key.kind == "Secret"
+                && holders.clone().filter_map(|record| record.item(key)).any(|it| it.outcome.is_some())
+            {
+                return true;
+            }
             let contents =
                 holders.flat_map(|record| record.contents().chain(record.history.iter().map(|past| &past.content)));
             contents
