@@ -36,6 +36,8 @@ pub struct ObjectFacts {
     pub asks_to_stay: bool,
     /// trueup itself runs on it.
     pub is_own_installation: bool,
+    /// Of a Job.
+    pub has_succeeded: bool,
     /// Of a Pod.
     pub has_never_been_ready: bool,
 }
@@ -75,6 +77,7 @@ impl ObjectFacts {
             terminating: object.has("/metadata/deletionTimestamp").then(|| finalizers.collect()),
             asks_to_stay: asks_to_stay(object),
             is_own_installation: is_own_installation(id, object, &identity.namespace),
+            has_succeeded: object.is_true("Complete"),
             has_never_been_ready: has_never_been_ready(object),
         }
     }

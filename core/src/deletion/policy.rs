@@ -15,6 +15,8 @@ const PERMIT_LIFE: Duration = Duration::from_secs(10);
 pub enum Purpose {
     /// A commit or a rollback has dropped it from its app.
     Prune,
+    /// A rollback has dropped a Job that git still has. If it has succeeded it stays, so that it does not run again.
+    AbandonJob,
     /// Its whole app has left git.
     RemoveApp,
     /// A hook has ended, and its delete policy asks for this.
@@ -113,7 +115,9 @@ pub fn rule(deletion: &Deletion, facts: &Facts) -> Ruling {
     // Whether one object of a removed app holds data decides about all the others, so that is always found out.
     let must_know_data = deletion.purpose == Purpose::RemoveApp && !deletion.id.kind.is_foundation();
     // Under `prune: false` the object is still looked at, so that its record ends when someone else deletes it.
-    let allows_a_look = |kept: &Kept| *kept == Kept::PruneOff || must_know_data && matches!(kept, Kept::AwaitsApply(_));
+    let allows_a_look = |kept: &Kept| {
+        *kept == Kept::PruneOff || must_know_data && matches!(kept, Kept::AwaitsApply(_) | Kept::AwaitsRender(_))
+    };
     let mut reasons = deletion.unwaived(deletion.objections.iter().cloned());
     if !reasons.iter().all(allows_a_look) {
         return keep(reasons);
@@ -134,6 +138,8 @@ pub fn rule(deletion: &Deletion, facts: &Facts) -> Ruling {
     let own_reasons = [
         (object.asks_to_stay && !is_uninstall).then_some(Kept::Annotated),
         (object.is_own_installation && !is_uninstall).then_some(Kept::OwnInstallation),
+        (object.has_succeeded && deletion.purpose == Purpose::AbandonJob)
+            .then(|| Kept::Unverified("it has just finished".into())),
         holds_data.then(|| Kept::HoldsData { claims: Vec::new() }),
     ];
     reasons.extend(deletion.unwaived(own_reasons.into_iter().flatten()));

@@ -423,3 +423,96 @@ fn a_kind_that_a_restore_brings_back_is_watched_again() {
         ],
     );
 }
+
+#[test]
+fn a_crash_in_mid_rollout_does_not_use_up_the_timeout() {
+    check(
+        7007159,
+        &[
+            Git(A, Put("web", "Namespace/data", 1, Plain)),
+            Git(A, Put("web", "PersistentVolumeClaim/data/disk", 1, Plain)),
+            Git(A, Set("web", RollsBack(true))),
+            Wait(2420),
+            Wait(15000),
+            Git(A, Put("web", "Job/shop/migrate", 6, Plain)),
+            Wait(1027),
+            Inject(A, Crash(16)),
+            Arm(A, Reads, 0, ReplyLate(25)),
+            Kubectl(Delete, "Job/shop/migrate"),
+        ],
+    );
+}
+
+#[test]
+fn a_removed_app_is_kept_whole_while_its_claim_waits_for_a_faulty_app() {
+    check(
+        40001209,
+        &[
+            Git(A, Put("api", "Namespace/data", 1, Plain)),
+            Git(A, Put("api", "PersistentVolumeClaim/data/disk", 1, Plain)),
+            Git(A, Put("db", "Job/shop/migrate", 1, Plain)),
+            Wait(15000),
+            Git(A, Omit("api", "PersistentVolumeClaim/data/disk")),
+            Git(A, Put("api", "Deployment/shop/web", 7, Plain)),
+            Git(A, Omit("db", "Job/shop/migrate")),
+            Wait(15000),
+            Git(A, Remove("api")),
+        ],
+    );
+}
+
+#[test]
+fn a_suspension_that_goes_with_its_record_is_not_acknowledged() {
+    check(
+        40004122,
+        &[
+            Git(A, Put("db", "CustomResourceDefinition/widgets.example.test", 1, Plain)),
+            Git(A, Put("db", "Secret/shop/login", 1, Denied)),
+            Wait(15000),
+            Inject(A, DamageRecord("db")),
+            Inject(A, Crash(1)),
+            Wait(15000),
+            Inject(A, Crash(16)),
+            Arm(A, Applies, 0, Refused),
+            Trueup(A, Suspend("db")),
+            Wait(2000),
+            Wait(9000),
+            Arm(A, AnyRequest, 9, ReplyLost),
+            Wait(3000),
+            Git(A, Remove("db")),
+            Wait(3000),
+            Git(A, Put("db", "Widget/shop/w", 5, Plain)),
+        ],
+    );
+}
+
+#[test]
+fn a_rollback_withdraws_a_hook_that_is_being_started() {
+    check(
+        40004181,
+        &[
+            Git(A, PutHook("ops", "Secret/shop/login", Pre, Plain)),
+            Wait(15000),
+            Git(A, Put("ops", "ConfigMap/shop/a", 7, Plain)),
+            Git(A, Put("ops", "Deployment/shop/web", 7, Plain)),
+            Wait(15000),
+            Arm(A, Reads, 0, ReplyLate(25)),
+            Git(A, Omit("ops", "Deployment/shop/web")),
+            Wait(3000),
+            Trueup(A, Rollback("ops")),
+        ],
+    );
+}
+
+#[test]
+fn a_crd_that_comes_before_the_first_list_is_discovered() {
+    check(
+        40000043,
+        &[
+            Git(A, Put("api", "Widget/shop/w", 1, Plain)),
+            Wait(0),
+            Inject(A, Freeze(14)),
+            Git(B, Put("ops", "CustomResourceDefinition/widgets.example.test", 1, Plain)),
+        ],
+    );
+}

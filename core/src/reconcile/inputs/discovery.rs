@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::scopes::Scope;
 use crate::api::{ApiError, Catalog, RequestClass, WatchEvent};
-use crate::manifest::GroupKind;
+use crate::manifest::{GroupKind, ObjectId};
 use crate::reconcile::interface::{Command, Job, Task};
 use crate::reconcile::world::{Aspect, World, observe};
 use crate::time::{Instant, Now};
@@ -35,8 +35,11 @@ impl Discovery {
     pub fn notice(&mut self, world: &World, scope: &Scope, event: &WatchEvent, now: Now) {
         let Scope::Kind(kind) = scope else { return };
         let shapes_the_api = matches!(kind.as_str(), GroupKind::CRD | GroupKind::API_SERVICE);
+        // A CRD may have come between the first discovery and the first list.
+        let is_unserved = |id: &ObjectId| id.is(GroupKind::CRD) && world.catalog.kind_of_crd(&id.name).is_none();
+        let has_missed = matches!(event, WatchEvent::Listed(_, listed) if listed.iter().any(is_unserved));
         if !shapes_the_api
-            || world.live.state(kind).is_none()
+            || world.live.state(kind).is_none() && !has_missed
             || matches!(event, WatchEvent::Failed(error) if error.code == 403)
         {
             return;

@@ -80,9 +80,11 @@ impl Inbox {
     /// A request is answered once all that it changed is stored.
     pub fn sweep(&mut self, world: &World, is_cluster_saved: bool) {
         if is_cluster_saved && world.changes.apps.is_empty() {
-            for (name, _) in self.open.extract_if(.., |(_, it)| requests::is_carried_out(world, it)).collect::<Vec<_>>()
+            for (name, request) in
+                self.open.extract_if(.., |(_, it)| requests::is_carried_out(world, it)).collect::<Vec<_>>()
             {
-                self.answer(name, Some(Ok(())));
+                let outcome = requests::outcome(world, &request, &name);
+                self.answer(name, Some(outcome));
             }
         }
     }

@@ -119,10 +119,17 @@ pub fn candidates<'a>(view: &AppView<'a>) -> Vec<PruneCandidate<'a>> {
         (!declared.contains(id) && !is_own_namespace(id) || view.other_owner(id).is_some())
             && (!has_no_git || item.kept.is_some())
     };
-    let purpose = if app.is_removed() { Purpose::RemoveApp } else { Purpose::Prune };
+    let is_in_git = |id: &ObjectId| {
+        app.desired_content().or(record.last_desired()).is_some_and(|it| it.entries.iter().any(|it| it.id == *id))
+    };
+    let purpose = |id: &ObjectId| match () {
+        _ if app.is_removed() => Purpose::RemoveApp,
+        _ if id.is(GroupKind::JOB) && record.rollback.is_some() && is_in_git(id) => Purpose::AbandonJob,
+        _ => Purpose::Prune,
+    };
     let candidate = |(id, item): (&ObjectId, &'a Item)| {
         let (recorded_uid, objections, waived) = (item.uid.clone(), objections(view, id, item), item.waived.clone());
-        let deletion = Deletion { id: id.clone(), purpose, recorded_uid, objections, waived };
+        let deletion = Deletion { id: id.clone(), purpose: purpose(id), recorded_uid, objections, waived };
         PruneCandidate { item, action: action(view, &deletion), deletion }
     };
     let mut candidates: Vec<PruneCandidate> = record.inventory.iter().filter(has_left).map(candidate).collect();

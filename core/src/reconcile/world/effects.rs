@@ -69,6 +69,11 @@ impl FinishedStep<'_> {
             Effect::Checked { id, digest, result } => self.checked(&id, digest, result),
             Effect::Applied { id, digest, live, ignored, warnings, withheld_ttl } => {
                 let item = app.record.inventory.entry(id.clone()).or_default();
+                // The timeout is for what has been applied. A crash or an outage in mid-rollout must not use it up.
+                let mut current = app.record.current.iter().flat_map(|it| &it.entries);
+                if item.applied.is_none() && !app.record.is_proven && current.any(|it| it.digest == digest) {
+                    app.record.applied_at = Some(self.now.wall);
+                }
                 if item.uid.as_deref() != Some(&live.uid) {
                     item.outcome = None;
                 }

@@ -61,6 +61,7 @@ fn roll_back(app: &mut App, to: Option<&str>) -> Result<(), String> {
     }
     record.rollback = Some(Rollback { to: past.content.clone(), from: from.clone(), cause: None });
     (record.obstacle, record.next, record.hook_run) = (None, None, None);
+    app.lanes.cancel(|_| true);
     Ok(())
 }
 
@@ -160,4 +161,16 @@ pub fn is_carried_out(world: &World, request: &Request) -> bool {
     };
     let mut apps = world.apps.values().filter(|app| request.app().is_none_or(|name| *name == app.name));
     apps.all(|app| !app.saving.is_urgent() && is_in_force(app))
+}
+
+/// The answer to a request that has been carried out. A suspension ends with the record that held it.
+pub fn outcome(world: &World, request: &Request, posted_as: &str) -> Result<(), String> {
+    let Request::Suspend { app: Some(name) } = request else { return Ok(()) };
+    let remembers = |app: &App| app.record.is_suspended || app.record.requests.contains(&Digest::of(&posted_as));
+    world
+        .apps
+        .get(name)
+        .filter(|app| remembers(app))
+        .map(drop)
+        .ok_or_else(|| format!("{name} has been removed meanwhile"))
 }
