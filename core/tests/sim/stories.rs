@@ -516,3 +516,36 @@ fn a_crd_that_comes_before_the_first_list_is_discovered() {
         ],
     );
 }
+
+#[test]
+fn a_renamed_app_inherits_the_outcome_of_an_expired_job() {
+    check(
+        41002397,
+        &[
+            Git(A, Put("base", "ConfigMap/default/base", 1, Plain)),
+            Git(A, Put("api", "CustomResourceDefinition/widgets.example.test", 1, Plain)),
+            Git(A, Put("api", "Job/shop/migrate", 7, Expires)),
+            Wait(15000),
+            Git(A, Rename("api", "db")),
+        ],
+    );
+}
+
+#[test]
+fn a_record_that_a_restore_brings_back_waits_for_a_faulty_app() {
+    check(
+        41006112,
+        &[
+            Git(A, Put("base", "ConfigMap/default/base", 1, Plain)),
+            Git(A, Put("api", "Secret/shop/login", 1, Plain)),
+            Git(A, Put("api", "PersistentVolumeClaim/shop/disk", 1, Plain)),
+            Wait(15000),
+            Backup,
+            Git(A, Move("PersistentVolumeClaim/shop/disk", "web")),
+            Git(A, Remove("api")),
+            Wait(15000),
+            Restore,
+            Git(A, Omit("web", "PersistentVolumeClaim/shop/disk")),
+        ],
+    );
+}

@@ -249,6 +249,8 @@ fn take_app(world: &mut World, name: &AppName, record: Option<Record>) {
         // A restore has brought it back, or an earlier writer's save has landed late.
         (Role::Writer, Some(record)) if world.apps.get(name).is_none_or(|app| app.record.inventory.is_empty()) => {
             world.set_record(name, record);
+            // What it lists was not known when these were noted.
+            world.change_cluster_record(|cluster| cluster.faults.clear());
             world.changes.mark(Aspect::Contents);
         }
         (Role::Writer, _) => {}

@@ -30,7 +30,9 @@ impl Truth {
         reasons.extend((key.namespace == site.namespace()).then_some("OwnInstallation"));
         // What git declares is adopted, so a person's object of that name may be replaced too.
         if !self.is_hook_replacement(sender, key, &live) && !self.is_recreation(sender, key) {
-            if !self.site(site).adopted.contains(uid(&live)) || self.forgotten.contains(uid(&live)) {
+            // A `forget` that was cut short has not let go of what the record still lists.
+            let is_listed = sender.holders(key).any(|(_, it)| it.item(key).unwrap().uid.as_deref() == Some(uid(&live)));
+            if !self.site(site).adopted.contains(uid(&live)) || self.forgotten.contains(uid(&live)) && !is_listed {
                 return Invariant::DeletedAnothersObject.broken(format!("{key} is a person's"));
             }
             self.check_undeclared(sender, key, uid(&live))?;
