@@ -83,7 +83,11 @@ pub fn condition_signal(condition: &Value, has_summary: bool) -> Option<Verdict>
         (!is_false).then_some(Health::Progressing)?
     } else if last == "running" {
         // This condition means that the controller is working, and not that the work is done.
-        (is_false && !has_summary).then_some(if has_failed { Health::Failed } else { Health::Progressing })?
+        (is_false && !has_summary && (has_failed || name == "Running")).then_some(if has_failed {
+            Health::Failed
+        } else {
+            Health::Progressing
+        })?
     } else if (mentions(BUSY, name) || is_activity(&last) && !has_summary) && !is_in(GOOD, &last) && last != "scheduled"
     {
         // As on a Deployment, Progressing may stay true after the work is done.
@@ -92,6 +96,7 @@ pub fn condition_signal(condition: &Value, has_summary: bool) -> Option<Verdict>
     } else if is_summary(condition) || !has_summary && (is_in(GOOD, &last) || last == "date") {
         match () {
             _ if is_true && is_in("failed failure error", &reason.to_lowercase()) => Health::Failed,
+            _ if is_true && mentions("partially partial", reason) => Health::Progressing,
             _ if is_true => return Some(Verdict::healthy()),
             _ if is_false && has_failed => Health::Failed,
             _ if !is_summary(condition) && is_unused(reason) => return None,
@@ -142,6 +147,10 @@ pub fn faint_signal(condition: &Value) -> Option<Verdict> {
         {
             Some(Verdict::progressing(describe(condition)))
         }
+        _ if holds == Some(true) && is_in("succeeded successful success", &last_word(reason)) => {
+            Some(Verdict::healthy())
+        }
+        last if last == "running" && holds == Some(false) => Some(Verdict::progressing(describe(condition))),
         last if !last.ends_with("ed") || is_in(PAUSED, &last) || is_negated(name) => None,
         _ if holds == Some(true) => Some(Verdict::healthy()),
         _ => (!is_unused(reason)).then(|| Verdict::progressing(describe(condition))),

@@ -78,7 +78,7 @@ pub fn count_signals<'a>(status: &'a Value, spec: &'a Value) -> impl Iterator<It
 pub fn faint_count_signals<'a>(status: &'a Value, spec: &'a Value) -> impl Iterator<Item = Verdict> + 'a {
     status.members("").filter(|(key, _)| is_about_now(key)).filter_map(move |(key, value)| {
         let count = value.as_i64()?;
-        if mentions("failed pending error errors", key) {
+        if mentions("failed failure failures pending error errors", key) {
             return (count > 0).then(|| Verdict::progressing(format!("{key} is {count}")));
         }
         let bare = words(key).into_iter().filter(|word| !is_in(DONE, word)).collect::<Vec<_>>().join(" ");

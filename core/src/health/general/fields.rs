@@ -64,8 +64,10 @@ pub fn field_signals(status: &Value, is_whole: bool) -> impl Iterator<Item = Ver
     current.filter_map(move |(key, value)| {
         let key_words = words(key);
         let (last, whole_key) = (key_words.last()?, key_words.concat());
-        let inner = [&value["status"], &value["state"], &value["phase"]].into_iter().find(|inner| inner.is_string());
-        let value = inner.filter(|_| key == "health" || last == "state" || key == "lastOperation").unwrap_or(value);
+        let inner = [&value["status"], &value["state"], &value["phase"], &value["type"]]
+            .into_iter()
+            .find(|inner| inner.is_string());
+        let value = inner.filter(|_| is_in("health condition lastOperation", key) || last == "state").unwrap_or(value);
         let is_flag = is_in(GOOD_FLAGS, if is_whole { last } else { whole_key.trim_start_matches("is") })
             || is_whole && is_in(WHOLE_FLAGS, whole_key.strip_prefix("is").unwrap_or(&whole_key));
         let health = match (truth(value), value.as_str()) {
@@ -83,7 +85,7 @@ pub fn field_signals(status: &Value, is_whole: bool) -> impl Iterator<Item = Ver
             (Some(true), _) if is_under_way(&whole_key) || key_words[0] == "is" && mentions(BUSY, key) => {
                 Health::Progressing
             }
-            _ if is_whole && key == "progress" && value.as_i64().is_some_and(|percent| (1..100).contains(&percent)) => {
+            _ if is_whole && key == "progress" && percent(value).is_some_and(|percent| (1..100).contains(&percent)) => {
                 Health::Progressing
             }
             _ if is_in(ERROR_KEYS, &whole_key) && has_content(value) => Health::Failed,
@@ -98,6 +100,17 @@ pub fn field_signals(status: &Value, is_whole: bool) -> impl Iterator<Item = Ver
         };
         Some(signal(status, key, value, health))
     })
+}
+
+fn percent(value: &Value) -> Option<i64> {
+    value.as_i64().or_else(|| value.as_str()?.strip_suffix('%')?.parse().ok())
+}
+
+/// Whether the object's own state is a word that trueup does not know. Its parts then cannot vouch for it.
+pub fn has_unknown_state(status: &Value) -> bool {
+    ["/phase", "/state", "/status"]
+        .iter()
+        .any(|it| !status.text(it).is_empty() && state_health(status.text(it)).is_none())
 }
 
 fn is_under_way(key: &str) -> bool {

@@ -10,7 +10,7 @@ use std::borrow::Cow;
 
 use conditions::{condition_signal, conditions_of, faint_signal, is_past_stage, is_summary, truth};
 use counts::{count_signals, faint_count_signals, version_signal};
-use fields::{faint_signals, field_signals, is_about_now, stated_health};
+use fields::{faint_signals, field_signals, has_unknown_state, is_about_now, stated_health};
 use serde_json::Value;
 use words::{is_in, last_word, mentions};
 
@@ -117,7 +117,9 @@ pub fn judge(object: &Value, hint: StatusHint) -> Verdict {
         .chain(part_trouble)
         .chain(unfinished_run(object, &conditions));
     let faint = || {
-        let parts = well_parts.into_iter().filter(|signal| signal.health == Health::Healthy && conditions.is_empty());
+        let parts = well_parts
+            .into_iter()
+            .filter(|signal| signal.health == Health::Healthy && conditions.is_empty() && !has_unknown_state(status));
         worst(
             conditions
                 .iter()

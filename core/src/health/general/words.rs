@@ -18,7 +18,7 @@ pub const BUSY: &str = "pending progressing progress inprogress reconciling crea
     initializing initialising starting installing deploying waiting awaiting issuing scaling restarting rolling deleting \
     terminating stopping syncing processing preparing applying migrating restoring building bootstrapping bootstrap \
     unknown new queued scheduled scheduling init yellow notready partially partial configuring recovering resizing \
-    retrying submitted planned requested blocked outdated stale drifted";
+    retrying submitted setup planned requested blocked outdated stale drifted";
 /// A state with one of these words is not as it should be. A condition with one may be mere advice.
 pub const DOUBTFUL: &str = "warn warning warnings canceled cancelled terminated out missing mismatch inconclusive";
 pub const PAUSED: &str = "paused suspended stopped hibernating hibernated disabled";
@@ -85,11 +85,16 @@ pub fn state_health(state: &str) -> Option<Health> {
         all.last().is_some_and(|word| is_in("complete completed succeeded successful success finished done", word));
     Some(match () {
         _ if any(BAD) && all.first().is_some_and(|word| word == "no") && all.len() == 2 => Health::Healthy,
+        _ if all.ends_with(&["failed".into(), "over".into()]) => return None,
         _ if any(BAD) => Health::Failed,
         _ if any(PAUSED) && !is_negated => Health::Suspended,
         _ if is_over && !is_negated && !any("partially partial waiting awaiting pending") => Health::Healthy,
         _ if any(BUSY) || any(DOUBTFUL) || all.iter().any(|word| is_opposite_of_good(word)) => Health::Progressing,
-        _ if is_negated && !any("required needed applicable requested changes change drift managed") => {
+        _ if is_negated
+            && !any(
+                "required needed applicable requested changes change drift managed provided set specified used",
+            ) =>
+        {
             Health::Progressing
         }
         _ if all.first().is_some_and(|word| is_activity(word)) && !all.last().is_some_and(|word| is_in(GOOD, word)) => {
