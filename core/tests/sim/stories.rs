@@ -549,3 +549,59 @@ fn a_record_that_a_restore_brings_back_waits_for_a_faulty_app() {
         ],
     );
 }
+
+#[test]
+fn a_late_answer_to_a_delete_does_not_hide_what_a_restore_brought_back() {
+    check(
+        42000889,
+        &[
+            Git(A, Put("api", "CustomResourceDefinition/widgets.example.test", 1, Plain)),
+            Git(A, Put("api", "Widget/shop/w", 1, Plain)),
+            Wait(15000),
+            Arm(A, Deletes, 0, ReplyLate(25)),
+            Backup,
+            Git(A, Omit("api", "Widget/shop/w")),
+            Wait(15000),
+            Restore,
+        ],
+    );
+}
+
+#[test]
+fn what_two_suspended_apps_leave_behind_is_listed() {
+    check(
+        42012510,
+        &[
+            Git(A, Put("web", "CustomResourceDefinition/widgets.example.test", 1, Plain)),
+            Git(A, Put("db", "Secret/shop/login", 1, Plain)),
+            Git(A, PutHook("web", "Secret/shop/login", Post, Plain)),
+            Wait(15000),
+            Trueup(A, Suspend("db")),
+            Wait(15000),
+            Trueup(A, Suspend("web")),
+            Git(A, Omit("db", "Secret/shop/login")),
+            Git(A, Rename("db", "ops")),
+            Git(A, Remove("web")),
+        ],
+    );
+}
+
+#[test]
+fn a_reader_sees_that_a_namespace_of_a_suspended_app_is_missing() {
+    check(
+        42014986,
+        &[
+            Git(A, Put("ops", "Namespace/shop", 1, Plain)),
+            Git(A, Put("web", "ConfigMap/trueup-system/own", 3, Plain)),
+            Git(A, PutHook("web", "Job/shop/hook", Pre, Slow)),
+            Wait(15000),
+            Git(A, Put("ops", "Namespace/shop", 7, Plain)),
+            Wait(15000),
+            Trueup(A, Rollback("ops")),
+            Wait(15000),
+            Inject(A, DamageRecord("ops")),
+            Inject(A, Crash(1)),
+            Kubectl(Delete, "Namespace/shop"),
+        ],
+    );
+}

@@ -88,7 +88,17 @@ fn entry_concern(view: &AppView, content: &Content, index: usize, health: &mut A
                 managed_elsewhere_concern(view, entry, health)
             }
             _ if has_moved || is_replaced => None,
-            _ => Some(Concern::waiting(Problem::new(Reason::NotReady, "it has not been applied yet").about(id))),
+            _ => {
+                // A reader cannot see that the app waits for another to make a Namespace or CRD again.
+                let is_failing = !view.is_writer()
+                    && view.app.record.is_proven
+                    && id.kind.is_foundation()
+                    && view.world.live.is_current(&id.kind);
+                Some(Concern {
+                    is_failing,
+                    ..Concern::waiting(Problem::new(Reason::NotReady, "it has not been applied yet").about(id))
+                })
+            }
         };
     };
     match (&item.outcome, view.world.live.get(id)) {

@@ -116,7 +116,11 @@ fn list_kept(view: &AppView, candidates: &[PruneCandidate], state: Option<State>
         let relates = |relation: ObjectRelation| world.relations.has(&deletion.id, relation, &app.name);
         let is_momentary = match reasons.first() {
             // A Namespace or CRD that the app still declares has not left git.
-            Some(Kept::MovedTo(_)) if relates(ObjectRelation::Declares) || relates(ObjectRelation::Implies) => true,
+            Some(Kept::MovedTo(_))
+                if !app.is_removed() && (relates(ObjectRelation::Declares) || relates(ObjectRelation::Implies)) =>
+            {
+                true
+            }
             _ if world.is_rendering() => true,
             Some(Kept::AwaitsHealth) => item.kept.is_none() && is_healing(),
             _ => false,

@@ -107,7 +107,7 @@ impl FinishedStep<'_> {
             }
             Effect::Unlabelled(id) => {
                 app.record.inventory.remove(&id);
-                self.world.live.disown(&id);
+                self.world.live.disown(&id, self.began);
             }
             Effect::Saved(changes) => {
                 app.saving.done(changes, now);
@@ -182,7 +182,7 @@ impl FinishedStep<'_> {
             self.world.counts.deletions += 1;
             self.world.counts.writes += 1;
             // Until the watch catches up, the object must not be taken for one that no record lists.
-            self.world.live.disown(&id);
+            self.world.live.disown(&id, self.began);
         }
         if is_absent || is_terminating {
             self.world.changes.mark(Aspect::OtherApps);

@@ -143,8 +143,11 @@ impl LiveCache {
         }
     }
 
-    pub fn disown(&mut self, id: &ObjectId) {
-        if let Some(object) = self.objects.get_mut(id).and_then(|entry| entry.object.as_mut()) {
+    /// For a step that began at the tick `began`. A later list has shown whether the object is still ours.
+    pub fn disown(&mut self, id: &ObjectId, began: Tick) {
+        if self.watch_starts.get(&id.kind).is_none_or(|start| *start < began)
+            && let Some(object) = self.objects.get_mut(id).and_then(|entry| entry.object.as_mut())
+        {
             object.is_ours = false;
         }
     }

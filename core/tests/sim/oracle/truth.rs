@@ -228,7 +228,9 @@ impl Installation {
             (Some(job), None) if !is_own_doing && job["spec"]["ttlSecondsAfterFinished"].is_null() => {
                 // Someone else deleted it: before its end was stored, which no one can then know, or to have a
                 // failed Job tried again.
-                let is_stored = self.records.values().any(|it| it.item(key).is_some_and(|it| it.outcome.is_some()));
+                let is_stored = self.records.values().any(|it| {
+                    it.item(key).is_some_and(|it| it.outcome.is_some() && it.uid.as_deref() == Some(uid(job)))
+                });
                 if !is_stored || !has_condition(job, "Complete") {
                     self.runs.0.remove(key);
                 }
