@@ -29,7 +29,9 @@ pub fn truth(value: &Value) -> Option<bool> {
 
 /// Whether a condition of this name is true when something is wrong.
 pub fn is_negative(name: &str) -> bool {
-    mentions(BAD, name) && !is_negated(name) || mentions("found", name) && mentions("not", name)
+    // Its last word decides, as in "DeadLetterSinkResolved" and "ErrorPagesReady".
+    mentions(BAD, name) && !is_negated(name) && !is_in(GOOD, &last_word(name))
+        || mentions("found", name) && mentions("not", name)
 }
 
 /// The conditions of a status, whether a list or a map by type, and whatever their key begins with. Those that are only
@@ -52,7 +54,10 @@ pub fn conditions_of(status: &Value) -> Vec<Cow<'_, Value>> {
                 name => Some(typed(name?, it)),
             })),
         }
-        all.extend(conditions.members("").map(|(name, condition)| typed(name, condition)));
+        match conditions.get("conditions") {
+            Some(_) => all.extend(conditions_of(conditions)),
+            None => all.extend(conditions.members("").map(|(name, condition)| typed(name, condition))),
+        }
     }
     all
 }
@@ -74,6 +79,9 @@ pub fn condition_signal(condition: &Value, has_summary: bool) -> Option<Verdict>
         }
     } else if is_negative(name) {
         is_true.then_some(Health::Failed)?
+    } else if mentions(BAD, name) && !is_negated(name) {
+        // It is about the handling of failures, which may never be needed.
+        return None;
     } else if is_in(PAUSED, &last) {
         (is_true && last != "disabled" && !mentions("complete completed succeeded", reason))
             .then_some(Health::Suspended)?
@@ -91,12 +99,14 @@ pub fn condition_signal(condition: &Value, has_summary: bool) -> Option<Verdict>
     } else if (mentions(BUSY, name) || is_activity(&last) && !has_summary) && !is_in(GOOD, &last) && last != "scheduled"
     {
         // As on a Deployment, Progressing may stay true after the work is done.
-        let is_over = mentions("available complete completed succeeded succeed", reason);
+        let is_over = mentions("available complete completed succeeded succeed successfully", reason);
         if is_false && has_failed { Health::Failed } else { (is_true && !is_over).then_some(Health::Progressing)? }
     } else if is_summary(condition) || !has_summary && (is_in(GOOD, &last) || last == "date") {
         match () {
             _ if is_true && is_in("failed failure error", &reason.to_lowercase()) => Health::Failed,
             _ if is_true && mentions("partially partial", reason) => Health::Progressing,
+            // These come at the start, and stay true whatever follows.
+            _ if is_true && is_in("Initialized Created", name) => return None,
             _ if is_true => return Some(Verdict::healthy()),
             _ if is_false && has_failed => Health::Failed,
             _ if !is_summary(condition) && is_unused(reason) => return None,
@@ -115,15 +125,18 @@ pub fn condition_signal(condition: &Value, has_summary: bool) -> Option<Verdict>
     Some(if health == Health::Healthy { Verdict::healthy() } else { Verdict::new(health, describe(condition)) })
 }
 
-/// Some operators leave each stage true once they have passed it. One that began before the object was ready is over.
+/// Some operators leave a stage or an error true once it has passed. It is over if a success came after it.
 pub fn is_past_stage(object: &Value, condition: &Value) -> bool {
     let (name, began) = (condition.text("/type"), condition.text("/lastTransitionTime"));
-    is_activity(&last_word(name))
-        && !is_in("Progressing Reconciling", name)
-        && !is_negative(name)
-        && object.is_true("Ready")
-        && !began.is_empty()
-        && began < object.condition("Ready").text("/lastTransitionTime")
+    let is_stage =
+        is_activity(&last_word(name)) && !is_in("Progressing Reconciling Running", name) && !is_negative(name);
+    let successes = match name {
+        "ReconcileError" => "ReconcileSuccess",
+        _ if is_stage => "Ready Running Complete Completed Succeeded",
+        _ => return false,
+    };
+    let is_later = |other: &str| object.is_true(other) && began < object.condition(other).text("/lastTransitionTime");
+    !began.is_empty() && successes.split(' ').any(is_later)
 }
 
 fn is_unused(reason: &str) -> bool {
@@ -134,6 +147,7 @@ fn is_unused(reason: &str) -> bool {
 pub fn faint_signal(condition: &Value) -> Option<Verdict> {
     let (name, reason, holds) = (condition.text("/type"), condition.text("/reason"), truth(&condition["status"]));
     match last_word(name) {
+        last if is_in("initialized ignored", &last) && holds == Some(true) => None,
         // The absence of one particular fault says little.
         _ if is_negative(name) => (holds == Some(false) && words(name).len() == 1).then(Verdict::healthy),
         _ if holds.is_some() && (mentions(BAD, reason) || mentions(DOUBTFUL, reason)) && !mentions("no", reason) => {

@@ -7,9 +7,9 @@ use super::words::{is_in, last_word, mentions, words};
 use crate::health::verdict::Verdict;
 use crate::manifest::Json;
 
-const HAVE: &str = "ready available healthy updated online synced";
+const HAVE: &str = "ready available healthy updated online synced applied";
 const DONE: &str = "running active succeeded successful completed deployed installed";
-const WANT: &str = "desired expected total target wanted";
+const WANT: &str = "desired expected total target wanted observed";
 const LACK: &str = "unavailable unready unhealthy degraded offline errant failing";
 /// These words say only that a field is a count.
 const FILLERS: &str = "number num count of scheduled current";
@@ -78,7 +78,7 @@ pub fn count_signals<'a>(status: &'a Value, spec: &'a Value) -> impl Iterator<It
 pub fn faint_count_signals<'a>(status: &'a Value, spec: &'a Value) -> impl Iterator<Item = Verdict> + 'a {
     status.members("").filter(|(key, _)| is_about_now(key)).filter_map(move |(key, value)| {
         let count = value.as_i64()?;
-        if mentions("failed failure failures pending error errors", key) {
+        if mentions("failed failure failures error errors", key) {
             return (count > 0).then(|| Verdict::progressing(format!("{key} is {count}")));
         }
         let bare = words(key).into_iter().filter(|word| !is_in(DONE, word)).collect::<Vec<_>>().join(" ");

@@ -21,7 +21,7 @@ use crate::status::Health;
 
 const MAX_PART_DEPTH: usize = 3;
 /// An object of a kind that ends so runs to an end, like a Job.
-const RUNS: &str = "job run backup restore migration workflow task build test experiment trial maintenance promotion";
+const RUNS: &str = "job run backup restore migration workflow task build test experiment trial maintenance promotion operation upgrade";
 const ENDS: &str = "succeeded succeed success successful complete completed finished done passed executed";
 
 fn generation(value: &Value) -> Option<i64> {

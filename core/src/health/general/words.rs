@@ -18,13 +18,13 @@ pub const BUSY: &str = "pending progressing progress inprogress reconciling crea
     initializing initialising starting installing deploying waiting awaiting issuing scaling restarting rolling deleting \
     terminating stopping syncing processing preparing applying migrating restoring building bootstrapping bootstrap \
     unknown new queued scheduled scheduling init yellow notready partially partial configuring recovering resizing \
-    retrying submitted setup planned requested blocked outdated stale drifted";
+    retrying submitted triggered setup planned requested blocked outdated stale drifted";
 /// A state with one of these words is not as it should be. A condition with one may be mere advice.
 pub const DOUBTFUL: &str = "warn warning warnings canceled cancelled terminated out missing mismatch inconclusive";
 pub const PAUSED: &str = "paused suspended stopped hibernating hibernated disabled";
 /// Each of these describes a steady state, unlike other words that end so.
 const STEADY_GERUNDS: &str = "running serving listening watching monitoring streaming working leading following \
-    enforcing existing passing accepting collecting logging managing replicating binding nothing string";
+    enforcing existing passing accepting collecting logging managing discovering replicating binding nothing string";
 
 /// Splits text such as "ReconcileError", "TLSReady" or "not_ready" into lower-case words.
 pub fn words(text: &str) -> Vec<String> {
@@ -90,13 +90,7 @@ pub fn state_health(state: &str) -> Option<Health> {
         _ if any(PAUSED) && !is_negated => Health::Suspended,
         _ if is_over && !is_negated && !any("partially partial waiting awaiting pending") => Health::Healthy,
         _ if any(BUSY) || any(DOUBTFUL) || all.iter().any(|word| is_opposite_of_good(word)) => Health::Progressing,
-        _ if is_negated
-            && !any(
-                "required needed applicable requested changes change drift managed provided set specified used",
-            ) =>
-        {
-            Health::Progressing
-        }
+        _ if is_negated && (any(GOOD) || any("found quorum started leader endpoints")) => Health::Progressing,
         _ if all.first().is_some_and(|word| is_activity(word)) && !all.last().is_some_and(|word| is_in(GOOD, word)) => {
             Health::Progressing
         }
