@@ -19,9 +19,13 @@ fn main() -> ExitCode {
     // SAFETY: no other thread exists yet.
     unsafe {
         source::configure_git();
-        // Each arena keeps its own free memory, and by default there are eight for every core.
         #[cfg(all(target_os = "linux", target_env = "gnu"))]
-        libc::mallopt(libc::M_ARENA_MAX, 2);
+        {
+            // Each arena keeps its own free memory, and by default there are eight for every core.
+            libc::mallopt(libc::M_ARENA_MAX, 2);
+            // By default the first large buffer that is freed raises this, and later ones then leave holes in the heap.
+            libc::mallopt(libc::M_MMAP_THRESHOLD, 128 << 10);
+        }
     }
     #[expect(
         deprecated,

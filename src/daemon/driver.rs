@@ -274,7 +274,7 @@ impl Driver {
                 repairs: view.repairs + repairs,
             };
         });
-        if engine.is_at_rest() || term.trimmed.elapsed() > Duration::from_secs(10) {
+        if engine.is_at_rest() || term.trimmed.elapsed() > Duration::from_millis(500) {
             term.trimmed = Instant::now();
             term.announced.retain(|name, _| engine.world().apps.contains_key(name));
             return_free_memory();
@@ -309,7 +309,6 @@ impl Term {
             repairs: 0,
             published: now,
             trimmed: now,
-
             follower,
             announced: HashMap::new(),
         }

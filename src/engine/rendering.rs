@@ -107,11 +107,9 @@ impl Rendering {
         let serial = request.serial;
         let task = tasks.spawn(async move {
             let turn = if request.is_remote { &REMOTE_TURNS } else { &LOCAL_TURNS }.acquire().await;
-            let work = move || {
-                let _turn = turn;
-                Done::Event(Event::Rendered(render(&renderer, request)))
-            };
-            spawn_blocking(work).await.unwrap_or_else(Done::Panicked)
+            // The turn ends only once its thread is free, or the next render would start another thread.
+            let work = move || (Done::Event(Event::Rendered(render(&renderer, request))), turn);
+            spawn_blocking(work).await.map_or_else(Done::Panicked, |(done, _)| done)
         });
         self.running.insert(serial, task);
     }

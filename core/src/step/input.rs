@@ -52,7 +52,9 @@ impl Step {
         match self {
             Self::Delete(_) => true,
             Self::Apply(batch) => batch.tasks.iter().any(|task| task.method == Method::Recreate),
-            Self::Verify(batch) => batch.tasks.iter().any(|task| task.may_write && task.may_replace),
+            Self::Verify(batch) | Self::StartHook(batch, _) => {
+                batch.tasks.iter().any(|task| task.may_write && task.may_replace)
+            }
             _ => false,
         }
     }

@@ -605,3 +605,57 @@ fn a_reader_sees_that_a_namespace_of_a_suspended_app_is_missing() {
         ],
     );
 }
+
+#[test]
+fn a_new_commit_withdraws_the_replacement_of_a_hook() {
+    check(
+        43011679,
+        &[
+            Git(A, PutHook("db", "Job/shop/migrate", PreDelete, Plain)),
+            Git(A, PutHook("db", "Job/shop/hook", Pre, Plain)),
+            Wait(15000),
+            Arm(A, Deletes, 0, ArrivesLate(25)),
+            Git(A, Omit("db", "Job/shop/migrate")),
+            Wait(15000),
+            Git(A, Put("db", "Job/shop/hook", 1, Plain)),
+            Git(A, Rename("db", "ops")),
+        ],
+    );
+}
+
+#[test]
+fn a_restored_record_does_not_excuse_a_failing_object() {
+    check(
+        43008471,
+        &[
+            Git(A, Put("web", "Deployment/shop/web", 1, Plain)),
+            Git(A, Put("db", "Job/shop/migrate", 1, Fails)),
+            Wait(15000),
+            Backup,
+            Git(A, Move("Job/shop/migrate", "web")),
+            Git(A, Omit("web", "Deployment/shop/web")),
+            Wait(15000),
+            RestoreQuietly,
+        ],
+    );
+}
+
+#[test]
+fn a_reader_trusts_a_proven_app_about_a_namespace_that_another_holds() {
+    check(
+        43007791,
+        &[
+            Git(A, Put("base", "ConfigMap/default/base", 1, Plain)),
+            Git(A, Put("ops", "Namespace/shop", 1, Plain)),
+            Git(A, Put("ops", "ConfigMap/default/d", 1, Denied)),
+            Git(A, Put("api", "ConfigMap/trueup-system/own", 1, Plain)),
+            Git(A, Put("web", "PersistentVolumeClaim/shop/disk", 1, Plain)),
+            Git(A, Put("web", "Deployment/shop/db", 1, Plain)),
+            Wait(1051),
+            Arm(A, AnyRequest, 0, CrashAfter),
+            Git(A, Put("ops", "ConfigMap/shop/a", 3, Plain)),
+            Wait(15000),
+            Git(A, Put("web", "Namespace/shop", 1, Plain)),
+        ],
+    );
+}

@@ -10,7 +10,7 @@ use drift::drift_concern;
 use object::{live_concern, object_concern};
 
 use super::view::AppView;
-use super::world::WatchState;
+use super::world::{App, Desired, WatchState};
 use crate::api::LiveObject;
 use crate::health::is_builtin;
 use crate::record::{Content, Entry, Outcome, Role};
@@ -76,11 +76,16 @@ fn entry_concern(view: &AppView, content: &Content, index: usize, health: &mut A
     let entry = &content.entries[index];
     let (id, item) = (&entry.id, view.app.record.inventory.get(&entry.id));
     let has_moved = view.other_owner(id).is_some();
+    // A restore has brought back a record, and git has yet to be asked about its app.
+    let is_unexamined = |owner: &App| matches!(owner.desired, Desired::Unknown) && !owner.is_passive();
+    if view.app.desired_content().is_some() && view.other_owner(id).is_some_and(is_unexamined) {
+        health.pending_check(id, "may be another app's");
+    }
     let Some(item) = item.filter(|item| item.applied == Some(entry.digest) && !has_moved) else {
         let is_replaced = !view.app.is_up_to_date() && item.is_some_and(|item| item.applied.is_some());
         // A reader cannot see that an app which is blocked has declared it, and so has taken it over.
         let only_needs_to_exist = id.kind.is_foundation()
-            && (item.is_none() || entry.role == Role::Implied)
+            && (item.is_none() || entry.role == Role::Implied || !view.is_writer() && view.app.record.is_proven)
             && view.world.live.get(id).is_some();
         return match () {
             _ if view.has_run_before(entry) => None,

@@ -180,8 +180,12 @@ impl Truth {
             {
                 return true;
             }
-            let contents =
-                holders.flat_map(|record| record.contents().chain(record.history.iter().map(|past| &past.content)));
+            let contents = holders.flat_map(|record| {
+                record
+                    .contents()
+                    .chain(record.history.iter().map(|past| &past.content))
+                    .chain(record.rollback.iter().map(|it| &it.from))
+            });
             contents
                 .filter_map(|it| own.repository.versions[&it.digest].spec.objects.get(key))
                 .any(|it| it.hook.is_some())

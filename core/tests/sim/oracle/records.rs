@@ -40,6 +40,7 @@ pub struct Content {
 
 #[derive(Deserialize)]
 pub struct Rollback {
+    pub from: Content,
     pub to: Content,
 }
 
