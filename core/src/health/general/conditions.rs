@@ -99,9 +99,11 @@ pub fn condition_signal(condition: &Value, has_summary: bool) -> Option<Verdict>
     } else if (mentions(BUSY, name) || is_activity(&last) && !has_summary) && !is_in(GOOD, &last) && last != "scheduled"
     {
         // As on a Deployment, Progressing may stay true after the work is done.
-        let is_over = mentions("available complete completed succeeded succeed successfully", reason);
+        let is_over = mentions("available complete completed succeeded succeed successfully deployed", reason);
         if is_false && has_failed { Health::Failed } else { (is_true && !is_over).then_some(Health::Progressing)? }
-    } else if is_summary(condition) || !has_summary && (is_in(GOOD, &last) || last == "date") {
+    } else if is_summary(condition)
+        || !has_summary && (is_in(GOOD, &last) || last == "date" || name.starts_with("Ready"))
+    {
         match () {
             _ if is_true && is_in("failed failure error", &reason.to_lowercase()) => Health::Failed,
             _ if is_true && mentions("partially partial", reason) => Health::Progressing,
@@ -149,7 +151,9 @@ pub fn faint_signal(condition: &Value) -> Option<Verdict> {
     match last_word(name) {
         last if is_in("initialized ignored", &last) && holds == Some(true) => None,
         // The absence of one particular fault says little.
-        _ if is_negative(name) => (holds == Some(false) && words(name).len() == 1).then(Verdict::healthy),
+        _ if is_negative(name) => (holds == Some(false)
+            && (words(name).len() == 1 || is_in("available ready healthy", &last_word(reason))))
+        .then(Verdict::healthy),
         _ if holds.is_some() && (mentions(BAD, reason) || mentions(DOUBTFUL, reason)) && !mentions("no", reason) => {
             Some(Verdict::progressing(describe(condition)))
         }

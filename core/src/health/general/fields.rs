@@ -11,7 +11,7 @@ use crate::status::Health;
 const STATE_KEYS: &str = "phase state status health result stage robustness condition outcome readiness verdict progress compliant compliance";
 const GOOD_FLAGS: &str = "ready healthy available applied enforced";
 /// These are false in many parts that are merely not in use, so they count only for the whole object.
-const WHOLE_FLAGS: &str = "readytouse valid synced reconciled succeeded success successful accepted installed \
+const WHOLE_FLAGS: &str = "ok readytouse valid synced reconciled succeeded success successful accepted installed \
     deployed provisioned initialized";
 /// Fields that end so hold a name or a setting, which may look like a state.
 const NAME_KEYS: &str = "name names namespace id type kind mode policy strategy version tag action operation reason \

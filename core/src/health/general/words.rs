@@ -7,7 +7,7 @@ pub const GOOD: &str = "ready available healthy synced synchronized sync succeed
     provisioned created applied valid validated verified configured initialized ok okay online up green normal stable \
     connected approved issued enabled finished done current resolved compliant latest operational serving listening \
     attached mounted registered published passed pass good alive live reachable enforced loaded updated upgraded \
-    converged exists settled idle processed activated executed";
+    converged exists settled idle processed activated executed working";
 pub const BAD: &str = "fail fails failed failure failures failing error errors err errored erroneous degraded stalled stuck \
     invalid unhealthy crash crashed crashing crashloop backoff broken denied rejected refused forbidden unauthorized \
     aborted exceeded lost down red offline unavailable unreachable terminal timeout timedout noncompliant misconfigured \
