@@ -24,7 +24,8 @@ fn main() -> ExitCode {
             // Each arena keeps its own free memory, and by default there are eight for every core.
             libc::mallopt(libc::M_ARENA_MAX, 2);
             // By default the first large buffer that is freed raises this, and later ones then leave holes in the heap.
-            libc::mallopt(libc::M_MMAP_THRESHOLD, 128 << 10);
+            libc::mallopt(libc::M_MMAP_THRESHOLD, 64 << 10);
+            libc::mallopt(libc::M_TOP_PAD, 0);
         }
     }
     #[expect(

@@ -274,7 +274,7 @@ impl Driver {
                 repairs: view.repairs + repairs,
             };
         });
-        if engine.is_at_rest() || term.trimmed.elapsed() > Duration::from_millis(500) {
+        if engine.is_at_rest() || term.trimmed.elapsed() > Duration::from_secs(2) {
             term.trimmed = Instant::now();
             term.announced.retain(|name, _| engine.world().apps.contains_key(name));
             return_free_memory();

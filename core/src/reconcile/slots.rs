@@ -10,7 +10,7 @@ use crate::time::Instant;
 /// A step that takes longer is probably waiting in a webhook, and gives up its slot.
 const SLOW: Duration = Duration::from_secs(2);
 /// With the slow ones, no more than this many times the lane's slots run.
-const OVERCOMMIT: usize = 4;
+const OVERCOMMIT: usize = 8;
 
 pub struct Slots {
     limit: usize,
@@ -25,8 +25,8 @@ pub struct Slots {
 
 impl Slots {
     pub fn new(lane: Lane) -> Self {
-        // Twice the bound on requests, so that a step between two requests leaves none unused.
-        let limit = if lane == Lane::Diagnose { 16 } else { 64 };
+        // As many as there are slots for requests. Further steps would only hold their parsed objects while they wait.
+        let limit = if lane == Lane::Diagnose { 16 } else { 32 };
         Self { limit, running: 0, quick: BTreeMap::new(), queue: BTreeSet::new(), queued: BTreeSet::new() }
     }
 
