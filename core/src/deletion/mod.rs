@@ -2,8 +2,10 @@
 
 mod facts;
 mod policy;
+mod scaling;
 #[cfg(test)]
 mod tests;
 
 pub use facts::{Dependents, Facts, Lookup, ObjectFacts};
 pub use policy::{Deletion, Fact, Permit, Purpose, Ruling, rule};
+pub use scaling::claims_lost;

@@ -11,9 +11,9 @@ use super::refusal::Failure;
 use super::worker::{Work, Worker, keep_ignored};
 use super::{Effect, Method, ObjectTask, Scaling};
 use crate::api::{ApiError, Call, LiveObject};
-use crate::deletion::{Deletion, Purpose, Ruling, rule};
+use crate::deletion::{Deletion, Purpose, Ruling, claims_lost, rule};
 use crate::manifest::fields::in_one_version;
-use crate::manifest::workload::{REPLICAS, claims_lost};
+use crate::manifest::workload::REPLICAS;
 use crate::manifest::{Digest, Json, set_pointer};
 use crate::record::Entry;
 

@@ -5,7 +5,7 @@ use super::explain::explain;
 use super::refusal::Failure;
 use super::worker::{Work, Worker, keep_ignored};
 use super::{Effect, ObjectTask, Passed};
-use crate::manifest::workload::claims_lost;
+use crate::deletion::claims_lost;
 use crate::manifest::{Json, Masker};
 use crate::status::{Problem, Reason};
 use crate::store::StoreError;

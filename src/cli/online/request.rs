@@ -5,8 +5,9 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow, bail};
 use trueup_core::api::{Api, Call, OrMissing};
+use trueup_core::deletion::claims_lost;
 use trueup_core::manifest::Json;
-use trueup_core::manifest::workload::{REPLICAS, claims_lost};
+use trueup_core::manifest::workload::REPLICAS;
 use trueup_core::reconcile::{Event, Options, Role};
 use trueup_core::record::{Entry, Request};
 use trueup_core::spec::AppName;
