@@ -1,13 +1,8 @@
 //! Charts that rely on what `helm install` does beyond `helm template`.
 
 use crate::support::charts::{map_template, write_chart};
-use crate::support::shapes::{converge, job_runs, setting};
+use crate::support::shapes::{converge, job_runs, setting, sync_case};
 use crate::support::*;
-
-fn sync_case(s: &Scenario, step: u32) -> Report {
-    s.commit_case(step);
-    s.sync().all_healthy()
-}
 
 #[test]
 fn a_number_that_helm_prints_with_an_exponent_is_named() {

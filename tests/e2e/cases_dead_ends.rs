@@ -4,11 +4,6 @@ use crate::support::fixtures::*;
 use crate::support::shapes::*;
 use crate::support::*;
 
-fn sync_case(s: &Scenario, step: u32) -> Report {
-    s.commit_case(step);
-    s.sync().all_healthy()
-}
-
 #[test]
 fn an_account_that_leaves_git_leaves_the_pod_template() {
     let s = Scenario::new("account-name-removed");

@@ -92,6 +92,13 @@ pub fn converge(s: &Scenario) -> Report {
     s.sync().all_healthy()
 }
 
+/// The same, for a step of the scenario's case.
+#[track_caller]
+pub fn sync_case(s: &Scenario, step: u32) -> Report {
+    s.commit_case(step);
+    s.sync().all_healthy()
+}
+
 /// The value of a ConfigMap made by [`config_map`]; null if there is none.
 #[track_caller]
 pub fn setting(s: &Scenario, name: &str) -> Value {

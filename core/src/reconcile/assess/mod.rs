@@ -78,7 +78,11 @@ fn entry_concern(view: &AppView, content: &Content, index: usize, health: &mut A
     let has_moved = view.other_owner(id).is_some();
     // A restore has brought back a record, and git has yet to be asked about its app.
     let is_unexamined = |owner: &App| matches!(owner.desired, Desired::Unknown) && !owner.is_passive();
-    if view.app.desired_content().is_some() && view.other_owner(id).is_some_and(is_unexamined) {
+    if view.app.desired_content().is_some()
+        && !id.kind.is_foundation()
+        && view.other_owner(id).is_some_and(is_unexamined)
+    {
+        view.requeue_on_other_apps();
         health.pending_check(id, "may be another app's");
     }
     let Some(item) = item.filter(|item| item.applied == Some(entry.digest) && !has_moved) else {
