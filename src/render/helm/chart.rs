@@ -191,8 +191,9 @@ pub fn render(pass: &mut Pass, place: &Place, folder: &str, chart: &Chart, objec
             collect(document, &file, true, objects)?;
         }
     }
-    // Content from before revisions were counted has no marks, and gets them with its next change.
-    for rendered in objects[first..].iter_mut().filter(|_| revision.is_some()) {
+    // Content from before revisions were counted has no marks, and gets them with its next change. With no
+    // cluster there is no release, and the output is that of `helm template`.
+    for rendered in objects[first..].iter_mut().filter(|_| revision.is_some() && facts.live.is_some()) {
         release::mark_as_owned(&mut rendered.object.body, name, &settings.namespace);
     }
     let bodies: Vec<&Value> = objects[first..].iter().map(|rendered| &rendered.object.body).collect();
