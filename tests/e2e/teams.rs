@@ -121,6 +121,21 @@ fn a_teams_chart_looks_up_only_what_its_account_may() {
 }
 
 #[test]
+fn a_teams_chart_is_rendered_again_once_its_rights_have_come() {
+    let t = tenancy("team-late-rights", ALL_VERBS);
+    t.s.by_hand("create", &[namespace(&t.s.ns), config_map("open", "readable")]);
+    // The rights wait for this Job, which outlasts the chart's first render.
+    t.s.app("first", &[job("first", "sleep 4")]);
+    t.s.write_spec("access", "needs: [first]");
+    let value = r#"dig "data" "key" "unseen" (lookup "v1" "ConfigMap" .Release.Namespace "open")"#;
+    write_chart(&t.team, "deploy", "1.0.0", &map_template("\"copy\"", value));
+    t.team.commit();
+    t.s.commit();
+    t.s.sync().all_healthy();
+    assert_eq!(t.s.live_key("copy"), "readable");
+}
+
+#[test]
 fn a_teams_files_see_no_variable_and_nothing_of_ours() {
     let t = tenancy("team-variables", ALL_VERBS);
     t.s.write("clusters/prod.yaml", "vars: {token: quiet-otter}\n");

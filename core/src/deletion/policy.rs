@@ -80,6 +80,10 @@ pub struct Permit {
 }
 
 impl Permit {
+    pub fn uid(&self) -> &str {
+        &self.uid
+    }
+
     pub fn has_expired(&self, now: Instant) -> bool {
         self.expires_at < now
     }
@@ -104,7 +108,8 @@ impl Deletion {
     fn is_recorded(&self, object: &ObjectFacts) -> bool {
         match self.purpose {
             // The app declares the name, so it adopts whatever has it.
-            Purpose::Recreate | Purpose::ReplaceHook | Purpose::Uninstall => true,
+            Purpose::Recreate => self.recorded_uid.as_ref().is_none_or(|uid| *uid == object.uid),
+            Purpose::ReplaceHook | Purpose::Uninstall => true,
             Purpose::ReplaceStuckPod if !object.has_never_been_ready => false,
             _ => self.recorded_uid.as_ref().map_or(object.is_managed, |uid| *uid == object.uid),
         }

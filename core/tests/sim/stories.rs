@@ -659,3 +659,52 @@ fn a_reader_trusts_a_proven_app_about_a_namespace_that_another_holds() {
         ],
     );
 }
+
+#[test]
+fn a_recreation_does_not_delete_what_has_just_replaced_its_object() {
+    check(
+        44008311,
+        &[
+            Git(A, Put("db", "Deployment/shop/web", 1, Immutable)),
+            Git(A, Set("db", Recreates(true))),
+            Wait(15000),
+            Arm(A, Deletes, 0, Raced(Replace)),
+            Git(A, Put("db", "Deployment/shop/web", 2, Plain)),
+        ],
+    );
+}
+
+#[test]
+fn a_renamed_release_is_handed_over_although_one_hook_goes_to_a_third_app() {
+    check(
+        44000572,
+        &[
+            Git(A, Put("db", "Job/shop/migrate", 1, Plain)),
+            Git(A, Put("api", "Namespace/shop", 1, Plain)),
+            Git(A, PutHook("api", "Job/shop/migrate", Pre, Plain)),
+            Git(A, PutHook("api", "Job/shop/last", Pre, Plain)),
+            Wait(15000),
+            Git(A, Rename("api", "web")),
+        ],
+    );
+}
+
+#[test]
+fn a_stray_apply_after_a_slow_delete_is_listed() {
+    check(
+        44002720,
+        &[
+            Git(A, Put("api", "PersistentVolumeClaim/shop/disk", 1, Plain)),
+            Git(A, Put("api", "CustomResourceDefinition/widgets.example.test", 1, Plain)),
+            Wait(15000),
+            Arm(A, Applies, 2, Strays(6)),
+            Git(A, Put("api", "Widget/shop/w", 2, Plain)),
+            Wait(15000),
+            Arm(A, Deletes, 0, ReplyLate(25)),
+            Git(A, Put("api", "PersistentVolumeClaim/shop/disk", 2, Plain)),
+            Git(A, Put("api", "Deployment/shop/web", 2, Plain)),
+            Wait(2000),
+            Git(A, Omit("api", "Deployment/shop/web")),
+        ],
+    );
+}

@@ -42,6 +42,8 @@ pub struct Renders {
     examined: Option<String>,
     variables: Digest,
     facts_due: Option<Instant>,
+    /// The last change of rights for which failed renders have been tried again.
+    rights_seen: Option<Instant>,
     serial: u64,
     /// The serial of each render under way.
     running: BTreeMap<AppName, u64>,
@@ -135,9 +137,21 @@ impl Renders {
         }
     }
 
+    /// A team's chart may have failed in a `lookup`, for want of a right that another app has since granted.
+    fn note_new_rights(&mut self, world: &World, now: Now) {
+        if self.running.is_empty() && self.rights_seen != world.counts.rights_changed_at {
+            self.rights_seen = world.counts.rights_changed_at;
+            let mut failed = self.retries.keys().filter_map(|name| world.apps.get(name));
+            if failed.any(|app| is_worth_retrying(app) && app.account().is_some()) {
+                self.facts_due.get_or_insert(now.monotonic + Duration::from_secs(1));
+            }
+        }
+    }
+
     pub fn poll(&mut self, world: &mut World, now: Now, commands: &mut Vec<Command>) {
         commands.append(&mut self.outgoing);
         self.release_removals(world, now);
+        self.note_new_rights(world, now);
         if world.changes.take(Aspect::Contents) {
             self.want(Cause::Commit);
         }

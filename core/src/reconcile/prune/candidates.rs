@@ -9,6 +9,7 @@ use crate::manifest::{GroupKind, ObjectId};
 use crate::reconcile::view::AppView;
 use crate::reconcile::world::{App, DeleteMemo, Role};
 use crate::record::{Content, Entry, HookEvent, HookPhase, Item, Outcome, Record};
+use crate::spec::AppName;
 use crate::status::{Health, Kept};
 use crate::step::{DeleteCheck, hooks_of};
 
@@ -155,7 +156,14 @@ fn action(view: &AppView, deletion: &Deletion) -> PruneAction {
         new_owner.record.inventory.get(id).is_some_and(|item| item.uid.is_some() || deletion.recorded_uid.is_none())
             && !new_owner.saving.is_urgent()
     };
-    if view.other_owner(id).filter(has_taken).is_some() {
+    // The first object to move ends the release here, so the app that it is renamed to must have taken it over.
+    let inherits_release = |name: &AppName| {
+        let release = view.world.apps.get(name).and_then(|other| other.desired_content()?.release());
+        view.app.is_removed() && release.is_some() && release == view.app.record.released
+    };
+    if view.other_owner(id).filter(has_taken).is_some()
+        && (id.kind.is_foundation() || !view.world.commit.unapplied.iter().any(inherits_release))
+    {
         return PruneAction::Release { has_moved: !id.kind.is_foundation() };
     }
     if let Ruling::Keep(reasons) = rule(deletion, &Facts::default()) {

@@ -182,7 +182,10 @@ impl FinishedStep<'_> {
             self.world.counts.deletions += 1;
             self.world.counts.writes += 1;
             // Until the watch catches up, the object must not be taken for one that no record lists.
-            self.world.live.disown(&id, self.began);
+            let recorded = self.world.apps[self.name].record.inventory.get(&id).and_then(|item| item.uid.as_deref());
+            if self.world.live.get(&id).is_some_and(|live| recorded.is_none_or(|uid| *uid == *live.uid)) {
+                self.world.live.disown(&id, self.began);
+            }
         }
         if is_absent || is_terminating {
             self.world.changes.mark(Aspect::OtherApps);

@@ -72,7 +72,10 @@ async fn delete_among(
     surroundings: &Surroundings<'_>,
 ) -> Result<Facts, ApiError> {
     let (id, mut facts, mut conflicts, mut was_slow) = (&deletion.id, Facts::default(), 0, false);
-    while let Ruling::Permit(permit) = judge(worker, deletion, surroundings, &mut facts).await? {
+    let mut deletion = deletion.clone();
+    while let Ruling::Permit(permit) = judge(worker, &deletion, surroundings, &mut facts).await? {
+        // What takes its name after a conflict is another object, of which nothing is known.
+        deletion.recorded_uid = Some(permit.uid().into());
         if permit.has_expired(worker.api.now().monotonic) {
             if std::mem::replace(&mut was_slow, true) {
                 let message = "the checks before its deletion take too long to be relied on; delete it by hand";

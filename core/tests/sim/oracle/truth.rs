@@ -117,7 +117,10 @@ impl Truth {
             self.protected_at.insert(key.clone(), now);
         }
         if key.kind == JOB && has_condition(after, "Complete") {
-            self.succeeded.insert((key.clone(), stamp(after).into()));
+            // A stray apply may have changed the stamp since, but not what the Job ran.
+            let runs = self.sites.iter().filter_map(|site| site.runs.0.get(key)).filter(|run| run.uid == uid(after));
+            let stamps: Vec<String> = runs.map(|run| run.stamp.clone()).chain([stamp(after).into()]).collect();
+            self.succeeded.extend(stamps.into_iter().map(|stamp| (key.clone(), stamp)));
         }
         for site in Site::ALL {
             match (is_owned_by(before, site), is_owned_by(after, site)) {
