@@ -13,7 +13,8 @@ use trueup_core::reconcile::WatchId;
 
 use super::connection::Connection;
 
-/// The server sends a bookmark each minute, so a longer silence is a dead connection.
+/// The server sends a bookmark each minute, but none for a kind whose version stands still. So a longer silence may be
+/// a dead connection or a quiet kind, and the watch is opened again.
 const LONGEST_SILENCE: Duration = Duration::from_secs(150);
 /// A stream that is closed in good order after this long was ended by a time limit, the server's or a proxy's.
 const ROUTINE_LIFE: Duration = Duration::from_secs(25);
@@ -47,7 +48,7 @@ impl Watcher {
         }
     }
 
-    /// Ends well when the server closes the stream.
+    /// Ends well when the server closes the stream, or has been silent for long.
     async fn follow(&self, version: &mut String) -> Result<(), ApiError> {
         let call = self.query.call().with("watch", "true").with("allowWatchBookmarks", "true");
         let call = call.with("resourceVersion", &*version).with("timeoutSeconds", fastrand::u32(600..1200).to_string());
@@ -55,7 +56,7 @@ impl Watcher {
         let silent = |_| ApiError::unanswered("the watch went silent");
         let opened = timeout(Duration::from_secs(30), self.api.open(&call)).await.map_err(silent)?;
         let (mut body, mut buffer) = (opened.map_err(|(error, _)| error)?.into_body(), Vec::new());
-        while let Some(frame) = timeout(LONGEST_SILENCE, body.frame()).await.map_err(silent)? {
+        while let Ok(Some(frame)) = timeout(LONGEST_SILENCE, body.frame()).await {
             let Ok(data) = frame.map_err(|error| ApiError::unanswered(error.to_string()))?.into_data() else {
                 continue;
             };

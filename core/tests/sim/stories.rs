@@ -708,3 +708,20 @@ fn a_stray_apply_after_a_slow_delete_is_listed() {
         ],
     );
 }
+
+#[test]
+fn an_operator_that_waits_for_a_blocked_app_is_listed() {
+    check(
+        45010367,
+        &[
+            Git(A, Put("db", "Job/shop/migrate", 1, Plain)),
+            Git(A, Put("db", "CustomResourceDefinition/widgets.example.test", 1, Plain)),
+            Git(A, Put("db", "Widget/shop/w", 1, Plain)),
+            Git(A, Move("CustomResourceDefinition/widgets.example.test", "web")),
+            Git(A, Set("db", Needs(Some("web")))),
+            Wait(15000),
+            Git(A, Remove("web")),
+            Git(A, Omit("db", "Widget/shop/w")),
+        ],
+    );
+}

@@ -22,7 +22,7 @@ const GRACE: Duration = Duration::from_secs(15);
 pub enum Next {
     Act(Action),
     Wait,
-    /// The delete hooks cannot start while some object is kept.
+    /// With what it waits for, which may take long.
     Held(String),
     /// A delete hook has failed, or has not ended in time.
     Failed(String),
@@ -82,11 +82,12 @@ pub fn next_deletion(view: &AppView, candidates: &[PruneCandidate], health: &Ass
     }
     let rank_of = |candidate: &PruneCandidate| kind_rank(&candidate.deletion.id.kind);
     let rank = of(PruneAction::Delete, false).map(rank_of).max().unwrap_or(0);
+    let awaited = app_still_deleting(view).filter(|_| rank < CUSTOM_RANK);
+    if let Some(other) = awaited.filter(|other| other.state() == Some(State::Blocked)) {
+        return Next::Held(format!("the app {} is Blocked, and has yet to delete its custom resources", other.name));
+    }
     let revokes = of(PruneAction::Delete, false).any(|it| rank_of(it) == rank && grants_rights(&it.deletion.id.kind));
-    if awaits_termination(view, candidates, rank)
-        || rank < CUSTOM_RANK && serves_other_deletions(view)
-        || revokes && empowers_other_deletions(view)
-    {
+    if awaits_termination(view, candidates, rank) || awaited.is_some() || revokes && empowers_other_deletions(view) {
         view.mark_work_due();
         return Next::Wait;
     }
@@ -148,10 +149,10 @@ fn empowers_other_deletions(view: &AppView) -> bool {
 }
 
 /// An operator outlives the custom resources that other apps are still deleting.
-fn serves_other_deletions(view: &AppView) -> bool {
+fn app_still_deleting<'a>(view: &AppView<'a>) -> Option<&'a App> {
     let (world, app) = (view.world, view.app);
     if !app.is_removed() {
-        return false;
+        return None;
     }
     let defined =
         app.record.current.iter().flat_map(|content| &content.entries).filter_map(|it| Some(&it.definition()?.kind));
@@ -164,5 +165,5 @@ fn serves_other_deletions(view: &AppView) -> bool {
         };
         other.name != app.name && !other.status.is_at_rest && other.record.inventory.iter().any(is_leaving)
     };
-    !kinds.is_empty() && world.apps.values().any(|other| is_deleting(other))
+    kinds.first().and_then(|_| world.apps.values().map(|other| &**other).find(|other| is_deleting(other)))
 }
