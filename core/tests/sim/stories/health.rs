@@ -1,0 +1,196 @@
+//! Health and repair, as the writer and a reader see them.
+
+use super::check;
+use crate::story::words::*;
+
+#[test]
+fn an_app_is_not_healthy_on_a_borrowed_namespace_that_is_being_deleted() {
+    check(
+        2210,
+        &[
+            Git(A, Put("db", "Namespace/data", 1, Plain)),
+            Git(A, Put("db", "ConfigMap/data/c", 1, Plain)),
+            Wait(15_000),
+            Kubectl(AddFinalizer, "ConfigMap/data/c"),
+            Git(A, Put("api", "Namespace/data", 2, Plain)),
+            Kubectl(Delete, "Namespace/data"),
+        ],
+    );
+}
+
+#[test]
+fn a_reader_sees_that_two_installations_made_one_object() {
+    check(18, &[Git(A, Put("web", "ConfigMap/shop/a", 7, Plain)), Git(B, Put("web", "ConfigMap/shop/a", 7, Plain))]);
+}
+
+#[test]
+fn two_installations_that_make_one_crd_at_once_do_not_fight() {
+    check(
+        528,
+        &[
+            Git(B, Put("web", "CustomResourceDefinition/widgets.example.test", 3, Plain)),
+            Git(A, Put("web", "CustomResourceDefinition/widgets.example.test", 2, Plain)),
+        ],
+    );
+}
+
+#[test]
+fn a_namespace_that_is_deleted_as_it_is_applied_is_made_again() {
+    check(
+        1071,
+        &[
+            Git(A, Put("db", "Secret/shop/login", 1, Plain)),
+            Wait(15_000),
+            Arm(A, Applies, 0, Raced(Replace)),
+            Inject(A, DamageRecord("db")),
+            Inject(A, Crash(1)),
+        ],
+    );
+}
+
+#[test]
+fn a_reader_knows_that_a_namespace_is_borrowed() {
+    check(98, &[Git(A, Put("db", "ConfigMap/shop/a", 1, Denied)), Git(A, Put("api", "Secret/shop/login", 1, Plain))]);
+}
+
+#[test]
+fn two_failing_objects_do_not_take_turns_in_the_record() {
+    check(
+        2205,
+        &[
+            Git(A, Put("db", "Job/shop/migrate", 1, Denied)),
+            Git(A, Put("db", "PersistentVolumeClaim/shop/disk", 1, Denied)),
+        ],
+    );
+}
+
+#[test]
+fn an_app_is_not_healthy_on_a_borrowed_namespace_that_cannot_be_seen() {
+    check(
+        1567,
+        &[
+            Git(A, Put("api", "Namespace/shop", 1, Plain)),
+            Git(A, Put("web", "Namespace/shop", 3, Plain)),
+            Wait(15_000),
+            Outage(30),
+            Kubectl(Delete, "Namespace/shop"),
+        ],
+    );
+}
+
+#[test]
+fn a_reader_knows_that_a_namespace_has_moved_to_a_blocked_app() {
+    check(
+        1581,
+        &[
+            Git(A, Put("web", "Job/shop/migrate", 1, Plain)),
+            Git(A, Put("web", "Namespace/shop", 1, Plain)),
+            Wait(15_000),
+            Git(A, Put("db", "Job/shop/migrate", 3, Plain)),
+            Git(A, Move("Namespace/shop", "db")),
+        ],
+    );
+}
+
+#[test]
+fn a_repair_does_not_outlast_the_content_that_it_restores() {
+    check(
+        4568,
+        &[
+            Git(A, Put("base", "ConfigMap/default/base", 1, Plain)),
+            Git(A, Put("api", "CustomResourceDefinition/widgets.example.test", 1, Plain)),
+            Git(A, Put("ops", "Namespace/shop", 1, Plain)),
+            Wait(15000),
+            Git(A, Omit("ops", "Job/shop/migrate")),
+            Wait(30000),
+            Git(A, Omit("api", "CustomResourceDefinition/widgets.example.test")),
+            Wait(3000),
+            Git(A, Put("ops", "ConfigMap/shop/a", 6, Plain)),
+            Git(B, Put("ops", "ConfigMap/shop/a", 6, Plain)),
+            Wait(15000),
+            Git(A, Omit("ops", "ConfigMap/shop/a")),
+            Wait(102),
+            Kubectl(Delete, "Namespace/shop"),
+            Wait(122),
+            Wait(28),
+            Trueup(A, Rollback("ops")),
+        ],
+    );
+}
+
+#[test]
+fn an_app_that_returns_while_it_is_forgotten_is_not_healthy() {
+    check(
+        7836,
+        &[
+            Git(A, Put("base", "ConfigMap/default/base", 1, Plain)),
+            Git(A, Put("api", "Namespace/shop", 1, Plain)),
+            Wait(15000),
+            Arm(A, Reads, 3, ReplyLate(25)),
+            Git(A, Remove("api")),
+            Wait(3000),
+            Trueup(A, Forget("api")),
+            Git(A, Put("api", "Secret/shop/login", 5, Plain)),
+        ],
+    );
+}
+
+#[test]
+fn a_reader_agrees_when_a_borrowed_namespace_is_missing() {
+    check(
+        2492,
+        &[
+            Git(A, Put("db", "Job/shop/migrate", 1, Plain)),
+            Git(A, Put("api", "Namespace/shop", 1, Plain)),
+            Wait(15000),
+            Trueup(A, Suspend("api")),
+            Kubectl(Delete, "Namespace/shop"),
+        ],
+    );
+}
+
+#[test]
+fn an_unlabelled_object_is_made_again_once_its_deletion_ends() {
+    let disk = "PersistentVolumeClaim/shop/disk";
+    check(3673, &[Git(A, Put("ops", disk, 1, Plain)), Wait(15000), Kubectl(Replace, disk), Kubectl(Unlabel, disk)]);
+}
+
+#[test]
+fn a_reader_sees_that_a_namespace_of_a_suspended_app_is_missing() {
+    check(
+        42014986,
+        &[
+            Git(A, Put("ops", "Namespace/shop", 1, Plain)),
+            Git(A, Put("web", "ConfigMap/trueup-system/own", 3, Plain)),
+            Git(A, PutHook("web", "Job/shop/hook", Pre, Slow)),
+            Wait(15000),
+            Git(A, Put("ops", "Namespace/shop", 7, Plain)),
+            Wait(15000),
+            Trueup(A, Rollback("ops")),
+            Wait(15000),
+            Inject(A, DamageRecord("ops")),
+            Inject(A, Crash(1)),
+            Kubectl(Delete, "Namespace/shop"),
+        ],
+    );
+}
+
+#[test]
+fn a_reader_trusts_a_proven_app_about_a_namespace_that_another_holds() {
+    check(
+        43007791,
+        &[
+            Git(A, Put("base", "ConfigMap/default/base", 1, Plain)),
+            Git(A, Put("ops", "Namespace/shop", 1, Plain)),
+            Git(A, Put("ops", "ConfigMap/default/d", 1, Denied)),
+            Git(A, Put("api", "ConfigMap/trueup-system/own", 1, Plain)),
+            Git(A, Put("web", "PersistentVolumeClaim/shop/disk", 1, Plain)),
+            Git(A, Put("web", "Deployment/shop/db", 1, Plain)),
+            Wait(1051),
+            Arm(A, AnyRequest, 0, CrashAfter),
+            Git(A, Put("ops", "ConfigMap/shop/a", 3, Plain)),
+            Wait(15000),
+            Git(A, Put("web", "Namespace/shop", 1, Plain)),
+        ],
+    );
+}

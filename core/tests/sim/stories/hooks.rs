@@ -1,0 +1,146 @@
+//! Hooks and Jobs.
+
+use super::check;
+use crate::story::words::*;
+
+#[test]
+fn a_delete_hook_that_cannot_be_written_is_listed() {
+    check(2392, &[Git(A, PutHook("web", "Job/shop/last", PostDelete, Denied)), Wait(15_000), Git(A, Remove("web"))]);
+}
+
+#[test]
+fn a_delete_hook_that_another_app_owns_is_listed() {
+    check(
+        2954,
+        &[
+            Git(A, PutHook("db", "Secret/shop/login", PostDelete, Plain)),
+            Git(A, PutHook("db", "Job/shop/last", PreDelete, Plain)),
+            Wait(15_000),
+            Git(A, Move("Secret/shop/login", "web")),
+            Git(A, Remove("db")),
+        ],
+    );
+}
+
+#[test]
+fn a_renamed_chart_takes_over_its_finished_hooks() {
+    check(97, &[Git(A, PutHook("db", "Job/shop/hook", Post, Plain)), Wait(15_000), Git(A, Rename("db", "ops"))]);
+}
+
+#[test]
+fn an_object_does_not_wait_for_a_delete_hook_of_its_name() {
+    check(
+        635,
+        &[
+            Git(A, Put("api", "Secret/shop/login", 3, Plain)),
+            Wait(15_000),
+            Git(A, Remove("api")),
+            Git(A, PutHook("ops", "Secret/shop/login", PostDelete, Plain)),
+        ],
+    );
+}
+
+#[test]
+fn a_rollback_keeps_a_job_that_ended_unrecorded() {
+    check(
+        7007159,
+        &[
+            Git(A, Put("web", "Namespace/data", 1, Plain)),
+            Git(A, Set("web", RollsBack(true))),
+            Wait(15000),
+            Git(A, Put("web", "Job/shop/migrate", 6, Plain)),
+            Wait(1027),
+            Inject(A, Crash(16)),
+            Arm(A, Reads, 0, ReplyLate(25)),
+        ],
+    );
+}
+
+#[test]
+fn a_repair_does_not_fight_a_failing_hook_of_its_name() {
+    check(
+        7002403,
+        &[
+            Git(A, Put("api", "Secret/shop/login", 1, Plain)),
+            Wait(15000),
+            Git(A, PutHook("api", "Secret/shop/login", Pre, Denied)),
+        ],
+    );
+}
+
+#[test]
+fn a_stray_apply_does_not_run_a_finished_job_again() {
+    check(
+        509623,
+        &[
+            Git(A, Put("ops", "Job/shop/migrate", 6, Expires)),
+            Wait(1000),
+            Inject(A, Crash(16)),
+            Arm(A, Applies, 0, Strays(6)),
+        ],
+    );
+}
+
+#[test]
+fn a_rollback_withdraws_a_hook_that_is_being_started() {
+    check(
+        40004181,
+        &[
+            Git(A, PutHook("ops", "Secret/shop/login", Pre, Plain)),
+            Wait(15000),
+            Git(A, Put("ops", "ConfigMap/shop/a", 7, Plain)),
+            Git(A, Put("ops", "Deployment/shop/web", 7, Plain)),
+            Wait(15000),
+            Arm(A, Reads, 0, ReplyLate(25)),
+            Git(A, Omit("ops", "Deployment/shop/web")),
+            Wait(3000),
+            Trueup(A, Rollback("ops")),
+        ],
+    );
+}
+
+#[test]
+fn a_renamed_app_inherits_the_outcome_of_an_expired_job() {
+    check(
+        41002397,
+        &[
+            Git(A, Put("base", "ConfigMap/default/base", 1, Plain)),
+            Git(A, Put("api", "CustomResourceDefinition/widgets.example.test", 1, Plain)),
+            Git(A, Put("api", "Job/shop/migrate", 7, Expires)),
+            Wait(15000),
+            Git(A, Rename("api", "db")),
+        ],
+    );
+}
+
+#[test]
+fn a_new_commit_withdraws_the_replacement_of_a_hook() {
+    check(
+        43011679,
+        &[
+            Git(A, PutHook("db", "Job/shop/migrate", PreDelete, Plain)),
+            Git(A, PutHook("db", "Job/shop/hook", Pre, Plain)),
+            Wait(15000),
+            Arm(A, Deletes, 0, ArrivesLate(25)),
+            Git(A, Omit("db", "Job/shop/migrate")),
+            Wait(15000),
+            Git(A, Put("db", "Job/shop/hook", 1, Plain)),
+            Git(A, Rename("db", "ops")),
+        ],
+    );
+}
+
+#[test]
+fn a_renamed_release_is_handed_over_although_one_hook_goes_to_a_third_app() {
+    check(
+        44000572,
+        &[
+            Git(A, Put("db", "Job/shop/migrate", 1, Plain)),
+            Git(A, Put("api", "Namespace/shop", 1, Plain)),
+            Git(A, PutHook("api", "Job/shop/migrate", Pre, Plain)),
+            Git(A, PutHook("api", "Job/shop/last", Pre, Plain)),
+            Wait(15000),
+            Git(A, Rename("api", "web")),
+        ],
+    );
+}

@@ -1,0 +1,236 @@
+//! What is deleted, kept or handed over.
+
+use super::check;
+use crate::story::words::*;
+
+#[test]
+fn a_namesake_of_a_claim_does_not_release_the_rest_of_its_app() {
+    check(
+        403,
+        &[
+            Git(A, Put("web", "Namespace/data", 1, Plain)),
+            Git(A, Put("api", "PersistentVolumeClaim/shop/disk", 1, Plain)),
+            Git(A, Put("api", "Deployment/shop/db", 1, Plain)),
+            Wait(15_000),
+            Git(A, Remove("api")),
+            Wait(15_000),
+            Git(A, Put("web", "PersistentVolumeClaim/data/disk", 1, Plain)),
+        ],
+    );
+}
+
+#[test]
+fn an_app_that_returns_and_leaves_during_its_render_stays_removed() {
+    check(
+        2445,
+        &[
+            Git(A, Put("db", "ConfigMap/default/d", 1, Plain)),
+            Git(A, Put("db", "PersistentVolumeClaim/shop/disk", 1, Plain)),
+            Wait(15_000),
+            Git(A, Remove("db")),
+            Wait(15_000),
+            Git(A, Put("db", "Namespace/shop", 3, Plain)),
+            Wait(20),
+            Git(A, Remove("db")),
+        ],
+    );
+}
+
+#[test]
+fn a_namespace_does_not_wait_for_an_app_that_only_borrows_it() {
+    check(
+        1687,
+        &[
+            Git(A, Put("api", "Deployment/shop/web", 1, Plain)),
+            Git(B, Put("db", "ConfigMap/shop/a", 3, Plain)),
+            Git(A, Put("web", "ConfigMap/default/d", 2, Plain)),
+            Git(A, Put("web", "Namespace/shop", 3, Plain)),
+            Wait(15_000),
+            Git(A, Omit("web", "Namespace/shop")),
+        ],
+    );
+}
+
+#[test]
+fn a_repair_does_not_recreate_what_has_moved_to_another_app() {
+    check(
+        342,
+        &[
+            Git(A, Put("api", "Namespace/data", 1, Plain)),
+            Git(A, Put("api", "ConfigMap/data/c", 1, Plain)),
+            Git(A, Put("api", "CustomResourceDefinition/widgets.example.test", 1, Plain)),
+            Git(A, Put("api", "Widget/shop/w", 1, Plain)),
+            Git(A, Put("api", "Deployment/shop/web", 1, Plain)),
+            Git(A, Put("web", "ConfigMap/shop/a", 1, Plain)),
+            Git(A, PutHook("api", "Job/shop/migrate", Pre, Plain)),
+            Git(A, Omit("web", "ConfigMap/shop/a")),
+            Wait(15_000),
+            Git(A, Move("Job/shop/migrate", "web")),
+            Wait(192),
+            Git(A, Put("db", "ConfigMap/data/c", 2, Immutable)),
+            Arm(A, Deletes, 0, CrashAfter),
+            Git(A, Omit("api", "ConfigMap/data/c")),
+            Git(A, Set("api", Recreates(true))),
+            Wait(0),
+            Git(A, Put("api", "Namespace/data", 2, Plain)),
+        ],
+    );
+}
+
+#[test]
+fn a_namespace_of_two_installations_follows_a_renamed_app() {
+    check(
+        1234,
+        &[
+            Git(A, Put("web", "Namespace/data", 1, Plain)),
+            Git(B, Put("web", "Namespace/data", 1, Plain)),
+            Wait(15_000),
+            Git(A, Rename("web", "db")),
+        ],
+    );
+}
+
+#[test]
+fn a_waiver_does_not_delete_a_crd_with_an_annotated_instance() {
+    check(
+        9211,
+        &[
+            Git(A, Put("base", "ConfigMap/default/base", 1, Plain)),
+            Git(A, Put("db", "CustomResourceDefinition/widgets.example.test", 1, Plain)),
+            Git(A, Put("db", "Widget/shop/w", 1, Plain)),
+            Wait(15000),
+            Kubectl(Annotate, "Widget/shop/w"),
+            Git(A, Remove("db")),
+            Wait(15000),
+            Trueup(A, PruneAll),
+        ],
+    );
+}
+
+#[test]
+fn an_object_that_is_repaired_as_its_app_leaves_is_not_orphaned() {
+    check(
+        3282,
+        &[
+            Git(A, Put("base", "ConfigMap/default/base", 1, Plain)),
+            Git(A, Put("web", "ConfigMap/default/d", 1, Plain)),
+            Git(A, Put("web", "ConfigMap/trueup-system/own", 1, Plain)),
+            Git(A, Put("db", "PersistentVolumeClaim/shop/disk", 1, Plain)),
+            Git(A, Put("db", "Deployment/shop/db", 1, Plain)),
+            Git(A, Put("web", "Job/shop/migrate", 1, Plain)),
+            Wait(15000),
+            Git(A, Remove("db")),
+            Wait(62000),
+            Kubectl(Delete, "ConfigMap/trueup-system/own"),
+            Wait(21),
+            Git(A, Remove("web")),
+        ],
+    );
+}
+
+#[test]
+fn a_rollback_does_not_prune_what_another_app_declares() {
+    check(
+        504159,
+        &[
+            Git(A, Put("api", "Namespace/shop", 1, Plain)),
+            Git(A, Put("web", "Deployment/shop/web", 1, Denied)),
+            Git(A, Put("web", "ConfigMap/shop/a", 1, Plain)),
+            Wait(15_000),
+            Git(A, Put("api", "ConfigMap/shop/a", 6, Plain)),
+            Wait(15_000),
+            Trueup(A, Rollback("api")),
+            Wait(15_000),
+            Trueup(A, Prune("api")),
+        ],
+    );
+}
+
+#[test]
+fn a_forgotten_object_is_not_taken_for_one_whose_apply_went_unanswered() {
+    check(
+        31001654,
+        &[
+            Git(A, Put("web", "ConfigMap/shop/b", 1, Plain)),
+            Wait(3000),
+            Git(A, Remove("web")),
+            Wait(3000),
+            Trueup(A, Forget("web")),
+            Wait(15000),
+            Arm(A, Applies, 1, Refused),
+            Git(A, Put("db", "PersistentVolumeClaim/shop/disk", 1, Plain)),
+            Wait(15000),
+            Git(A, Put("db", "ConfigMap/shop/b", 1, Plain)),
+            Wait(100),
+            Git(A, Omit("db", "ConfigMap/shop/b")),
+        ],
+    );
+}
+
+#[test]
+fn a_removed_app_is_kept_whole_while_its_claim_waits_for_a_faulty_app() {
+    check(
+        40001209,
+        &[
+            Git(A, Put("api", "Namespace/data", 1, Plain)),
+            Git(A, Put("api", "PersistentVolumeClaim/data/disk", 1, Plain)),
+            Git(A, Put("db", "Job/shop/migrate", 1, Plain)),
+            Wait(15000),
+            Git(A, Omit("api", "PersistentVolumeClaim/data/disk")),
+            Git(A, Put("api", "Deployment/shop/web", 7, Plain)),
+            Git(A, Omit("db", "Job/shop/migrate")),
+            Wait(15000),
+            Git(A, Remove("api")),
+        ],
+    );
+}
+
+#[test]
+fn what_two_suspended_apps_leave_behind_is_listed() {
+    check(
+        42012510,
+        &[
+            Git(A, Put("web", "CustomResourceDefinition/widgets.example.test", 1, Plain)),
+            Git(A, Put("db", "Secret/shop/login", 1, Plain)),
+            Git(A, PutHook("web", "Secret/shop/login", Post, Plain)),
+            Wait(15000),
+            Trueup(A, Suspend("db")),
+            Wait(15000),
+            Trueup(A, Suspend("web")),
+            Git(A, Omit("db", "Secret/shop/login")),
+            Git(A, Rename("db", "ops")),
+            Git(A, Remove("web")),
+        ],
+    );
+}
+
+#[test]
+fn a_recreation_does_not_delete_what_has_just_replaced_its_object() {
+    check(
+        44008311,
+        &[
+            Git(A, Put("db", "Deployment/shop/web", 1, Immutable)),
+            Git(A, Set("db", Recreates(true))),
+            Wait(15000),
+            Arm(A, Deletes, 0, Raced(Replace)),
+            Git(A, Put("db", "Deployment/shop/web", 2, Plain)),
+        ],
+    );
+}
+
+#[test]
+fn an_operator_that_waits_for_a_blocked_app_is_listed() {
+    check(
+        45010367,
+        &[
+            Git(A, Put("db", "Job/shop/migrate", 1, Plain)),
+            Git(A, Put("db", "CustomResourceDefinition/widgets.example.test", 1, Plain)),
+            Git(A, Put("db", "Widget/shop/w", 1, Plain)),
+            Git(A, Move("CustomResourceDefinition/widgets.example.test", "web")),
+            Git(A, Set("db", Needs(Some("web")))),
+            Wait(15000),
+            Git(A, Remove("web")),
+            Git(A, Omit("db", "Widget/shop/w")),
+        ],
+    );
+}

@@ -1,0 +1,152 @@
+//! Crashes, lost records and restores of etcd.
+
+use super::check;
+use crate::story::words::*;
+
+#[test]
+fn a_kind_that_a_restore_brings_back_is_watched_again() {
+    check(
+        31006891,
+        &[
+            Git(A, Put("web", "Namespace/data", 1, Plain)),
+            Git(A, Put("web", "CustomResourceDefinition/widgets.example.test", 1, Plain)),
+            Git(A, Put("web", "Widget/shop/w", 1, Plain)),
+            Wait(15000),
+            Git(A, Omit("web", "CustomResourceDefinition/widgets.example.test")),
+            Git(A, Omit("web", "Widget/shop/w")),
+            Backup,
+            Wait(15000),
+            Restore,
+        ],
+    );
+}
+
+#[test]
+fn a_crash_in_mid_rollout_does_not_use_up_the_timeout() {
+    check(
+        7007159,
+        &[
+            Git(A, Put("web", "Namespace/data", 1, Plain)),
+            Git(A, Put("web", "PersistentVolumeClaim/data/disk", 1, Plain)),
+            Git(A, Set("web", RollsBack(true))),
+            Wait(2420),
+            Wait(15000),
+            Git(A, Put("web", "Job/shop/migrate", 6, Plain)),
+            Wait(1027),
+            Inject(A, Crash(16)),
+            Arm(A, Reads, 0, ReplyLate(25)),
+            Kubectl(Delete, "Job/shop/migrate"),
+        ],
+    );
+}
+
+#[test]
+fn a_suspension_that_goes_with_its_record_is_not_acknowledged() {
+    check(
+        40004122,
+        &[
+            Git(A, Put("db", "CustomResourceDefinition/widgets.example.test", 1, Plain)),
+            Git(A, Put("db", "Secret/shop/login", 1, Denied)),
+            Wait(15000),
+            Inject(A, DamageRecord("db")),
+            Inject(A, Crash(1)),
+            Wait(15000),
+            Inject(A, Crash(16)),
+            Arm(A, Applies, 0, Refused),
+            Trueup(A, Suspend("db")),
+            Wait(2000),
+            Wait(9000),
+            Arm(A, AnyRequest, 9, ReplyLost),
+            Wait(3000),
+            Git(A, Remove("db")),
+            Wait(3000),
+            Git(A, Put("db", "Widget/shop/w", 5, Plain)),
+        ],
+    );
+}
+
+#[test]
+fn a_crd_that_comes_before_the_first_list_is_discovered() {
+    check(
+        40000043,
+        &[
+            Git(A, Put("api", "Widget/shop/w", 1, Plain)),
+            Wait(0),
+            Inject(A, Freeze(14)),
+            Git(B, Put("ops", "CustomResourceDefinition/widgets.example.test", 1, Plain)),
+        ],
+    );
+}
+
+#[test]
+fn a_record_that_a_restore_brings_back_waits_for_a_faulty_app() {
+    check(
+        41006112,
+        &[
+            Git(A, Put("base", "ConfigMap/default/base", 1, Plain)),
+            Git(A, Put("api", "Secret/shop/login", 1, Plain)),
+            Git(A, Put("api", "PersistentVolumeClaim/shop/disk", 1, Plain)),
+            Wait(15000),
+            Backup,
+            Git(A, Move("PersistentVolumeClaim/shop/disk", "web")),
+            Git(A, Remove("api")),
+            Wait(15000),
+            Restore,
+            Git(A, Omit("web", "PersistentVolumeClaim/shop/disk")),
+        ],
+    );
+}
+
+#[test]
+fn a_late_answer_to_a_delete_does_not_hide_what_a_restore_brought_back() {
+    check(
+        42000889,
+        &[
+            Git(A, Put("api", "CustomResourceDefinition/widgets.example.test", 1, Plain)),
+            Git(A, Put("api", "Widget/shop/w", 1, Plain)),
+            Wait(15000),
+            Arm(A, Deletes, 0, ReplyLate(25)),
+            Backup,
+            Git(A, Omit("api", "Widget/shop/w")),
+            Wait(15000),
+            Restore,
+        ],
+    );
+}
+
+#[test]
+fn a_restored_record_does_not_excuse_a_failing_object() {
+    check(
+        43008471,
+        &[
+            Git(A, Put("web", "Deployment/shop/web", 1, Plain)),
+            Git(A, Put("db", "Job/shop/migrate", 1, Fails)),
+            Wait(15000),
+            Backup,
+            Git(A, Move("Job/shop/migrate", "web")),
+            Git(A, Omit("web", "Deployment/shop/web")),
+            Wait(15000),
+            RestoreQuietly,
+        ],
+    );
+}
+
+#[test]
+fn a_stray_apply_after_a_slow_delete_is_listed() {
+    check(
+        44002720,
+        &[
+            Git(A, Put("api", "PersistentVolumeClaim/shop/disk", 1, Plain)),
+            Git(A, Put("api", "CustomResourceDefinition/widgets.example.test", 1, Plain)),
+            Wait(15000),
+            Arm(A, Applies, 2, Strays(6)),
+            Git(A, Put("api", "Widget/shop/w", 2, Plain)),
+            Wait(15000),
+            Arm(A, Deletes, 0, ReplyLate(25)),
+            Git(A, Put("api", "PersistentVolumeClaim/shop/disk", 2, Plain)),
+            Git(A, Put("api", "Deployment/shop/web", 2, Plain)),
+            Wait(2000),
+            Git(A, Omit("api", "Deployment/shop/web")),
+        ],
+    );
+}
