@@ -1,6 +1,13 @@
+use std::collections::BTreeSet;
+
 use serde::Serialize;
 
+use crate::manifest::Digest;
 use crate::spec::AppName;
+use crate::status::KeptObject;
+
+/// A request must fit in an annotation.
+const MAX_LISTED: usize = 5000;
 
 /// Something that a person asks of whoever holds the Lease. No app means every app.
 ///
@@ -20,6 +27,8 @@ pub enum Request {
     },
     Prune {
         app: Option<AppName>,
+        /// What was listed when it was asked, as more may be by the time it is carried out. Earlier releases give None.
+        listed: Option<BTreeSet<Digest>>,
     },
     Forget {
         app: AppName,
@@ -32,9 +41,15 @@ pub enum Request {
 }
 
 impl Request {
+    /// Confirms the deletion of `kept`, each for the reason that it gives.
+    pub fn prune(app: Option<AppName>, kept: &[KeptObject]) -> Self {
+        let confirmed = kept.iter().filter(|kept| kept.prunable && app.as_ref().is_none_or(|app| kept.app == *app));
+        Self::Prune { listed: Some(confirmed.take(MAX_LISTED).map(KeptObject::digest).collect()), app }
+    }
+
     pub fn app(&self) -> Option<&AppName> {
         match self {
-            Self::Suspend { app } | Self::Resume { app } | Self::Prune { app } => app.as_ref(),
+            Self::Suspend { app } | Self::Resume { app } | Self::Prune { app, .. } => app.as_ref(),
             Self::Rollback { app, .. } | Self::Forget { app } => Some(app),
             Self::Fetch | Self::Promote { .. } => None,
         }

@@ -3,7 +3,7 @@ use std::fmt;
 use serde::Serialize;
 
 use super::{count, list};
-use crate::manifest::ObjectId;
+use crate::manifest::{Digest, ObjectId};
 use crate::spec::AppName;
 
 /// Why an object that left git is still in the cluster.
@@ -150,6 +150,11 @@ pub struct KeptObject {
 }
 
 impl KeptObject {
+    /// Names the object together with its reason.
+    pub fn digest(&self) -> Digest {
+        Digest::of(&(&self.app, &self.object, &self.message))
+    }
+
     pub fn new(app: &AppName, id: &ObjectId, kept: &Kept) -> Self {
         let message = super::one_line(&kept.to_string(), 400);
         Self {

@@ -100,8 +100,8 @@ async fn deliver(global: &Global, request: &Request) -> Result<Option<Carrier>> 
         answered => return Ok(answered.map(|_| Carrier::Holder)),
     };
     let only: Option<BTreeSet<AppName>> = match request {
-        Request::Prune { app: None } => None,
-        Request::Rollback { app, .. } | Request::Forget { app } | Request::Prune { app: Some(app) } => {
+        Request::Prune { app: None, .. } => None,
+        Request::Rollback { app, .. } | Request::Forget { app } | Request::Prune { app: Some(app), .. } => {
             Some([app.clone()].into())
         }
         _ => Some(BTreeSet::new()),
@@ -190,10 +190,13 @@ pub async fn prune(global: &Global, app: Option<AppName>, is_confirmed: bool) ->
     if let Some(name) = &app {
         find_app(&observer(global, false).await?, name)?;
     }
-    if is_confirmed && deliver(global, &Request::Prune { app: app.clone() }).await?.is_none() {
-        return Ok(Ending::Interrupted);
+    let mut kept = held_back(global, app.as_ref()).await?;
+    if is_confirmed {
+        if deliver(global, &Request::prune(app.clone(), &kept)).await?.is_none() {
+            return Ok(Ending::Interrupted);
+        }
+        kept = held_back(global, app.as_ref()).await?;
     }
-    let kept = held_back(global, app.as_ref()).await?;
     let prunable = kept.iter().filter(|kept| kept.prunable).count();
     let command = format!("`trueup prune {}--yes`", app.map(|name| format!("{name} ")).unwrap_or_default());
     match (kept.len(), prunable) {

@@ -1,5 +1,6 @@
 //! What people ask of the holder of the Lease.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::app::{App, Desired, Management};
@@ -9,7 +10,7 @@ use super::state::World;
 use crate::manifest::Digest;
 use crate::record::{Item, Obstacle, Outcome, Request, Rollback};
 use crate::spec::{AppName, unknown_name};
-use crate::status::{Kept, Problem, Reason, State};
+use crate::status::{Kept, KeptObject, Problem, Reason, State};
 use crate::time::Now;
 
 /// A record remembers this many of the requests that it has taken in.
@@ -66,18 +67,19 @@ fn roll_back(app: &mut App, to: Option<&str>) -> Result<(), String> {
 }
 
 /// Waives the reason that is listed for each object, and no other. Says whether there was any.
-fn waive(app: &mut App) -> bool {
-    let mut has_waived = app.is_removed() && has_failed_hook(app);
-    if has_waived {
-        (app.record.released, app.record.hook_run) = (None, None);
-    }
+fn waive(app: &mut App, listed: Option<&BTreeSet<Digest>>) -> bool {
+    let mut has_waived = false;
     app.memos.deletions.clear();
-
-    for (_, item) in app.record.inventory.iter_mut() {
-        if let Some(kept) = item.kept.as_ref().filter(|kept| kept.yields_to_confirmation()) {
+    for (id, item) in app.record.inventory.iter_mut() {
+        let was_seen =
+            |kept: &Kept| listed.is_none_or(|it| it.contains(&KeptObject::new(&app.name, id, kept).digest()));
+        if let Some(kept) = item.kept.as_ref().filter(|kept| kept.yields_to_confirmation() && was_seen(kept)) {
             let others = item.waived.iter().filter(|reason| **reason != kept.waiver()).cloned();
             (item.waived, has_waived) = (others.chain([kept.waiver()]).collect(), true);
         }
+    }
+    if has_waived && app.is_removed() && has_failed_hook(app) {
+        (app.record.released, app.record.hook_run) = (None, None);
     }
     has_waived
 }
@@ -95,7 +97,7 @@ fn change_app(app: &mut App, request: &Request) -> Result<bool, String> {
                 app.name
             ));
         }
-        Request::Prune { .. } => return Ok(waive(app)),
+        Request::Prune { listed, .. } => return Ok(waive(app, listed.as_ref())),
         _ => return Ok(false),
     }
     Ok(true)

@@ -1,19 +1,36 @@
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use crate::manifest::Digest;
 use crate::record;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", tag = "action")]
 pub enum Request {
-    Suspend { app: Option<Arc<str>> },
-    Resume { app: Option<Arc<str>> },
-    Rollback { app: Arc<str>, to: Option<String> },
-    Prune { app: Option<Arc<str>> },
-    Forget { app: Arc<str> },
+    Suspend {
+        app: Option<Arc<str>>,
+    },
+    Resume {
+        app: Option<Arc<str>>,
+    },
+    Rollback {
+        app: Arc<str>,
+        to: Option<String>,
+    },
+    Prune {
+        app: Option<Arc<str>>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        listed: Option<BTreeSet<Digest>>,
+    },
+    Forget {
+        app: Arc<str>,
+    },
     Fetch,
-    Promote { revision: String },
+    Promote {
+        revision: String,
+    },
 }
 
 impl From<&record::Request> for Request {
@@ -22,7 +39,7 @@ impl From<&record::Request> for Request {
             record::Request::Suspend { app } => Self::Suspend { app: app.clone() },
             record::Request::Resume { app } => Self::Resume { app: app.clone() },
             record::Request::Rollback { app, to } => Self::Rollback { app: app.clone(), to: to.clone() },
-            record::Request::Prune { app } => Self::Prune { app: app.clone() },
+            record::Request::Prune { app, listed } => Self::Prune { app: app.clone(), listed: listed.clone() },
             record::Request::Forget { app } => Self::Forget { app: app.clone() },
             record::Request::Fetch => Self::Fetch,
             record::Request::Promote { revision } => Self::Promote { revision: revision.clone() },
@@ -36,7 +53,7 @@ impl From<Request> for record::Request {
             Request::Suspend { app } => Self::Suspend { app },
             Request::Resume { app } => Self::Resume { app },
             Request::Rollback { app, to } => Self::Rollback { app, to },
-            Request::Prune { app } => Self::Prune { app },
+            Request::Prune { app, listed } => Self::Prune { app, listed },
             Request::Forget { app } => Self::Forget { app },
             Request::Fetch => Self::Fetch,
             Request::Promote { revision } => Self::Promote { revision },
