@@ -76,6 +76,11 @@ impl GroupKind {
     pub fn is_foundation(&self) -> bool {
         matches!(self.as_str(), Self::CRD | Self::NAMESPACE)
     }
+
+    /// Whether this is Job or Pod. A hook of another kind has succeeded as soon as it is made.
+    pub fn runs_to_an_end(&self) -> bool {
+        matches!(self.as_str(), Self::JOB | "Pod")
+    }
 }
 
 impl fmt::Display for GroupKind {

@@ -106,7 +106,7 @@ fn made_by_hooks(record: &Record) -> impl Iterator<Item = &ObjectId> {
         |id: &ObjectId| record.contents().flat_map(|it| &it.entries).any(|it| it.id == *id && it.hook().is_some());
     // Of other kinds, only a hook's object has an outcome.
     let ended = record.inventory.iter().filter(|(_, item)| item.outcome.is_some() && item.uid.is_some());
-    ended.map(|(id, _)| id).filter(move |id| !id.is(GroupKind::JOB) && !id.is("Pod") || is_hook(id))
+    ended.map(|(id, _)| id).filter(move |id| !id.kind.runs_to_an_end() || is_hook(id))
 }
 
 /// What the record lists and the app no longer declares, each with what is to be done.
@@ -153,7 +153,9 @@ pub fn candidates<'a>(view: &AppView<'a>) -> Vec<PruneCandidate<'a>> {
 fn action(view: &AppView, deletion: &Deletion) -> PruneAction {
     let id = &deletion.id;
     let has_taken = |new_owner: &&App| {
-        new_owner.record.inventory.get(id).is_some_and(|item| item.uid.is_some() || deletion.recorded_uid.is_none())
+        // A hook that has run there may have been deleted again since.
+        let has_written = |item: &Item| item.uid.is_some() || item.outcome.is_some();
+        new_owner.record.inventory.get(id).is_some_and(|item| has_written(item) || deletion.recorded_uid.is_none())
             && !new_owner.saving.is_urgent()
     };
     // The first object to move ends the release here, so the app that it is renamed to must have taken it over.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::readiness::{ApplyReadiness, obstruction};
 use crate::deletion::{Deletion, Purpose, Ruling, rule};
-use crate::manifest::{Digest, GroupKind};
+use crate::manifest::Digest;
 use crate::reconcile::assess::{Assessment, Concern};
 use crate::reconcile::proposal::{Action, Hold, Progress};
 use crate::reconcile::view::AppView;
@@ -68,7 +68,7 @@ pub fn run_hooks(
                 let next = earlier.or_else(|| clean_up(view, content, &hooks[position..=position], false));
                 (Some(Concern::failed((**problem).clone())), next)
             }
-            Some(None) if !id.is(GroupKind::JOB) && !id.is("Pod") => {
+            Some(None) if !id.kind.runs_to_an_end() => {
                 (None, Some(Action::Edit(Edit::Finished(id.clone(), Outcome::Succeeded))))
             }
             Some(None) if started.is_some_and(is_live) || !view.world.live.is_current(&id.kind) => {
@@ -128,8 +128,7 @@ fn start_hook(view: &AppView, content: &Arc<Content>, index: usize, mark: Digest
         Some(Action::Edit(Edit::Track(vec![(entry.id.clone(), mark)])))
     } else {
         // An old Job that is left in place would count as this run, and the hook would never run again.
-        let must_be_new =
-            entry.id.is(GroupKind::JOB) || entry.id.is("Pod") || entry.hook().is_some_and(Hook::is_deleted_before);
+        let must_be_new = entry.id.kind.runs_to_an_end() || entry.hook().is_some_and(Hook::is_deleted_before);
         let may_replace = must_be_new && !is_also_lasting(content, entry);
         let task = ObjectTask { may_replace, withholds_ttl: true, ignored: Vec::new(), ..view.task(content, index) };
         let is_due = refusal.is_none() || view.is_retry_due(entry);

@@ -3,7 +3,7 @@
 use super::app::App;
 use super::relations::ObjectRelation;
 use super::state::World;
-use crate::manifest::{GroupKind, ObjectId};
+use crate::manifest::ObjectId;
 use crate::record::{Entry, Item};
 use crate::status::{Kept, Problem, Reason, list};
 use crate::step::{Refusal, RefusalCause};
@@ -49,7 +49,7 @@ fn is_leaving(world: &World, id: &ObjectId) -> bool {
     let has_dropped = |holder: &App| {
         let is_declared = holder.target().is_some_and(|target| target.entries.iter().any(|entry| entry.id == *id));
         let stays = |item: &Item| {
-            let is_from_hook = item.outcome.is_some() && !id.is(GroupKind::JOB) && !id.is("Pod");
+            let is_from_hook = item.outcome.is_some() && !id.kind.runs_to_an_end();
             let is_passing =
                 |kept: &Kept| matches!(kept, Kept::AwaitsHealth | Kept::AwaitsApply(_) | Kept::Terminating { .. });
             is_from_hook || !item.kept.as_ref().is_none_or(is_passing)

@@ -7,6 +7,7 @@ use trueup_core::reconcile::Event;
 use super::state::{Input, Pid, SECOND, Simulation};
 use super::watches::expired;
 use crate::api_server::{Key, NAMESPACE, Request};
+use crate::oracle::is_owned_by;
 use crate::story::{Fault, Site};
 
 const LONGEST_SHUTDOWN: u64 = 5 * SECOND;
@@ -92,10 +93,13 @@ impl Simulation {
         let (own, is_hit) = (self.truth.site(site), |name: &&String| app.is_none_or(|app| app == *name));
         let loss = self.replicas[site as usize].loss.get_or_insert_default();
         loss.objects.extend(own.records.iter().filter(|(name, _)| is_hit(name)).flat_map(|(_, record)| record.keys()));
-        // What a restore has brought back is listed in the cluster's record alone.
-        let restored = own.restored.iter().filter(|key| own.records.values().all(|record| record.item(key).is_none()));
-        loss.objects.extend(restored.filter(|_| app.is_none()).cloned());
+        // What a restore or a late write has brought is listed in the cluster's record alone.
+        let owned = self.truth.server.storage.all().filter(|(_, object)| app.is_none() && is_owned_by(object, site));
+        loss.objects.extend(owned.map(|(key, _)| key.clone()));
         loss.holds.extend(own.holds.apps.keys().filter(|name| takes_holds && is_hit(name)).cloned());
+        if app.is_none() {
+            self.truth.site_mut(site).lost_all_at = Some(self.now());
+        }
         if self.reconciler(site).is_none() {
             self.lose_memory(site);
         }

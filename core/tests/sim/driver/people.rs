@@ -122,25 +122,26 @@ impl Simulation {
         if self.replicas(site).letter.is_some() || self.outage_until > self.now() {
             return log!(self, "person: cannot ask now");
         }
+        let kept = self.reconciler(site).map_or(Vec::new(), |reconciler| reconciler.report().kept);
         let request = match ask {
             Ask::Suspend(app) => record::Request::Suspend { app: Some(app.into()) },
             Ask::Resume(app) => record::Request::Resume { app: Some(app.into()) },
             Ask::Rollback(app) => record::Request::Rollback { app: app.into(), to: None },
-            Ask::Prune(app) => record::Request::Prune { app: Some(app.into()) },
+            Ask::Prune(app) => record::Request::prune(Some(app.into()), &kept),
             Ask::Forget(app) => record::Request::Forget { app: app.into() },
             Ask::SuspendAll => record::Request::Suspend { app: None },
             Ask::ResumeAll => record::Request::Resume { app: None },
-            Ask::PruneAll => record::Request::Prune { app: None },
+            Ask::PruneAll => record::Request::prune(None, &kept),
         };
         let Some(name) = self.post(site, &request) else { return };
-        if let (record::Request::Prune { app }, Some(reconciler)) = (&request, self.reconciler(site)) {
-            self.truth.waive(site, app.as_deref(), &reconciler.report());
+        if let record::Request::Prune { app, .. } = &request {
+            self.truth.waive(site, app.as_deref(), &kept);
         }
         self.truth.observe_request(site, ask);
         let known = self.writer(site).and_then(|pid| self.processes[&pid].examined.as_ref());
         let commit = known.map_or(0, |commit| commit.index);
         self.schedule(self.now() + PATIENCE, Due::GiveUp(site, name.clone()));
-        self.replicas(site).letter = Some(Letter { name, ask, commit, is_delivered: false });
+        self.replicas(site).letter = Some(Letter { name, ask, commit });
     }
 
     fn post(&mut self, site: Site, request: &record::Request) -> Option<String> {

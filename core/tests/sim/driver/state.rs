@@ -141,7 +141,6 @@ pub struct Letter {
     pub name: String,
     pub ask: Ask,
     pub commit: usize,
-    pub is_delivered: bool,
 }
 
 /// Stored state that a fault has taken, and that only the writer's memory still has.

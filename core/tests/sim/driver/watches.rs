@@ -91,19 +91,13 @@ impl Simulation {
         self.handle(pid, Event::Watch(id, event));
     }
 
-    /// `prune --yes` covers what is listed when the request first reaches a writer.
+    /// A request to resume or roll back runs hooks again once it reaches a writer.
     fn notice_letter(&mut self, pid: Pid, name: &str) {
         let site = self.process(pid).knowledge.site;
-        let Some(letter) = self.replicas(site).letter.as_mut().filter(|letter| letter.name == name) else { return };
-        let (ask, is_first) = (letter.ask, !std::mem::replace(&mut letter.is_delivered, true));
-        let app = match ask {
-            Ask::Prune(app) if is_first => Some(app),
-            Ask::PruneAll if is_first => None,
-            Ask::Resume(_) | Ask::Rollback(_) => return self.truth.site_mut(site).runs.allow_retries(),
-            _ => return,
-        };
-        let report = self.process(pid).reconciler.as_ref().unwrap().report();
-        self.truth.waive(site, app, &report);
+        let letter = self.replicas(site).letter.as_ref().filter(|letter| letter.name == name);
+        if letter.is_some_and(|letter| matches!(letter.ask, Ask::Resume(_) | Ask::Rollback(_))) {
+            self.truth.site_mut(site).runs.allow_retries();
+        }
     }
 
     fn end_watch(&mut self, pid: Pid, id: WatchId, error: ApiError) {

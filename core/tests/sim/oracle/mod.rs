@@ -15,5 +15,5 @@ mod writes;
 pub use health::Suspicions;
 pub use knowledge::Knowledge;
 pub use records::{Record, is_record};
-pub use truth::{Truth, is_subset};
+pub use truth::{Truth, is_owned_by, is_subset};
 pub use violation::{Invariant, Verdict, Violation};

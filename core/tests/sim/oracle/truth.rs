@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
 use serde_json::Value;
-use trueup_core::status::Report;
+use trueup_core::status::KeptObject;
 
 use super::holds::{CLUSTER, Holds};
 use super::jobs::Runs;
@@ -25,8 +25,8 @@ pub struct Installation {
     pub labelled_at: BTreeMap<Key, u64>,
     /// Objects whose record is lost for good, which the manual says are no longer tracked.
     pub untracked: BTreeSet<Key>,
-    /// What existed after the last restore of etcd.
-    pub restored: BTreeSet<Key>,
+    /// When every record was last lost, the cluster's own included.
+    pub lost_all_at: Option<u64>,
     /// The UIDs of all that it has applied. A restore may undo an adoption, and no precondition can tell.
     pub adopted: BTreeSet<String>,
 }
@@ -153,7 +153,6 @@ impl Truth {
             let own = &mut self.sites[site as usize];
             own.records = secrets.filter_map(read).collect();
             own.runs.0.clear();
-            own.restored = self.protected_at.keys().cloned().collect();
             own.labelled_at.values_mut().for_each(|at| *at = now);
             own.holds.apps.values_mut().filter(|it| it.changed_at >= backed_up_at).for_each(|it| it.make_unsure());
         }
@@ -192,8 +191,8 @@ impl Truth {
     }
 
     /// `prune --yes` waives the reasons that the report lists.
-    pub fn waive(&mut self, site: Site, app: Option<&str>, report: &Report) {
-        for kept in report.kept.iter().filter(|kept| kept.prunable && app.is_none_or(|app| *app == *kept.app)) {
+    pub fn waive(&mut self, site: Site, app: Option<&str>, kept: &[KeptObject]) {
+        for kept in kept.iter().filter(|kept| kept.prunable && app.is_none_or(|app| *app == *kept.app)) {
             let waiver = self.live(&key_of(&kept.object)).map(|live| (uid(live).to_owned(), kept.reason));
             self.site_mut(site).holds.waivers.extend(waiver);
         }

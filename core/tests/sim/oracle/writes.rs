@@ -46,6 +46,10 @@ impl Truth {
 
     /// As an apply that was sent at `sent_at` takes effect, with the object as it was just before.
     pub fn check_applied(&mut self, sender: &Knowledge, sent_at: u64, key: &Key, before: Option<&Value>) -> Verdict {
+        // Nothing may be left to say that this kind was ever written.
+        if self.site(sender.site).lost_all_at.is_some_and(|at| sent_at <= at) {
+            self.site_mut(sender.site).untracked.insert(key.clone());
+        }
         let (site, own) = (sender.site, self.site(sender.site));
         // The other installation may take an object between a dry run and the apply, but here it was there first.
         if before.is_some_and(|it| is_owned_by(it, site.other()) && !is_owned_by(it, site) && !is_foundation(key))

@@ -144,3 +144,21 @@ fn a_renamed_release_is_handed_over_although_one_hook_goes_to_a_third_app() {
         ],
     );
 }
+
+#[test]
+fn an_object_is_handed_over_to_a_hook_that_has_already_run() {
+    check(
+        51001002,
+        &[
+            Git(A, Put("web", "CustomResourceDefinition/widgets.example.test", 1, Plain)),
+            Git(A, Put("web", "Widget/shop/w", 1, Plain)),
+            Wait(15000),
+            Git(A, Put("web", "Job/shop/migrate", 5, Plain)),
+            Arm(A, Deletes, 0, ArrivesLate(25)),
+            Git(A, Omit("web", "Widget/shop/w")),
+            Wait(15000),
+            Git(A, PutHook("web", "Job/shop/migrate", Post, Expires)),
+            Git(A, Rename("web", "ops")),
+        ],
+    );
+}

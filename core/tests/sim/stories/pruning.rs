@@ -234,3 +234,42 @@ fn an_operator_that_waits_for_a_blocked_app_is_listed() {
         ],
     );
 }
+
+#[test]
+fn a_late_confirmation_does_not_cover_a_reason_that_came_after_it() {
+    check(
+        50006950,
+        &[
+            Git(A, Put("web", "CustomResourceDefinition/widgets.example.test", 1, Plain)),
+            Wait(15000),
+            Git(A, Remove("web")),
+            Wait(15000),
+            Git(A, Put("api", "Widget/shop/w", 1, Plain)),
+            Wait(17),
+            Trueup(A, Prune("web")),
+            Wait(15000),
+            Inject(A, Lag("", 70)),
+            Trueup(A, PruneAll),
+            Git(A, Remove("api")),
+        ],
+    );
+}
+
+#[test]
+fn a_confirmation_that_outlasts_two_crashes_covers_nothing_new() {
+    check(
+        51003423,
+        &[
+            Git(A, Put("web", "PersistentVolumeClaim/shop/disk", 1, Plain)),
+            Git(A, Move("PersistentVolumeClaim/shop/disk", "api")),
+            Wait(15000),
+            Git(A, Omit("api", "PersistentVolumeClaim/shop/disk")),
+            Git(A, Put("ops", "ConfigMap/shop/a", 6, Plain)),
+            Wait(15000),
+            Arm(A, Saves, 0, CrashBefore),
+            Trueup(A, PruneAll),
+            Arm(A, Applies, 0, CrashBefore),
+            Git(A, Move("ConfigMap/shop/a", "ops")),
+        ],
+    );
+}

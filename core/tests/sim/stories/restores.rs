@@ -150,3 +150,23 @@ fn a_stray_apply_after_a_slow_delete_is_listed() {
         ],
     );
 }
+
+#[test]
+fn a_write_that_lands_after_every_record_is_lost_is_untracked() {
+    check(
+        50007498,
+        &[
+            Git(A, Put("base", "ConfigMap/default/base", 1, Plain)),
+            Git(A, Put("ops", "PersistentVolumeClaim/shop/disk", 1, Plain)),
+            Wait(14000),
+            Arm(A, Applies, 1, OutlivesLease),
+            Git(A, PutHook("ops", "Job/shop/hook", Pre, Plain)),
+            Git(A, Put("ops", "Namespace/data", 1, Plain)),
+            Wait(2000),
+            Git(A, Remove("ops")),
+            Wait(15000),
+            Inject(A, DeleteStateNamespace),
+            Inject(A, Crash(1)),
+        ],
+    );
+}
