@@ -4,6 +4,7 @@ mod cli;
 mod cluster;
 mod daemon;
 mod engine;
+mod process;
 mod render;
 mod serve;
 mod source;
@@ -30,7 +31,7 @@ fn main() -> ExitCode {
     }
     #[expect(
         deprecated,
-        reason = "ring lacks post-quantum key exchange, but it is what kube uses, and one TLS stack keeps the binary small"
+        reason = "ring lacks post-quantum key exchange, but it is what kube uses, and a second provider would make the binary larger"
     )]
     let _ = rustls::crypto::ring::default_provider().install_default();
     let ending =
@@ -39,7 +40,7 @@ fn main() -> ExitCode {
         let ending = runtime.block_on(cli::execute(cli));
         // A fetch that is still under way cannot be cancelled, and is not worth waiting for.
         runtime.shutdown_background();
-        render::remove_scratch();
+        process::remove_scratch();
         ending
     });
     ExitCode::from(match ending {

@@ -18,7 +18,8 @@ pub use output::{ClosedPipe, start_logging};
 use tokio::signal::unix::{SignalKind, signal};
 use trueup_core::record::Request;
 
-use crate::render::{Pinning, remove_scratch};
+use crate::process::remove_scratch;
+use crate::render::Pinning;
 
 /// For commands that render, and that a signal may otherwise end at once.
 fn tidy_up_on_signals() -> Result<()> {

@@ -6,13 +6,12 @@ use std::time::{Duration, Instant};
 use futures::FutureExt;
 use futures::future::BoxFuture;
 use http::{Method, Response};
-use kube::Client;
 use kube::client::Body;
 use trueup_core::api::{Api, ApiError, Call, HttpMethod, Reply, RequestClass};
 use trueup_core::time::Now;
 
 use super::clock::now;
-use super::connect::{Target, describe};
+use super::connect::{Session, Target, describe};
 use super::fence::Fence;
 use super::slots::Slots;
 use crate::source::locked;
@@ -22,30 +21,30 @@ const ATTEMPTS: u32 = 4;
 pub struct Connection {
     pub target: Target,
     pub server: String,
-    client: Mutex<(Client, Instant)>,
+    session: Mutex<(Arc<Session>, Instant)>,
     slots: Slots,
     pub fence: Fence,
 }
 
 impl Connection {
     pub async fn connect(target: Target) -> Result<Arc<Self>, ApiError> {
-        let (client, server) = target.connect().await.map_err(ApiError::unanswered)?;
-        let client = Mutex::new((client, Instant::now()));
-        Ok(Arc::new(Self { target, server, client, slots: Slots::default(), fence: Fence::default() }))
+        let (session, server) = target.connect().await.map_err(ApiError::unanswered)?;
+        let session = Mutex::new((Arc::new(session), Instant::now()));
+        Ok(Arc::new(Self { target, server, session, slots: Slots::default(), fence: Fence::default() }))
     }
 
     /// A token, a certificate or the kubeconfig itself may have been replaced.
     async fn renew_credentials(&self) -> bool {
         let is_due =
-            std::mem::replace(&mut locked(&self.client).1, Instant::now()).elapsed() > Duration::from_millis(500);
+            std::mem::replace(&mut locked(&self.session).1, Instant::now()).elapsed() > Duration::from_millis(500);
         is_due && self.reconnect().await == Some(true)
     }
 
     /// Reads the kubeconfig again. Says whether it still names this server, if it can be read.
     pub async fn reconnect(&self) -> Option<bool> {
-        let (client, server) = self.target.connect().await.ok()?;
+        let (session, server) = self.target.connect().await.ok()?;
         if server == self.server {
-            locked(&self.client).0 = client;
+            locked(&self.session).0 = Arc::new(session);
         }
         Some(server == self.server)
     }
@@ -73,9 +72,14 @@ impl Connection {
         ] {
             request = value.into_iter().fold(request, |request, value| request.header(name, value));
         }
+        let session = locked(&self.session).0.clone();
+        // The server would add the kubeconfig's groups to an app's account.
+        for (name, value) in session.impersonation.iter().filter(|_| call.user.is_none()) {
+            request = request.header(name, value);
+        }
         let request = request.body(call.body.as_ref().map_or_else(Body::empty, |(_, bytes)| bytes.clone().into()));
-        let client = locked(&self.client).0.clone();
-        let response = client
+        let response = session
+            .client
             .send(request.map_err(|error| failed(error.to_string()))?)
             .await
             .map_err(|error| failed(describe(&error)))?;

@@ -22,7 +22,7 @@ use tokio::task::{JoinHandle, JoinSet};
 use trueup_core::spec::{ClusterConfig, Config};
 
 use crate::serve::{self, Metrics, Sources};
-use crate::source::{http_client, locked, shown};
+use crate::source::{locked, shown};
 
 struct Daemon {
     shared: Arc<Shared>,
@@ -60,7 +60,7 @@ pub async fn run(mut source: ConfigSource, namespace: &str) -> Result<()> {
     let mut tasks = JoinSet::new();
     tasks.spawn(fetch::keep_fetching(shared.clone()));
     tasks.spawn(daemon.metrics.clone().track(daemon.sources.clone()));
-    tasks.spawn(notify(daemon.sources.clone()));
+    tasks.spawn(serve::notify(daemon.sources.clone()));
     tasks.spawn(relay_pushes(daemon.sources.clone(), shared.clone()));
     let mut systemd = systemd::Systemd::ready();
     let mut tick = tokio::time::interval(systemd.tick());
@@ -115,24 +115,6 @@ async fn relay_pushes(sources: Sources, shared: Arc<Shared>) {
         shared.fetch_now.notify_one();
         shared.pushes.send_modify(|count| *count += 1);
     }
-}
-
-/// Makes a client at each reload, for its `caFile`, but only if there is someone to tell, as one costs memory.
-async fn notify(sources: Sources) {
-    let (mut configs, (sender, clients)) = (sources.config.clone(), watch::channel(None));
-    let renew = async {
-        loop {
-            let config = configs.borrow_and_update().clone();
-            match (!config.notify.is_empty()).then(|| http_client(&config)).transpose() {
-                Ok(client) => drop(sender.send_replace(client)),
-                Err(problem) => tracing::error!("notifications cannot be set up: {problem}"),
-            }
-            if configs.changed().await.is_err() {
-                return;
-            }
-        }
-    };
-    tokio::join!(biased; renew, serve::notify(sources, clients));
 }
 
 async fn bind(address: &str) -> Result<TcpListener> {

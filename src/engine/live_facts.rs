@@ -1,7 +1,6 @@
 //! What a render may ask of the cluster.
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -16,7 +15,7 @@ use trueup_core::spec::{AppName, Var, Vars};
 use trueup_core::store::{Store, StoreError};
 
 use crate::cluster::Connection;
-use crate::render::{Cluster, Facts, Live};
+use crate::render::{Cluster, Facts, HelmAccess, Live};
 use crate::source::Outcome;
 
 struct LiveFacts {
@@ -43,8 +42,8 @@ pub fn facts(
 }
 
 impl Live for LiveFacts {
-    fn helm_flags(&self) -> Vec<OsString> {
-        self.api.target.helm_flags()
+    fn helm_access(&self, account: Option<&str>) -> HelmAccess {
+        self.api.target.helm_access(account)
     }
 
     fn helm_release(&self, namespace: &str, name: &str) -> Result<Option<String>, String> {

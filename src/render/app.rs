@@ -71,7 +71,7 @@ impl Renderer {
     pub fn pins(&self, app: &str, pinning: Pinning) -> Outcome<(Vec<Pinned>, Vec<String>)> {
         // A value that only the cluster knows should not stop pinning, unless it is part of an address.
         let spec = self.spec(app).or_else(|problem| {
-            let spec = self.cluster.app(app, self.vars.clone().with_placeholders()).ok();
+            let spec = self.cluster.app(app, &self.vars.clone().with_placeholders()).ok();
             let is_known = |spec: &AppSpec| {
                 !spec.sources.iter().any(|it| format!("{:?}{}", it.remote, it.path).contains(Vars::PLACEHOLDER))
             };

@@ -17,9 +17,18 @@ pub struct Facts {
     pub live: Option<Arc<dyn Live>>,
 }
 
+/// What helm needs to reach the cluster as trueup does.
+pub struct HelmAccess {
+    pub flags: Vec<OsString>,
+    /// The text of a kubeconfig to use in place of the real one.
+    pub kubeconfig: Option<String>,
+    /// A credential plugin may read any variable of the environment.
+    pub runs_plugin: bool,
+}
+
 pub trait Live: Send + Sync {
-    /// The flags that point helm at the cluster.
-    fn helm_flags(&self) -> Vec<OsString>;
+    /// `account` is the app's, if it has one.
+    fn helm_access(&self, account: Option<&str>) -> HelmAccess;
     /// The `release` field of the newest deployed Helm release of this name.
     fn helm_release(&self, namespace: &str, name: &str) -> Result<Option<String>, String>;
     /// None if they are lost.

@@ -14,8 +14,7 @@ mod sops;
 mod sources;
 mod unread;
 
-pub use exec::remove_scratch;
-pub use facts::{Facts, Live};
+pub use facts::{Facts, HelmAccess, Live};
 pub use pool::Pool;
 pub use renderer::{Pinning, Renderer};
 pub use repository::{Cluster, Repository};

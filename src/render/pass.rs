@@ -4,7 +4,7 @@ use serde_json::Value;
 use trueup_core::manifest::{Fault, Json, Node, Object, objects_in, set_pointer, yaml};
 use trueup_core::reconcile::Earlier;
 use trueup_core::record::{ChartTrace, Pinned};
-use trueup_core::spec::{AppSpec, Remote, Vars};
+use trueup_core::spec::{AppSpec, Pin, Remote, Signer, Vars};
 
 use super::{Pinning, Renderer, sops, unrenderable};
 use crate::source::{Outcome, Tree, render_failed, split};
@@ -40,8 +40,10 @@ pub struct Pass<'a> {
 #[derive(Clone)]
 pub struct Place {
     pub tree: Tree,
-    /// None for the repository itself. Only its files have variables replaced, and only they are decrypted.
+    /// None for the repository itself. Only its files have variables replaced.
     pub address: Option<String>,
+    /// Its SOPS files may be opened with the platform's keys.
+    pub decrypts: bool,
     /// The remotes that these files name are followed too.
     pub follows: bool,
     /// They came out of a chart's archive.
@@ -80,7 +82,7 @@ pub fn fill_namespace(body: &mut Value, namespace: &str) {
 
 impl<'a> Pass<'a> {
     pub fn new(renderer: &'a Renderer, app: &'a str, spec: &'a AppSpec, earlier: &'a [Earlier]) -> Self {
-        let (tree, vars) = (renderer.cluster.repository.tree.traced(), spec.vars.clone());
+        let (tree, vars) = (renderer.cluster.repository.tree.traced(), spec.vars.fork());
         let (pins, secrets, warnings, helm_objects, built, included) = Default::default();
         Self {
             renderer,
@@ -104,19 +106,31 @@ impl<'a> Pass<'a> {
     }
 
     pub fn own(&self) -> Place {
-        Place { tree: self.tree.clone(), address: None, follows: false, is_packed_chart: false }
+        Place { tree: self.tree.clone(), address: None, decrypts: true, follows: false, is_packed_chart: false }
     }
 
     pub fn all_secrets(&self) -> Vec<String> {
         self.secrets.iter().cloned().chain(self.vars.used_secrets().map(String::from)).collect()
     }
 
+    fn verify(&self, pin: &Pin, signer: &Signer) -> Outcome<String> {
+        let signer = match signer {
+            // A checkout may have other line endings than the commit.
+            Signer::Key(path) => Signer::Key(self.tree.text(path)?.trim().replace('\r', "")),
+            keyless => keyless.clone(),
+        };
+        self.renderer.fetcher.verify(pin, &signer)
+    }
+
     /// Fetches a remote. The path that it gives is that of the remote's only file or folder, or else of its root.
-    pub fn open(&mut self, remote: &Remote, follow: bool) -> Outcome<(Place, String)> {
+    pub fn open(&mut self, remote: &Remote, follow: bool, signer: Option<&Signer>) -> Outcome<(Place, String)> {
         remote.check_login().map_err(render_failed)?;
-        let (pin, warning) = self.renderer.pin(self.app, remote, follow, self.only_pins.unwrap_or(Pinning::Obey))?;
+        let (mut pin, warning) =
+            self.renderer.pin(self.app, remote, follow, self.only_pins.unwrap_or(Pinning::Obey))?;
+        let verified = signer.map(|signer| self.verify(&pin, signer)).transpose()?;
+        pin.verified = verified.filter(|_| self.only_pins.is_some());
         let vendor = if follow { self.renderer.vendor.read_only() } else { self.renderer.vendor.clone() };
-        let fetched = self.renderer.fetcher.open(&pin, &vendor)?;
+        let fetched = self.renderer.fetcher.open(&pin, &vendor, &self.vars.budget)?;
         let path = match (fetched.file, &fetched.tree.names("")?[..]) {
             (Some(file), _) => file,
             (None, [only]) => only.clone(),
@@ -127,6 +141,7 @@ impl<'a> Pass<'a> {
         let place = Place {
             tree: fetched.tree,
             address: Some(pin.address.clone()),
+            decrypts: false,
             follows,
             is_packed_chart: !matches!(remote, Remote::Git { .. }),
         };
@@ -142,7 +157,8 @@ impl<'a> Pass<'a> {
     pub fn documents(&mut self, place: &Place, path: &str) -> Outcome<Vec<Node>> {
         let (text, name) = (place.tree.text(path)?, place.name(path));
         let locate = |fault: Fault| unrenderable(fault.quoting(&name, &text));
-        let yaml::Parsed { mut documents, duplicates, surprises } = yaml::parse(&text).map_err(locate)?;
+        let yaml::Parsed { mut documents, duplicates, surprises } =
+            yaml::parse_within(&text, &self.vars.budget).map_err(locate)?;
         if sops::is_encrypted(&documents) {
             self.decrypting(place, path, |keys| keys.documents(&mut documents))?;
         }
@@ -161,13 +177,14 @@ impl<'a> Pass<'a> {
         decrypt: impl FnOnce(&mut sops::Decrypter) -> Result<T, String>,
     ) -> Outcome<T> {
         let failed = |why: String| render_failed(format!("{}: {why}", place.name(path)));
-        if place.address.is_some() {
+        if !place.decrypts {
             return Err(failed(
                 "it is encrypted with SOPS, but only files in the main repository are decrypted".into(),
-            ));
+            )
+            .with_hint("for a `git` source that may read every secret that trueup can, set `decrypt: true`"));
         }
-        let key_file = self.renderer.fetcher.config.age_key_file.clone();
-        decrypt(&mut sops::Decrypter { key_file, secrets: &mut self.secrets }).map_err(failed)
+        let (config, budget) = (&self.renderer.fetcher.config, &self.vars.budget);
+        decrypt(&mut sops::Decrypter { config, budget, secrets: &mut self.secrets }).map_err(failed)
     }
 }
 

@@ -8,7 +8,7 @@ use trueup_core::manifest::Digest;
 use trueup_core::record::{compress, decompress};
 use trueup_core::spec::{Pin, Remote};
 
-use crate::source::{Outcome, locked};
+use crate::source::{Indexes, Outcome, locked};
 
 /// Outputs are kept long enough for a commit to prove itself on one cluster and reach the next.
 const KEPT_FOR: Duration = Duration::from_secs(3600);
@@ -23,6 +23,7 @@ type SharedOutput = Arc<OnceLock<Option<Vec<u8>>>>;
 pub struct Pool {
     clusters: usize,
     resolutions: Arc<Mutex<HashMap<Remote, Arc<OnceLock<Resolution>>>>>,
+    pub(super) indexes: Arc<Indexes>,
     outputs: Arc<Mutex<HashMap<Digest, Output>>>,
 }
 
@@ -36,7 +37,7 @@ impl Pool {
     /// The pool for the next poll. It keeps the outputs, and resolves followed sources again.
     pub fn renewed(&self, clusters: usize) -> Self {
         locked(&self.outputs).retain(|_, output| output.made_at.elapsed() < KEPT_FOR);
-        Self { clusters, resolutions: Arc::default(), outputs: self.outputs.clone() }
+        Self { clusters, outputs: self.outputs.clone(), ..Self::default() }
     }
 
     pub(super) fn resolution(&self, remote: &Remote, resolve: impl FnOnce() -> Resolution) -> Resolution {

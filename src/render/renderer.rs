@@ -35,9 +35,7 @@ impl Renderer {
     }
 
     pub fn spec(&self, app: &str) -> Outcome<AppSpec> {
-        self.cluster
-            .app(app, self.vars.clone())
-            .map_err(|problem| problem.masked(&self.vars.all_secrets().iter().collect()))
+        self.cluster.app(app, &self.vars).map_err(|problem| problem.masked(&self.vars.all_secrets().iter().collect()))
     }
 
     pub(super) fn pin(&self, app: &str, remote: &Remote, follow: bool, pinning: Pinning) -> Resolution {
@@ -55,7 +53,7 @@ impl Renderer {
                     .with_hint("run `trueup lock`, and commit trueup.lock"));
             }
         }
-        self.pool.resolution(remote, || self.fetcher.resolve(remote))
+        self.pool.resolution(remote, || self.fetcher.resolve(remote, &self.pool.indexes))
     }
 
     /// Runs a program whose output depends only on `inputs`, or reuses its output from another cluster.
@@ -68,7 +66,8 @@ impl Renderer {
         let (tree, trace) = (&self.cluster.repository.tree, &content.trace);
         let paths: Outcome<BTreeMap<_, _>> = trace.paths.iter().map(|path| Ok((path, tree.identity(path)?))).collect();
         let is_same_pin = |it: &Pinned| {
-            it.followed || self.pin(app, &it.remote, false, Pinning::Obey).is_ok_and(|(pin, _)| pin == it.pin)
+            let locked = || self.pin(app, &it.remote, false, Pinning::Obey);
+            it.followed || locked().is_ok_and(|(pin, _)| Pin { verified: None, ..pin } == it.pin)
         };
         let same_facts = content.chart.as_ref().is_none_or(|chart| match &chart.groups {
             _ if chart.is_provisional => chart.facts == self.facts.digest(None),

@@ -186,8 +186,8 @@ impl Cluster {
         Ok(vars)
     }
 
-    pub fn app(&self, name: &str, mut vars: Vars) -> Outcome<AppSpec> {
-        let (repository, folder) = (&self.repository, join("apps", name));
+    pub fn app(&self, name: &str, vars: &Vars) -> Outcome<AppSpec> {
+        let (repository, folder, mut vars) = (&self.repository, join("apps", name), vars.fork());
         if name.len() > 63 || !name.split(['.', '_']).all(|part| is_dns_label(&part.to_ascii_lowercase())) {
             let message = "an app's name takes at most 63 letters, digits, `-`, `_` and `.`; rename it, or start it with `_` if it is no app";
             return Err(invalid(Fault::at(0, message).in_file(&folder)));

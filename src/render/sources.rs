@@ -22,7 +22,10 @@ pub fn render(pass: &mut Pass) -> Outcome<Vec<Rendered>> {
 
 fn render_source(pass: &mut Pass, source: &Source, objects: &mut Vec<Rendered>) -> Outcome<()> {
     let (place, default) = match &source.remote {
-        Some(remote) => pass.open(remote, source.follow)?,
+        Some(remote) => {
+            let (place, default) = pass.open(remote, source.follow, source.verify.as_ref())?;
+            (Place { decrypts: source.decrypt, ..place }, default)
+        }
         None => (pass.own(), String::new()),
     };
     let path =

@@ -91,9 +91,10 @@ impl Proof {
         if let Some(signature) = in_hex {
             return Self::signed(secret.as_bytes(), hex::decode(signature).into_iter().collect());
         }
-        let token = headers.get("x-gitlab-token").ok_or(Refusal::Unsigned)?;
+        let token = headers.get("x-gitlab-token").map(|token| token.as_bytes().to_vec());
+        let token = token.or_else(|| basic_password(headers)).ok_or(Refusal::Unsigned)?;
         // Comparing digests hides the secret's length too.
-        let (offered, wanted) = (Sha256::digest(token.as_bytes()), Sha256::digest(secret.as_bytes()));
+        let (offered, wanted) = (Sha256::digest(token), Sha256::digest(secret.as_bytes()));
         Ok(Self::Token { is_right: offered[..].ct_eq(&wanted[..]).into() })
     }
 
@@ -138,6 +139,13 @@ fn header<'a>(headers: &'a HeaderMap, name: &str) -> Option<&'a str> {
     headers.get(name)?.to_str().ok()
 }
 
+/// Azure DevOps signs nothing, and offers basic authentication. Any user name will do.
+fn basic_password(headers: &HeaderMap) -> Option<Vec<u8>> {
+    let (scheme, encoded) = header(headers, "authorization")?.split_once(' ')?;
+    let pair = STANDARD.decode(encoded.trim()).ok().filter(|_| scheme.eq_ignore_ascii_case("basic"))?;
+    pair.splitn(2, |byte| *byte == b':').nth(1).map(<[u8]>::to_vec)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -174,6 +182,14 @@ mod tests {
         assert_eq!(judge(&[("x-gitlab-token", "secret"), ("webhook-id", "id")], "secret", "", 0), Ok(()));
         assert_eq!(judge(&[("x-gitlab-token", "secre")], "secret", "", 0), Err(Refusal::Mismatch));
         assert_eq!(judge(&[("x-hub-signature", "sha1=00")], "secret", "", 0), Err(Refusal::Unsigned));
+    }
+
+    #[test]
+    fn a_basic_password_must_be_the_secret_whatever_the_user_name() {
+        let with =
+            |pair: &str| judge(&[("authorization", &format!("Basic {}", STANDARD.encode(pair)))], "se:cret", "", 0);
+        assert_eq!([with("azure:se:cret"), with(":se:cret")], [Ok(()), Ok(())]);
+        assert_eq!([with("se:cret"), with("azure:")], [Err(Refusal::Mismatch), Err(Refusal::Mismatch)]);
     }
 
     #[test]

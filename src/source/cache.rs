@@ -65,6 +65,20 @@ impl Cache {
         self.trim();
     }
 
+    /// What was kept of the last download from `address`.
+    pub fn get_summary(&self, address: &str) -> Option<Vec<u8>> {
+        let path = self.root.join("blobs").join(format!("summary-{}", Digest::of(&address)));
+        let mut bytes = fs::read(&path).ok()?;
+        let summary = bytes.split_off(bytes.iter().position(|byte| *byte == b'\n')? + 1);
+        touch(&path);
+        (bytes.trim_ascii_end() == sha256(&summary).as_bytes()).then_some(summary)
+    }
+
+    /// Its own digest goes first, so that damage is noticed.
+    pub fn put_summary(&self, address: &str, summary: &[u8]) {
+        self.put(&format!("summary-{}", Digest::of(&address)), &[sha256(summary).as_bytes(), b"\n", summary].concat());
+    }
+
     pub fn mirror_folder(&self, url: &str) -> Outcome<PathBuf> {
         let folder = self.folder("git").map_err(|error| self.unusable(error))?;
         let mirror = folder.join(Digest::of(&url).to_string());

@@ -1,26 +1,31 @@
 //! Turns a remote source into a pin, and a pin into files.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, Mutex, OnceLock, Weak};
 
-use git2::Oid;
 use serde_json::Value;
-use trueup_core::manifest::Json;
-use trueup_core::spec::{ChartLocation, Config, Pin, Remote};
+use trueup_core::manifest::{Budget, Digest, Json};
+use trueup_core::spec::{ChartLocation, Config, Pin, Remote, Signer};
 use trueup_core::status::{Problem, Reason};
 
 use super::cache::{Cache, sha256};
-use super::download::{Http, RawLink, Registry, chart_index, looks_moving, release_behind, split_tag};
-use super::git::{GitStore, Mirrors};
-use super::{Archive, Outcome, Tree, Vendor, fetch_failed, locked};
+use super::download::{
+    Indexes, RawLink, Registry, Sessions, cosign, looks_moving, only_manifest, release_behind, split_tag, versions,
+};
+use super::git::{GitStore, Mirrors, parse_commit_id};
+use super::http::{Http, Reply, Request};
+use super::{Archive, Outcome, Tree, Vendor, fetch_failed, locked, login};
 
 pub struct Fetcher {
     pub config: Arc<Config>,
     cache: Cache,
-    http: Http,
+    http: Arc<Http>,
+    registries: Sessions,
     pub(super) mirrors: Arc<Mirrors>,
     /// The downloads that are under way, by address and digest.
     downloads: Mutex<HashMap<String, Weak<Download>>>,
+    /// What [`Fetcher::verify`] has given.
+    verified: Mutex<HashSet<String>>,
 }
 
 type Download = OnceLock<Outcome<Vec<u8>>>;
@@ -34,40 +39,31 @@ pub struct Fetched {
 impl Fetcher {
     /// This must be called on the tokio runtime, which runs the downloads.
     pub fn new(config: Arc<Config>) -> Arc<Self> {
-        let cache = Cache::new(config.cache_size.map(|size| size.0));
-        Arc::new(Self {
-            http: Http::new(config.clone()),
-            mirrors: Arc::new(Mirrors::new(config.clone(), cache.clone())),
-            config,
-            cache,
-            downloads: Mutex::default(),
-        })
+        let (cache, http) = (Cache::new(config.cache_size.map(|size| size.0)), Http::new(config.clone()));
+        let mirrors = Arc::new(Mirrors::new(http.clone(), cache.clone()));
+        let (registries, downloads, verified) = Default::default();
+        Arc::new(Self { config, cache, http, registries, mirrors, downloads, verified })
+    }
+
+    fn get(&self, address: &str) -> Outcome<Reply> {
+        login::download(&self.http, &Request::get(address))?.ok()
     }
 
     /// What `remote` stands for now, and a warning if that cannot be made permanent.
-    pub fn resolve(&self, remote: &Remote) -> Outcome<(Pin, Option<String>)> {
+    pub fn resolve(&self, remote: &Remote, indexes: &Indexes) -> Outcome<(Pin, Option<String>)> {
         let pin = match remote {
             Remote::Url { url, .. } => return self.resolve_url(url),
-            Remote::Git { url, reference } => {
-                Pin { address: url.clone(), digest: self.mirrors.get(url).fetch(reference)?.to_string(), version: None }
-            }
+            Remote::Git { url, reference } => Pin::new(url, self.mirrors.get(url).fetch(reference)?.to_string(), None),
             Remote::Oci { reference } => self.pin_tag(split_tag(reference).0, split_tag(reference).1, None)?,
             Remote::Chart { location: ChartLocation::Registry { repository }, version } => {
-                // A tag cannot hold `+`, so Helm writes `_`.
-                let tags = self.registry(repository)?.tags()?;
-                let tag = chart_index::newest(repository, version, tags, |tag| tag.replace('_', "+"))?;
-                self.pin_tag(repository, &tag, Some(tag.replace('_', "+")))?
+                let version = versions::choose_tag(repository, version, &self.registry(repository)?.tags()?)?;
+                self.pin_tag(repository, &version.replace('+', "_"), Some(version))?
             }
             Remote::Chart { location: ChartLocation::Index { repo, name }, version } => {
-                let index = self.http.get(&format!("{repo}/index.yaml"))?.body;
-                let chart = chart_index::choose(repo, &index, name, version)?;
+                let chart = indexes.choose(&self.http, &self.cache, repo, name, version)?;
                 match chart.address.strip_prefix("oci://").map(split_tag) {
                     Some((repository, tag)) => self.pin_tag(repository, tag, Some(chart.version))?,
-                    None => Pin {
-                        digest: self.keep(&self.http.get(&chart.address)?.body),
-                        address: chart.address,
-                        version: Some(chart.version),
-                    },
+                    None => Pin::new(&chart.address, self.keep(&self.get(&chart.address)?.body), Some(chart.version)),
                 }
             }
         };
@@ -78,29 +74,40 @@ impl Fetcher {
         tracing::info!("fetching {url}");
         let at_commit =
             RawLink::parse(url).and_then(|link| link.at_commit(&self.mirrors.get(&link.repository).refs().ok()?));
-        let reply = self.http.get(at_commit.as_ref().map_or(url, |(address, _)| address))?;
+        let reply = self.get(at_commit.as_ref().map_or(url, |(address, _)| address))?;
         let digest = self.keep(&reply.body);
         Ok(match (at_commit, release_behind(&reply.route)) {
-            (Some((address, _)), _) => (Pin { address, digest, version: None }, None),
-            (None, Some((address, tag))) => (Pin { address, digest, version: Some(tag) }, None),
+            (Some((address, _)), _) => (Pin::new(address, digest, None), None),
+            (None, Some((address, tag))) => (Pin::new(address, digest, Some(tag)), None),
             (None, None) => {
                 let warning =
                     format!("{url} may move, and no permanent address is known for it; `trueup vendor` keeps a copy");
-                (Pin { address: url.into(), digest, version: None }, looks_moving(url).then_some(warning))
+                (Pin::new(url, digest, None), looks_moving(url).then_some(warning))
             }
         })
     }
 
     fn registry(&self, reference: &str) -> Outcome<Registry<'_>> {
-        Registry::new(&self.http, &self.config, reference)
+        Registry::new(&self.http, &self.registries, reference)
     }
 
     fn pin_tag(&self, repository: &str, tag: &str, version: Option<String>) -> Outcome<Pin> {
-        Ok(Pin {
-            address: format!("oci://{repository}"),
-            digest: self.keep(&self.registry(repository)?.manifest(tag)?),
-            version,
-        })
+        let registry = self.registry(repository)?;
+        let digest = match registry.digest(tag)?.filter(|digest| self.cache.get(digest).is_some()) {
+            Some(known) => known,
+            None => self.keep(&registry.manifest(tag)?),
+        };
+        Ok(Pin::new(format!("oci://{repository}"), digest, version))
+    }
+
+    /// Checks the pin's signature, unless the pin says that this was done. Gives what it says then.
+    pub fn verify(&self, pin: &Pin, signer: &Signer) -> Outcome<String> {
+        let mark = Digest::of(&(&pin.address, &pin.digest, signer)).to_string();
+        if pin.verified.as_ref() != Some(&mark) && !locked(&self.verified).contains(&mark) {
+            cosign::verify(&self.config, &self.registry(&pin.address)?, pin, signer)?;
+            locked(&self.verified).insert(mark.clone());
+        }
+        Ok(mark)
     }
 
     fn keep(&self, bytes: &[u8]) -> String {
@@ -158,18 +165,18 @@ impl Fetcher {
         Ok(bytes)
     }
 
-    pub fn open(&self, pin: &Pin, vendor: &Vendor) -> Outcome<Fetched> {
-        let (address, mut archive) = (pin.address.as_str(), Archive::default());
+    pub fn open(&self, pin: &Pin, vendor: &Vendor, budget: &Budget) -> Outcome<Fetched> {
+        let (address, mut archive) = (pin.address.as_str(), Archive::new(budget));
         let name_source = |problem: Problem| Problem { message: format!("{address}: {}", problem.message), ..problem };
         if !Pin::is_digest(&pin.digest) {
-            let commit =
-                Oid::from_str(&pin.digest).map_err(|_| fetch_failed(format!("{} is not a commit id", pin.digest)))?;
+            let commit = parse_commit_id(&pin.digest)
+                .ok_or_else(|| fetch_failed(format!("{} is not a commit id", pin.digest)))?;
             let mirror = self.mirrors.with_commit(address, commit, vendor)?;
             let store = GitStore::new(self.mirrors.clone(), vendor.clone(), mirror, commit);
             return Ok(Fetched { tree: Tree::new(store), file: None });
         }
         if !address.starts_with("oci://") {
-            let bytes = self.bytes(address, &pin.digest, vendor, || Ok(self.http.get(address)?.body))?;
+            let bytes = self.bytes(address, &pin.digest, vendor, || Ok(self.get(address)?.body))?;
             let file = (!Archive::is_packed(&bytes)).then(|| "download".to_owned());
             match &file {
                 Some(name) => archive.add_file(name, bytes),
@@ -179,8 +186,12 @@ impl Fetcher {
             return Ok(Fetched { tree: Tree::new(archive), file });
         }
         let registry = self.registry(address)?;
-        let manifest = self.bytes(address, &pin.digest, vendor, || registry.manifest(&pin.digest))?;
-        let manifest: Value = serde_json::from_slice(&manifest).unwrap_or_default();
+        let read = |digest: &str| {
+            let bytes = self.bytes(address, digest, vendor, || registry.manifest(digest))?;
+            Outcome::Ok(serde_json::from_slice::<Value>(&bytes).unwrap_or_default())
+        };
+        let pinned = read(&pin.digest)?;
+        let manifest = only_manifest(address, &pinned)?.map(read).transpose()?.unwrap_or(pinned);
         let layers = manifest.list("/layers").iter().filter(|layer| !layer.text("/mediaType").contains("provenance"));
         for (index, layer) in layers.enumerate() {
             let digest = Some(layer.text("/digest")).filter(|digest| Pin::is_digest(digest));

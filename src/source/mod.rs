@@ -1,19 +1,23 @@
 //! Fetches pinned sources over git, HTTP and OCI, and caches them. All of it blocks, so it runs on blocking threads.
 
 mod cache;
-mod credentials;
 mod download;
 mod fetcher;
 mod files;
 mod git;
+mod http;
+pub mod login;
+mod network;
 mod origin;
 mod vendor;
 
 pub use cache::cache_folder;
-pub use download::{error_chain, http_client};
+pub use download::Indexes;
 pub use fetcher::Fetcher;
 pub use files::{Archive, Kind, MAX_FILE, Tree, join, refuse_lfs_pointer, split};
 pub use git::{configure_git, is_local};
+pub use http::Http;
+pub use network::{error_chain, is_private, parse_address};
 pub use origin::{Checkout, Origin};
 use trueup_core::status::{Problem, Reason};
 pub use vendor::Vendor;
@@ -26,6 +30,13 @@ fn fetch_failed(message: impl Into<String>) -> Problem {
 
 pub fn render_failed(message: impl Into<String>) -> Problem {
     Problem::new(Reason::RenderFailed, message)
+}
+
+/// Reads a file that the configuration names. It is read at each use, so a rotated secret needs no restart.
+fn read_configured(file: &std::path::Path) -> Outcome<String> {
+    let bytes =
+        std::fs::read(file).map_err(|error| fetch_failed(format!("{} cannot be read: {error}", file.display())))?;
+    Ok(trueup_core::manifest::yaml::decode(&bytes).trim().into())
 }
 
 /// Locks a mutex and ignores poisoning. The data behind these locks stays valid even if a holder panicked.

@@ -3,13 +3,11 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use git2::Oid;
 use trueup_core::manifest::Digest;
-use trueup_core::status::short_revision;
 
 use super::files::Folder;
-use super::git::{GitStore, Mirror, is_local, may_be_commit_id, signature};
-use super::{Fetcher, Outcome, Tree, Vendor, credentials, fetch_failed};
+use super::git::{GitStore, Mirror, is_local, may_be_commit_id, parse_commit_id, signature};
+use super::{Fetcher, Outcome, Tree, Vendor, fetch_failed};
 
 /// One revision's files.
 #[derive(Clone)]
@@ -63,10 +61,12 @@ impl Origin {
 
     pub fn fetch(&self) -> Outcome<Checkout> {
         let Place::Folder(folder) = &self.place else { return self.at(&self.reference) };
-        if self.fetcher.config.repo.allowed_signers_file.is_some() {
-            return Err(fetch_failed(
-                "`allowedSignersFile` needs commits, but the repository is a folder; give its git address",
-            ));
+        let repo = &self.fetcher.config.repo;
+        let keys = [("allowedSignersFile", &repo.allowed_signers_file), ("gpgKeysFile", &repo.gpg_keys_file)];
+        if let Some((key, _)) = keys.iter().find(|(_, file)| file.is_some()) {
+            return Err(fetch_failed(format!(
+                "`{key}` needs commits, but the repository is a folder; give its git address"
+            )));
         }
         if !folder.is_dir() {
             return Err(fetch_failed(format!("{} is not a folder or a git address", folder.display())));
@@ -96,31 +96,17 @@ impl Origin {
             }
         };
         let commit = mirror.fetch(reference)?;
-        self.check_signature(&mirror, commit)?;
+        signature::check(&self.fetcher.config.repo, &mirror, commit)?;
         let tree = Tree::new(GitStore::new(self.fetcher.mirrors.clone(), Vendor::default(), mirror, commit));
         Ok(Checkout { revision: commit.to_string(), tree: tree.under(&prefix.join(&self.root).to_string_lossy())? })
     }
 
     /// Whether `commit` is a descendant of `ancestor`. It is false for a folder, which has no history.
     pub fn descends(&self, commit: &str, ancestor: &str) -> Outcome<bool> {
-        let (Place::Git { history, .. }, Ok(ancestor)) = (&self.place, Oid::from_str(ancestor)) else {
+        let (Place::Git { history, .. }, Some(ancestor)) = (&self.place, parse_commit_id(ancestor)) else {
             return Ok(false);
         };
         let commit = history.fetch(commit)?;
         history.read(commit, |repository| Ok(repository.graph_descendant_of(commit, ancestor).unwrap_or(false)))
-    }
-
-    fn check_signature(&self, mirror: &Mirror, commit: Oid) -> Outcome<()> {
-        let Some(file) = &self.fetcher.config.repo.allowed_signers_file else { return Ok(()) };
-        let signed = mirror.read(commit, |repository| {
-            Ok(repository
-                .extract_signature(&commit, None)
-                .ok()
-                .map(|(signature, payload)| (signature.to_vec(), payload.to_vec())))
-        })?;
-        signature::verify(&credentials::read_secret(file)?, signed, jiff::Timestamp::now()).map_err(|why| {
-            fetch_failed(format!("commit {} is refused, as {why}", short_revision(&commit.to_string())))
-                .with_hint(format!("sign it with a key from {}", file.display()))
-        })
     }
 }

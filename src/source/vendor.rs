@@ -3,7 +3,7 @@ use std::fs;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
-use super::download::MAX_DOWNLOAD;
+use super::http::MAX_DOWNLOAD;
 use super::{Outcome, Tree, fetch_failed, locked};
 
 const FOLDER: &str = "vendor";

@@ -1,5 +1,6 @@
 //! YAML to objects, an object's identity, and normalising. Pure.
 
+mod budget;
 pub mod diff;
 mod digest;
 mod fault;
@@ -15,6 +16,7 @@ mod tests;
 pub mod workload;
 pub mod yaml;
 
+pub use budget::{Budget, OverBudget};
 pub use digest::Digest;
 pub use fault::Fault;
 pub use id::{GroupKind, ObjectId, is_builtin_cluster_scoped};

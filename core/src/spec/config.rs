@@ -21,6 +21,7 @@ pub struct Config {
     pub max_clusters: Option<usize>,
     /// The age identities that decrypt SOPS files. Default: $SOPS_AGE_KEY_FILE.
     pub age_key_file: Option<PathBuf>,
+    pub sops: SopsConfig,
     /// Certificate authorities to trust beside the system's, as PEM.
     pub ca_file: Option<PathBuf>,
     /// The bound on the download cache. Default: 2GiB.
@@ -48,6 +49,16 @@ pub struct RepoConfig {
     pub poll: Option<Span>,
     /// Refuse commits that these SSH keys did not sign.
     pub allowed_signers_file: Option<PathBuf>,
+    /// Refuse commits that these GPG public keys did not sign. Beside `allowedSignersFile`, either kind will do.
+    pub gpg_keys_file: Option<PathBuf>,
+}
+
+/// For SOPS files that no age identity opens.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct SopsConfig {
+    /// The KMS keys, roles, Vault and Key Vault hosts, and PGP fingerprints that the sops program may use.
+    pub allow: Vec<String>,
 }
 
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
@@ -58,9 +69,24 @@ pub struct Credential {
     pub username: Option<String>,
     /// A password or token. With no `username`, downloads send it as a bearer token.
     pub password_file: Option<PathBuf>,
+    /// A program and its arguments, run with no shell. It prints a password or token.
+    pub command: Option<Vec<String>>,
+    pub github_app: Option<GithubApp>,
     pub ssh_key_file: Option<PathBuf>,
     /// Default: ~/.ssh/known_hosts.
     pub known_hosts_file: Option<PathBuf>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+pub struct GithubApp {
+    /// The App's id, or its client id.
+    #[schemars(extend("type" = ["string", "integer"]))]
+    pub id: String,
+    #[schemars(extend("type" = ["string", "integer"]))]
+    pub installation: String,
+    /// The App's private key, as PEM.
+    pub key_file: PathBuf,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Deserialize, JsonSchema)]
@@ -82,7 +108,7 @@ pub struct Notify {
     pub kind: Forge,
     /// For slack and webhook: a file that holds the address.
     pub url_file: Option<PathBuf>,
-    /// For github, gitlab and gitea.
+    /// For github, gitlab and gitea. For github, the default is the `githubApp` of the repository's host.
     pub token_file: Option<PathBuf>,
     /// The forge's API, such as https://git.example.com/api/v4. Default: worked out from `repo.url`.
     pub api_url: Option<String>,
@@ -97,6 +123,26 @@ pub enum Forge {
     Gitlab,
     #[serde(alias = "forgejo")]
     Gitea,
+}
+
+impl Credential {
+    fn check(&self) -> Result<(), String> {
+        let host = &self.host;
+        if host.contains('/') {
+            return Err(format!("the `host` {host} must be a host's name, with no scheme or path"));
+        }
+        let sources = [self.password_file.is_some(), self.command.is_some(), self.github_app.is_some()];
+        if sources.into_iter().filter(|is_set| *is_set).count() > 1 {
+            return Err(format!("the entry for {host} takes only one of `passwordFile`, `command` and `githubApp`"));
+        }
+        if self.command.as_ref().is_some_and(|words| words.first().is_none_or(String::is_empty)) {
+            return Err(format!("the `command` for {host} is empty; write it like [gcloud, auth, print-access-token]"));
+        }
+        if self.github_app.as_ref().is_some_and(|app| app.installation.parse::<u64>().is_err()) {
+            return Err(format!("the `installation` for {host} must be the number that ends its address on GitHub"));
+        }
+        Ok(())
+    }
 }
 
 impl Notify {
@@ -115,6 +161,10 @@ impl Config {
         for path in config.files_mut() {
             *path = folder.join(&path);
         }
+        let programs = config.credentials.iter_mut().filter_map(|it| it.command.as_mut()?.first_mut());
+        for program in programs.filter(|program| program.contains('/')) {
+            *program = folder.join(&program).display().to_string();
+        }
         Ok(config)
     }
 
@@ -122,16 +172,18 @@ impl Config {
     pub fn files_mut(&mut self) -> impl Iterator<Item = &mut PathBuf> {
         let own = [
             &mut self.repo.allowed_signers_file,
+            &mut self.repo.gpg_keys_file,
             &mut self.age_key_file,
             &mut self.ca_file,
             &mut self.webhook_secret_file,
         ];
-        let credentials = self.credentials.iter_mut();
-        let credentials =
-            credentials.flat_map(|it| [&mut it.password_file, &mut it.ssh_key_file, &mut it.known_hosts_file]);
+        let credentials = self.credentials.iter_mut().flat_map(|it| {
+            let files = [&mut it.password_file, &mut it.ssh_key_file, &mut it.known_hosts_file];
+            files.into_iter().flatten().chain(it.github_app.as_mut().map(|app| &mut app.key_file))
+        });
         let notify = self.notify.iter_mut().flat_map(|it| [&mut it.url_file, &mut it.token_file]);
         let clusters = self.clusters.iter_mut().map(|cluster| &mut cluster.kubeconfig);
-        own.into_iter().chain(credentials).chain(notify).chain(clusters).flatten()
+        own.into_iter().chain(notify).chain(clusters).flatten().chain(credentials)
     }
 
     fn check(&self) -> Result<(), String> {
@@ -140,13 +192,13 @@ impl Config {
                 return Err(format!("`clusters` lists {} twice", cluster.name));
             }
         }
-        if let Some(credential) = self.credentials.iter().find(|credential| credential.host.contains('/')) {
-            return Err(format!("the `host` {} must be a host's name, with no scheme or path", credential.host));
-        }
+        self.credentials.iter().try_for_each(Credential::check)?;
         if self.max_clusters == Some(0) {
             return Err("`maxClusters` must be at least 1".into());
         }
-        match self.notify.iter().find(|it| if it.is_chat() { it.url_file.is_none() } else { it.token_file.is_none() }) {
+        let has_app = self.credentials.iter().any(|it| it.github_app.is_some());
+        let has_login = |it: &Notify| it.token_file.is_some() || it.kind == Forge::Github && has_app;
+        match self.notify.iter().find(|it| if it.is_chat() { it.url_file.is_none() } else { !has_login(it) }) {
             Some(notify) if notify.is_chat() => Err("a slack or webhook entry of `notify` needs a `urlFile`".into()),
             Some(_) => Err("a github, gitlab or gitea entry of `notify` needs a `tokenFile`".into()),
             None => Ok(()),

@@ -21,9 +21,16 @@ pub struct Pin {
     /// A chart's version, or the tag that a moving link stood for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
+    /// A digest of this pin and of the signer that cosign found for it. Only the lock holds it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub verified: Option<String>,
 }
 
 impl Pin {
+    pub fn new(address: impl Into<String>, digest: impl Into<String>, version: Option<String>) -> Self {
+        Self { address: address.into(), digest: digest.into(), version, verified: None }
+    }
+
     /// A short name for messages: the version, or else the start of the digest.
     pub fn label(&self) -> String {
         self.version.clone().unwrap_or_else(|| self.digest.trim_start_matches("sha256:").chars().take(12).collect())
@@ -44,11 +51,11 @@ impl Pin {
             Remote::Oci { reference }
             | Remote::Chart { location: super::ChartLocation::Registry { repository: reference }, .. } => {
                 let (name, digest) = reference.split_once('@').filter(|(_, digest)| Self::is_digest(digest))?;
-                return Some(Self { address: format!("oci://{name}"), digest: digest.into(), version: None });
+                return Some(Self::new(format!("oci://{name}"), digest, None));
             }
             _ => return None,
         };
-        Some(Self { address: address.into(), digest, version: None })
+        Some(Self::new(address, digest, None))
     }
 }
 
@@ -115,6 +122,9 @@ impl Lock {
                     let _ = writeln!(text, "      version: {}", quoted(version));
                 }
                 let _ = writeln!(text, "      digest: {}", quoted(&pin.digest));
+                if let Some(verified) = &pin.verified {
+                    let _ = writeln!(text, "      verified: {}", quoted(verified));
+                }
             }
         }
         text

@@ -42,6 +42,45 @@ struct SourceKeys {
     reference: Option<String>,
     /// Track a git ref, chart range or OCI tag without the lock file.
     follow: Option<bool>,
+    /// Decrypt the SOPS files of this `git` source with the platform's keys.
+    decrypt: Option<bool>,
+    /// The cosign signature that an `oci` source or an oci:// chart must have.
+    verify: Option<VerifyKeys>,
+}
+
+/// Give `key`, or both `identity` and `issuer`.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct VerifyKeys {
+    /// A public key's file in this repository.
+    key: Option<String>,
+    /// The name in a keyless signature's certificate, such as a workflow's address.
+    identity: Option<String>,
+    /// The OIDC issuer that vouched for `identity`.
+    issuer: Option<String>,
+}
+
+/// Who must have signed a source.
+#[derive(Clone, Debug, Serialize)]
+pub enum Signer {
+    /// In a spec it is the key's path, and in a check its text.
+    Key(String),
+    Keyless {
+        identity: String,
+        issuer: String,
+    },
+}
+
+impl TryFrom<VerifyKeys> for Signer {
+    type Error = &'static str;
+
+    fn try_from(VerifyKeys { key, identity, issuer }: VerifyKeys) -> Result<Self, Self::Error> {
+        match [key, identity, issuer].map(|text| text.filter(|text| !text.is_empty())) {
+            [Some(path), None, None] => Ok(Self::Key(path)),
+            [None, Some(identity), Some(issuer)] => Ok(Self::Keyless { identity, issuer }),
+            _ => Err("`verify` takes either `key`, or both `identity` and `issuer`"),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -52,6 +91,11 @@ pub struct Source {
     pub path: String,
     pub follow: bool,
     pub chart: Chart,
+    // Records hold a digest of the source, which these two must not change for one that does not use them.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub decrypt: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub verify: Option<Signer>,
 }
 
 /// How to render the source if it turns out to be a chart.
@@ -130,13 +174,14 @@ impl fmt::Display for Remote {
     }
 }
 
+/// Whether the text is a whole SHA-1 or SHA-256 id.
 pub fn is_commit_id(text: &str) -> bool {
-    text.len() == 40 && text.bytes().all(|byte| byte.is_ascii_hexdigit())
+    matches!(text.len(), 40 | 64) && text.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
 impl Source {
     pub fn local(path: String) -> Self {
-        Self { remote: None, path, follow: false, chart: Chart::default() }
+        Self { remote: None, path, follow: false, chart: Chart::default(), decrypt: false, verify: None }
     }
 }
 
@@ -144,6 +189,8 @@ impl SourceKeys {
     fn check_combination(&self) -> Result<(), String> {
         let kinds = [&self.url, &self.chart, &self.oci, &self.git].iter().filter(|key| key.is_some()).count();
         let can_follow = self.git.is_some() || self.oci.is_some() || self.is_remote_chart();
+        let is_in_registry =
+            self.oci.is_some() || self.repo.iter().chain(&self.chart).any(|it| it.starts_with("oci://"));
         let rules = [
             (kinds > 1, "a source takes only one of `url`, `chart`, `oci` and `git`; start another with `-`"),
             (kinds == 0 && self.path.is_none(), "a source needs one of `path`, `url`, `chart`, `oci` and `git`"),
@@ -159,6 +206,8 @@ impl SourceKeys {
                 "`version` needs a `chart` with a `repo`, or an oci:// one",
             ),
             (self.follow == Some(true) && !can_follow, "`follow` goes only with `git`, `oci` or a remote `chart`"),
+            (self.decrypt.is_some() && self.git.is_none(), "`decrypt` goes only with `git`"),
+            (self.verify.is_some() && !is_in_registry, "`verify` goes only with `oci` or an oci:// `chart`"),
         ];
         rules.iter().find(|(broken, _)| *broken).map_or(Ok(()), |(_, message)| Err((*message).into()))
     }
@@ -220,7 +269,8 @@ impl SourceKeys {
         let path = self.path.or(self.chart.filter(|_| remote.is_none())).unwrap_or_default();
         let chart =
             Chart { expected, release: self.release, values_files: self.values_files.unwrap_or_default(), values };
-        Ok(Source { remote, path, follow: self.follow.unwrap_or(false), chart })
+        let (follow, decrypt) = (self.follow.unwrap_or(false), self.decrypt.unwrap_or(false));
+        Ok(Source { remote, path, follow, chart, decrypt, verify: self.verify.map(Signer::try_from).transpose()? })
     }
 }
 

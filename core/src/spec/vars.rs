@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use super::unknown_name;
-use crate::manifest::{Digest, Fault, Node, Shape, yaml};
+use crate::manifest::{Budget, Digest, Fault, Node, Shape, yaml};
 
 const OPENING: &str = Vars::OPENING;
 const MAX_EXPANDED_BYTES: usize = 16 << 20;
@@ -31,6 +31,8 @@ pub struct Vars {
     /// The value to use for any name that an unreadable source might define.
     placeholder: Option<Var>,
     pub used: BTreeSet<String>,
+    /// The app's. It is kept here because variables are the first thing to expand.
+    pub budget: Budget,
 }
 
 impl Vars {
@@ -39,6 +41,11 @@ impl Vars {
 
     pub fn with_placeholders(self) -> Self {
         Self { placeholder: Some(Var { value: Node::text(Self::PLACEHOLDER), is_secret: false }), ..self }
+    }
+
+    /// A copy for one app or one render, which spends nothing of this one's budget.
+    pub fn fork(&self) -> Self {
+        Self { budget: self.budget.fork(), ..self.clone() }
     }
 
     pub fn for_cluster(name: &str) -> Self {
@@ -103,9 +110,8 @@ impl Vars {
     /// A digest that changes when the value of one of `names` does.
     pub fn digest<'a>(&self, names: impl IntoIterator<Item = &'a String>) -> Digest {
         fn without_lines(node: &Node) -> Digest {
-            let children = node.entries().iter().flat_map(|(key, value)| [key, value]).chain(node.items());
             let shape = matches!(node.shape, Shape::Plain(_) | Shape::Map(_));
-            Digest::of(&(shape, node.as_text(), children.map(without_lines).collect::<Vec<_>>()))
+            Digest::of(&(shape, node.as_text(), node.children().map(without_lines).collect::<Vec<_>>()))
         }
         let value = |name: &String| self.find(name).ok().map(|var| (without_lines(&var.value), var.is_secret));
         Digest::of(&names.into_iter().map(value).collect::<Vec<_>>())
@@ -164,7 +170,7 @@ impl Vars {
         };
         let (first, last) = (node.line, text.trim_end().matches('\n').count());
         let locate = |fault: Fault| Fault::at(first + fault.line.saturating_sub(1).min(last), fault.message);
-        let mut documents = yaml::parse(text).map_err(locate)?.documents;
+        let mut documents = yaml::parse_within(text, &self.budget).map_err(locate)?.documents;
         if documents.iter().any(|document| document.as_text().is_some()) {
             return self.replace_in(node);
         }
@@ -194,6 +200,7 @@ impl Vars {
             let (name, after) = after.split_once('}').ok_or("`${vars.` has no closing `}`")?;
             self.used.insert(name.into());
             let value = &self.find(name)?.value;
+            self.budget.spend(value.cost()).map_err(|over| over.to_string())?;
             if matches!(scalar, Shape::Plain(_)) && text.len() == OPENING.len() + name.len() + 1 {
                 return Ok(value.shape.clone());
             }

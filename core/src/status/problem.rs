@@ -15,6 +15,7 @@ pub enum Reason {
     InvalidSpec,
     NotPinned,
     DigestMismatch,
+    NotVerified,
     FetchFailed,
     RenderFailed,
     EmptyRender,

@@ -32,7 +32,7 @@ fn settings_of(global: &Global, app: String) -> Result<Settings> {
     let opened = global.open(&Repo::default())?;
     let cluster = opened.repository.cluster(global.cluster_name(&opened.fetcher.config).as_deref())?;
     Apps { names: vec![app.clone()] }.among(cluster.apps.iter())?;
-    Ok(cluster.app(&app, cluster.offline_vars(None)?.with_placeholders())?.settings)
+    Ok(cluster.app(&app, &cluster.offline_vars(None)?.with_placeholders())?.settings)
 }
 
 pub fn health(global: &Global, file: &Path, app: Option<String>) -> Result<Ending> {

@@ -1,17 +1,16 @@
-//! Runs helm or kustomize, with a deadline and a bound on output.
+//! Runs helm or kustomize, with bounds on time, memory and output.
 
-use std::io::ErrorKind;
-use std::process::Stdio;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::Command;
 use tokio::sync::Semaphore;
 
+use crate::process::{self, Failure, Limits, Output};
 use crate::source::{Outcome, render_failed};
 
 const MAX_OUTPUT: u64 = 256 << 20;
+const MAX_MEMORY: u64 = 2 << 30;
 
 /// Limits how many programs run at once. With more, each would miss its deadline.
 static RUNNING: LazyLock<Semaphore> =
@@ -22,59 +21,39 @@ fn deadline() -> Duration {
     chosen.unwrap_or(Duration::from_secs(120))
 }
 
-async fn read_all(pipe: Option<impl AsyncRead + Unpin>) -> std::io::Result<String> {
-    let mut bytes = Vec::new();
-    if let Some(pipe) = pipe
-        && pipe.take(MAX_OUTPUT).read_to_end(&mut bytes).await? as u64 == MAX_OUTPUT
-    {
-        return Err(std::io::Error::other("its output is past the limit of 256 MiB"));
-    }
-    Ok(String::from_utf8_lossy(&bytes).into())
-}
-
 /// Gives the program's standard output if it succeeded, or else its standard error.
 pub fn run(command: &mut Command, input: &[u8]) -> Outcome<Result<String, String>> {
     let name = command.as_std().get_program().to_string_lossy().into_owned();
-    command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).kill_on_drop(true);
     // These Go programs are short-lived, and spend much of their time collecting garbage.
-    command.env("GOGC", "400").env_remove("NOTIFY_SOCKET");
-    let run = async {
-        let mut child = command.spawn()?;
-        let (stdin, stdout, stderr) = (child.stdin.take(), child.stdout.take(), child.stderr.take());
-        let feed = async {
-            if let Some(mut stdin) = stdin {
-                // A program that fails early closes its input, and its standard error says why.
-                let _ = stdin.write_all(input).await;
-            }
-            Ok(())
-        };
-        let ((), output, errors, status) = tokio::try_join!(feed, read_all(stdout), read_all(stderr), child.wait())?;
-        Ok::<_, std::io::Error>(if status.success() {
-            Ok(output)
-        } else if errors.trim().is_empty() {
-            Err(status.to_string())
-        } else {
-            Err(errors)
-        })
-    };
-    let finished = tokio::runtime::Handle::current().block_on(async {
-        let _turn = RUNNING.acquire().await;
-        tokio::time::timeout(deadline(), run).await
-    });
-    match finished {
-        Ok(Ok(printed)) => Ok(printed),
-        Ok(Err(error)) if error.kind() == ErrorKind::NotFound => {
+    command.env("GOGC", "400").env("GOMEMLIMIT", (MAX_MEMORY / 2).to_string());
+    let _turn = tokio::runtime::Handle::current().block_on(RUNNING.acquire());
+    match process::run(command, input, Limits { deadline: deadline(), output: MAX_OUTPUT, memory: Some(MAX_MEMORY) }) {
+        Ok(Output { status, stdout, .. }) if status.success() => Ok(Ok(String::from_utf8_lossy(&stdout).into())),
+        Ok(Output { stderr, .. }) if is_out_of_memory(&stderr) => {
+            Err(render_failed(format!("{name} ran out of memory, of which its limit is 2 GiB"))
+                .with_hint("look for aliases or a template that multiply, or split the app"))
+        }
+        Ok(Output { status, stderr, .. }) => {
+            Ok(Err(if stderr.trim().is_empty() { status.to_string() } else { stderr }))
+        }
+        Err(Failure::Missing) => {
             Err(render_failed(format!("it needs {name}, which is not on PATH")).with_hint(format!(
                 "install {name} where trueup runs, for example with `conda install -c conda-forge {}`",
                 name.replace("helm", "kubernetes-helm")
             )))
         }
-        Ok(Err(error)) => Err(render_failed(format!("{name} could not be run: {error}"))),
-        Err(_) => {
-            Err(render_failed(format!("{name} was stopped at the limit of {}", humantime::format_duration(deadline())))
+        Err(Failure::TimedOut(limit)) => {
+            Err(render_failed(format!("{name} was stopped at the limit of {}", humantime::format_duration(limit)))
                 .with_hint("look for an endless loop, or raise TRUEUP_RENDER_TIMEOUT"))
         }
+        Err(failure) => Err(render_failed(format!("{name} {failure}"))),
     }
+}
+
+/// Go's runtime has several ways to say it.
+fn is_out_of_memory(errors: &str) -> bool {
+    let says_so = |line: &str| ["out of memory", "cannot allocate memory"].iter().any(|words| line.contains(words));
+    errors.lines().any(|line| line.starts_with("fatal error: ") && says_so(line))
 }
 
 /// Makes a problem from a program's standard error, without the scratch folder's name and the lines that add nothing.

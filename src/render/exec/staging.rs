@@ -1,12 +1,10 @@
 use std::collections::BTreeMap;
 use std::{fs, io};
 
-use trueup_core::manifest::Digest;
+use trueup_core::manifest::{Budget, Digest};
 
-use super::scratch::{self, Scratch};
+use crate::process::{Scratch, scratch_parent};
 use crate::source::{Outcome, render_failed};
-
-const MAX_STAGED: usize = 512 << 20;
 
 /// Files gathered in memory for a program to read.
 #[derive(Default)]
@@ -18,15 +16,16 @@ pub struct StagingArea {
     pub is_secret: bool,
     /// The folders of a chart's dependencies that came as archives, or from elsewhere.
     pub packed: Vec<String>,
-    size: usize,
+    budget: Budget,
 }
 
 impl StagingArea {
+    pub fn new(budget: &Budget) -> Self {
+        Self { budget: budget.clone(), ..Self::default() }
+    }
+
     pub fn add(&mut self, path: String, bytes: Vec<u8>) -> Outcome<()> {
-        self.size += bytes.len() + 1024;
-        if self.size > MAX_STAGED {
-            return Err(render_failed("its files are past the limit of 512 MiB; split the app"));
-        }
+        self.budget.spend(bytes.len() + 1024).map_err(|over| render_failed(over.to_string()))?;
         self.files.insert(path, bytes);
         Ok(())
     }
@@ -36,7 +35,7 @@ impl StagingArea {
     }
 
     pub fn write(&self) -> Outcome<Scratch> {
-        let parent = scratch::parent(self.is_secret);
+        let parent = scratch_parent(self.is_secret);
         let write = || -> io::Result<Scratch> {
             let folder = Scratch::new(&parent)?;
             let prepare = |path: &str| {

@@ -24,7 +24,7 @@ pub fn render_packed(
     chart: &Chart,
     objects: &mut Vec<Rendered>,
 ) -> Outcome<()> {
-    let (tree, folder) = unpack(&place.tree.read(path)?)?;
+    let (tree, folder) = unpack(&place.tree.read(path)?, &pass.vars.budget)?;
     render(
         pass,
         &Place { tree, address: Some(place.name(path)), is_packed_chart: true, ..place.clone() },
@@ -115,7 +115,7 @@ fn refuse_lfs_pointers(staging: &StagingArea, place: &Place, folder: &str) -> Ou
 }
 
 pub fn render(pass: &mut Pass, place: &Place, folder: &str, chart: &Chart, objects: &mut Vec<Rendered>) -> Outcome<()> {
-    let mut staging = StagingArea::default();
+    let mut staging = StagingArea::new(&pass.vars.budget);
     gather(pass, place, folder, ROOT, &mut staging)?;
     if pass.only_pins.is_some() {
         return Ok(());
@@ -185,7 +185,9 @@ pub fn render(pass: &mut Pass, place: &Place, folder: &str, chart: &Chart, objec
 
     let (file, first, mut prefixes) = (format!("the output of the chart {name}"), objects.len(), Vec::new());
     // An error quotes no line, because the output holds Secrets.
-    for mut document in yaml::parse(&output).map_err(|fault| unrenderable(fault.in_file(&file)))?.documents {
+    for mut document in
+        yaml::parse_within(&output, &pass.vars.budget).map_err(|fault| unrenderable(fault.in_file(&file)))?.documents
+    {
         if document.get("apiVersion").is_some() || document.get("kind").is_some() {
             release::name_hook(&mut document, &key, &mut prefixes);
             collect(document, &file, true, objects)?;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use trueup_core::manifest::{Node, yaml};
+use trueup_core::manifest::{Budget, Node, yaml};
 use trueup_core::spec::{ChartLocation, Range, Remote, parse_version};
 
 use super::ignore::{self, Ignore};
@@ -16,8 +16,8 @@ pub const FILE: &str = "Chart.yaml";
 pub const ROOT: &str = "chart";
 const MAX_NESTING: usize = 10;
 
-pub fn unpack(bytes: &[u8]) -> Outcome<(Tree, String)> {
-    let mut archive = Archive::default();
+pub fn unpack(bytes: &[u8], budget: &Budget) -> Outcome<(Tree, String)> {
+    let mut archive = Archive::new(budget);
     archive.unpack(bytes)?;
     let tree = Tree::new(archive);
     let folder = tree.names("")?.pop().unwrap_or_default();
@@ -51,7 +51,7 @@ pub fn gather(pass: &mut Pass, place: &Place, folder: &str, target: &str, stagin
         let (below, root) = match (kind, subchart) {
             (Kind::Folder, Some(_)) if place.tree.find(path, &[FILE])?.is_some() => (place.clone(), path.to_owned()),
             (Kind::File, Some(name)) if name.ends_with(".tgz") => {
-                let (tree, root) = unpack(&place.tree.read(path)?)?;
+                let (tree, root) = unpack(&place.tree.read(path)?, &pass.vars.budget)?;
                 (Place { tree, ..place.clone() }, root)
             }
             (Kind::File, _) => {
@@ -98,6 +98,7 @@ pub fn gather(pass: &mut Pass, place: &Place, folder: &str, target: &str, stagin
             pass.open(
                 &Remote::Chart { location: ChartLocation::new(repository, name), version: version.into() },
                 place.follows,
+                None,
             )?
         } else {
             let file = place.name(&join(folder, FILE));

@@ -1,5 +1,6 @@
 //! Runs `helm template`, and reads what `helm install` left behind.
 
+use std::ffi::OsStr;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -8,9 +9,10 @@ use tokio::process::Command;
 use trueup_core::manifest::{Json, normalise, objects_in, yaml};
 use trueup_core::spec::{Settings, parse_version};
 
-use crate::render::Facts;
+use crate::process::{NETWORK_VARIABLES, Scratch, command_with_cleared_environment, inherit, scratch_parent};
 use crate::render::exec::{StagingArea, program};
 use crate::render::pass::fill_namespace;
+use crate::render::{Facts, HelmAccess};
 use crate::source::{Outcome, render_failed};
 
 pub struct Release<'a> {
@@ -28,7 +30,8 @@ fn check_version() -> Outcome<()> {
     if IS_RECENT.load(Ordering::Relaxed) {
         return Ok(());
     }
-    let printed = program::run(Command::new("helm").args(["version", "--short"]), b"")?.unwrap_or_else(|errors| errors);
+    let printed = program::run(command_with_cleared_environment("helm").args(["version", "--short"]), b"")?
+        .unwrap_or_else(|errors| errors);
     // Helm 3.17 added `--take-ownership`.
     if parse_version(printed.trim()).is_some_and(|version| (version.major, version.minor) < (3, 17)) {
         return Err(render_failed(format!("helm {} is too old", printed.trim())).with_hint("install Helm 4"));
@@ -37,17 +40,26 @@ fn check_version() -> Outcome<()> {
     Ok(())
 }
 
+/// The file lasts as long as the folder that this gives.
+fn use_kubeconfig(command: &mut Command, text: &str) -> Outcome<Scratch> {
+    let mut write = || {
+        let folder = Scratch::new(&scratch_parent(true))?;
+        command.env("KUBECONFIG", folder.write("kubeconfig", text)?);
+        Ok(folder)
+    };
+    write().map_err(|error: std::io::Error| render_failed(format!("helm's kubeconfig cannot be written: {error}")))
+}
+
 impl Release<'_> {
     /// Gives the output, and whether it is provisional: the chart reads the cluster, but had to be rendered without it.
     pub fn template(&self, staging: &StagingArea, reads_cluster: bool) -> Outcome<(String, bool)> {
         check_version()?;
         let folder = staging.write()?;
-        let command = || {
-            let mut command = Command::new("helm");
-            // Neither the user's plugins nor their choice of cluster may change the result.
-            for (name, _) in std::env::vars_os().filter(|(name, _)| name.to_string_lossy().starts_with("HELM_")) {
-                command.env_remove(name);
-            }
+        let command = |runs_plugin: bool| {
+            let mut command = command_with_cleared_environment("helm");
+            // Neither the user's Helm plugins nor their choice of cluster may change the result.
+            let is_for_plugin = |name: &OsStr| runs_plugin && !name.to_string_lossy().starts_with("HELM_");
+            command.envs(std::env::vars_os().filter(|(name, _)| is_for_plugin(name)));
             command.envs(
                 ["HELM_CONFIG_HOME", "HELM_CACHE_HOME", "HELM_DATA_HOME", "KUBECACHEDIR"]
                     .map(|name| (name, folder.path().join("home"))),
@@ -65,20 +77,19 @@ impl Release<'_> {
             |errors: String| program::failure(&format!("helm cannot render {}", self.name), &errors, folder.path());
         let live = self.facts.live.as_ref().filter(|_| reads_cluster);
         if let Some(live) = live {
-            let mut command = command();
-            command
-                .args(["--dry-run=server", "--take-ownership", "--disable-openapi-validation"])
-                .args(live.helm_flags());
-            if let Some(account) = &self.settings.service_account {
-                command.arg(format!("--kube-as-user=system:serviceaccount:{}", account.replace('/', ":")));
-            }
+            let HelmAccess { flags, kubeconfig, runs_plugin } =
+                live.helm_access(self.settings.service_account.as_deref());
+            let mut command = command(runs_plugin);
+            inherit(&mut command, &[NETWORK_VARIABLES, &["KUBECONFIG", "KUBERNETES_SERVICE_"]].concat());
+            command.args(["--dry-run=server", "--take-ownership", "--disable-openapi-validation"]).args(flags);
+            let _kept = kubeconfig.map(|text| use_kubeconfig(&mut command, &text)).transpose()?;
             match run(&mut command)? {
                 Ok(output) => return Ok((output, false)),
                 Err(errors) if errors.contains("no matches for kind") => {}
                 Err(errors) => return Err(failure(errors)),
             }
         }
-        let mut command = command();
+        let mut command = command(false);
         command.env("KUBECONFIG", "/dev/null").args(["--kube-version", &self.facts.version]);
         if reads_cluster {
             command.args(self.facts.apis.iter().map(|api| format!("--api-versions={api}")));

@@ -4,15 +4,15 @@
 
 use std::collections::HashSet;
 
-use tokio::process::Command;
 use trueup_core::manifest::{Digest, Fault, Node, yaml};
 use trueup_core::spec::{Remote, Vars};
 use trueup_core::status::Problem;
 
 use super::references::{Use, each_reference, folded, holds_yaml, keep_tags_as_typed, parse_remote};
+use crate::process::command_with_cleared_environment;
 use crate::render::exec::{StagingArea, program};
 use crate::render::pass::{Pass, Place, Rendered, collect};
-use crate::render::{Renderer, sops, unrenderable};
+use crate::render::{sops, unrenderable};
 use crate::source::{Kind, Outcome, is_local, join, render_failed};
 
 pub const FILES: &[&str] = &["kustomization.yaml", "kustomization.yml", "Kustomization"];
@@ -74,7 +74,8 @@ impl Layout<'_, '_> {
     fn configuration(&mut self, root: Root, place: &Place, file: &str, bytes: &[u8]) -> Outcome<Vec<u8>> {
         let (text, name) = (yaml::decode(bytes), place.name(file));
         let locate = |fault: Fault| unrenderable(fault.quoting(&name, &text));
-        let yaml::Parsed { mut documents, duplicates, .. } = yaml::parse(&text).map_err(locate)?;
+        let yaml::Parsed { mut documents, duplicates, .. } =
+            yaml::parse_within(&text, &self.pass.vars.budget).map_err(locate)?;
         let duplicates = duplicates.into_iter().filter(|_| place.address.is_none());
         self.pass.warnings.extend(duplicates.map(|fault| fault.in_file(&name).to_string()));
         for document in &mut documents {
@@ -116,7 +117,7 @@ impl Layout<'_, '_> {
             )));
         }
         self.pass.vars.check_address(&remote.to_string()).map_err(render_failed)?;
-        let (place, default) = self.pass.open(remote, root.place.follows)?;
+        let (place, default) = self.pass.open(remote, root.place.follows, None)?;
         let (key, target) = (format!("remote-{}", &Digest::of(remote).to_string()[..12]), root.staged(root.folder));
         let path = if matches!(remote, Remote::Git { .. }) { inner } else { &default };
         if place.tree.kind(path)? == Some(Kind::Folder) {
@@ -146,7 +147,9 @@ impl Layout<'_, '_> {
         let prefix = format!("{staged}/");
         let is_plugin = |path: &str| path.starts_with(&prefix) && !FILES.iter().any(|name| path.ends_with(name));
         let files = self.staging.files.iter().filter(|(path, _)| used == Use::Plugin && is_plugin(path));
-        let parsed: Vec<_> = files.filter_map(|(_, bytes)| yaml::parse(&yaml::decode(bytes)).ok()).collect();
+        let budget = &self.pass.vars.budget;
+        let parsed: Vec<_> =
+            files.filter_map(|(_, bytes)| yaml::parse_within(&yaml::decode(bytes), budget).ok()).collect();
         parsed.into_iter().flat_map(|it| it.documents).try_for_each(|mut plugin| {
             each_reference(&mut plugin, &mut |reference, used| {
                 if is_local && used != Use::Plugin && parse_remote(reference).is_none() {
@@ -185,7 +188,7 @@ impl Layout<'_, '_> {
 
 fn with_values(vars: &mut Vars, text: &str, used: Use) -> Result<String, Fault> {
     if used == Use::Yaml {
-        let mut documents = yaml::parse_resource(text)?.documents;
+        let mut documents = yaml::parse_resource(text, &vars.budget)?.documents;
         documents.iter_mut().try_for_each(|document| vars.replace_in(document))?;
         return Ok(yaml::emit(&documents));
     }
@@ -199,29 +202,28 @@ fn with_values(vars: &mut Vars, text: &str, used: Use) -> Result<String, Fault> 
             text => Ok(text.to_owned()),
         }
     });
-    Ok(lines.collect::<Result<Vec<_>, _>>()?.join(
-        "
-",
-    ))
+    Ok(lines.collect::<Result<Vec<_>, _>>()?.join("\n"))
 }
 
 /// Runs `kustomize build` on a folder of the staging area.
-pub fn run(renderer: &Renderer, staging: &StagingArea, folder: &str, what: &str) -> Outcome<Vec<Node>> {
+pub fn run(pass: &Pass, staging: &StagingArea, folder: &str, what: &str) -> Outcome<Vec<Node>> {
     let build = || {
         let root = staging.write()?;
-        let mut command = Command::new("kustomize");
+        let mut command = command_with_cleared_environment("kustomize");
         // If Kustomize finds an address that was not pinned, these settings make its fetch fail.
         command.envs(["HTTP_PROXY", "HTTPS_PROXY"].map(|name| (name, "127.0.0.1:0")));
-        command.env_remove("NO_PROXY").env_remove("no_proxy").env("GIT_ALLOW_PROTOCOL", "none");
+        command.env("GIT_ALLOW_PROTOCOL", "none");
         let printed = program::run(command.arg("build").arg(root.path().join(folder)), b"")?;
         printed.map_err(|errors| program::failure(what, &errors.replace("/repository/", "/"), root.path()))
     };
-    let output = renderer.shared(|| Digest::of(&(staging.file_digests(), &staging.links, folder)), build)?;
-    Ok(yaml::parse(&output).map_err(|fault| unrenderable(fault.in_file("kustomize's output")))?.documents)
+    let output = pass.renderer.shared(|| Digest::of(&(staging.file_digests(), &staging.links, folder)), build)?;
+    Ok(yaml::parse_within(&output, &pass.vars.budget)
+        .map_err(|fault| unrenderable(fault.in_file("kustomize's output")))?
+        .documents)
 }
 
 pub fn build(pass: &mut Pass, place: &Place, folder: &str, objects: &mut Vec<Rendered>) -> Outcome<()> {
-    let mut layout = Layout { pass, staging: StagingArea::default(), visited: HashSet::new() };
+    let mut layout = Layout { staging: StagingArea::new(&pass.vars.budget), pass, visited: HashSet::new() };
     let top = layout.folder(place, "source", folder)?;
     let (staging, mut visited, name) = (layout.staging, layout.visited, place.name(folder));
     if place.address.is_none() {
@@ -236,7 +238,7 @@ pub fn build(pass: &mut Pass, place: &Place, folder: &str, objects: &mut Vec<Ren
     if pass.only_pins.is_some() {
         return Ok(());
     }
-    let documents = match run(pass.renderer, &staging, &top, &format!("kustomize cannot build {name}")) {
+    let documents = match run(pass, &staging, &top, &format!("kustomize cannot build {name}")) {
         Err(problem) if problem.message.contains("kustomization.yaml is empty") => Vec::new(),
         built => built?,
     };

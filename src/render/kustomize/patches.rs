@@ -18,9 +18,12 @@ const LOCAL_CONFIG: &str = "/metadata/annotations/config.kubernetes.io~1local-co
 fn documents(patch: &Patch, pass: &mut Pass) -> Outcome<Vec<Value>> {
     let (nodes, file) = match (&patch.path, &patch.patch) {
         (Some(path), _) => (pass.documents(&pass.own(), path)?, path.as_str()),
-        (None, Some(Value::String(text))) => {
-            (yaml::parse(text).map_err(|fault| unrenderable(fault.in_file("a patch")))?.documents, "a patch")
-        }
+        (None, Some(Value::String(text))) => (
+            yaml::parse_within(text, &pass.vars.budget)
+                .map_err(|fault| unrenderable(fault.in_file("a patch")))?
+                .documents,
+            "a patch",
+        ),
         (None, inline) => return Ok(inline.iter().cloned().collect()),
     };
     nodes.into_iter().map(|node| node.into_json().map_err(|fault| unrenderable(fault.in_file(file)))).collect()
@@ -92,13 +95,13 @@ fn run(objects: Vec<Rendered>, patches: &[Value], pass: &Pass) -> Outcome<Vec<Re
         text += &format!("---\n{}", yaml::emit(&[Node::from_json(&object.body, 0)]));
         origins.insert(ObjectId::of(&object.body), (is_from_chart, object.file, object.line, local));
     }
-    let mut staging = StagingArea::default();
+    let mut staging = StagingArea::new(&pass.vars.budget);
     staging.is_secret = !pass.all_secrets().is_empty() || cfg!(target_os = "linux") && text.contains("kind: Secret");
     let kustomization = json!({"resources": ["objects.yaml"], "patches": patches, "sortOptions": {"order": "fifo"}});
     staging.add("kustomization.yaml".into(), yaml::json(&kustomization).into())?;
     staging.add("objects.yaml".into(), text.into())?;
     let mut patched = Vec::new();
-    for document in build::run(pass.renderer, &staging, "", "the app's patches cannot be applied")? {
+    for document in build::run(pass, &staging, "", "the app's patches cannot be applied")? {
         collect(document, "the patched objects", pass.chart.is_some(), &mut patched)?;
     }
     for Rendered { object, is_from_chart } in &mut patched {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::Serialize;
 use trueup_core::spec::{AppName, is_commit_id};
-use trueup_core::status::{AppReport, Board, Duty, Reason, Refusal, Report, State};
+use trueup_core::status::{AppReport, Board, Duty, Reason, Refusal, Report, State, short_revision};
 
 use crate::serve::{is_authoritative, is_in_trouble};
 
@@ -31,6 +31,8 @@ pub enum Outcome {
     Pending,
     Success,
     Failure,
+    /// A newer commit came before this one had a verdict.
+    Superseded,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -62,6 +64,7 @@ impl ChangeDetector {
                     .extend(notified.changed_apps().into_iter().map(|app| Change { cluster: cluster.clone(), app }));
             }
             if !view.is_between_commits {
+                updates.statuses.extend(notified.superseded_status(cluster));
                 updates.statuses.extend(notified.changed_status(cluster));
             }
             if notified.refusal != view.refusal {
@@ -118,6 +121,18 @@ impl Notified {
             self.troubles.extend(trouble.map(|trouble| (app.name.clone(), trouble)));
         }
         changed
+    }
+
+    fn superseded_status(&mut self, cluster: &str) -> Option<CommitStatus> {
+        let successor = self.report.revision.as_ref().filter(|revision| is_commit_id(revision))?;
+        let earlier = self.status.take_if(|it| it.commit != *successor && it.outcome == Outcome::Pending)?;
+        let description = format!("superseded by {}", short_revision(successor));
+        Some(CommitStatus {
+            cluster: cluster.into(),
+            commit: earlier.commit,
+            outcome: Outcome::Superseded,
+            description,
+        })
     }
 
     fn changed_status(&mut self, cluster: &str) -> Option<CommitStatus> {

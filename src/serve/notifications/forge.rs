@@ -7,12 +7,14 @@ use trueup_core::status::one_line;
 use url::Url;
 
 use super::changes::{CommitStatus, Outcome};
+use crate::source::login::github_api;
+use crate::source::parse_address;
 
 /// This is GitHub's limit, which is the lowest of the forges'.
 const MAX_DESCRIPTION: usize = 140;
 
 pub fn status_url(forge: Forge, api_url: Option<&str>, repository: &str, commit: &str) -> Result<Url> {
-    let remote = parse_remote(repository).context("the repository's address names no forge")?;
+    let remote = parse_address(repository).context("the repository's address names no forge")?;
     let path = remote.path().trim_matches('/');
     let project = path.strip_suffix(".git").unwrap_or(path);
     let segments: Vec<&str> = project.split('/').collect();
@@ -23,22 +25,20 @@ pub fn status_url(forge: Forge, api_url: Option<&str>, repository: &str, commit:
         Some(api) => api.to_owned(),
         None => default_api(forge, &remote, prefix).context("the repository's address has no host: set `apiUrl`")?,
     };
+    let mut url = Url::parse(&api).context("`apiUrl` is not a URL")?;
     let route = match forge {
-        Forge::Gitlab => vec!["projects", project, "statuses", commit],
+        Forge::Gitlab => vec!["projects", gitlab_project(&url, &remote, project), "statuses", commit],
         _ => vec!["repos", *owner, *name, "statuses", commit],
     };
-    let mut url = Url::parse(&api).context("`apiUrl` is not a URL")?;
     url.path_segments_mut().map_err(|()| anyhow!("`apiUrl` is not an HTTP address"))?.pop_if_empty().extend(route);
     Ok(url)
 }
 
-/// Parses a git address. Git also accepts `user@host:path`, which is not a URL.
-fn parse_remote(repository: &str) -> Option<Url> {
-    if repository.contains("://") {
-        return Url::parse(repository).ok();
-    }
-    let (host, path) = repository.split_once(':')?;
-    Url::parse(&format!("ssh://{host}/{path}")).ok()
+/// The folder that GitLab is served under is in its HTTP addresses, but is no part of a project's path.
+fn gitlab_project<'a>(api: &Url, remote: &Url, path: &'a str) -> &'a str {
+    let folder = api.path().split("/api/v4").next().unwrap_or_default().trim_matches('/');
+    let inner = path.strip_prefix(folder).and_then(|rest| rest.strip_prefix('/'));
+    inner.filter(|_| remote.scheme().starts_with("http")).unwrap_or(path)
 }
 
 /// `prefix` is what precedes OWNER/NAME: GitLab's groups, or the folder that Gitea is served under.
@@ -47,8 +47,7 @@ fn default_api(forge: Forge, remote: &Url, prefix: &[&str]) -> Option<String> {
     let is_web = matches!(remote.scheme(), "http" | "https");
     let origin = if is_web { remote.origin().ascii_serialization() } else { format!("https://{host}") };
     Some(match forge {
-        Forge::Github if matches!(host, "github.com" | "ssh.github.com") => "https://api.github.com".to_owned(),
-        Forge::Github => format!("{origin}/api/v3"),
+        Forge::Github => github_api(remote)?,
         Forge::Gitlab => format!("{origin}/api/v4"),
         _ => [&[origin.as_str()][..], prefix, &["api/v1"][..]].concat().join("/"),
     })
@@ -62,7 +61,8 @@ pub fn authorization(forge: Forge, token: &str) -> String {
 pub fn status_body(forge: Forge, status: &CommitStatus) -> Value {
     let state = match (status.outcome, forge) {
         (Outcome::Pending, Forge::Gitlab) => "running",
-        (Outcome::Pending, _) => "pending",
+        (Outcome::Superseded, Forge::Gitlab) => "canceled",
+        (Outcome::Pending | Outcome::Superseded, _) => "pending",
         (Outcome::Success, _) => "success",
         (Outcome::Failure, Forge::Gitlab) => "failed",
         (Outcome::Failure, _) => "failure",

@@ -8,13 +8,15 @@ mod send;
 #[cfg(test)]
 mod tests;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use changes::ChangeDetector;
-use outbox::{Clients, Outboxes};
+use outbox::Outboxes;
 use tokio::time::sleep;
 
 use super::Sources;
+use crate::source::Http;
 
 /// The board is sampled no faster than this, however often it changes.
 const SAMPLE_INTERVAL: Duration = Duration::from_secs(1);
@@ -22,14 +24,18 @@ const SAMPLE_INTERVAL: Duration = Duration::from_secs(1);
 const MAX_SAMPLES_PER_BATCH: usize = 30;
 
 /// Runs until the board's sender is dropped. It only queues notifications, so an unreachable receiver slows nothing.
-pub async fn notify(mut sources: Sources, clients: Clients) {
-    let (mut detector, mut outboxes) = (ChangeDetector::default(), Outboxes::new(clients));
+pub async fn notify(mut sources: Sources) {
+    let clients = tokio::sync::watch::Sender::new(Http::new(sources.config.borrow().clone()));
+    let (mut detector, mut outboxes) = (ChangeDetector::default(), Outboxes::new(clients.subscribe()));
     loop {
         let mut batch = Vec::new();
         for _ in 0..MAX_SAMPLES_PER_BATCH {
             let board = sources.board.borrow_and_update().clone();
             let config = sources.config.borrow().clone();
             outboxes.configure(&config.notify);
+            if !Arc::ptr_eq(&clients.borrow().config, &config) {
+                clients.send_replace(Http::new(config));
+            }
             let updates = detector.read(&board);
             outboxes.post_statuses(&board.repository, &updates.statuses);
             if updates.changes.is_empty() {

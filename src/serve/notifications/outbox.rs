@@ -4,17 +4,19 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use tokio::task::JoinHandle;
-use trueup_core::spec::Notify;
+use trueup_core::spec::{Forge, Notify};
 
-use super::changes::{Change, CommitStatus};
+use super::changes::{Change, CommitStatus, Outcome};
 use super::chat::Batch;
 use super::send::{Notification, send};
+use crate::source::Http;
 
 const MAX_QUEUED_BATCHES: usize = 32;
 /// One commit makes a status for each cluster of a fleet.
 const MAX_QUEUED_STATUSES: usize = 1024;
 
-pub type Clients = tokio::sync::watch::Receiver<Option<reqwest::Client>>;
+/// The clients for the configuration in force.
+pub type Clients = tokio::sync::watch::Receiver<Arc<Http>>;
 
 pub struct Outboxes {
     clients: Clients,
@@ -45,7 +47,10 @@ impl Outboxes {
 
     pub fn post_statuses(&self, repository: &str, statuses: &[CommitStatus]) {
         for outbox in self.outboxes.iter().filter(|outbox| !outbox.receiver.is_chat()) {
-            for status in statuses {
+            // GitLab keeps a pipeline running until its status ends. The others have no state for this.
+            let is_wanted =
+                |it: &&CommitStatus| it.outcome != Outcome::Superseded || outbox.receiver.kind == Forge::Gitlab;
+            for status in statuses.iter().filter(is_wanted) {
                 let notification = Notification::Status { repository: repository.to_owned(), status: status.clone() };
                 outbox.post(notification, MAX_QUEUED_STATUSES);
             }
@@ -110,8 +115,8 @@ impl Queue {
 async fn drain(queue: Arc<Queue>, receiver: Notify, clients: Clients) {
     loop {
         while let Some(notification) = queue.take() {
-            let Some(client) = clients.borrow().clone() else { continue };
-            if let Err(error) = send(&client, &receiver, &notification).await {
+            let http = clients.borrow().clone();
+            if let Err(error) = send(&http, &receiver, &notification).await {
                 tracing::warn!("a {:?} notification was not delivered: {error:#}", receiver.kind);
             }
         }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow};
 use http::StatusCode;
 use http::header::{AUTHORIZATION, CONTENT_TYPE, HeaderValue, RETRY_AFTER, USER_AGENT};
-use reqwest::{Client, RequestBuilder};
+use reqwest::RequestBuilder;
 use trueup_core::spec::{Forge, Notify};
 use url::Url;
 
@@ -14,6 +14,8 @@ use super::changes::CommitStatus;
 use super::chat::Batch;
 use super::forge;
 use crate::serve::secret;
+use crate::source::login::{self, Login};
+use crate::source::{Http, parse_address};
 
 const DEADLINE: Duration = Duration::from_secs(10);
 const PAUSES_IN_SECONDS: [u64; 4] = [1, 4, 15, 40];
@@ -37,17 +39,29 @@ impl Notification {
 }
 
 enum Failure {
+    /// The receiver did not accept the token.
+    Refused(anyhow::Error),
     Lasting(anyhow::Error),
-    Passing { error: anyhow::Error, retry_after: Duration },
+    Passing {
+        error: anyhow::Error,
+        retry_after: Duration,
+    },
 }
 
-pub async fn send(client: &Client, receiver: &Notify, notification: &Notification) -> Result<()> {
+pub async fn send(http: &Arc<Http>, receiver: &Notify, notification: &Notification) -> Result<()> {
     let mut pauses = PAUSES_IN_SECONDS.into_iter();
+    let mut has_renewed = false;
     loop {
-        let request = prepare(client, receiver, notification).await?;
-        match attempt(request).await {
+        let (result, login) = match login_for(http, receiver, notification).await {
+            Ok(login) => (attempt(prepare(http, receiver, notification, login.as_ref()).await?).await, login),
+            Err(failure) => (Err(failure), None),
+        };
+        match result {
             Ok(()) => return Ok(()),
-            Err(Failure::Lasting(error)) => return Err(error),
+            Err(Failure::Refused(_)) if !has_renewed && login.is_some_and(|login| login.discard()) => {
+                has_renewed = true
+            }
+            Err(Failure::Refused(error) | Failure::Lasting(error)) => return Err(error),
             Err(Failure::Passing { error, retry_after }) => {
                 let Some(pause) = pauses.next().map(Duration::from_secs) else { return Err(error) };
                 tracing::info!("a {:?} notification will be tried again: {error}", receiver.kind);
@@ -58,7 +72,26 @@ pub async fn send(client: &Client, receiver: &Notify, notification: &Notificatio
     }
 }
 
-async fn prepare(client: &Client, receiver: &Notify, notification: &Notification) -> Result<RequestBuilder> {
+/// A forge's token: from `tokenFile`, or else from the GitHub App of the repository's host.
+async fn login_for(http: &Arc<Http>, receiver: &Notify, notification: &Notification) -> Result<Option<Login>, Failure> {
+    let Notification::Status { repository, .. } = notification else { return Ok(None) };
+    if let Some(file) = &receiver.token_file {
+        return Ok(Some(Login::new(None, secret::read(file).await.map_err(Failure::Lasting)?)));
+    }
+    let has_app = |url: &Url| login::find(&http.config, url).is_some_and(|entry| entry.github_app.is_some());
+    let (http, Some(remote)) = (http.clone(), parse_address(repository).filter(has_app)) else { return Ok(None) };
+    let issued = tokio::task::spawn_blocking(move || login::from_config(&http, &remote)).await;
+    let issued = issued.map_err(|error| Failure::Lasting(error.into()))?;
+    issued.map_err(|problem| Failure::Passing { error: anyhow!(problem.message), retry_after: Duration::ZERO })
+}
+
+async fn prepare(
+    http: &Http,
+    receiver: &Notify,
+    notification: &Notification,
+    login: Option<&Login>,
+) -> Result<RequestBuilder> {
+    let client = http.client()?;
     let (request, body) = match notification {
         Notification::Batch(batch) => {
             let file = receiver.url_file.as_deref().context("it has no `urlFile`")?;
@@ -68,12 +101,11 @@ async fn prepare(client: &Client, receiver: &Notify, notification: &Notification
             (client.post(url), if receiver.kind == Forge::Slack { batch.for_slack() } else { batch.for_webhook() })
         }
         Notification::Status { repository, status } => {
-            let file = receiver.token_file.as_deref().context("it has no `tokenFile`")?;
-            let token = secret::read(file).await?;
-            let mut proof = HeaderValue::from_str(&forge::authorization(receiver.kind, &token))
-                .with_context(|| format!("{} does not hold a token on one line", file.display()))?;
-            proof.set_sensitive(true);
+            let login = login.context("it has no `tokenFile`, and the repository's host has no `githubApp`")?;
             let url = forge::status_url(receiver.kind, receiver.api_url.as_deref(), repository, &status.commit)?;
+            let mut proof = HeaderValue::from_str(&forge::authorization(receiver.kind, login.secret_for(&url)?))
+                .context("its `tokenFile` does not hold a token on one line")?;
+            proof.set_sensitive(true);
             (client.post(url).header(AUTHORIZATION, proof), forge::status_body(receiver.kind, status))
         }
     };
@@ -108,6 +140,8 @@ async fn attempt(request: RequestBuilder) -> Result<(), Failure> {
     let is_busy = [StatusCode::TOO_MANY_REQUESTS, StatusCode::REQUEST_TIMEOUT, StatusCode::CONFLICT].contains(&status);
     if is_busy || status.is_server_error() || seconds.is_some() {
         Err(Failure::Passing { error, retry_after: Duration::from_secs(seconds.unwrap_or(0)) })
+    } else if [StatusCode::UNAUTHORIZED, StatusCode::FORBIDDEN].contains(&status) {
+        Err(Failure::Refused(error))
     } else {
         Err(Failure::Lasting(error))
     }

@@ -78,6 +78,8 @@ fn the_api_is_worked_out_from_the_repository() {
     let cases = [
         (Forge::Github, "git@github.com:ops/fleet.git", "https://api.github.com/repos/ops/fleet"),
         (Forge::Github, "ssh://git@example.test:2222/ops/fleet", "https://example.test/api/v3/repos/ops/fleet"),
+        (Forge::Github, "https://acme.ghe.com/ops/fleet.git", "https://api.acme.ghe.com/repos/ops/fleet"),
+        (Forge::Github, "acme@acme.ghe.com:ops/fleet.git", "https://api.acme.ghe.com/repos/ops/fleet"),
         (Forge::Gitlab, "https://ci@example.test/a/b/c.git/", "https://example.test/api/v4/projects/a%2Fb%2Fc"),
         (Forge::Gitea, "http://example.test:3000/git/a/b.git", "http://example.test:3000/git/api/v1/repos/a/b"),
     ];
@@ -95,4 +97,34 @@ fn a_status_fits_each_forge() {
     assert_eq!([&github["state"], &github["context"]], ["failure", "trueup/prod"]);
     assert_eq!([&gitlab["state"], &gitlab["name"]], ["failed", "trueup/prod"]);
     assert_eq!(github["description"].as_str().unwrap().chars().count(), 140);
+}
+
+#[test]
+fn the_folder_that_gitlab_is_served_under_is_no_part_of_the_project() {
+    let api = "https://example.test/gitlab/api/v4";
+    for (repository, project) in [
+        ("https://example.test/gitlab/team/app.git", "team%2Fapp"),
+        ("https://example.test/gitlab/gitlab/app.git", "gitlab%2Fapp"),
+        ("git@example.test:gitlab/app.git", "gitlab%2Fapp"),
+    ] {
+        let url = status_url(Forge::Gitlab, Some(api), repository, "abc").unwrap();
+        assert_eq!(url.as_str(), format!("{api}/projects/{project}/statuses/abc"));
+    }
+}
+
+#[test]
+fn a_commit_that_is_replaced_before_its_verdict_is_canceled_on_gitlab() {
+    let mut detector = ChangeDetector::default();
+    let mut read = |digit: &str, app: AppReport| {
+        let mut board = board([app]);
+        std::sync::Arc::make_mut(&mut board.clusters.get_mut("prod").unwrap().report).revision = Some(digit.repeat(40));
+        let statuses = detector.read(&board).statuses;
+        statuses
+            .iter()
+            .map(|it| format!("{} {}", &it.commit[..1], status_body(Forge::Gitlab, it)["state"]))
+            .collect::<Vec<_>>()
+    };
+    assert_eq!(read("a", starting("web")), [r#"a "running""#]);
+    assert_eq!(read("b", healthy("web")), [r#"a "canceled""#, r#"b "success""#]);
+    assert_eq!(read("c", starting("web")), [r#"c "running""#]);
 }

@@ -1,10 +1,13 @@
 //! Downloads from URLs, chart repositories and OCI registries.
 
-pub mod chart_index;
-mod http;
+mod chart_index;
+pub mod cosign;
 mod links;
 mod oci;
+mod registry_auth;
+pub mod versions;
 
-pub use http::{Http, MAX_DOWNLOAD, client as http_client, error_chain};
+pub use chart_index::Indexes;
 pub use links::{RawLink, looks_moving, release_behind};
-pub use oci::{Registry, split_tag};
+pub use oci::{Registry, only_manifest, split_tag};
+pub use registry_auth::Sessions;

@@ -1,17 +1,19 @@
 //! The pull side of the OCI distribution protocol.
 
-use std::sync::Mutex;
-
+use reqwest::Method;
 use serde_json::Value;
 use trueup_core::manifest::Json;
-use trueup_core::spec::Config;
-use url::{Host, Url};
+use trueup_core::spec::Pin;
+use url::Url;
 
-use super::http::{Http, Reply};
-use crate::source::{Outcome, credentials, fetch_failed, locked};
+use super::registry_auth::{RegistryAuth, Sessions};
+use crate::source::http::{Http, Reply, Request};
+use crate::source::login::DOCKER_HUB;
+use crate::source::network::is_loopback;
+use crate::source::{Outcome, fetch_failed};
 
-const MANIFESTS: &str =
-    "application/vnd.oci.image.manifest.v1+json, application/vnd.docker.distribution.manifest.v2+json";
+const MANIFESTS: &str = "application/vnd.oci.image.manifest.v1+json, application/vnd.oci.image.index.v1+json, \
+    application/vnd.docker.distribution.manifest.v2+json, application/vnd.docker.distribution.manifest.list.v2+json";
 const MAX_TAG_PAGES: usize = 100;
 
 /// Splits `host/name:tag` into its repository and its tag.
@@ -19,66 +21,52 @@ pub fn split_tag(reference: &str) -> (&str, &str) {
     reference.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).unwrap_or((reference, "latest"))
 }
 
+/// The digest of the one manifest in an index that is no attestation. None if `manifest` is no index.
+pub fn only_manifest<'a>(address: &str, manifest: &'a Value) -> Outcome<Option<&'a str>> {
+    if !manifest["manifests"].is_array() {
+        return Ok(None);
+    }
+    let entries = manifest.list("/manifests").iter().filter(|entry| entry.text("/platform/os") != "unknown");
+    match entries.map(|entry| entry.text("/digest")).collect::<Vec<_>>()[..] {
+        [only] if Pin::is_digest(only) => Ok(Some(only)),
+        ref all => Err(fetch_failed(format!("{address} is an index of {} manifests, not one artifact", all.len()))
+            .with_evidence(all.iter().copied())
+            .with_hint("name the one to deploy, as `NAME@sha256:...`")),
+    }
+}
+
+/// One repository of a registry.
 pub struct Registry<'a> {
-    http: &'a Http,
-    /// The repository's API address, which ends in `/v2/NAME/`.
-    base: Url,
-    login: Option<String>,
-    token: Mutex<Option<String>>,
+    pub(super) auth: RegistryAuth<'a>,
 }
 
 impl<'a> Registry<'a> {
-    pub fn new(http: &'a Http, config: &Config, reference: &str) -> Outcome<Self> {
+    pub fn new(http: &'a Http, sessions: &Sessions, reference: &str) -> Outcome<Self> {
         let invalid = || fetch_failed(format!("`{reference}` is not an OCI reference; write it as host/name:tag"));
         let (host, name) = split_tag(reference.trim_start_matches("oci://")).0.split_once('/').ok_or_else(invalid)?;
+        let host = if DOCKER_HUB.contains(&host) { DOCKER_HUB[2] } else { host };
         let mut base = Url::parse(&format!("https://{host}/v2/{name}/")).map_err(|_| invalid())?;
-        let is_loopback = match base.host() {
-            Some(Host::Ipv4(address)) => address.is_loopback(),
-            Some(Host::Ipv6(address)) => address.is_loopback(),
-            other => other == Some(Host::Domain("localhost")),
-        };
-        if is_loopback {
+        if is_loopback(&base) {
             let _ = base.set_scheme("http");
         }
-        let login = credentials::authorization(config, &base)?.or_else(|| credentials::docker_authorization(host));
-        // Docker Hub serves its API under another host name.
-        if host == "docker.io" {
-            let _ = base.set_host(Some(&format!("registry-1.{host}")));
-        }
-        Ok(Self { http, base, login, token: Mutex::default() })
+        Ok(Self { auth: RegistryAuth::new(http, sessions, base) })
+    }
+
+    fn send(&self, method: Method, path: &str, accept: &str) -> Outcome<Reply> {
+        let url = self.auth.base.join(path);
+        let url = url.map_err(|error| fetch_failed(format!("{path} is not a valid address: {error}")))?;
+        self.auth.send(&Request::new(method, url.as_str(), accept))
     }
 
     fn get(&self, path: &str, accept: &str) -> Outcome<Reply> {
-        let url =
-            self.base.join(path).map_err(|error| fetch_failed(format!("{path} is not a valid address: {error}")))?;
-        let ask = || {
-            let authorization = locked(&self.token).clone().or_else(|| self.login.clone());
-            self.http.request(url.as_str(), accept, |hop| {
-                Ok(authorization.clone().filter(|_| hop.origin() == self.base.origin()))
-            })
-        };
-        let reply = ask()?;
-        match reply.header("www-authenticate").strip_prefix("Bearer ") {
-            Some(challenge) if reply.status == 401 && reply.route.len() == 1 => {
-                *locked(&self.token) = Some(self.exchange_login(challenge)?);
-                ask()?.ok()
-            }
-            _ => reply.ok(),
-        }
+        self.send(Method::GET, path, accept)?.ok()
     }
 
-    /// Exchanges the login for a token, at the service that the registry names. No other host is sent the login.
-    fn exchange_login(&self, challenge: &str) -> Outcome<String> {
-        let field = |name: &str| Some(challenge.split_once(&format!("{name}=\""))?.1.split_once('"')?.0);
-        let realm = field("realm").and_then(|realm| Url::parse(realm).ok());
-        let realm = realm.filter(|realm| realm.scheme() == "https" || self.base.scheme() == "http");
-        let mut realm = realm.ok_or_else(|| fetch_failed(format!("{} names no HTTPS token service", self.base)))?;
-        realm.query_pairs_mut().extend_pairs(["service", "scope"].iter().filter_map(|name| Some((name, field(name)?))));
-        let login = |hop: &Url| Ok(self.login.clone().filter(|_| hop.origin() == realm.origin()));
-        let granted: Value =
-            serde_json::from_slice(&self.http.request(realm.as_str(), "application/json", login)?.ok()?.body)
-                .unwrap_or_default();
-        Ok(format!("Bearer {}", granted["token"].as_str().unwrap_or(granted.text("/access_token"))))
+    /// The digest that a tag has now, if the registry tells it. Unlike a GET, this does not count as a pull.
+    pub fn digest(&self, tag: &str) -> Outcome<Option<String>> {
+        let reply = self.send(Method::HEAD, &format!("./manifests/{tag}"), MANIFESTS)?;
+        let digest = reply.header("docker-content-digest");
+        Ok((reply.status == 200 && Pin::is_digest(digest)).then(|| digest.into()))
     }
 
     pub fn manifest(&self, tag_or_digest: &str) -> Outcome<Vec<u8>> {

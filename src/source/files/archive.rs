@@ -3,28 +3,37 @@ use std::io::Read;
 
 use flate2::read::MultiGzDecoder;
 use tar::EntryType;
-use trueup_core::manifest::Digest;
+use trueup_core::manifest::{Budget, Digest};
 
 use super::tree::{Kind, MAX_FILE, Store, check_size, split};
 use crate::source::{Outcome, render_failed};
 
-const MAX_UNPACKED: u64 = 512 << 20;
+/// More than any budget allows. It bounds the tar headers, which the reader loads whole.
+const MAX_STREAM: u64 = 640 << 20;
 const MAX_ENTRIES: usize = 100_000;
 
 /// Files in memory. Nothing from an archive is written to disk under a name that it chose unchecked.
-#[derive(Default)]
 pub struct Archive {
     entries: BTreeMap<String, (Kind, Vec<u8>)>,
-    unpacked: u64,
+    budget: Budget,
 }
 
 impl Archive {
+    pub fn new(budget: &Budget) -> Self {
+        Self { entries: BTreeMap::new(), budget: budget.clone() }
+    }
+
+    fn spend(&self, name: &str, size: u64) -> Outcome<()> {
+        check_size(name, size, MAX_FILE)?;
+        self.budget.spend(size as usize + name.len()).map_err(|over| render_failed(over.to_string()))
+    }
+
     pub fn is_packed(bytes: &[u8]) -> bool {
         bytes.starts_with(&[0x1f, 0x8b]) || bytes.get(257..262) == Some(b"ustar")
     }
 
     pub fn add_file(&mut self, name: &str, bytes: Vec<u8>) -> Outcome<()> {
-        check_size(name, bytes.len() as u64, MAX_FILE)?;
+        self.spend(name, bytes.len() as u64)?;
         self.add(name, Kind::File, bytes)
     }
 
@@ -46,17 +55,12 @@ impl Archive {
         let damaged = |error: std::io::Error| render_failed(format!("the archive is not a whole .tar.gz: {error}"));
         let plain: Box<dyn Read> =
             if bytes[..].starts_with(&[0x1f, 0x8b]) { Box::new(MultiGzDecoder::new(bytes)) } else { Box::new(bytes) };
-        // This limit bounds the tar headers, which the reader loads whole.
-        let mut archive = tar::Archive::new(plain.take(MAX_UNPACKED + (128 << 20)));
+        let mut archive = tar::Archive::new(plain.take(MAX_STREAM));
         for (index, entry) in archive.entries().map_err(damaged)?.enumerate() {
             let mut entry = entry.map_err(damaged)?;
             let name = String::from_utf8_lossy(&entry.path_bytes()).into_owned();
             let target = String::from_utf8_lossy(&entry.link_name_bytes().unwrap_or_default()).into_owned();
-            check_size(&name, entry.size(), MAX_FILE)?;
-            self.unpacked += entry.size();
-            if self.unpacked > MAX_UNPACKED {
-                return Err(render_failed("the archive unpacks past the limit of 512 MiB; publish a smaller one"));
-            }
+            self.spend(&name, entry.size() + target.len() as u64)?;
             if index.max(self.entries.len()) >= MAX_ENTRIES {
                 return Err(render_failed("the archive is past the limit of 100,000 entries; publish a smaller one"));
             }

@@ -1,28 +1,28 @@
 //! A remote git repository, and its copy in the cache.
 
-use std::cell::RefCell;
 use std::fs::{self, File};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, Instant};
 
 use git2::{
-    AutotagOption, CertificateCheckStatus, Cred, CredentialType, Direction, ErrorClass, ErrorCode, FetchOptions, Oid,
-    ProxyOptions, Remote, RemoteCallbacks, Repository,
+    AutotagOption, Direction, ErrorClass, ErrorCode, FetchOptions, ObjectFormat, Oid, Remote, RemoteCallbacks,
+    Repository, RepositoryInitOptions,
 };
 use trueup_core::manifest::Digest;
-use trueup_core::spec::{Config, is_commit_id};
-use url::Url;
+use trueup_core::spec::is_commit_id;
+use trueup_core::status::Problem;
 
-use super::{host_keys, nagle};
+use super::transport;
 use crate::source::cache::Cache;
-use crate::source::{Outcome, credentials, fetch_failed, locked, shown};
+use crate::source::http::Http;
+use crate::source::network::{TRANSFER_DEADLINE, parse_address};
+use crate::source::{Outcome, fetch_failed, locked, shown};
 
-const DEADLINE: Duration = Duration::from_secs(600);
 /// Each fetch adds a pack and libgit2 never merges them, so a mirror with more packs than this is fetched from scratch.
 const MAX_PACKS: usize = 40;
+const OTHER_FORMAT: &str = "its object ids are of another kind than those of the copy";
 
-/// libgit2 has no deadlines by default, and takes them only for the whole process.
+/// libgit2 takes its transports, and its deadlines for `git://`, only for the whole process.
 ///
 /// # Safety
 /// No other thread may be using libgit2.
@@ -32,33 +32,8 @@ pub unsafe fn configure_git() {
         let _ = git2::opts::set_server_connect_timeout_in_milliseconds(15_000);
         let _ = git2::opts::set_server_timeout_in_milliseconds(60_000);
         let _ = git2::opts::set_cache_max_size(1 << 20);
+        let _ = transport::register();
     }
-}
-
-/// Trusts the certificate authorities in a file. libgit2 has one set for the whole process, and can only add to it.
-fn trust(ca_file: &Path) -> Result<(), git2::Error> {
-    static TRUSTED: Mutex<Option<Digest>> = Mutex::new(None);
-    let unusable = |why: String| {
-        git2::Error::new(ErrorCode::Certificate, ErrorClass::Ssl, format!("`caFile` {}: {why}", ca_file.display()))
-    };
-    let digest = Digest::of_bytes(&fs::read(ca_file).map_err(|error| unusable(error.to_string()))?);
-    let mut trusted = locked(&TRUSTED);
-    if *trusted != Some(digest) {
-        // SAFETY: OpenSSL locks its store against handshakes, and `trusted` keeps other loads out.
-        unsafe { git2::opts::set_ssl_cert_file(ca_file) }
-            .map_err(|_| unusable("it holds no PEM certificate".into()))?;
-        *trusted = Some(digest);
-    }
-    Ok(())
-}
-
-/// Parses a git address, which may also have the form `git@host:path`.
-fn parse_address(address: &str) -> Option<Url> {
-    if address.contains("://") {
-        return Url::parse(address).ok().filter(|url| url.scheme() != "file");
-    }
-    let (host, path) = address.split_once(':').filter(|(host, _)| !host.contains('/'))?;
-    Url::parse(&format!("ssh://{host}/{path}")).ok()
 }
 
 pub fn is_local(address: &str) -> bool {
@@ -70,9 +45,13 @@ pub fn may_be_commit_id(reference: &str) -> bool {
     reference.len() >= 7 && reference.bytes().all(|byte| byte.is_ascii_hexdigit())
 }
 
+pub fn parse_commit_id(text: &str) -> Option<Oid> {
+    Oid::from_str_ext(text, if text.len() > 40 { ObjectFormat::Sha256 } else { ObjectFormat::Sha1 }).ok()
+}
+
 pub struct Mirror {
     pub url: String,
-    config: Arc<Config>,
+    http: Arc<Http>,
     cache: Cache,
     /// A repository on this machine that is read where it is.
     in_place: Option<PathBuf>,
@@ -84,8 +63,8 @@ pub struct Mirror {
 type Refs = Vec<(String, String)>;
 
 impl Mirror {
-    pub fn new(url: &str, config: Arc<Config>, cache: Cache, in_place: Option<PathBuf>) -> Self {
-        Self { url: url.into(), config, cache, in_place, is_shallow: false, reader: Mutex::default() }
+    pub fn new(url: &str, http: Arc<Http>, cache: Cache, in_place: Option<PathBuf>) -> Self {
+        Self { url: url.into(), http, cache, in_place, is_shallow: false, reader: Mutex::default() }
     }
 
     pub fn shallow(self) -> Self {
@@ -136,8 +115,9 @@ impl Mirror {
         })
     }
 
-    pub fn import(&self, pack: &[u8]) -> Outcome<()> {
+    pub fn import(&self, pack: &[u8], format: ObjectFormat) -> Outcome<()> {
         self.with_copy(false, |copy| {
+            expect_format(copy, format)?;
             let objects = copy.odb()?;
             let mut writer = objects.packwriter()?;
             std::io::Write::write_all(&mut writer, pack).map_err(|error| git2::Error::from_str(&error.to_string()))?;
@@ -161,28 +141,39 @@ impl Mirror {
         let folder = self.folder()?;
         let lock = File::create(folder.with_extension("lock")).and_then(|lock| lock.lock().map(|()| lock));
         let _lock = lock.map_err(|error| self.cache.unusable(error))?;
+        let work = |copy: &Repository| transport::using(&self.http, || work(copy)).map_err(|it| self.named(it));
         let pack_files = || fs::read_dir(folder.join("objects/pack")).map_or(0, Iterator::count);
         let before = pack_files();
         if !afresh
             && before <= 2 * MAX_PACKS
             && let Ok(copy) = Repository::open_bare(&folder)
         {
-            match work(&copy) {
+            match work(&copy)? {
                 Ok(result) => {
                     if pack_files() != before {
                         self.cache.trim();
                     }
                     return Ok(result);
                 }
-                Err(error) if is_remote_error(&error) => return Err(self.failed(&error)),
+                Err(error) if matches!(error.class(), ErrorClass::Net | ErrorClass::Callback) => {
+                    return Err(self.failed(&error));
+                }
                 Err(_) => {}
             }
         }
         // The old copy stays until the new one is whole, as the remote may be down.
         let parent = folder.parent().unwrap_or(&folder);
-        let new = tempfile::tempdir_in(parent).map_err(|error| self.cache.unusable(error))?;
-        let copy = Repository::init_bare(new.path()).map_err(|error| self.cache.unusable(error.message()))?;
-        let result = work(&copy).map_err(|error| self.failed(&error))?;
+        let attempt = |format: ObjectFormat| {
+            let new = tempfile::tempdir_in(parent).map_err(|error| self.cache.unusable(error))?;
+            let mut options = RepositoryInitOptions::new();
+            let copy = Repository::init_opts(new.path(), options.bare(true).object_format(format));
+            Outcome::Ok((work(&copy.map_err(|error| self.cache.unusable(error.message()))?)?, new))
+        };
+        let (result, new) = match attempt(ObjectFormat::Sha1)? {
+            (Err(error), _) if error.message() == OTHER_FORMAT => attempt(ObjectFormat::Sha256)?,
+            first => first,
+        };
+        let result = result.map_err(|error| self.failed(&error))?;
         let mut reader = locked(&self.reader);
         *reader = None;
         let _ = fs::remove_dir_all(&folder);
@@ -198,13 +189,13 @@ impl Mirror {
             return Ok(Some(commit));
         }
         self.connect(copy, |remote| {
+            remote.object_format().map_or(Ok(()), |format| expect_format(copy, format))?;
             let refs = advertised(remote)?;
             let names = ["", "refs/heads/", "refs/tags/"].map(|prefix| format!("{prefix}{reference}"));
             let named = names.iter().find_map(|name| refs.iter().find(|(full, _)| full == name));
             let fetch = |remote: &mut Remote, refspecs: &[String], depth: i32| {
-                nagle::send_without_delay();
                 let mut options = FetchOptions::new();
-                options.remote_callbacks(self.callbacks()).proxy_options(proxy()).depth(depth);
+                options.remote_callbacks(within_deadline()).depth(depth);
                 remote.fetch(refspecs, Some(options.download_tags(AutotagOption::None).update_fetchhead(false)), None)
             };
             let wanted = named.map_or(reference, |(_, commit)| commit);
@@ -236,98 +227,38 @@ impl Mirror {
         copy: &Repository,
         work: impl FnOnce(&mut Remote) -> Result<T, git2::Error>,
     ) -> Result<T, git2::Error> {
-        self.config.ca_file.as_deref().map_or(Ok(()), trust)?;
         let mut remote = copy.remote_anonymous(&self.url)?;
-        let connection = remote.connect_auth(Direction::Fetch, Some(self.callbacks()), Some(proxy()));
-        let mut connection = connection.map_err(|mut error| {
-            error.set_class(ErrorClass::Net);
-            REFUSAL.take().map_or(error, |why| git2::Error::new(ErrorCode::Certificate, ErrorClass::Net, why))
-        })?;
+        let mut connection =
+            remote.connect_auth(Direction::Fetch, Some(within_deadline()), None).map_err(|mut error| {
+                error.set_class(ErrorClass::Net);
+                error
+            })?;
         work(connection.remote())
     }
 
-    fn callbacks(&self) -> RemoteCallbacks<'_> {
-        let (mut callbacks, started, mut attempts) = (RemoteCallbacks::new(), Instant::now(), 0);
-        callbacks.transfer_progress(move |_| started.elapsed() < DEADLINE);
-        callbacks.sideband_progress(move |_| started.elapsed() < DEADLINE);
-        callbacks.credentials(move |address, username, allowed| {
-            if allowed == CredentialType::USERNAME {
-                return Cred::username("git");
-            }
-            attempts += 1;
-            self.credential(address, username, allowed, attempts).ok_or_else(|| {
-                git2::Error::from_str("it refused the login, or none was found; check this host's entry under `credentials` in the config")
-            })
-        });
-        callbacks.certificate_check(move |certificate, host| {
-            let (Some(key), Some(url)) = (certificate.as_hostkey(), parse_address(&self.url)) else {
-                return Ok(CertificateCheckStatus::CertificatePassthrough);
-            };
-            let file = credentials::find(&self.config, &url).and_then(|it| it.known_hosts_file.as_deref());
-            let verdict = host_keys::check(file, host, url.port().unwrap_or(22), key.hostkey().unwrap_or_default());
-            verdict.map(|()| CertificateCheckStatus::CertificateOk).map_err(|why| {
-                REFUSAL.set(Some(why));
-                git2::Error::from_str("unknown host key")
-            })
-        });
-        callbacks
+    fn named(&self, problem: Problem) -> Problem {
+        let why = problem.message.replace(&self.url, &shown(&self.url));
+        Problem { message: format!("{} cannot be fetched: {why}", shown(&self.url)), ..problem }
     }
 
-    /// libgit2 asks again after each refusal, so each attempt offers the next candidate.
-    fn credential(
-        &self,
-        address: &str,
-        username: Option<&str>,
-        allowed: CredentialType,
-        attempt: usize,
-    ) -> Option<Cred> {
-        let configured = parse_address(address)
-            .or_else(|| parse_address(&self.url))
-            .and_then(|url| credentials::find(&self.config, &url));
-        let name = username.or(configured.and_then(|it| it.username.as_deref())).unwrap_or("git");
-        if allowed.contains(CredentialType::SSH_KEY) {
-            if let Some(file) = configured.and_then(|it| it.ssh_key_file.as_ref()) {
-                return Cred::ssh_key(name, None, file, None).ok().filter(|_| attempt == 1);
-            }
-            let agent = std::env::var_os("SSH_AUTH_SOCK").map(|_| Cred::ssh_key_from_agent(name));
-            let files = ["id_ed25519", "id_ecdsa", "id_rsa"]
-                .into_iter()
-                .filter_map(|file| Some(std::env::home_dir()?.join(".ssh").join(file)));
-            let keys = files.filter(|file| file.exists()).map(|file| Cred::ssh_key(name, None, &file, None));
-            return agent.into_iter().chain(keys).nth(attempt - 1)?.ok();
-        }
-        match configured.and_then(|it| it.password_file.as_ref()) {
-            _ if attempt > 1 => None,
-            Some(file) => Cred::userpass_plaintext(name, &credentials::read_secret(file).ok()?).ok(),
-            None => Cred::credential_helper(&git2::Config::open_default().ok()?, address, username).ok(),
-        }
-    }
-
-    fn failed(&self, error: &git2::Error) -> trueup_core::status::Problem {
-        let why = error.message().replace(&self.url, &shown(&self.url));
-        let problem = fetch_failed(format!("{} cannot be fetched: {why}", shown(&self.url)));
-        // libgit2 reports a certificate for another name as "SSL error: received early EOF".
-        let hint = "check that its certificate is for this host name, and that `caFile` holds any private authority";
-        if why.contains("SSL") { problem.with_hint(hint) } else { problem }
+    fn failed(&self, error: &git2::Error) -> Problem {
+        self.named(fetch_failed(error.message()))
     }
 }
 
-thread_local! {
-    /// Why the host key callback refused a key. It is kept here because libgit2 replaces that message with its own.
-    static REFUSAL: RefCell<Option<String>> = const { RefCell::new(None) };
+fn within_deadline() -> RemoteCallbacks<'static> {
+    let (mut callbacks, started) = (RemoteCallbacks::new(), std::time::Instant::now());
+    callbacks.transfer_progress(move |_| started.elapsed() < TRANSFER_DEADLINE);
+    callbacks.sideband_progress(move |_| started.elapsed() < TRANSFER_DEADLINE);
+    callbacks
 }
 
-fn is_remote_error(error: &git2::Error) -> bool {
-    matches!(
-        error.class(),
-        ErrorClass::Net | ErrorClass::Http | ErrorClass::Ssh | ErrorClass::Ssl | ErrorClass::Callback
-    )
-}
-
-fn proxy() -> ProxyOptions<'static> {
-    let mut options = ProxyOptions::new();
-    options.auto();
-    options
+/// A copy holds either SHA-1 or SHA-256 objects, and must be made anew for the other kind.
+fn expect_format(copy: &Repository, format: ObjectFormat) -> Result<(), git2::Error> {
+    if copy.object_format() == format {
+        return Ok(());
+    }
+    Err(git2::Error::new(ErrorCode::Invalid, ErrorClass::Repository, OTHER_FORMAT))
 }
 
 fn commit_of(repository: &Repository, name: &str) -> Option<Oid> {

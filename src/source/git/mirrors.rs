@@ -5,25 +5,25 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use git2::Oid;
-use trueup_core::spec::Config;
 
 use super::Mirror;
 use crate::source::cache::Cache;
+use crate::source::http::Http;
 use crate::source::{Outcome, Vendor, locked, shown};
 
 pub struct Mirrors {
-    config: Arc<Config>,
+    http: Arc<Http>,
     cache: Cache,
     by_url: Mutex<HashMap<String, Arc<Mirror>>>,
 }
 
 impl Mirrors {
-    pub fn new(config: Arc<Config>, cache: Cache) -> Self {
-        Self { config, cache, by_url: Mutex::default() }
+    pub fn new(http: Arc<Http>, cache: Cache) -> Self {
+        Self { http, cache, by_url: Mutex::default() }
     }
 
     fn mirror(&self, url: &str, in_place: Option<PathBuf>) -> Mirror {
-        Mirror::new(url, self.config.clone(), self.cache.clone(), in_place)
+        Mirror::new(url, self.http.clone(), self.cache.clone(), in_place)
     }
 
     /// A mirror that fetches only the newest commit of a ref.
@@ -45,8 +45,8 @@ impl Mirrors {
     /// A mirror that holds `commit`. Git names objects by their content, so a vendored pack needs no other check.
     pub fn with_commit(&self, url: &str, commit: Oid, vendor: &Vendor) -> Outcome<Arc<Mirror>> {
         let (mirror, name) = (self.get(url), format!("git-{commit}"));
-        let is_vendored = || vendor.get(&name).is_some_and(|pack| mirror.import(&pack).is_ok() && mirror.has(commit));
-        if !mirror.has(commit) && !is_vendored() {
+        let gives_commit = |pack: Vec<u8>| mirror.import(&pack, commit.object_format()).is_ok() && mirror.has(commit);
+        if !mirror.has(commit) && !vendor.get(&name).is_some_and(gives_commit) {
             tracing::info!("fetching {}", shown(url));
             mirror.fetch(&commit.to_string())?;
         }

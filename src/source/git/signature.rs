@@ -1,13 +1,45 @@
-//! SSH signatures on commits, checked against an allowed signers file.
+//! Whether a commit is signed by an allowed SSH or GPG key.
 
+use git2::{ObjectFormat, Oid};
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
 use ssh_key::{HashAlg, PublicKey, SshSig};
+use trueup_core::spec::RepoConfig;
+use trueup_core::status::short_revision;
 
-/// `signed` is the commit's signature and the text that it covers.
-pub fn verify(signers: &str, signed: Option<(Vec<u8>, Vec<u8>)>, now: Timestamp) -> Result<(), String> {
-    let (signature, payload) = signed.ok_or("it has no signature")?;
+use super::{Mirror, gpg};
+use crate::source::{Outcome, fetch_failed, read_configured};
+
+pub fn check(repo: &RepoConfig, mirror: &Mirror, commit: Oid) -> Outcome<()> {
+    let files = [&repo.allowed_signers_file, &repo.gpg_keys_file].into_iter().flatten();
+    let files: Vec<String> = files.map(|file| file.display().to_string()).collect();
+    if files.is_empty() {
+        return Ok(());
+    }
+    let header = if commit.object_format() == ObjectFormat::Sha256 { "gpgsig-sha256" } else { "gpgsig" };
+    let signed = mirror.read(commit, |repository| {
+        let found = repository.extract_signature(&commit, Some(header)).ok();
+        Ok(found.map(|(signature, payload)| (signature.to_vec(), payload.to_vec())))
+    })?;
+    let verdict = match (signed, &repo.allowed_signers_file, &repo.gpg_keys_file) {
+        (None, ..) => Err("it has no signature".into()),
+        (Some((signature, payload)), _, Some(keys)) if signature.starts_with(b"-----BEGIN PGP") => {
+            gpg::verify(keys, &signature, &payload)
+        }
+        (Some((signature, payload)), Some(signers), _) => {
+            verify_ssh(&read_configured(signers)?, &signature, &payload, Timestamp::now())
+        }
+        (Some(_), None, _) => Err("its signature is not a GPG signature".into()),
+    };
+    verdict.map_err(|why| {
+        fetch_failed(format!("commit {} is refused, as {why}", short_revision(&commit.to_string())))
+            .with_hint(format!("sign it with a key from {}", files.join(" or ")))
+    })
+}
+
+/// `signers` is the text of an allowed signers file.
+fn verify_ssh(signers: &str, signature: &[u8], payload: &[u8], now: Timestamp) -> Result<(), String> {
     let signature = SshSig::from_pem(signature).map_err(|_| "its signature is not an SSH signature")?;
     let signer =
         signers.lines().filter_map(|line| allowed_key(line, now)).find(|key| key.key_data() == signature.public_key());
@@ -19,7 +51,7 @@ pub fn verify(signers: &str, signed: Option<(Vec<u8>, Vec<u8>)>, now: Timestamp)
     };
     signer
         .ok_or_else(stranger)?
-        .verify("git", &payload, &signature)
+        .verify("git", payload, &signature)
         .map_err(|_| "its signature does not match its content".into())
 }
 

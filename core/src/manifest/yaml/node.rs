@@ -20,6 +20,10 @@ pub enum Shape {
     Map(Vec<(Node, Node)>),
 }
 
+/// About what a value, and a map, take in memory beside their text.
+pub(super) const VALUE_COST: usize = 64;
+pub(super) const MAP_COST: usize = 640;
+
 impl Node {
     pub fn text(text: impl Into<String>) -> Self {
         Self { line: 0, shape: Shape::Text(text.into()) }
@@ -59,6 +63,24 @@ impl Node {
 
     pub fn items(&self) -> &[Node] {
         if let Shape::List(items) = &self.shape { items } else { &[] }
+    }
+
+    pub fn children(&self) -> impl Iterator<Item = &Node> {
+        self.entries().iter().flat_map(|(key, value)| [key, value]).chain(self.items())
+    }
+
+    /// What it takes of a [`crate::manifest::Budget`], without its children. A render holds text twice: as a value,
+    /// and packed for the record.
+    pub(super) fn own_cost(&self) -> usize {
+        match &self.shape {
+            Shape::Plain(text) | Shape::Text(text) => VALUE_COST + 2 * text.len(),
+            Shape::List(_) => VALUE_COST,
+            Shape::Map(_) => MAP_COST,
+        }
+    }
+
+    pub fn cost(&self) -> usize {
+        self.own_cost() + self.children().map(Self::cost).sum::<usize>()
     }
 
     pub fn get(&self, key: &str) -> Option<&Node> {

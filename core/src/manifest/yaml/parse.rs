@@ -8,8 +8,9 @@ use granit_parser::{Event, Parser, ScalarStyle, Tag};
 use serde::Serialize;
 use serde_json::Value;
 
+use super::node::{MAP_COST, VALUE_COST};
 use super::{Node, Shape, scalar};
-use crate::manifest::Fault;
+use crate::manifest::{Budget, Fault};
 
 const MAX_DEPTH: usize = 100;
 const MAX_ALIAS_NODES: usize = 1_000_000;
@@ -33,13 +34,23 @@ pub fn to_text(value: &impl Serialize) -> String {
     serde_saphyr::to_string(value).unwrap_or_else(|error| format!("# cannot be shown as YAML: {error}\n"))
 }
 
+/// Parses a file whose values are soon dropped, and so gives it a budget of its own.
 pub fn parse(text: &str) -> Result<Parsed, Fault> {
     load(text, Loader::default())
 }
 
+pub fn parse_within(text: &str, budget: &Budget) -> Result<Parsed, Fault> {
+    load(text, Loader { budget: budget.clone(), ..Loader::default() })
+}
+
 /// Parses a file that Kustomize will read. In Kustomize, `<<` never overrides a map's own keys.
-pub fn parse_resource(text: &str) -> Result<Parsed, Fault> {
-    load(text, Loader { own_keys_win: true, ..Loader::default() })
+pub fn parse_resource(text: &str, budget: &Budget) -> Result<Parsed, Fault> {
+    load(text, Loader { own_keys_win: true, budget: budget.clone(), ..Loader::default() })
+}
+
+/// Parses one large document. Of each map that lies `depth` levels below the top, only `keys` are kept.
+pub fn parse_pruned(text: &str, depth: usize, keys: &'static [&'static str]) -> Result<Node, Fault> {
+    only_document(load(text, Loader { pruning: Some((depth, keys)), ..Loader::default() })?.documents)
 }
 
 fn load(text: &str, mut loader: Loader) -> Result<Parsed, Fault> {
@@ -49,6 +60,10 @@ fn load(text: &str, mut loader: Loader) -> Result<Parsed, Fault> {
         let start = loader.parsed.documents.len();
         if let Err(fault) = loader.load(&chunk, lines_before) {
             loader.parsed.documents.truncate(start);
+            if loader.budget.is_exhausted() || !chunk.trim_start().starts_with('{') {
+                return Err(explain(fault, text));
+            }
+            loader.spend(json_cost(&chunk), lines_before + 1)?;
             loader.parsed.documents.extend(json_stream(&chunk, lines_before + 1).ok_or_else(|| explain(fault, text))?);
         }
     }
@@ -88,6 +103,16 @@ fn split(text: &str) -> Result<Vec<(usize, &str)>, Fault> {
 fn json_stream(chunk: &str, line: usize) -> Option<Vec<Node>> {
     let values = serde_json::Deserializer::from_str(chunk).into_iter::<Value>();
     values.map(|value| value.ok().filter(is_shallow_object).map(|value| Node::from_json(&value, line))).collect()
+}
+
+/// An upper bound that is known before the text is parsed.
+fn json_cost(text: &str) -> usize {
+    let cost = |byte: u8| match byte {
+        b'{' => MAP_COST,
+        b'[' | b',' | b':' => 2 * VALUE_COST,
+        _ => 2,
+    };
+    text.bytes().map(cost).sum()
 }
 
 fn is_shallow_object(value: &Value) -> bool {
@@ -130,6 +155,8 @@ struct Open {
 struct Loader {
     parsed: Parsed,
     own_keys_win: bool,
+    pruning: Option<(usize, &'static [&'static str])>,
+    budget: Budget,
     alias_nodes: usize,
     alias_bytes: usize,
 }
@@ -144,12 +171,13 @@ impl Loader {
                 Fault::at(lines_before + error.marker().line(), format!("not valid YAML: {}", error.info()))
             })?;
             let line = lines_before + span.start.line();
-            let (node, anchor) = match event {
+            let (mut node, anchor) = match event {
                 Event::Scalar(text, style, anchor, tag) => (scalar_node(&text, style, tag.as_deref(), line)?, anchor),
                 Event::Alias(id) => {
                     let node =
                         anchors.get(&id).ok_or_else(|| Fault::at(line, "an alias cannot be inside its anchor"))?;
                     self.charge_alias(node, open.len(), line)?;
+                    self.spend(node.cost() - node.own_cost(), line)?;
                     (node.clone(), 0)
                 }
                 Event::SequenceStart(_, anchor, _) | Event::MappingStart(_, anchor, _) => {
@@ -168,10 +196,12 @@ impl Loader {
                 }
                 _ => continue,
             };
+            self.spend(node.own_cost(), line)?;
             if anchor != 0 {
                 self.charge_alias(&node, 0, line)?;
                 anchors.insert(anchor, node.clone());
             }
+            self.prune(&mut node, open.len());
             match open.last_mut() {
                 Some(parent) => parent.children.push(node),
                 None if node.is_null() => {}
@@ -186,6 +216,18 @@ impl Loader {
         Ok(())
     }
 
+    fn spend(&self, bytes: usize, line: usize) -> Result<(), Fault> {
+        self.budget.spend(bytes).map_err(|over| Fault::at(line, over.to_string()))
+    }
+
+    fn prune(&self, node: &mut Node, depth: usize) {
+        let Some((_, keys)) = self.pruning.filter(|(at, _)| *at == depth) else { return };
+        let Shape::Map(entries) = &mut node.shape else { return };
+        let dropped = entries.extract_if(.., |(key, _)| !keys.contains(&key.as_text().unwrap_or_default()));
+        self.budget.refund(dropped.map(|(key, value)| key.cost() + value.cost()).sum());
+        entries.shrink_to_fit();
+    }
+
     fn surprise(&mut self, line: usize, message: String) {
         self.parsed.surprises.push(Fault::at(line, message));
     }
@@ -197,8 +239,7 @@ impl Loader {
             return Err(Fault::at(line, "aliases expand past the limit of 1,000,000 values or 64 MiB; use fewer"));
         }
         check_depth(depth, line)?;
-        let mut children = node.entries().iter().flat_map(|(key, value)| [key, value]).chain(node.items());
-        children.try_for_each(|child| self.charge_alias(child, depth + 1, line))
+        node.children().try_for_each(|child| self.charge_alias(child, depth + 1, line))
     }
 
     /// The last of two equal keys wins, and `<<` applies where it stands.
@@ -221,6 +262,7 @@ impl Loader {
                 let position = known.get(name).map_or(entries.len(), |(position, _)| *position);
                 match known.insert(name.into(), (position, is_own)) {
                     Some((_, true)) if is_own => {
+                        self.spend(MAP_COST, line)?;
                         self.parsed.duplicates.push(Fault::at(line, format!("the key `{name}` is written twice")));
                     }
                     Some((_, true)) => self.surprise(line, format!("`<<` overrides the key `{name}` above it")),

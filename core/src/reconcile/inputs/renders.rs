@@ -59,8 +59,9 @@ fn reads_facts(app: &App) -> bool {
 }
 
 fn is_worth_retrying(app: &App) -> bool {
-    let may_pass =
-        |reason: Reason| matches!(reason, Reason::FetchFailed | Reason::RenderFailed | Reason::DigestMismatch);
+    let may_pass = |reason: Reason| {
+        matches!(reason, Reason::FetchFailed | Reason::RenderFailed | Reason::DigestMismatch | Reason::NotVerified)
+    };
     matches!(&app.desired, Desired::Faulty(problem, _) if may_pass(problem.reason))
 }
 

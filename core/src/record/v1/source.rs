@@ -92,7 +92,7 @@ pub struct Pin {
 
 impl From<&spec::Pin> for Pin {
     fn from(pin: &spec::Pin) -> Self {
-        let spec::Pin { address, digest, version } = pin;
+        let spec::Pin { address, digest, version, verified: _ } = pin;
         Self { address: address.clone(), digest: digest.clone(), version: version.clone() }
     }
 }
@@ -100,6 +100,6 @@ impl From<&spec::Pin> for Pin {
 impl From<Pin> for spec::Pin {
     fn from(pin: Pin) -> Self {
         let Pin { address, digest, version } = pin;
-        Self { address, digest, version }
+        Self::new(address, digest, version)
     }
 }

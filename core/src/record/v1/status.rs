@@ -15,6 +15,7 @@ stored_enum! {
         InvalidSpec,
         NotPinned,
         DigestMismatch,
+        NotVerified,
         FetchFailed,
         RenderFailed,
         EmptyRender,
