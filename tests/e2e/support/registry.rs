@@ -5,6 +5,7 @@ use super::upstream::{await_listening, sha256, tar_gz, unused_address};
 use super::{Background, Scenario, Value, json, run};
 
 const MANIFEST_TYPE: &str = "application/vnd.oci.image.manifest.v1+json";
+const INDEX_TYPE: &str = "application/vnd.oci.image.index.v1+json";
 
 /// It stops when dropped.
 pub struct Registry<'a> {
@@ -12,23 +13,41 @@ pub struct Registry<'a> {
     pub host: String,
     scenario: &'a Scenario,
     password: Option<&'a str>,
-    _process: Background,
+    process: Background,
 }
 
 impl<'a> Registry<'a> {
     /// With a `password`, only the user `ci` is let in.
     pub fn start(scenario: &'a Scenario, password: Option<&'a str>) -> Self {
+        let auth = password.map(|password| {
+            let users = run(scenario.program("htpasswd").args(["-Bbn", "ci", password])).ok().stdout;
+            json!({"htpasswd": {"realm": "test", "path": scenario.write("../htpasswd", users)}})
+        });
+        Self { password, ..Self::with_auth(scenario, auth) }
+    }
+
+    /// `auth` is that section of its configuration. A scenario's registries all hold the same content.
+    pub fn with_auth(scenario: &'a Scenario, auth: Option<Value>) -> Self {
         let host = unused_address();
         let storage = json!({"filesystem": {"rootdirectory": scenario.dir.join("registry")}});
         let mut config = json!({"version": "0.1", "storage": storage, "http": {"addr": host}});
-        if let Some(password) = password {
-            let users = run(scenario.program("htpasswd").args(["-Bbn", "ci", password])).ok().stdout;
-            config["auth"] = json!({"htpasswd": {"realm": "test", "path": scenario.write("../htpasswd", users)}});
-        }
+        config.as_object_mut().unwrap().extend(auth.map(|auth| ("auth".into(), auth)));
         let file = scenario.write("../registry.yml", format!("{config:#}"));
         let process = scenario.background(scenario.program("docker-registry").arg("serve").arg(file));
         await_listening(&host, &process);
-        Self { host, scenario, password, _process: process }
+        Self { host, scenario, password: None, process }
+    }
+
+    /// How many requests it has answered that start so, such as `GET /v2/web/manifests/`.
+    pub fn count(&self, request: &str) -> usize {
+        self.process.log().matches(&format!("] \"{request}")).count()
+    }
+
+    /// Makes `tag` an index of artifacts that were pushed earlier, each with the system it is for. Gives its digest.
+    pub fn push_index(&self, name: &str, tag: &str, members: &[(&str, &str)]) -> String {
+        let entry = |(digest, os): &(&str, &str)| json!({"mediaType": MANIFEST_TYPE, "digest": digest, "size": 1, "platform": {"os": os, "architecture": os}});
+        let manifests: Vec<Value> = members.iter().map(entry).collect();
+        self.put_manifest(name, tag, &json!({"schemaVersion": 2, "mediaType": INDEX_TYPE, "manifests": manifests}))
     }
 
     /// Pushes `files` as Flux does, in one archive. Gives the artifact's digest.
@@ -62,9 +81,13 @@ impl<'a> Registry<'a> {
     fn push_manifest(&self, name: &str, tag: &str, layers: &[Value]) -> String {
         let config = self.push_blob(name, "application/vnd.cncf.flux.config.v1+json", b"{}");
         let body = json!({"schemaVersion": 2, "mediaType": MANIFEST_TYPE, "config": config, "layers": layers});
-        let (url, body) = (format!("http://{}/v2/{name}/manifests/{tag}", self.host), body.to_string());
-        self.send("PUT", &url, MANIFEST_TYPE, body.as_bytes());
-        format!("sha256:{}", sha256(body))
+        self.put_manifest(name, tag, &body)
+    }
+
+    fn put_manifest(&self, name: &str, tag: &str, body: &Value) -> String {
+        let url = format!("http://{}/v2/{name}/manifests/{tag}", self.host);
+        self.send("PUT", &url, body["mediaType"].as_str().unwrap(), body.to_string().as_bytes());
+        format!("sha256:{}", sha256(body.to_string()))
     }
 
     fn push_blob(&self, name: &str, media_type: &str, bytes: &[u8]) -> Value {

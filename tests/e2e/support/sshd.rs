@@ -21,14 +21,23 @@ pub struct Sshd {
 
 /// Makes a key pair, and gives the private key's file and the public key's text.
 pub fn ssh_key(s: &Scenario, name: &str) -> (PathBuf, String) {
+    ssh_key_of_type(s, name, "ed25519")
+}
+
+pub fn ssh_key_of_type(s: &Scenario, name: &str, kind: &str) -> (PathBuf, String) {
     let file = s.dir.join(name);
-    run(s.program("ssh-keygen").args(["-q", "-t", "ed25519", "-N", "", "-C", "test", "-f"]).arg(&file)).ok();
+    run(s.program("ssh-keygen").args(["-q", "-t", kind, "-N", "", "-C", "test", "-f"]).arg(&file)).ok();
     let public = fs::read_to_string(file.with_extension("pub")).unwrap();
     (file, public)
 }
 
 impl Sshd {
     pub fn start(s: &Scenario) -> Self {
+        Self::start_with(s, "")
+    }
+
+    /// `settings` are further lines of its configuration.
+    pub fn start_with(s: &Scenario, settings: &str) -> Self {
         let (host_file, host_key) = ssh_key(s, "host-key");
         let (client_key, client_public) = ssh_key(s, "client-key");
         let address = unused_address();
@@ -36,6 +45,7 @@ impl Sshd {
             format!("ListenAddress {address}"),
             format!("HostKey {}", host_file.display()),
             format!("AuthorizedKeysFile {}", s.write("../authorized_keys", client_public).display()),
+            settings.into(),
             "AuthenticationMethods publickey\nDisableForwarding yes\nPidFile none\nStrictModes no\n".into(),
         ];
         // Run as root, sshd needs this folder, which only its service would otherwise make.
