@@ -3,6 +3,7 @@
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::support::authoring::files_under;
+use crate::support::charts::publish_chart;
 use crate::support::tls::Tls;
 use crate::support::upstream::{behind_login, manifest, sha256};
 use crate::support::*;
@@ -169,4 +170,36 @@ fn a_download_that_stalls_is_given_up_and_tried_again() {
     pin_web(&s, &server.url);
     assert_eq!(s.rendered_keys(""), ["web=one"]);
     assert_eq!(server.received().len(), 2);
+}
+
+#[test]
+fn a_chart_index_is_downloaded_once_for_all_its_charts_and_not_again_while_unchanged() {
+    let s = Scenario::offline("download-index");
+    let root = s.dir.join("www");
+    let server = Server::start(move |request| {
+        if request.path != "/index.yaml" {
+            return Reply::file(&root, request);
+        }
+        let tag = format!("\"{}\"", sha256(Reply::file(&root, request).body));
+        if request.header("if-none-match") == Some(&tag) {
+            return Reply::new(304, "");
+        }
+        assert_eq!(request.header("accept-encoding"), Some("gzip"));
+        let packed = std::process::Command::new("gzip").arg("-c").arg(root.join("index.yaml")).output().unwrap();
+        Reply::new(200, packed.stdout).header("Content-Encoding", "gzip").header("ETag", &tag)
+    });
+    for name in ["a", "b", "c"] {
+        publish_chart(&s, name, &["1.0.0"]);
+        s.write_spec(name, &format!("sources: [{{chart: {name}, repo: '{}'}}]", server.url));
+    }
+    let conditional = || {
+        let requests = server.received().into_iter().filter(|request| request.path == "/index.yaml");
+        requests.map(|request| request.header("if-none-match").is_some()).collect::<Vec<_>>()
+    };
+    s.trueup("lock").ok();
+    s.trueup("update").ok();
+    assert_eq!(conditional(), [false, true]);
+    publish_chart(&s, "b", &["1.1.0"]);
+    s.trueup("update").ok();
+    assert_eq!(s.rendered_keys(""), ["a-a=1.0.0", "b-b=1.1.0", "c-c=1.0.0"]);
 }

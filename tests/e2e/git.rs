@@ -5,7 +5,7 @@ use std::path::Path;
 
 use crate::support::authoring::files_under;
 use crate::support::fixtures::*;
-use crate::support::sshd::{Sshd, ssh_key};
+use crate::support::sshd::{Sshd, ssh_key, ssh_key_of_type};
 use crate::support::tls::Tls;
 use crate::support::upstream::{behind_login, manifest, unused_address};
 use crate::support::*;
@@ -251,4 +251,99 @@ fn the_cache_holds_no_history_unless_an_earlier_commit_is_asked_for() {
     s.empty_cache();
     s.rendered_keys(&url);
     assert_eq!(s.rendered_keys(&format!("{url} --ref {}", s.git("rev-parse --short HEAD~1"))), ["web=43"]);
+}
+
+#[test]
+fn ssh_accepts_the_host_keys_and_certificates_that_openssh_accepts() {
+    let s = with_one_commit("git-ssh-host-keys");
+    let [(rsa_file, rsa), (ecdsa_file, ecdsa)] = ["rsa", "ecdsa"].map(|kind| ssh_key_of_type(&s, kind, kind));
+    let [(authority_file, authority), (_, stranger)] = ["authority", "stranger"].map(|name| ssh_key(&s, name));
+    let certify = |flags: &str| {
+        let mut keygen = s.program("ssh-keygen");
+        run(keygen.args(["-q", "-h", "-I", "test", "-s"]).arg(&authority_file).args(flags.split(' ')).arg(&ecdsa_file))
+            .ok();
+    };
+    certify("-n 127.0.0.1");
+    let (rsa_file, ecdsa_file) = (rsa_file.display(), ecdsa_file.display());
+    let sshd = Sshd::start_with(
+        &s,
+        &format!("HostKey {rsa_file}\nHostKey {ecdsa_file}\nHostCertificate {ecdsa_file}-cert.pub"),
+    );
+    s.write("../home/.ssh/known_hosts", "a line that cannot be read\n");
+    let check = |known_hosts: String, refusal: Option<&str>| {
+        let ours = s.trueup(&format!("render {} {}", sshd.url, ssh_flag(&s, &sshd.client_key, &known_hosts)));
+        let ssh = "ssh -F /dev/null -o BatchMode=yes -o StrictHostKeyChecking=yes -o UserKnownHostsFile=../known_hosts";
+        let ssh = format!("{ssh} -o UpdateHostKeys=no -i {}", sshd.client_key.display());
+        let theirs = run(s.program("git").args(["ls-remote", &sshd.url]).env("GIT_SSH_COMMAND", ssh));
+        assert_eq!(theirs.code == 0, refusal.is_none(), "{known_hosts}{}", theirs.text());
+        match refusal {
+            Some(words) => ours.exits(2).says(words),
+            None => ours.ok(),
+        };
+    };
+    let trusting = |key: &str| format!("@cert-authority {}", sshd.known_as(key));
+    for key in [&rsa, &ecdsa] {
+        check(format!("not a key\n{}", sshd.known_as(key)), None);
+    }
+    check(trusting(&authority), None);
+    check(trusting(&stranger), Some("an authority that is not listed"));
+    check(format!("{}@revoked * {authority}", trusting(&authority)), Some("is revoked"));
+    // sshd reads its certificate again for each connection.
+    certify("-n other.example.test");
+    check(trusting(&authority), Some("for other hosts"));
+    certify("-n 127.0.0.1 -V 20200101:20200102");
+    check(trusting(&authority), Some("has expired"));
+}
+
+#[test]
+fn git_uses_a_proxy_exactly_when_downloads_do() {
+    let s = with_one_commit("git-proxy");
+    let (origin, url) = s.serve_repo();
+    let (proxy, front) = (Server::start(|_| Reply::new(403, "")), Tls::start(&s, &origin));
+    let flag = s.config_flag(&format!("caFile: {}", front.authority.display()));
+    let secure = format!("{}/project.git", front.url);
+    let render = |url: &str, variable: &str, no_proxy: &str| {
+        let mut command = s.command(&format!("render {url} {flag}"));
+        for name in ["http_proxy", "https_proxy", "all_proxy", "no_proxy"] {
+            command.env_remove(name).env_remove(name.to_uppercase());
+        }
+        run(command.env(variable, &proxy.url).env("NO_PROXY", no_proxy))
+    };
+    for no_proxy in ["127.0.0.0/8", "localhost, 127.0.0.1"] {
+        render(&secure, "HTTPS_PROXY", no_proxy).ok();
+        render(&url, "http_proxy", no_proxy).ok();
+    }
+    assert!(proxy.received().is_empty());
+    render(&secure, "HTTPS_PROXY", "").exits(2);
+    render(&url, "http_proxy", "").exits(2);
+    let asked: Vec<_> = proxy.received().into_iter().map(|it| format!("{} {}", it.method, it.path)).collect();
+    let tunnel = format!("CONNECT {}", front.url.trim_start_matches("https://"));
+    assert!(
+        asked.contains(&tunnel) && asked.contains(&format!("GET {url}/info/refs?service=git-upload-pack")),
+        "{asked:?}"
+    );
+}
+
+#[test]
+fn a_sha256_repository_is_rendered_locked_and_vendored() {
+    let (s, team) = (Scenario::offline("git-sha256"), Scenario::offline("git-sha256-team"));
+    team.remove(".git");
+    team.git("init -q -b main --object-format=sha256");
+    team.write_spec("own", "sources: [{path: deploy}]");
+    let first = team.ship("one");
+    let ((server, url), sshd) = (team.serve_repo(), Sshd::start(&team));
+    assert_eq!(s.rendered_keys(&url), ["shipped=one"]);
+    let flag = ssh_flag(&s, &sshd.client_key, &sshd.known_as(&sshd.host_key));
+    assert_eq!(s.rendered_keys(&format!("{} {flag}", sshd.url)), ["shipped=one"]);
+
+    s.write_spec("web", &format!("sources: [{{git: '{url}', ref: main, path: deploy}}]"));
+    s.write_spec("pinned", &format!("namespace: other\nsources: [{{git: '{url}', ref: '{first}', path: deploy}}]"));
+    team.ship("two");
+    s.trueup("lock").ok();
+    assert!(s.lock_text().contains(&team.git("rev-parse HEAD")), "{}", s.lock_text());
+    s.trueup("vendor").ok();
+    drop(server);
+    team.remove(".git");
+    s.empty_cache();
+    assert_eq!(s.rendered_keys(""), ["shipped=one", "shipped=two"]);
 }

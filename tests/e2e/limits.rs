@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 
-use crate::support::authoring::files_under;
+use crate::support::authoring::{files_under, locate};
 use crate::support::charts::write_chart;
 use crate::support::upstream::{manifest, sha256, tar_gz};
 use crate::support::*;
@@ -104,4 +104,63 @@ fn a_render_that_does_not_end_is_stopped() {
     let s = Scenario::offline("limit-time");
     write_chart(&s, "apps/web", "1.0.0", "{{ range until 100000 }}{{ range until 100000 }}{{ end }}{{ end }}");
     run(s.command("render").env("TRUEUP_RENDER_TIMEOUT", "2s")).exits(1).says("helm").says("2s");
+}
+
+/// Renders with the process's memory capped, and expects `web` alone to be refused.
+#[track_caller]
+fn assert_over_budget(s: &Scenario, limit: &str) {
+    s.write("apps/other/a.yaml", manifest("other", "x"));
+    let mut capped = s.program("prlimit");
+    let run = run(capped.args(["--data=1073741824", env!("CARGO_BIN_EXE_trueup"), "check", "-o", "json"])).exits(1);
+    let faults = run.json()["faults"].as_array().unwrap().clone();
+    assert!(matches!(&faults[..], [only] if only["app"] == "web" && only.to_string().contains(limit)), "{faults:?}");
+}
+
+#[test]
+fn a_variable_may_not_multiply_past_the_apps_budget() {
+    let s = Scenario::offline("limit-variable");
+    s.write("clusters/default.yaml", format!("vars: {{big: {}}}\n", "x".repeat(2 << 20)));
+    let uses = ["${vars.big}"; 3000];
+    for (separator, limit) in [("", "16 MiB"), ("\n- ", "512 MiB")] {
+        s.write("apps/web/thing.yaml", format!("{THING}spec:\n- {}\n", uses.join(separator)));
+        assert_over_budget(&s, limit);
+    }
+    s.remove("apps/web");
+    write_chart(&s, "charts/web", "1.0.0", "");
+    s.write_spec(
+        "web",
+        &format!("sources:\n- chart: charts/web\n  values:\n    list:\n    - {}", uses.join("\n    - ")),
+    );
+    assert_over_budget(&s, "512 MiB");
+}
+
+#[test]
+fn the_aliases_of_many_files_share_the_apps_budget() {
+    let s = Scenario::offline("limit-shared-aliases");
+    let spec = format!("spec:\n  a: &a {}\n  b: [{}]\n", "x".repeat(60_000), ["*a"; 1000].join(", "));
+    let names: Vec<String> = (0..100).map(|index| format!("thing-{index}.yaml")).collect();
+    for name in &names {
+        s.write(&format!("apps/web/{name}"), THING.replace("thing}", &format!("{name}}}")) + &spec);
+    }
+    assert_over_budget(&s, "512 MiB");
+    s.write("apps/web/kustomization.yaml", json!({"resources": names}).to_string());
+    assert_over_budget(&s, "kustomize ran out of memory");
+}
+
+#[test]
+fn helm_and_kustomize_see_none_of_trueups_environment() {
+    let s = Scenario::offline("limit-environment");
+    write_chart(&s, "apps/chart", "1.0.0", &manifest("chart", "x"));
+    s.write("apps/overlay/kustomization.yaml", "configMapGenerator: [{name: overlay}]\n");
+    let seen = s.dir.join("seen");
+    let wrap = |name: &str| {
+        s.path_with_script(
+            name,
+            &format!("(echo ran {name}; env) >>{}; exec {} \"$@\"", seen.display(), locate(name).display()),
+        )
+    };
+    wrap("helm");
+    run(s.command("render").env("PATH", wrap("kustomize")).env("VAULT_TOKEN", "quiet-otter")).ok();
+    let seen = fs::read_to_string(seen).unwrap();
+    assert!(seen.contains("ran helm") && seen.contains("ran kustomize") && !seen.contains("otter"), "{seen}");
 }

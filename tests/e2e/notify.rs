@@ -4,6 +4,7 @@ use std::net::TcpListener;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use crate::support::fixtures::{config_map, deployment};
+use crate::support::gitea::Gitea;
 use crate::support::serving::{Serving, get};
 use crate::support::upstream::{manifest, sha256, unused_address};
 use crate::support::*;
@@ -153,4 +154,21 @@ fn a_verdict_goes_only_to_the_commit_that_caused_it_even_one_that_is_refused() {
         serving.await_metric("trueup_fetch_failing 1");
         serving.await_metric(r#"trueup_cluster_behind{cluster="default"} 1"#);
     }
+}
+
+#[test]
+fn a_real_gitea_shows_the_status_of_each_commit() {
+    let s = Scenario::new("notify-gitea");
+    let gitea = Gitea::start(&s);
+    s.write("../token", gitea.new_token());
+    let config = "credentials: [{host: 127.0.0.1, passwordFile: token}]\nnotify: [{type: gitea, tokenFile: token}]";
+    let await_status = |commit: String, state: &str| {
+        gitea.push(&s);
+        let status = || gitea.api("GET", &format!("repos/ci/team/commits/{commit}/status"), &Value::Null);
+        until(&format!("the commit's status is {state}"), || status()["state"] == state);
+    };
+    let _serving = Serving::start(&s, &gitea.url, "300ms", config);
+    s.app("web", &[config_map("web", "one")]);
+    await_status(s.commit(), "success");
+    await_status(commit_bad_spec(&s, "web"), "failure");
 }

@@ -1,6 +1,7 @@
 //! Artifacts and charts from a real OCI registry.
 
 use crate::support::registry::Registry;
+use crate::support::token_service::TokenRegistry;
 use crate::support::upstream::{base64_of, manifest};
 use crate::support::*;
 
@@ -79,4 +80,92 @@ fn a_private_registry_takes_credentials_from_the_config_or_from_docker() {
     s.write("../home/.docker/config.json", &docker);
     s.empty_cache();
     assert_eq!(run(s.command("render -o json").env_remove("DOCKER_CONFIG")).ok().keys(), expected);
+}
+
+#[test]
+fn a_registry_gets_no_login_before_it_asks_and_only_its_token_service_gets_the_password() {
+    let s = Scenario::offline("oci-challenge");
+    let (writer, tokens) = (Registry::start(&s, None), TokenRegistry::start(&s));
+    s.write("../secret", "quiet-otter");
+    for name in ["public/web", "team/web"] {
+        writer.push_archive(name, "1", &[("a.yaml", &manifest("web", name))]);
+    }
+    let lock = |host: &str, name: &str, entry: Value| {
+        s.write("../home/.docker/config.json", json!({"auths": {host: entry}}).to_string());
+        s.write_spec("web", &format!("sources: [{{oci: '{host}/{name}:1'}}]"));
+        s.empty_cache();
+        s.trueup("update").never_says("otter")
+    };
+    let (host, login) = (&tokens.registry.host, json!({"auth": base64_of("ci:quiet-otter")}));
+    lock(host, "public/web", json!({})).ok();
+    lock(host, "team/web", json!({})).exits(1).says("401").says("credentials");
+    lock(host, "team/web", login.clone()).ok();
+    // As `az acr login` writes it.
+    let empty = base64_of("00000000-0000-0000-0000-000000000000:");
+    lock(host, "team/web", json!({"auth": empty, "identitytoken": "quiet-otter"})).ok();
+    lock(host, "team/web", json!({"auth": empty, "identitytoken": "wrong-otter"})).exits(1).says("401");
+
+    // ECR Public and ghcr.io refuse a password, where a plain registry would repeat its challenge.
+    for status in [400, 403] {
+        let (behind, realm) =
+            (writer.host.clone(), format!("Bearer realm=\"{}\",service=\"test\"", tokens.service.url));
+        let strict = Server::start(move |request| match request.header("authorization") {
+            None => Reply::new(401, "").header("WWW-Authenticate", &realm),
+            Some(proof) if proof.starts_with("Basic") => Reply::new(status, "DENIED"),
+            Some(_) => Reply::new(307, "").header("Location", &format!("http://{behind}{}", request.path)),
+        });
+        lock(&strict.host, "team/web", login.clone()).ok();
+    }
+}
+
+#[test]
+fn polling_an_unchanged_tag_is_no_pull() {
+    let s = Scenario::new("oci-polls");
+    let registry = Registry::start(&s, None);
+    let push = |value: &str| registry.push_archive("web", "stable", &[("a.yaml", &manifest("web", value))]);
+    push("one");
+    s.write_spec("web", &format!("sources: [{{oci: '{}/web:stable', follow: true}}]", registry.host));
+    s.commit();
+    let _daemon = s.daemon();
+    until("it has polled five times", || registry.count("HEAD /v2/web/manifests/") > 5);
+    assert_eq!(registry.count("GET /v2/web/manifests/"), 1);
+    push("two");
+    until("the moved tag is live", || s.live_key("web") == "two");
+}
+
+#[test]
+fn images_and_other_builds_beside_a_chart_are_not_chosen() {
+    let s = Scenario::offline("oci-versions");
+    let registry = Registry::start(&s, None);
+    for version in ["1.2.3", "1.2.3+up9"] {
+        registry.push_demo_chart(version);
+    }
+    for tag in ["v1.2.3", "v1.9.0", "20240101"] {
+        registry.push_yaml("charts/demo", tag, &[("a.yaml", &manifest("image", tag))]);
+    }
+    let chart = format!("oci://{}/charts/demo", registry.host);
+    for version in ["1.2.3", "1.2.3+up9", "1.x", "*"] {
+        s.write_spec("web", &format!("sources: [{{chart: '{chart}', version: '{version}'}}]"));
+        s.trueup("lock").ok();
+        let chosen = s.rendered_keys("").remove(0);
+        if version.starts_with("1.2") {
+            assert_eq!(chosen, format!("web-demo={version}"));
+        }
+        assert!(chosen.starts_with("web-demo=1.2.3"), "{chosen}");
+    }
+}
+
+#[test]
+fn an_index_is_pinned_and_its_one_artifact_is_opened() {
+    let s = Scenario::offline("oci-index");
+    let registry = Registry::start(&s, None);
+    let [web, other, attestation] = ["web", "other", "attestation"]
+        .map(|name| registry.push_archive("web", name, &[("a.yaml", &manifest(name, "x"))]));
+    let index = registry.push_index("web", "1", &[(&attestation, "unknown"), (&web, "linux")]);
+    s.write_spec("web", &format!("sources: [{{oci: '{}/web:1'}}]", registry.host));
+    s.trueup("lock").ok();
+    assert!(s.lock_text().contains(&index), "{}", s.lock_text());
+    assert_eq!(s.rendered_keys(""), ["web=x"]);
+    registry.push_index("web", "1", &[(&other, "windows"), (&web, "linux")]);
+    s.trueup("update").exits(1).says("is an index of 2").says(&web).says(&other);
 }

@@ -215,11 +215,14 @@ fn a_value_stays_masked_when_it_is_wrapped_or_escaped() {
 }
 
 #[test]
-fn an_ini_file_is_refused_rather_than_deployed_encrypted() {
+fn an_ini_file_is_decrypted_as_sops_would_print_it() {
     let (s, key) = with_key(Scenario::offline("sops-ini"));
-    key.encrypt(&s, "apps/web/login.ini", &format!("[database]\npassword = {PLAIN}\n"), "");
+    let text = format!("top = 1\n[database]\npassword = {PLAIN}\nurl = `a;b`\npem = \"\"\"a\nb\"\"\"\n[empty]\n");
+    key.encrypt(&s, "apps/web/login.ini", &text, "");
     s.write("apps/web/kustomization.yaml", "secretGenerator: [{name: login, files: [login.ini]}]\n");
-    key.trueup(&s, "check").exits(1).says("login.ini").says("--input-type binary").never_says(PLAIN);
+    let expected = run(s.program("sops").args(["decrypt", "apps/web/login.ini"]).env("SOPS_AGE_KEY_FILE", &key.file));
+    let secret = &key.trueup(&s, "render -o json --show-secrets").ok().json_lines()[0];
+    assert_eq!(secret["data"]["login.ini"].as_str().unwrap().replace('\n', ""), base64_of(&expected.ok().stdout));
 }
 
 #[test]

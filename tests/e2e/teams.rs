@@ -121,6 +121,26 @@ fn a_teams_chart_looks_up_only_what_its_account_may() {
 }
 
 #[test]
+fn a_kubeconfigs_own_groups_do_not_widen_a_teams_account() {
+    let t = tenancy("team-as-groups", ALL_VERBS);
+    let mut config = run(t.s.program("kubectl").args(["config", "view", "--raw", "-o", "json"])).ok().json();
+    config["users"][0]["user"]["as"] = "operator".into();
+    config["users"][0]["user"]["as-groups"] = json!(["system:masters"]);
+    t.s.write("../kubeconfig", config.to_string());
+    t.team.ship("one");
+    t.s.sync().all_healthy();
+
+    t.team.write("deploy/more.json", namespace("team-as-groups-new").to_string());
+    t.team.commit();
+    t.s.sync().has("web", "Blocked/Rejected").tells("web", "forbidden");
+    t.team.remove("deploy");
+    let value = r#"len (lookup "v1" "Secret" "kube-system" "")"#;
+    write_chart(&t.team, "deploy", "1.0.0", &map_template("\"copy\"", value));
+    t.team.commit();
+    t.s.sync().has("web", "Blocked/RenderFailed").tells("web", "forbidden");
+}
+
+#[test]
 fn a_teams_chart_is_rendered_again_once_its_rights_have_come() {
     let t = tenancy("team-late-rights", ALL_VERBS);
     t.s.by_hand("create", &[namespace(&t.s.ns), config_map("open", "readable")]);

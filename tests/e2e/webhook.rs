@@ -31,8 +31,8 @@ fn sign(secret: &str, text: &str) -> Vec<u8> {
     mac.chain_update(text).finalize().into_bytes().to_vec()
 }
 
-/// The header by which GitHub, Gitea, Forgejo, Bitbucket and GitLab each prove a delivery.
-fn proofs(secret: &str) -> [String; 5] {
+/// The header by which GitHub, Gitea, Forgejo, Bitbucket, GitLab and Azure DevOps each prove a delivery.
+fn proofs(secret: &str) -> [String; 6] {
     let signature = hex::encode(sign(secret, BODY));
     [
         format!("X-Hub-Signature-256: sha256={signature}"),
@@ -40,6 +40,7 @@ fn proofs(secret: &str) -> [String; 5] {
         format!("X-Forgejo-Signature: {signature}"),
         format!("X-Hub-Signature: sha256={signature}"),
         format!("X-Gitlab-Token: {secret}"),
+        format!("Authorization: Basic {}", upstream::base64_of(&format!("anyone:{secret}"))),
     ]
 }
 
@@ -68,7 +69,7 @@ fn a_delivery_without_the_secret_is_refused_and_a_rotated_secret_counts_at_once(
     }
     assert_eq!(post(&serving.operations, "/webhook", &proofs("right")[..1], "another body").status, 401);
     assert_eq!(get(&serving.operations, "/webhook").status, 405);
-    serving.await_metric(r#"trueup_webhook_deliveries_total{outcome="refused"} 7"#);
+    serving.await_metric(r#"trueup_webhook_deliveries_total{outcome="refused"} 8"#);
 
     s.write("../secret", "next\n");
     assert_eq!(deliver(&serving, &proofs("right")[..1]), 401);
