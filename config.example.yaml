@@ -8,6 +8,7 @@ repo:
   path: kubernetes # the subfolder that is the repository's root
   poll: 30s
   allowedSignersFile: signers # refuse commits that these SSH keys did not sign
+  gpgKeysFile: keys.asc # or these GPG keys
 
 # For git, URLs, chart repositories and registries. A host with a port matches only that port.
 credentials:
@@ -17,6 +18,14 @@ credentials:
   - host: registry.example.com:5000
     username: ci # without it, downloads send the password as a bearer token
     passwordFile: secrets/registry-token
+  - host: cloud-registry.example.com
+    username: oauth2accesstoken
+    command: [gcloud, auth, print-access-token] # prints a token
+  - host: github.example.com
+    githubApp:
+      id: 1234
+      installation: 5678
+      keyFile: secrets/app.pem
 
 # Each name is a file in the repository's clusters/. Default: the cluster that kubectl would use.
 clusters:
@@ -30,6 +39,8 @@ clusters:
 maxClusters: 50 # that one replica drives; other replicas take the rest
 
 ageKeyFile: secrets/age.key # decrypts SOPS files. Default: $SOPS_AGE_KEY_FILE
+sops:
+  allow: [vault.example.com] # the KMS keys, vaults and PGP keys that SOPS files may use
 caFile: private-ca.pem # certificate authorities to trust beside the system's
 cacheSize: 2GiB
 
