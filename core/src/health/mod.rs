@@ -1,12 +1,12 @@
 //! An object's health, and a root cause from gathered evidence. Pure.
 
+#[cfg(test)]
+mod accuracy_tests;
 mod builtin;
 mod diagnose;
 mod general;
 mod pod;
 mod rules;
-#[cfg(test)]
-mod scores;
 mod silence;
 #[cfg(test)]
 mod tests;

@@ -55,18 +55,28 @@ fn score(name: &str, cases: &[Value], unit: Option<&str>, judge: impl Fn(&Value)
     score
 }
 
+fn by_signals(object: &Value) -> Verdict {
+    general::judge(object, StatusHint::Unlikely)
+}
+
+/// These sets estimate how kinds that trueup has never met are judged, so do not tune the rules on them.
+#[test]
+fn model_labelled_objects_are_judged_within_the_targets() {
+    for name in ["from-memory", "from-source"] {
+        let cases = read_cases(&format!("{}/tests/health/{name}.jsonl", env!("CARGO_MANIFEST_DIR")));
+        let score = score(name, &cases, Some("/group"), by_signals);
+        assert!(score.called_healthy <= 3.0 && score.let_through <= 10.0 && score.recognised >= 85.0, "{score:?}");
+    }
+}
+
 #[test]
 #[ignore = "needs TRUEUP_DATA"]
 fn labelled_objects_are_judged_within_the_targets() {
     let by_all_rules = |object: &Value| judge(object, None, StatusHint::Unlikely);
-    let by_signals = |object: &Value| general::judge(object, StatusHint::Unlikely);
     let cases = read_cases(&(std::env::var("TRUEUP_DATA").unwrap() + "/health/cases.jsonl"));
     let all = score("all rules", &cases, None, by_all_rules);
     let custom: Vec<Value> = cases.into_iter().filter(|case| !is_builtin(&GroupKind::of(&case["object"]))).collect();
     let general = score("general signals", &custom, None, by_signals);
-    for path in std::env::var("TRUEUP_MORE_CASES").unwrap_or_default().split_terminator(':') {
-        score(path, &read_cases(path), Some("/group"), by_signals);
-    }
     assert!(all.called_healthy <= 2.0 && all.recognised >= 90.0, "{all:?}");
     assert!(general.called_healthy <= 6.0 && general.recognised >= 75.0, "{general:?}");
     assert!(general.let_through <= 25.0 && general.held_back <= 10.0, "{general:?}");
