@@ -79,6 +79,9 @@ fn mark_unverified<'a>(view: &AppView<'a>, candidates: &mut Vec<PruneCandidate<'
 }
 
 fn forget(view: &AppView) -> Option<Proposal> {
+    if let Some(wait) = until_watched(view, Intent::Forget, view.app.record.inventory.keys()) {
+        return wait;
+    }
     let is_shared =
         |id: &&ObjectId| view.world.relations.apps(id, ObjectRelation::Holds).any(|other| *other != view.app.name);
     let own: Vec<_> = view.app.record.inventory.keys().filter(|id| !is_shared(id)).take(BATCH).cloned().collect();
@@ -86,19 +89,29 @@ fn forget(view: &AppView) -> Option<Proposal> {
 }
 
 /// An object leaves the record only once its kind is sure to stay watched, as a write to it may yet land.
-fn release(view: &AppView, candidates: &[PruneCandidate]) -> Option<Proposal> {
-    let (world, released) =
-        (view.world, || candidates.iter().filter(|candidate| matches!(candidate.action, PruneAction::Release { .. })));
-    let served =
-        released().map(|candidate| &candidate.deletion.id.kind).filter(|kind| world.catalog.kinds.contains_key(kind));
+/// None once that is so, and until then what to propose.
+fn until_watched<'a>(
+    view: &AppView,
+    intent: Intent,
+    objects: impl Iterator<Item = &'a ObjectId>,
+) -> Option<Option<Proposal>> {
+    let world = view.world;
+    let served = objects.map(|id| &id.kind).filter(|kind| world.catalog.kinds.contains_key(kind));
     let kinds: BTreeSet<GroupKind> = served.cloned().collect();
     if !kinds.is_subset(&world.cluster.written_kinds) {
-        return Intent::ListKept.edit(Edit::NoteKinds(kinds));
+        return Some(intent.edit(Edit::NoteKinds(kinds)));
     }
-    if !kinds.is_empty() && !world.stored_cluster.as_ref().is_some_and(|stored| kinds.is_subset(&stored.written_kinds))
-    {
-        view.mark_work_due();
+    if kinds.is_empty() || world.stored_cluster.as_ref().is_some_and(|stored| kinds.is_subset(&stored.written_kinds)) {
         return None;
+    }
+    view.mark_work_due();
+    Some(None)
+}
+
+fn release(view: &AppView, candidates: &[PruneCandidate]) -> Option<Proposal> {
+    let released = || candidates.iter().filter(|candidate| matches!(candidate.action, PruneAction::Release { .. }));
+    if let Some(wait) = until_watched(view, Intent::ListKept, released().map(|it| &it.deletion.id)) {
+        return wait;
     }
     let have_moved = released().any(|candidate| candidate.action == PruneAction::Release { has_moved: true });
     Intent::ListKept.edit(Edit::Release { objects: released().map(|it| it.deletion.id.clone()).collect(), have_moved })

@@ -163,7 +163,9 @@ fn app_still_deleting<'a>(view: &AppView<'a>) -> Option<&'a App> {
                 && matches!(item.kept, None | Some(Kept::Terminating { .. }))
                 && !world.relations.has(id, ObjectRelation::Declares, &other.name)
         };
-        other.name != app.name && !other.status.is_at_rest && other.record.inventory.iter().any(is_leaving)
+        // A rollout that keeps failing is tried for ever, and prunes nothing meanwhile.
+        let is_stuck = other.state() == Some(State::Degraded) && !other.is_up_to_date();
+        other.name != app.name && !other.status.is_at_rest && !is_stuck && other.record.inventory.iter().any(is_leaving)
     };
     kinds.first().and_then(|_| world.apps.values().map(|other| &**other).find(|other| is_deleting(other)))
 }

@@ -74,8 +74,9 @@ pub fn note_faults(world: &mut World) {
             // Another app that does not render may have dropped anything.
             let declared: HashSet<&ObjectId> =
                 app.desired_content().iter().flat_map(|it| &it.entries).map(|it| &it.id).collect();
-            // A rollback may bring back what has already been pruned.
-            let past = app.record.history.iter().flat_map(|past| &past.content.entries).map(|entry| &entry.id);
+            // A rollback or a repair may bring back what has already been pruned.
+            let past = app.record.history.iter().map(|past| &past.content).chain(&app.record.current);
+            let past = past.flat_map(|content| &content.entries).map(|entry| &entry.id);
             let left = app.record.inventory.keys().chain(past).filter(|id| !declared.contains(id));
             fault.departures.extend(left.cloned());
             if fault.departures.len() >= MAX_DEPARTURES {

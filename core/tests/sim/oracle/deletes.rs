@@ -56,9 +56,11 @@ impl Truth {
                 commit.apps.iter().filter(|(name, _)| !sender.unrendered.contains(*name)).map(|(_, app)| app);
             known.any(|app| app.manifests.contains_key(key) || key.kind == NAMESPACE && app.spec.home == key.name)
         };
-        let last = &history[history.iter().rposition(|it| has_it(it)).unwrap_or(0)];
+        // A writer may have seen any one of the commits that last had it, and none of the others.
+        let mut last: Vec<_> = history.iter().rev().skip_while(|it| !has_it(it)).take_while(|it| has_it(it)).collect();
+        last.extend(last.is_empty().then_some(&history[0]));
         let inputs = |commit: &Commit, name: &String| commit.apps.get(name).map(|app| app.content.trace.inputs);
-        sender.unrendered.iter().any(|name| inputs(last, name) != inputs(commit, name))
+        sender.unrendered.iter().any(|name| last.iter().all(|last| inputs(last, name) != inputs(commit, name)))
     }
 
     /// `waived` is the UID of the object that the delete names.

@@ -273,3 +273,70 @@ fn a_confirmation_that_outlasts_two_crashes_covers_nothing_new() {
         ],
     );
 }
+
+#[test]
+fn a_write_that_lands_after_its_app_was_forgotten_is_listed() {
+    check(
+        60015097,
+        &[
+            Git(A, Put("base", "ConfigMap/default/base", 1, Plain)),
+            Git(A, Put("db", "Deployment/shop/web", 1, Plain)),
+            Git(A, Put("db", "ConfigMap/shop/a", 1, Plain)),
+            Git(A, Put("api", "ConfigMap/shop/b", 1, Plain)),
+            Git(A, Put("db", "Namespace/data", 1, Plain)),
+            Git(A, Put("db", "PersistentVolumeClaim/data/disk", 1, Plain)),
+            Wait(15000),
+            Arm(A, Applies, 0, OutlivesLease),
+            Git(A, PutHook("db", "Job/shop/hook", Pre, Plain)),
+            Wait(3000),
+            Git(A, Remove("db")),
+            Trueup(A, Forget("db")),
+            Wait(15000),
+            Git(A, Put("api", "Namespace/data", 3, Plain)),
+        ],
+    );
+}
+
+#[test]
+fn a_removed_operator_does_not_wait_for_a_rollout_that_keeps_failing() {
+    check(
+        60015385,
+        &[
+            Git(A, Put("api", "CustomResourceDefinition/widgets.example.test", 1, Plain)),
+            Git(A, Put("web", "Widget/shop/w", 1, Plain)),
+            Git(A, Put("db", "Namespace/data", 1, Plain)),
+            Git(A, Put("db", "ConfigMap/data/c", 1, Plain)),
+            Git(A, Put("db", "ConfigMap/shop/a", 1, Plain)),
+            Wait(15000),
+            Arm(A, Applies, 0, OutlivesLease),
+            Git(A, Omit("api", "CustomResourceDefinition/widgets.example.test")),
+            Git(A, Move("ConfigMap/data/c", "db")),
+            Git(A, Omit("web", "Widget/shop/w")),
+            Git(A, Put("web", "ConfigMap/shop/a", 3, Denied)),
+            Git(A, Put("db", "ConfigMap/data/c", 3, Plain)),
+            Wait(15000),
+            Git(A, Omit("db", "ConfigMap/shop/a")),
+        ],
+    );
+}
+
+#[test]
+fn what_a_repair_brought_back_waits_for_an_app_that_does_not_render() {
+    check(
+        61001342,
+        &[
+            Git(A, Put("db", "Secret/shop/login", 1, Plain)),
+            Git(A, Put("web", "ConfigMap/default/d", 1, Plain)),
+            Git(A, Put("web", "Deployment/shop/web", 1, Plain)),
+            Git(A, Put("api", "Namespace/data", 1, Plain)),
+            Git(A, Put("api", "PersistentVolumeClaim/data/disk", 1, Plain)),
+            Arm(A, Applies, 0, CrashBefore),
+            Wait(19000),
+            Git(A, Remove("web")),
+            Wait(1000),
+            Git(A, Omit("db", "Secret/shop/login")),
+            Inject(A, FailRenders(30)),
+            Git(A, Rename("api", "web")),
+        ],
+    );
+}
