@@ -54,6 +54,9 @@ pub fn propose(view: &AppView, phase: &Phase, health: &Assessment, state: Option
         }
         Next::Held(why) => mark_unverified(view, &mut candidates, &why, false),
         Next::Failed(why) => mark_unverified(view, &mut candidates, &why, true),
+        Next::Wait if view.is_suspended() => {
+            add_hooks(view, &mut candidates, &PruneAction::Keep(vec![Kept::Suspended]))
+        }
         Next::Wait => {}
     }
     // Reasons change while a rollout is at work, so they are listed once it has stopped or got stuck.
@@ -61,16 +64,22 @@ pub fn propose(view: &AppView, phase: &Phase, health: &Assessment, state: Option
     if is_at_work { None } else { list_kept(view, &candidates, state) }
 }
 
-/// Gives a reason to all that waits to be deleted. A removed app's hooks count too, as they may be all that is left.
-fn mark_unverified<'a>(view: &AppView<'a>, candidates: &mut Vec<PruneCandidate<'a>>, why: &str, with_hooks: bool) {
+/// A removed app's hooks are listed too when it cannot go on, as they may be all that is left of it.
+fn add_hooks<'a>(view: &AppView<'a>, candidates: &mut Vec<PruneCandidate<'a>>, action: &PruneAction) {
     let known: HashSet<ObjectId> = candidates.iter().map(|candidate| candidate.deletion.id.clone()).collect();
-    let hooks =
-        view.app.record.inventory.iter().filter(|(id, _)| with_hooks && view.app.is_removed() && !known.contains(id));
+    let hooks = view.app.record.inventory.iter().filter(|(id, _)| view.app.is_removed() && !known.contains(id));
     candidates.extend(hooks.map(|(id, item)| PruneCandidate {
         item,
         deletion: Deletion::new(id, Purpose::RemoveApp),
-        action: PruneAction::Unchecked,
+        action: action.clone(),
     }));
+}
+
+/// Gives a reason to all that waits to be deleted.
+fn mark_unverified<'a>(view: &AppView<'a>, candidates: &mut Vec<PruneCandidate<'a>>, why: &str, with_hooks: bool) {
+    if with_hooks {
+        add_hooks(view, candidates, &PruneAction::Unchecked);
+    }
     for candidate in
         candidates.iter_mut().filter(|it| matches!(it.action, PruneAction::Delete | PruneAction::Unchecked))
     {

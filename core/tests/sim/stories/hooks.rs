@@ -162,3 +162,19 @@ fn an_object_is_handed_over_to_a_hook_that_has_already_run() {
         ],
     );
 }
+
+#[test]
+fn a_delete_hook_that_a_suspension_leaves_behind_is_listed() {
+    check(
+        61005901,
+        &[
+            Git(A, PutHook("api", "Job/shop/last", PostDelete, Plain)),
+            Wait(3000),
+            Admission("Job/shop/last", Hangs, 30),
+            Git(A, Put("web", "Namespace/shop", 2, Plain)),
+            Git(A, Remove("api")),
+            Wait(15000),
+            Trueup(A, SuspendAll),
+        ],
+    );
+}
