@@ -277,3 +277,17 @@ fn a_signal_leaves_no_decrypted_file_behind() {
         assert_eq!((check.wait(), folder.exists()), (status, false));
     }
 }
+
+#[test]
+fn a_merge_key_survives_encryption() {
+    let (s, key) = with_key(Scenario::offline("sops-merge"));
+    let spec = "spec:\n  base: &base {host: db, port: 1}\n  own:\n    <<: *base\n    port: 2\n";
+    key.encrypt(
+        &s,
+        "apps/web/a.yaml",
+        &format!("apiVersion: example.test/v1\nkind: Thing\nmetadata: {{name: a}}\n{spec}"),
+        "",
+    );
+    let thing = &key.trueup(&s, "render -o json --show-secrets").ok().json_lines()[0];
+    assert_eq!(thing["spec"]["own"], json!({"host": "db", "port": 2}));
+}

@@ -66,7 +66,8 @@ impl Decrypter<'_> {
         let sops = documents.iter_mut().filter_map(|document| document.take("sops")).last();
         // sops turns a document that held only comments into one that holds only its own key.
         documents.retain(|document| !document.entries().is_empty());
-        self.decrypt(&sops.unwrap_or_else(Node::empty_map), documents)
+        self.decrypt(&sops.unwrap_or_else(Node::empty_map), documents)?;
+        documents.iter_mut().try_for_each(yaml::apply_tagged_merges).map_err(|fault| fault.message)
     }
 
     /// sops stores a file of no known format as JSON, under `data`.

@@ -7,4 +7,7 @@ mod scalar;
 
 pub use emit::{emit, json};
 pub use node::{Node, Shape};
-pub use parse::{Parsed, decode, only_document, parse, parse_one, parse_pruned, parse_resource, parse_within, to_text};
+pub use parse::{
+    Parsed, apply_tagged_merges, decode, only_document, parse, parse_one, parse_pruned, parse_resource, parse_within,
+    to_text,
+};

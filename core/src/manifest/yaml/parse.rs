@@ -82,6 +82,25 @@ pub fn only_document(mut documents: Vec<Node>) -> Result<Node, Fault> {
     }
 }
 
+/// Applies the merge keys that were written with a tag, as sops writes them. Its MAC covers them unmerged.
+pub fn apply_tagged_merges(node: &mut Node) -> Result<(), Fault> {
+    match &mut node.shape {
+        Shape::List(items) => items.iter_mut().try_for_each(apply_tagged_merges),
+        Shape::Map(entries) => {
+            let mut children = Vec::new();
+            for (mut key, mut value) in entries.drain(..) {
+                apply_tagged_merges(&mut value)?;
+                if key.as_text() == Some("<<") && value.as_text().is_none() {
+                    key.shape = Shape::Plain("<<".into());
+                }
+                children.extend([key, value]);
+            }
+            Loader::default().map(children).map(|shape| node.shape = shape)
+        }
+        Shape::Plain(_) | Shape::Text(_) => Ok(()),
+    }
+}
+
 /// Splits the text at lines that start with `---`. kubectl also does this before it parses.
 fn split(text: &str) -> Result<Vec<(usize, &str)>, Fault> {
     let (mut chunks, mut start, mut start_line, mut offset) = (Vec::new(), 0, 0, 0);
