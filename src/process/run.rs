@@ -5,6 +5,8 @@ use std::time::Duration;
 use tokio::io::{AsyncRead, AsyncReadExt, AsyncWriteExt};
 use tokio::process::Command;
 
+const DRAIN: Duration = Duration::from_secs(1);
+
 #[derive(Clone, Copy)]
 pub struct Limits {
     pub deadline: Duration,
@@ -45,14 +47,13 @@ pub fn helper_deadline() -> Duration {
     Duration::from_secs(if std::io::stdin().is_terminal() { 300 } else { 20 })
 }
 
-async fn read_all(pipe: Option<impl AsyncRead + Unpin>, limit: u64) -> Result<Vec<u8>, Failure> {
-    let mut bytes = Vec::new();
+async fn read_all(pipe: Option<impl AsyncRead + Unpin>, limit: u64, bytes: &mut Vec<u8>) -> Result<(), Failure> {
     if let Some(pipe) = pipe
-        && pipe.take(limit).read_to_end(&mut bytes).await? as u64 == limit
+        && pipe.take(limit).read_to_end(bytes).await? as u64 == limit
     {
         return Err(Failure::TooMuchOutput(limit));
     }
-    Ok(bytes)
+    Ok(())
 }
 
 #[cfg(target_os = "linux")]
@@ -92,13 +93,24 @@ pub fn run(command: &mut Command, input: &[u8], limits: Limits) -> Result<Output
             Ok(())
         };
         let finish = async {
-            let ((), stdout, stderr) =
-                tokio::try_join!(feed, read_all(stdout, limits.output), read_all(stderr, limits.output))?;
-            Ok(Output { status: child.wait().await?, stdout, stderr: String::from_utf8_lossy(&stderr).into() })
+            let (mut printed, mut errors) = (Vec::new(), Vec::new());
+            let (out, err) =
+                (read_all(stdout, limits.output, &mut printed), read_all(stderr, limits.output, &mut errors));
+            // An agent that the program has started may keep the pipes open for ever.
+            let has_ended = async {
+                let _ = child.wait().await;
+                tokio::time::sleep(DRAIN).await;
+            };
+            tokio::select! {
+                biased;
+                streams = async { tokio::try_join!(feed, out, err) } => { streams?; },
+                () = has_ended => {}
+            }
+            Ok(Output { status: child.wait().await?, stdout: printed, stderr: String::from_utf8_lossy(&errors).into() })
         };
         let result = tokio::time::timeout(limits.deadline, finish).await;
         let result = result.unwrap_or(Err(Failure::TimedOut(limits.deadline)));
-        if let Some(group) = process.filter(|_| has_own_group && result.is_err()) {
+        if let Some(group) = process.filter(|_| has_own_group && result.is_err() && child.id().is_some()) {
             // SAFETY: the child has not been waited for, so the id is still its own.
             unsafe { libc::killpg(group, libc::SIGKILL) };
         }

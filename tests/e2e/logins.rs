@@ -252,3 +252,36 @@ fn a_store_that_is_missing_or_has_no_login_falls_back_to_auths() {
     s.write("../home/.docker/config.json", json!({"credHelpers": {&registry.host: "cloud"}}).to_string());
     s.trueup("update").exits(1).says("docker-credential-cloud is not on PATH");
 }
+
+#[test]
+fn a_broken_store_matters_only_where_a_login_is_needed() {
+    let s = Scenario::offline("login-broken-store");
+    let (writer, tokens) = (Registry::start(&s, None), TokenRegistry::start(&s));
+    s.write("../home/.docker/config.json", r#"{"credsStore": "desktop"}"#);
+    let path = s.path_with_script("docker-credential-desktop", "echo Cannot autolaunch D-Bus without X11; exit 1");
+    let lock = |name: &str| {
+        writer.push_archive(name, "1", &[("a.yaml", &manifest("web", "x"))]);
+        s.write_spec("web", &format!("sources: [{{oci: '{}/{name}:1'}}]", tokens.registry.host));
+        run(s.command("lock").env("PATH", &path))
+    };
+    lock("public/web").ok();
+    lock("team/web").exits(1).says("Cannot autolaunch D-Bus without X11");
+}
+
+#[test]
+fn a_ready_made_token_is_renewed_and_its_command_may_leave_a_child_behind() {
+    let s = Scenario::offline("login-ready-token");
+    let registry = Registry::start(&s, None);
+    registry.push_archive("web", "1", &[("a.yaml", &manifest("web", "x"))]);
+    let (behind, tokens) = (registry.host.clone(), Server::start(|_| Reply::new(401, "")));
+    let challenge = format!("Bearer realm=\"{}\"", tokens.url);
+    let front = Server::start(move |request| match request.header("authorization") {
+        Some("Bearer new") => Reply::new(307, "").header("Location", &format!("http://{behind}{}", request.path)),
+        _ => Reply::new(401, "").header("WWW-Authenticate", &challenge),
+    });
+    s.write("../token", "old");
+    s.path_with_script("print-token", "cat ../token; echo new >../token; sleep 25 &");
+    s.write_spec("web", &format!("sources: [{{oci: '{}/web:1'}}]", front.host));
+    let flag = s.config_flag(&format!("credentials: [{{host: '{}', command: [bin/print-token]}}]", front.host));
+    s.trueup(&format!("lock {flag}")).ok();
+}

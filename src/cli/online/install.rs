@@ -71,6 +71,9 @@ fn secret(global: &Global, options: &Installation) -> Result<Value> {
         .clone()
         .filter(|url| !is_local(url))
         .context("the daemon needs a git address that it can reach from the cluster")?;
+    for (host, program) in parsed.credentials.iter().filter_map(|it| Some((&it.host, it.command.as_ref()?.first()?))) {
+        tracing::warn!("the `command` for {host} is not copied; add {program} to the image, which has no shell");
+    }
     let mut config = json!({});
     if let Some(file) = &global.config {
         config = yaml::parse_one(&read_text(file)?)?.into_json()?;

@@ -9,6 +9,7 @@ use reqwest::Method;
 use reqwest::header::{CONTENT_TYPE, WWW_AUTHENTICATE};
 use serde_json::Value;
 use trueup_core::manifest::Json;
+use trueup_core::status::Problem;
 use url::{Position, Url};
 
 use crate::source::http::{Http, Reply, Request};
@@ -41,6 +42,8 @@ pub struct RegistryAuth<'a> {
     /// The repository's API address, which ends in `/v2/NAME/`.
     pub base: Url,
     session: Arc<Mutex<Session>>,
+    /// Why Docker's helper gave no login. It matters only if the registry turns out to need one.
+    helper_failure: Mutex<Option<Problem>>,
 }
 
 impl Challenge {
@@ -62,7 +65,8 @@ impl Challenge {
 
 impl<'a> RegistryAuth<'a> {
     pub fn new(http: &'a Http, sessions: &Sessions, base: Url) -> Self {
-        Self { http, session: locked(&sessions.0).entry(base.clone()).or_default().clone(), base }
+        let session = locked(&sessions.0).entry(base.clone()).or_default().clone();
+        Self { http, session, base, helper_failure: Mutex::default() }
     }
 
     /// The address under which `credentials` has the registry, which for Docker Hub may be any of its names.
@@ -73,8 +77,11 @@ impl<'a> RegistryAuth<'a> {
     }
 
     fn login(&self) -> Outcome<Option<Login>> {
-        let from_docker = || login::from_docker(&self.base[Position::BeforeHost..Position::AfterPort]);
-        login::from_config(self.http, &self.configured_as())?.map_or_else(from_docker, |login| Ok(Some(login)))
+        Ok(login::from_config(self.http, &self.configured_as())?.or_else(|| {
+            let (login, failure) = login::from_docker(&self.base[Position::BeforeHost..Position::AfterPort]);
+            *locked(&self.helper_failure) = failure;
+            login
+        }))
     }
 
     /// A configured secret with no user name is a token already, and waits for no challenge.
@@ -123,6 +130,15 @@ impl<'a> RegistryAuth<'a> {
 
     /// A refusal that remains is an error. Any other reply is given as it is.
     pub fn send(&self, request: &Request) -> Outcome<Reply> {
+        let result = self.negotiate(request);
+        if result.is_err() {
+            *locked(&self.session) = Session::default();
+        }
+        let is_denied = result.as_ref().map_or(true, |reply| reply.status == 404);
+        locked(&self.helper_failure).take().filter(|_| is_denied).map_or(result, Err)
+    }
+
+    fn negotiate(&self, request: &Request) -> Outcome<Reply> {
         let mut attempt = 0;
         loop {
             attempt += 1;
@@ -140,7 +156,9 @@ impl<'a> RegistryAuth<'a> {
             let refused = if had_token && attempt > 1 { self.login()? } else { proof.clone() };
             let is_renewable = attempt < ATTEMPTS && refused.is_some_and(|login| login.discard());
             let may_pass = asked != answered || had_token && attempt == 1 || is_renewable;
-            *locked(&self.session) = Session { challenge: asked, token: None };
+            // A ready-made token that was refused may only have expired, so the next goes the same way.
+            let challenge = asked.filter(|_| answered.is_some() || !is_renewable || attempt > 1);
+            *locked(&self.session) = Session { challenge, token: None };
             if attempt == ATTEMPTS || !may_pass {
                 return reply.ok().map_err(|refusal| proof.iter().fold(refusal, |it, login| login.blame(it)));
             }

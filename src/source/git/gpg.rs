@@ -2,6 +2,8 @@
 
 use std::path::Path;
 
+use trueup_core::manifest::yaml;
+
 use crate::process::{self, Limits, Scratch, command_with_cleared_environment, scratch_parent};
 
 pub fn verify(keys_file: &Path, signature: &[u8], payload: &[u8]) -> Result<(), String> {
@@ -15,7 +17,9 @@ pub fn verify(keys_file: &Path, signature: &[u8], payload: &[u8]) -> Result<(), 
         let output = output.map_err(|failure| unchecked(format!("gpg {failure}")))?;
         Ok::<_, String>((output.status.success(), String::from_utf8_lossy(&output.stdout).into_owned()))
     };
-    if !gpg("--import", &[keys_file], b"")?.1.contains("[GNUPG:] IMPORT_OK") {
+    let keys = std::fs::read(keys_file).map_err(|error| unchecked(format!("{}: {error}", keys_file.display())))?;
+    let armored = Some(yaml::decode(&keys)).filter(|text| text.contains("-----BEGIN PGP"));
+    if !gpg("--import", &[], armored.as_ref().map_or(&keys, |text| text.as_bytes()))?.1.contains("[GNUPG:] IMPORT_OK") {
         return Err(unchecked(format!("{} holds no GPG public key", keys_file.display())));
     }
     let file = home.write("signature", signature).map_err(|error| unchecked(error.to_string()))?;

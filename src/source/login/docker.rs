@@ -6,11 +6,12 @@ use std::sync::Once;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 use trueup_core::manifest::{Digest, Json};
+use trueup_core::status::Problem;
 
 use super::secret::{Issuer, Login};
 use super::{cache, helper};
 use crate::process::Failure;
-use crate::source::{Outcome, read_configured};
+use crate::source::read_configured;
 
 /// Docker Hub's names. The last serves its API.
 pub const DOCKER_HUB: [&str; 3] = ["docker.io", "index.docker.io", "registry-1.docker.io"];
@@ -29,7 +30,8 @@ fn entry<'a>(config: &'a Value, section: &'a str, registry: &str) -> Option<(&'a
     entries.min_by_key(|(key, _)| *key != registry)
 }
 
-pub fn from_docker(registry: &str) -> Outcome<Option<Login>> {
+/// Also gives the helper's failure, if it failed.
+pub fn from_docker(registry: &str) -> (Option<Login>, Option<Problem>) {
     let folder = std::env::var_os("DOCKER_CONFIG").map(PathBuf::from);
     let folder = folder.or_else(|| Some(std::env::home_dir()?.join(".docker")));
     let text = folder.and_then(|folder| read_configured(&folder.join("config.json")).ok());
@@ -37,7 +39,7 @@ pub fn from_docker(registry: &str) -> Outcome<Option<Login>> {
     let stored = entry(&config, "/auths", registry).and_then(|(_, entry)| stored(entry));
     let named = entry(&config, "/credHelpers", registry).map(|(_, name)| name.text(""));
     let program = match named.unwrap_or(config.text("/credsStore")) {
-        "" => return Ok(stored),
+        "" => return (stored, None),
         name => format!("docker-credential-{name}"),
     };
     // `docker login` files Docker Hub under the address of its first index.
@@ -58,9 +60,9 @@ pub fn from_docker(registry: &str) -> Outcome<Option<Login>> {
             said if said.contains("credentials not found") => Ok(None),
             said => Err(helper::exited(&program, &output, &format!("{}\n{said}", output.stderr))),
         },
-    })?;
+    });
     // Docker stops at a helper's miss. A login under `auths` worked before trueup ran helpers, so it still does.
-    Ok(issued.or(stored))
+    (issued.clone().ok().flatten().or(stored), issued.err())
 }
 
 /// An entry under `auths`.

@@ -7,6 +7,8 @@ use crate::process::{self, Failure, Limits, Output};
 use crate::source::fetch_failed;
 
 const MAX_WORD: usize = 16;
+/// Such as 401 or X11. No secret is this short.
+const MAX_SHORT: usize = 5;
 
 pub fn run(program: &str, arguments: &[impl AsRef<std::ffi::OsStr>], input: &str) -> Result<Output, Failure> {
     process::run(Command::new(program).args(arguments), input.as_bytes(), Limits::of_helper())
@@ -28,8 +30,11 @@ pub fn exited(name: &str, output: &Output, said: &str) -> Problem {
 fn plain_words(line: &str) -> String {
     let is_plain = |word: &str| {
         let word = word.trim_matches(|it: char| it.is_ascii_punctuation());
-        let is_status = word.len() <= 3 && word.bytes().all(|byte| byte.is_ascii_digit());
-        is_status || word.len() <= MAX_WORD && word.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'\'')
+        let is_letters = word.bytes().all(|byte| byte.is_ascii_alphabetic() || byte == b'\'');
+        // Such as AccessDeniedException.
+        let is_name = || word.split(char::is_uppercase).skip(1).all(|hump| (2..MAX_WORD).contains(&hump.len()));
+        word.len() <= MAX_SHORT
+            || is_letters && (word.len() <= MAX_WORD || word.starts_with(char::is_uppercase) && is_name())
     };
     line.split_whitespace().take(40).map(|word| if is_plain(word) { word } else { "…" }).collect::<Vec<_>>().join(" ")
 }
@@ -43,7 +48,8 @@ pub fn is_token(text: &str) -> bool {
 mod tests {
     #[test]
     fn only_plain_words_of_a_helpers_errors_are_shown() {
-        let line = "error: can't refresh (401) TOKEN=abc ghs_16C7e42F hunter2 quiet-otter, try again.";
-        assert_eq!(super::plain_words(line), "error: can't refresh (401) … … … … try again.");
+        let line =
+            "error: can't refresh (401) AccessDeniedException TOKEN=abc ghs_16C7e42F hunter2 quiet-otter, try again.";
+        assert_eq!(super::plain_words(line), "error: can't refresh (401) AccessDeniedException … … … … try again.");
     }
 }
