@@ -10,6 +10,7 @@ use trueup_core::spec::{AppSpec, Vars};
 
 use super::content::Draft;
 use super::helm::{random, release};
+use super::memory::budgeted;
 use super::pass::{Pass, fill_namespace};
 use super::{Live, Pinning, Renderer, sources};
 use crate::source::{Outcome, render_failed};
@@ -71,16 +72,18 @@ impl Renderer {
     pub fn pins(&self, app: &str, pinning: Pinning) -> Outcome<(Vec<Pinned>, Vec<String>)> {
         // A value that only the cluster knows should not stop pinning, unless it is part of an address.
         let spec = self.spec(app).or_else(|problem| {
-            let spec = self.cluster.app(app, &self.vars.clone().with_placeholders()).ok();
+            let spec = budgeted(&self.vars.clone().with_placeholders(), |vars| self.cluster.app(app, vars)).ok();
             let is_known = |spec: &AppSpec| {
                 !spec.sources.iter().any(|it| format!("{:?}{}", it.remote, it.path).contains(Vars::PLACEHOLDER))
             };
             spec.filter(is_known).ok_or(problem)
         })?;
-        let mut pass = Pass::new(self, app, &spec, &[]);
-        pass.only_pins = Some(pinning);
-        sources::render(&mut pass)?;
-        Ok((pass.pins, pass.warnings))
+        budgeted(&spec.vars, |vars| {
+            let mut pass = Pass::new(self, app, &spec, vars, &[]);
+            pass.only_pins = Some(pinning);
+            sources::render(&mut pass)?;
+            Ok((pass.pins, pass.warnings))
+        })
     }
 
     /// For an app that does not render: a digest that changes with its spec, its pins, the files that it reaches,
@@ -95,7 +98,7 @@ impl Renderer {
         let named =
             named.filter_map(|path| Some(repository.tree.resolve(&path).ok().filter(|(_, kind)| kind.is_some())?.0));
         let reached = spec.iter().filter(|spec| spec.sources.iter().all(|it| it.remote.is_none())).flat_map(|spec| {
-            let mut pass = Pass::new(self, app, spec, &[]);
+            let mut pass = Pass::new(self, app, spec, &spec.vars.with_budget(spec.vars.budget.trial()), &[]);
             pass.only_pins = Some(Pinning::Obey);
             // However far it gets.
             let _ = sources::render(&mut pass);
@@ -110,8 +113,12 @@ impl Renderer {
     }
 
     pub fn render(&self, app: &str, spec: &AppSpec, earlier: &[Earlier]) -> Outcome<Content> {
+        budgeted(&spec.vars, |vars| self.render_within(app, spec, vars, earlier))
+    }
+
+    fn render_within(&self, app: &str, spec: &AppSpec, vars: &Vars, earlier: &[Earlier]) -> Outcome<Content> {
         let once = |repeats| {
-            let mut pass = Pass::new(self, app, spec, earlier);
+            let mut pass = Pass::new(self, app, spec, vars, earlier);
             pass.repeats = repeats;
             let objects = sources::render(&mut pass).and_then(|objects| Draft::new(objects, &mut pass));
             let secrets = pass.all_secrets();

@@ -6,6 +6,7 @@ mod exec;
 mod facts;
 mod helm;
 mod kustomize;
+mod memory;
 mod pass;
 mod pool;
 mod renderer;

@@ -1,5 +1,8 @@
 //! The state of one pass over an app's sources, and the reading of files that every kind of source shares.
 
+use std::collections::HashMap;
+use std::collections::hash_map::Entry;
+
 use serde_json::Value;
 use trueup_core::manifest::{Fault, Json, Node, Object, objects_in, set_pointer, yaml};
 use trueup_core::reconcile::Earlier;
@@ -7,7 +10,7 @@ use trueup_core::record::{ChartTrace, Pinned};
 use trueup_core::spec::{AppSpec, Pin, Remote, Signer, Vars};
 
 use super::{Pinning, Renderer, sops, unrenderable};
-use crate::source::{Outcome, Tree, render_failed, split};
+use crate::source::{Fetched, Outcome, Tree, render_failed, split};
 
 pub struct Pass<'a> {
     pub renderer: &'a Renderer,
@@ -22,6 +25,8 @@ pub struct Pass<'a> {
     /// An earlier render of the same charts and values, whose place in their releases' history this one takes.
     pub repeats: Option<&'a ChartTrace>,
     pub pins: Vec<Pinned>,
+    /// By address, digest and whether it is followed, so that an archive which several sources use is unpacked once.
+    opened: HashMap<(String, String, bool), Fetched>,
     pub secrets: Vec<String>,
     pub warnings: Vec<String>,
     pub chart: Option<ChartTrace>,
@@ -81,8 +86,8 @@ pub fn fill_namespace(body: &mut Value, namespace: &str) {
 }
 
 impl<'a> Pass<'a> {
-    pub fn new(renderer: &'a Renderer, app: &'a str, spec: &'a AppSpec, earlier: &'a [Earlier]) -> Self {
-        let (tree, vars) = (renderer.cluster.repository.tree.traced(), spec.vars.fork());
+    pub fn new(renderer: &'a Renderer, app: &'a str, spec: &'a AppSpec, vars: &Vars, earlier: &'a [Earlier]) -> Self {
+        let (tree, vars) = (renderer.cluster.repository.tree.traced(), vars.fork());
         let (pins, secrets, warnings, helm_objects, built, included) = Default::default();
         Self {
             renderer,
@@ -94,6 +99,7 @@ impl<'a> Pass<'a> {
             only_pins: None,
             repeats: None,
             pins,
+            opened: HashMap::new(),
             secrets,
             warnings,
             chart: None,
@@ -130,7 +136,10 @@ impl<'a> Pass<'a> {
         let verified = signer.map(|signer| self.verify(&pin, signer)).transpose()?;
         pin.verified = verified.filter(|_| self.only_pins.is_some());
         let vendor = if follow { self.renderer.vendor.read_only() } else { self.renderer.vendor.clone() };
-        let fetched = self.renderer.fetcher.open(&pin, &vendor, &self.vars.budget)?;
+        let fetched = match self.opened.entry((pin.address.clone(), pin.digest.clone(), follow)) {
+            Entry::Occupied(known) => known.get().clone(),
+            Entry::Vacant(new) => new.insert(self.renderer.fetcher.open(&pin, &vendor, &self.vars.budget)?).clone(),
+        };
         let path = match (fetched.file, &fetched.tree.names("")?[..]) {
             (Some(file), _) => file,
             (None, [only]) => only.clone(),

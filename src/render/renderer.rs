@@ -8,6 +8,7 @@ use trueup_core::record::{Content, Pinned};
 use trueup_core::spec::{AppSpec, Pin, Remote, Vars};
 use trueup_core::status::{Problem, Reason};
 
+use super::memory::budgeted;
 use super::pool::Resolution;
 use super::{Cluster, Facts, Pool};
 use crate::source::{Fetcher, Outcome, Vendor};
@@ -35,12 +36,15 @@ impl Renderer {
     }
 
     pub fn spec(&self, app: &str) -> Outcome<AppSpec> {
-        self.cluster.app(app, &self.vars).map_err(|problem| problem.masked(&self.vars.all_secrets().iter().collect()))
+        budgeted(&self.vars, |vars| self.cluster.app(app, vars))
+            .map_err(|problem| problem.masked(&self.vars.all_secrets().iter().collect()))
     }
 
     pub(super) fn pin(&self, app: &str, remote: &Remote, follow: bool, pinning: Pinning) -> Resolution {
         if let Some(pin) = Pin::of(remote) {
-            return Ok((pin, None));
+            let locked =
+                self.cluster.repository.lock.as_ref().ok().and_then(|lock| lock.find(app, &remote.to_string()));
+            return Ok((Pin { verified: locked.and_then(|it| it.verified.clone()), ..pin }, None));
         }
         if !follow && pinning != Pinning::Renew {
             if let Some(pin) =

@@ -30,6 +30,7 @@ pub struct Fetcher {
 
 type Download = OnceLock<Outcome<Vec<u8>>>;
 
+#[derive(Clone)]
 pub struct Fetched {
     pub tree: Tree,
     /// The file's name, if the download is one file and not an archive.
@@ -103,7 +104,7 @@ impl Fetcher {
     /// Checks the pin's signature, unless the pin says that this was done. Gives what it says then.
     pub fn verify(&self, pin: &Pin, signer: &Signer) -> Outcome<String> {
         let mark = Digest::of(&(&pin.address, &pin.digest, signer)).to_string();
-        if pin.verified.as_ref() != Some(&mark) && !locked(&self.verified).contains(&mark) {
+        if !pin.marks().any(|known| known == mark) && !locked(&self.verified).contains(&mark) {
             cosign::verify(&self.config, &self.registry(&pin.address)?, pin, signer)?;
             locked(&self.verified).insert(mark.clone());
         }

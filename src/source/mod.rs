@@ -13,7 +13,7 @@ mod vendor;
 
 pub use cache::cache_folder;
 pub use download::Indexes;
-pub use fetcher::Fetcher;
+pub use fetcher::{Fetched, Fetcher};
 pub use files::{Archive, Kind, MAX_FILE, Tree, join, refuse_lfs_pointer, split};
 pub use git::{configure_git, is_local};
 pub use http::Http;

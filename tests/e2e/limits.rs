@@ -164,3 +164,14 @@ fn helm_and_kustomize_see_none_of_trueups_environment() {
     let seen = fs::read_to_string(seen).unwrap();
     assert!(seen.contains("ran helm") && seen.contains("ran kustomize") && !seen.contains("otter"), "{seen}");
 }
+
+#[test]
+fn many_apps_that_expand_do_not_do_so_at_once() {
+    let s = Scenario::offline("limit-many");
+    s.write("clusters/default.yaml", format!("vars: {{big: {}}}\n", "x".repeat(2 << 20)));
+    for index in 0..8 {
+        s.write(&format!("apps/app-{index}/a.yaml"), format!("{THING}spec:\n{}", "- ${vars.big}\n".repeat(3000)));
+    }
+    let mut capped = s.program("prlimit");
+    run(capped.args(["--data=1073741824", env!("CARGO_BIN_EXE_trueup"), "check"])).exits(1).says("8 faults");
+}

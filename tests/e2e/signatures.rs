@@ -31,7 +31,8 @@ fn a_commit_needs_a_gpg_key_that_is_listed_and_neither_expired_nor_revoked() {
         let revocation = fs::read_to_string(s.dir.join(format!("home/.gnupg/openpgp-revocs.d/{revoked}.rev"))).unwrap();
         s.write("../revocation", revocation.replace(":-----BEGIN", "-----BEGIN"));
         keyring.gpg("--import ../revocation");
-        s.write("../keys.asc", keyring.gpg(&format!("--armor --export {good} {revoked} {expired}")).stdout);
+        let keys = keyring.gpg(&format!("--armor --export {good} {revoked} {expired}")).stdout;
+        s.write("../keys.asc", format!("\u{feff}{}", keys.replace('\n', "\r\n")));
         let (ssh_file, ssh_public) = ssh_key(&s, "signer");
         let by_ssh = sign(format!("-c gpg.format=ssh -c user.signingKey={}", ssh_file.display()));
         s.write("../signers", format!("test@example.test {ssh_public}"));
@@ -98,15 +99,20 @@ fn a_pin_is_made_only_for_what_the_key_has_signed() {
     sign(&s, "publisher", &format!("{}/web:1", writer.host), false);
     sign(&s, "publisher", &format!("{}/charts/demo:1.0.0", writer.host), true);
     s.trueup("lock").ok();
+    let digest = writer.push_archive("web", "1", &[("a.yaml", &manifest("web", "one"))]);
+    let source = format!("{{oci: '{host}/web@{digest}', verify: {{key: keys/publisher.pub}}}}");
+    s.write_spec("twice", &format!("namespace: other\nsources: [{source}, {{oci: '{host}/web@{digest}'}}]"));
+    s.trueup("lock").ok();
     let without_cosign = s.path_with_script("cosign", "exit 1");
     let rendered = run(s.command("render -o json").env("PATH", without_cosign)).ok();
-    assert_eq!(rendered.keys(), ["chart-demo=1.0.0", "web=one"]);
+    assert_eq!(rendered.keys(), ["chart-demo=1.0.0", "web=one", "web=one"]);
 
     let (locked, unsigned) = (s.lock_text(), writer.push_archive("web", "1", &[("a.yaml", &manifest("web", "two"))]));
     s.trueup("update").exits(1).says("is not verified");
     assert_eq!(s.lock_text(), locked);
     let signed = locked.lines().filter_map(|line| line.split_once("digest: ")).next_back().unwrap().1;
-    s.write("trueup.lock", locked.replace(signed, &unsigned));
+    let (before, after) = locked.rsplit_once(signed).unwrap();
+    s.write("trueup.lock", format!("{before}{unsigned}{after}"));
     s.check_fault("web", "NotVerified");
 
     s.write("trueup.lock", &locked);

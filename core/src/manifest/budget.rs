@@ -1,14 +1,17 @@
 //! The memory that one app's render may use, so that a small input which expands blocks only its own app.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 
 const BYTES: usize = 512 << 20;
+const TRIAL_BYTES: usize = 64 << 20;
 
 /// Its clones draw on the same bytes.
 #[derive(Clone, Debug, Default)]
 pub struct Budget {
     spent: Arc<AtomicUsize>,
+    /// For a trial: whether it, or any fork of it, has run out.
+    trial: Option<Arc<AtomicBool>>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -29,11 +32,27 @@ impl Budget {
     }
 
     pub fn is_exhausted(&self) -> bool {
-        self.spent.load(Ordering::Relaxed) > BYTES
+        let is_over = self.spent.load(Ordering::Relaxed) > if self.trial.is_some() { TRIAL_BYTES } else { BYTES };
+        self.trial.iter().filter(|_| is_over).for_each(|has_run_out| has_run_out.store(true, Ordering::Relaxed));
+        is_over
     }
 
     /// A budget of its own, that starts with what this one has left.
     pub fn fork(&self) -> Self {
-        Self { spent: Arc::new(self.spent.load(Ordering::Relaxed).into()) }
+        Self { spent: Arc::new(self.spent.load(Ordering::Relaxed).into()), trial: self.trial.clone() }
+    }
+
+    /// A fork with a limit so low that many may be spent at once.
+    pub fn trial(&self) -> Self {
+        Self { trial: Some(Arc::default()), ..self.fork() }
+    }
+
+    pub fn has_failed_trial(&self) -> bool {
+        self.trial.as_ref().is_some_and(|has_run_out| has_run_out.load(Ordering::Relaxed))
+    }
+
+    /// A fork with the whole limit.
+    pub fn whole(&self) -> Self {
+        Self { trial: None, ..self.fork() }
     }
 }

@@ -1,4 +1,4 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Write;
 
 use serde::{Deserialize, Serialize};
@@ -21,7 +21,7 @@ pub struct Pin {
     /// A chart's version, or the tag that a moving link stood for.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub version: Option<String>,
-    /// A digest of this pin and of the signer that cosign found for it. Only the lock holds it.
+    /// For each signer that cosign found, a digest of it and this pin, with spaces between. Only the lock holds them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub verified: Option<String>,
 }
@@ -29,6 +29,16 @@ pub struct Pin {
 impl Pin {
     pub fn new(address: impl Into<String>, digest: impl Into<String>, version: Option<String>) -> Self {
         Self { address: address.into(), digest: digest.into(), version, verified: None }
+    }
+
+    pub fn marks(&self) -> impl Iterator<Item = &str> {
+        self.verified.iter().flat_map(|marks| marks.split(' '))
+    }
+
+    /// Takes on the marks of another use of the same source.
+    pub fn add_marks(&mut self, other: &Self) {
+        let marks: BTreeSet<&str> = self.marks().chain(other.marks()).collect();
+        self.verified = Some(Vec::from_iter(marks).join(" ")).filter(|marks| !marks.is_empty());
     }
 
     /// A short name for messages: the version, or else the start of the digest.

@@ -45,7 +45,11 @@ impl Vars {
 
     /// A copy for one app or one render, which spends nothing of this one's budget.
     pub fn fork(&self) -> Self {
-        Self { budget: self.budget.fork(), ..self.clone() }
+        self.with_budget(self.budget.fork())
+    }
+
+    pub fn with_budget(&self, budget: Budget) -> Self {
+        Self { budget, ..self.clone() }
     }
 
     pub fn for_cluster(name: &str) -> Self {

@@ -61,13 +61,13 @@ pub fn pin_all(
     for ((_, app), result) in jobs.iter().zip(results) {
         match result {
             Some(Ok((pins, warnings))) => {
-                let locked = pins.into_iter().filter(|it| !it.followed && Pin::of(&it.remote).is_none());
-                pinned
-                    .lock
-                    .apps
-                    .entry(app.to_string())
-                    .or_default()
-                    .extend(locked.map(|it| (it.remote.to_string(), it.pin)));
+                let locked = pinned.lock.apps.entry(app.to_string()).or_default();
+                for it in pins
+                    .iter()
+                    .filter(|it| !it.followed && (Pin::of(&it.remote).is_none() || it.pin.verified.is_some()))
+                {
+                    locked.entry(it.remote.to_string()).or_insert_with(|| it.pin.clone()).add_marks(&it.pin);
+                }
                 pinned.warnings.extend(warnings.into_iter().map(|warning| ((*app).clone(), warning)));
             }
             other => {

@@ -1,0 +1,18 @@
+//! Bounds the memory of all renders together. Many small ones run at once, but only one large one.
+
+use std::sync::Mutex;
+
+use trueup_core::spec::Vars;
+
+use crate::source::locked;
+
+/// Does `work` on a small budget. If that runs out, it waits its turn and does it again on the whole one.
+pub fn budgeted<T>(vars: &Vars, work: impl Fn(&Vars) -> T) -> T {
+    static LARGE: Mutex<()> = Mutex::new(());
+    let trial = vars.with_budget(vars.budget.trial());
+    if let Some(result) = Some(work(&trial)).filter(|_| !trial.budget.has_failed_trial()) {
+        return result;
+    }
+    let _turn = locked(&LARGE);
+    work(&vars.with_budget(vars.budget.whole()))
+}
