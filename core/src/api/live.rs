@@ -66,6 +66,8 @@ pub struct LiveObject {
     pub is_ours: bool,
     /// A second apply by our manager within the same second would leave the fingerprint as it is.
     pub may_hide_rewrite: bool,
+    /// Of the labels and annotations that our manager owns, whose change moves no generation.
+    pub own_metadata: Digest,
     pub deleted_at: Option<Timestamp>,
     pub scales: Option<Box<ScaleTarget>>,
 }
@@ -105,14 +107,15 @@ impl LiveObject {
             other_installation: identity.other_installation(object).map(Into::into),
             is_ours: identity.owns(object),
             may_hide_rewrite: !object.has("/metadata/generation") && is_last_written_by(object, &identity.manager),
+            own_metadata: fields::own_metadata(object, &identity.manager),
             deleted_at,
             scales: ScaleTarget::of(object),
         }
     }
 
-    /// It is being deleted, and may lack the label by which a watch would report its end.
-    pub fn is_going_unwatched(&self) -> bool {
-        self.deleted_at.is_some() && !self.is_ours
+    /// It is being deleted or is another installation's, and may lack the label by which a watch would report its end.
+    pub fn is_unwatched(&self) -> bool {
+        !self.is_ours && (self.deleted_at.is_some() || self.other_installation.is_some())
     }
 
     pub fn version_of(object: &Value) -> u64 {

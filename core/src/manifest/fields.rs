@@ -58,6 +58,16 @@ pub fn fingerprint(object: &Value, manager: &str) -> Digest {
     Digest::of(&(object.at("/metadata/uid"), object.at("/metadata/generation"), sets))
 }
 
+/// A digest of the labels and annotations that `manager` has applied.
+pub fn own_metadata(object: &Value, manager: &str) -> Digest {
+    let ours = entries(object).iter().find(|entry| is_ours(entry, manager)).unwrap_or(&Value::Null);
+    let values = |section: &str| -> Vec<&Value> {
+        let keys = ours["fieldsV1"]["f:metadata"][format!("f:{section}")].members("");
+        keys.filter_map(|(key, _)| object["metadata"][section].get(key.strip_prefix("f:")?)).collect()
+    };
+    Digest::of(&["labels", "annotations"].map(values))
+}
+
 /// The managers that own a field in `live` which they would lose in `applied`.
 pub fn displaced_managers(live: &Value, applied: &Value, manager: &str) -> Vec<String> {
     let kept = |entry: &Value| {

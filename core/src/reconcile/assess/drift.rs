@@ -13,6 +13,7 @@ use crate::status::{Problem, Reason, list};
 use crate::step::{Drift, ObjectTask, Refusal};
 
 const POLL_GAP: Duration = Duration::from_secs(10);
+const FOREIGN_POLL_GAP: Duration = Duration::from_secs(300);
 
 fn describe(id: &ObjectId, drift: &Drift) -> Problem {
     let by = if drift.managers.is_empty() { String::new() } else { format!(" by {}", list(&drift.managers)) };
@@ -77,8 +78,13 @@ fn ask_for_reads(view: &AppView, content: &Content, index: usize, live: &LiveObj
         health.pending_check(id, "is being judged by the app's rule");
         health.to_diagnose.insert(id.clone());
     }
-    let polled_at = || view.app.memos.drifts.get(id)?.polled_at;
-    if live.is_going_unwatched() && polled_at().is_none_or(|at| view.has_passed(at, POLL_GAP)) {
+    poll_unwatched(view, content, index, live, health);
+}
+
+pub fn poll_unwatched(view: &AppView, content: &Content, index: usize, live: &LiveObject, health: &mut Assessment) {
+    let gap = if live.deleted_at.is_some() { POLL_GAP } else { FOREIGN_POLL_GAP };
+    let polled_at = || view.app.memos.drifts.get(&content.entries[index].id)?.polled_at;
+    if live.is_unwatched() && polled_at().is_none_or(|at| view.has_passed(at, gap)) {
         health.to_verify.push(ObjectTask { may_write: false, ..view.task(content, index) });
     }
 }

@@ -119,9 +119,12 @@ fn entry_concern(view: &AppView, content: &Content, index: usize, health: &mut A
         // Git asks only that it exists, so labels that people give it stay.
         (_, Some(_)) if entry.role == Role::Implied => existence_concern(view, entry, health),
         // Two installations made it at the same moment, and repairs would never end.
-        (_, Some(LiveObject { other_installation: Some(other), .. })) => match id.kind.is_foundation() {
+        (_, Some(live @ LiveObject { other_installation: Some(other), .. })) => match id.kind.is_foundation() {
             true => existence_concern(view, entry, health),
-            false => Some(Concern::failing(foreign_problem(id, other))),
+            false => {
+                drift::poll_unwatched(view, content, index, live, health);
+                Some(Concern::failing(foreign_problem(id, other)))
+            }
         },
         _ => unseen_concern(view, entry, health)
             .or_else(|| drift_concern(view, content, index, item, health))

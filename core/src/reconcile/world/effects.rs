@@ -153,7 +153,7 @@ impl FinishedStep<'_> {
 
     fn verified(&mut self, id: &ObjectId, live: Option<LiveObject>, ignored: &[String], drift: Option<Drift>) {
         let app = self.world.app_mut(self.name);
-        if live.as_ref().is_some_and(LiveObject::is_going_unwatched) {
+        if live.as_ref().is_some_and(LiveObject::is_unwatched) {
             app.memos.drifts.entry(id.clone()).or_default().polled_at = Some(self.now.monotonic);
         }
         match (drift, live) {

@@ -124,11 +124,17 @@ impl LiveCache {
             let both = known.object.as_deref().zip(object.as_deref());
             let alike = both.filter(|(old, new)| old.fingerprint == new.fingerprint);
             if began <= known.learnt && version.is_none_or(|version| version < known.version) {
-                known.is_suspect |= is_check && alike.is_some_and(|(old, _)| old.may_hide_rewrite);
+                let may_differ = |(old, new): (&LiveObject, &LiveObject)| {
+                    old.may_hide_rewrite || old.own_metadata != new.own_metadata
+                };
+                known.is_suspect |= is_check && alike.is_some_and(may_differ);
                 return None;
             }
             let has_changed = |(old, new): (&LiveObject, &LiveObject)| {
-                known.is_suspect || new.version < old.version || new.version > old.version && new.may_hide_rewrite
+                known.is_suspect
+                    || old.own_metadata != new.own_metadata
+                    || new.version < old.version
+                    || new.version > old.version && new.may_hide_rewrite
             };
             (is_suspect, known_version) = (!is_check && alike.is_some_and(has_changed), known.version);
         }

@@ -194,3 +194,25 @@ fn a_reader_trusts_a_proven_app_about_a_namespace_that_another_holds() {
         ],
     );
 }
+
+#[test]
+fn a_stray_apply_that_changes_only_metadata_within_a_second_is_undone() {
+    check(
+        61015138,
+        &[
+            Git(A, Put("base", "ConfigMap/default/base", 1, Plain)),
+            Git(A, Put("web", "Widget/shop/w", 1, Plain)),
+            Git(A, Put("web", "Job/shop/migrate", 1, Plain)),
+            Wait(11735),
+            Git(A, PutHook("web", "Job/shop/hook", Pre, Plain)),
+            Arm(A, Applies, 1, Strays(25)),
+            Git(A, Put("db", "CustomResourceDefinition/widgets.example.test", 5, Plain)),
+            Wait(2000),
+            Arm(A, Applies, 2, ArrivesLate(2)),
+            Git(A, Put("web", "CustomResourceDefinition/widgets.example.test", 2, Plain)),
+            Git(A, Remove("db")),
+            Wait(20975),
+            Git(A, Put("web", "CustomResourceDefinition/widgets.example.test", 3, Plain)),
+        ],
+    );
+}

@@ -170,3 +170,23 @@ fn a_write_that_lands_after_every_record_is_lost_is_untracked() {
         ],
     );
 }
+
+#[test]
+fn an_object_that_another_installation_had_is_made_again_once_it_is_gone() {
+    check(
+        61014927,
+        &[
+            Git(A, Put("base", "ConfigMap/default/base", 1, Plain)),
+            Git(A, Put("web", "PersistentVolumeClaim/shop/disk", 1, Plain)),
+            Wait(15000),
+            Git(A, Put("web", "ConfigMap/shop/a", 5, Plain)),
+            Git(B, Put("web", "ConfigMap/shop/a", 5, Plain)),
+            Wait(15000),
+            Git(A, Move("PersistentVolumeClaim/shop/disk", "db")),
+            Backup,
+            Git(A, Remove("web")),
+            Wait(29000),
+            RestoreQuietly,
+        ],
+    );
+}
