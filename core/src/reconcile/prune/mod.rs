@@ -141,6 +141,7 @@ fn list_kept(view: &AppView, candidates: &[PruneCandidate], state: Option<State>
             Some(Kept::MovedTo(_))
                 if !app.is_removed() && (relates(ObjectRelation::Declares) || relates(ObjectRelation::Implies)) =>
             {
+                changes.extend(item.kept.as_ref().map(|_| (deletion.id.clone(), Vec::new())));
                 true
             }
             _ if world.is_rendering() => true,
