@@ -6,6 +6,7 @@ mod daemon;
 mod engine;
 mod process;
 mod render;
+mod repository;
 mod serve;
 mod source;
 

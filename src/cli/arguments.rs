@@ -199,7 +199,7 @@ pub enum Command {
         repo: Repo,
         #[command(flatten)]
         apps: Apps,
-        /// Compare with this revision, and use no cluster
+        /// Compare with this revision, for every cluster unless one is named, and contact none
         #[arg(long, value_name = "REF")]
         base: Option<String>,
         #[command(flatten)]
@@ -208,6 +208,18 @@ pub enum Command {
     /// Find every fault that shows without a cluster
     #[command(after_help = "Example:\n  trueup check --kube-version 1.33")]
     Check {
+        #[command(flatten)]
+        repo: Repo,
+        #[command(flatten)]
+        apps: Apps,
+        #[command(flatten)]
+        offline: Offline,
+    },
+    /// Print an app's spec as it is in force, with the file and line of each value
+    #[command(after_help = "Example:\n  trueup explain web --cluster prod-eu")]
+    Explain {
+        /// The app
+        app: String,
         #[command(flatten)]
         repo: Repo,
         #[command(flatten)]

@@ -11,7 +11,7 @@ use trueup_core::spec::{AppName, Config, unknown_name};
 
 use super::arguments::{Apps, Global, Repo};
 use crate::cluster::{Connection, Target};
-use crate::render::Repository;
+use crate::repository::{Cluster, Repository};
 use crate::source::{Fetcher, Origin};
 
 pub fn read_text(file: &Path) -> Result<String> {
@@ -22,6 +22,19 @@ pub struct Opened {
     pub fetcher: Arc<Fetcher>,
     pub origin: Origin,
     pub repository: Arc<Repository>,
+}
+
+impl Opened {
+    /// The cluster that the flags or the configuration name, or the only one.
+    pub fn cluster(&self, global: &Global) -> Result<Cluster> {
+        Ok(self.repository.cluster(global.cluster_name(&self.fetcher.config).as_deref())?)
+    }
+
+    /// Every cluster, unless `name` is given.
+    pub fn clusters(&self, name: Option<&str>) -> Result<Vec<Cluster>> {
+        let names = name.map_or_else(|| self.repository.cluster_names(), |name| vec![name]);
+        Ok(names.into_iter().map(|name| self.repository.cluster(Some(name))).collect::<Result<_, _>>()?)
+    }
 }
 
 impl Global {
@@ -104,5 +117,16 @@ impl Apps {
             bail!(unknown_name("app", name, known.map(|name| &**name)));
         }
         Ok((!self.names.is_empty()).then(|| self.names.iter().map(|name| name.as_str().into()).collect()))
+    }
+
+    /// As [`Apps::among`], for apps that any of `clusters` runs, or may be told of by a forge or a team. A generator's
+    /// name stands for its apps.
+    pub fn on<'a>(&self, clusters: impl IntoIterator<Item = &'a Cluster>) -> Result<Option<BTreeSet<AppName>>> {
+        let mut known: BTreeSet<AppName> = BTreeSet::new();
+        for cluster in clusters.into_iter().filter(|_| !self.names.is_empty()) {
+            known.extend(cluster.apps.iter().chain(&cluster.listed.all).cloned());
+            known.extend(self.names.iter().filter(|name| cluster.may_run(name)).map(|name| name.as_str().into()));
+        }
+        self.among(known.iter())
     }
 }

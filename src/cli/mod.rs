@@ -2,6 +2,7 @@
 
 mod arguments;
 mod context;
+mod differences;
 mod ending;
 mod offline;
 mod online;
@@ -12,7 +13,7 @@ use anyhow::Result;
 pub use arguments::Cli;
 use arguments::Command;
 pub use ending::Ending;
-use offline::{add, check, graph, health, init, lock, reference, render};
+use offline::{add, check, explain, graph, health, init, lock, reference, render};
 use online::{diff, install, request, run, status, sync, uninstall};
 pub use output::{ClosedPipe, start_logging};
 use tokio::signal::unix::{SignalKind, signal};
@@ -50,9 +51,10 @@ pub async fn execute(Cli { global, command }: Cli) -> Result<Ending> {
         Command::History { app } => status::history(&global, &app).await,
         Command::Diff { repo, apps, base: None, .. } => diff::against_cluster(&global, &repo, &apps).await,
         Command::Diff { repo, apps, base: Some(base), offline } => {
-            diff::against_base(&global, &repo, &apps, &base, &offline)
+            offline::diff::against_base(&global, &repo, &apps, &base, &offline)
         }
-        Command::Check { repo, offline } => check::check(&global, &repo, &offline),
+        Command::Check { repo, apps, offline } => check::check(&global, &repo, &apps, &offline),
+        Command::Explain { app, repo, offline } => explain::explain(&global, app, &repo, &offline),
         Command::Render { repo, apps, offline, show_secrets } => {
             render::render(&global, &repo, &apps, &offline, show_secrets)
         }

@@ -9,7 +9,7 @@ use notify::{EventKind, RecursiveMode, Watcher};
 use trueup_core::status::{Reason, Refusal, short_revision};
 
 use super::shared::{Good, Shared};
-use crate::render::Repository;
+use crate::repository::Repository;
 use crate::source::{Fetcher, Origin, Outcome};
 
 const DEFAULT_POLL: Duration = Duration::from_secs(30);

@@ -12,7 +12,7 @@ use trueup_core::status::{Reason, Refusal, short_revision};
 use super::shared::{Good, Shared};
 use crate::engine::Engine;
 use crate::engine::after::{self, Allowed, Progress, Upstream};
-use crate::render::Repository;
+use crate::repository::Repository;
 use crate::source::Outcome;
 
 /// A head, how far the earlier cluster had come, and what had been promoted.
@@ -81,7 +81,7 @@ impl Follower {
             if self.choosing.is_none() && !self.considered.as_ref().is_some_and(is_same) {
                 self.choose(engine, good);
             } else if is_fetch {
-                engine.handle(Event::PollSources);
+                engine.poll_sources();
             }
         }
         if self.choosing.is_none() {
@@ -112,7 +112,7 @@ impl Follower {
     fn choose(&mut self, engine: &Engine, good: Good) {
         let (repository, origin) = (&good.repository, good.origin.clone());
         let (head, own) = (repository.cluster(self.cluster.as_deref()), engine.world().cluster.clone());
-        self.after = head.as_ref().ok().and_then(|head| head.spec.after.clone());
+        self.after = head.as_ref().ok().and_then(|head| head.after().map(str::to_owned));
         let upstream = self.upstream();
         self.considered = Some((repository.clone(), upstream.clone(), own.promoted.clone()));
         let upstream = upstream.unwrap_or_else(|| Ok(Progress::default()));

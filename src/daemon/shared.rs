@@ -8,7 +8,8 @@ use trueup_core::spec::Config;
 use trueup_core::status::{AppReport, Board, Refusal};
 
 use crate::engine::after::Upstream;
-use crate::render::{Pool, Repository};
+use crate::render::Pool;
+use crate::repository::Repository;
 use crate::source::{Fetcher, Origin};
 
 /// A request for one app's detailed report, and where to send it.

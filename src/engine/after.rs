@@ -6,7 +6,7 @@ use trueup_core::record::ClusterRecord;
 use trueup_core::spec::AppName;
 use trueup_core::status::{list, short_revision};
 
-use crate::render::{Cluster, Repository};
+use crate::repository::{Cluster, Repository};
 use crate::source::{Origin, Outcome};
 
 /// How far the earlier cluster has come.
@@ -66,7 +66,7 @@ fn choose<'a>(
 
 /// It may fetch, so it blocks.
 pub fn allowed(origin: &Origin, head: Cluster, upstream: Upstream, own: &ClusterRecord) -> Outcome<Allowed> {
-    let Some(earlier) = head.spec.after.clone() else {
+    let Some(earlier) = head.after().map(str::to_owned) else {
         return Ok(Allowed { cluster: Some(Arc::new(head)), note: None, ends_promotion: true });
     };
     let newest = head.repository.revision.clone();

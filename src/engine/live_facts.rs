@@ -8,15 +8,15 @@ use serde_json::Value;
 use tokio::runtime::Handle;
 use trueup_core::api::{Api, Call, Catalog};
 use trueup_core::manifest::fields::is_managed_by;
-use trueup_core::manifest::{Digest, Json, Node, ObjectId};
+use trueup_core::manifest::{Digest, Json, ObjectId};
 use trueup_core::reconcile::Reconciler;
 use trueup_core::record::{Manifests, Packed};
-use trueup_core::spec::{AppName, Var, Vars};
+use trueup_core::spec::{AppName, Expected};
 use trueup_core::store::{Store, StoreError};
 
 use crate::cluster::Connection;
-use crate::render::{Cluster, Facts, HelmAccess, Live};
-use crate::source::Outcome;
+use crate::render::{Facts, HelmAccess, Live};
+use crate::repository::Variables;
 
 struct LiveFacts {
     api: Arc<Connection>,
@@ -46,9 +46,10 @@ impl Live for LiveFacts {
         self.api.target.helm_access(account)
     }
 
-    fn helm_release(&self, namespace: &str, name: &str) -> Result<Option<String>, String> {
+    fn helm_release(&self, namespace: &str, name: &str, account: Option<&str>) -> Result<Option<String>, String> {
         let call = Call::get(format!("/api/v1/namespaces/{namespace}/secrets"))
-            .with("labelSelector", format!("owner=helm,status=deployed,name={name}"));
+            .with("labelSelector", format!("owner=helm,status=deployed,name={name}"))
+            .acting_as(account);
         match self.runtime.block_on(self.api.list(call)) {
             Ok(releases) => Ok(releases
                 .iter()
@@ -56,6 +57,16 @@ impl Live for LiveFacts {
                 .map(|it| it.text("/data/release").to_owned())),
             Err(error) if error.is_transient() => Err(error.to_string()),
             Err(_) => Ok(None),
+        }
+    }
+
+    fn may_read(&self, expected: &Expected, namespace: &str, account: &str) -> Result<bool, String> {
+        let unserved = || format!("`expect` names the kind {}, which the cluster does not serve", expected.kind);
+        let id = self.catalog.expected_id(expected, namespace).ok_or_else(unserved)?;
+        let path = self.catalog.path(&id, "").map_err(|error| error.to_string())?;
+        match self.runtime.block_on(self.api.json(Call::get(path).acting_as(Some(account)))) {
+            Err(error) if error.is_transient() => Err(error.to_string()),
+            read => Ok(read.err().is_none_or(|error| error.code == 404)),
         }
     }
 
@@ -77,31 +88,16 @@ impl Live for LiveFacts {
     }
 }
 
-/// The cluster's variables, and a digest of what `varsFrom` gave.
-pub async fn variables(api: &Connection, catalog: &Catalog, cluster: &Cluster) -> (Outcome<Vars>, Digest) {
-    let mut read: BTreeMap<ObjectId, Result<BTreeMap<String, String>, String>> = BTreeMap::new();
-    for id in cluster.spec.vars_from.iter().map(|from| &from.0) {
-        let object = async { api.json(Call::get(catalog.path(id, "")?)).await }.await;
-        let text = |value: &str| {
-            if id.is("Secret") {
-                String::from_utf8(BASE64_STANDARD.decode(value).ok()?).ok()
-            } else {
-                Some(value.to_owned())
-            }
+/// What `varsFrom` gives in this cluster. Reading one blocks.
+pub fn variables(api: Arc<Connection>, catalog: Arc<Catalog>) -> Variables {
+    let runtime = Handle::current();
+    Variables::live(move |id| {
+        let object = runtime.block_on(async { api.json(Call::get(catalog.path(id, "")?)).await });
+        let object = object.map_err(|error| format!("{} cannot be read: {error}", id.spoken()))?;
+        let text = |value: &str| match id.is("Secret") {
+            true => String::from_utf8(BASE64_STANDARD.decode(value).ok()?).ok(),
+            false => Some(value.to_owned()),
         };
-        let data = object.map(|object| {
-            object.members("/data").filter_map(|(key, value)| Some((key.clone(), text(value.as_str()?)?))).collect()
-        });
-        read.insert(id.clone(), data.map_err(|error| format!("{} cannot be read: {error}", id.spoken())));
-    }
-    let vars = cluster.vars(|id, vars| match read.get(id) {
-        Some(Ok(data)) => vars.push(
-            data.iter()
-                .map(|(name, value)| (name.clone(), Var { value: Node::text(value), is_secret: id.is("Secret") }))
-                .collect(),
-        ),
-        Some(Err(why)) => vars.push_unreadable(why),
-        None => {}
-    });
-    (vars, Digest::of(&read))
+        Ok(object.members("/data").filter_map(|(key, value)| Some((key.clone(), text(value.as_str()?)?))).collect())
+    })
 }

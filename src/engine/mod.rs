@@ -1,6 +1,7 @@
 //! Runs one cluster's reconciler: turns its commands into tasks, and their results into events.
 
 pub mod after;
+mod generators;
 mod live_facts;
 mod rendering;
 
@@ -9,6 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use generators::{Generators, Reply};
 use rendering::{Done, Rendering};
 use tokio::sync::mpsc;
 use tokio::task::{AbortHandle, JoinError, JoinSet};
@@ -17,7 +19,8 @@ use trueup_core::reconcile::{Budget, Command, Commit, Event, Options, Reconciler
 use trueup_core::status::{AppReport, Reason, State};
 
 use crate::cluster::{Connection, LeaseMonitor, now, watch};
-use crate::render::{Cluster, Pool};
+use crate::render::Pool;
+use crate::repository::Cluster;
 use crate::source::{Fetcher, Outcome};
 
 /// Watch events wait here. It is small, as each is a parsed object.
@@ -42,6 +45,7 @@ pub struct Engine {
     watch_events: mpsc::Receiver<(WatchId, WatchEvent)>,
     lease: LeaseMonitor,
     rendering: Rendering,
+    generators: Generators,
 }
 
 /// Logs a change of state, unless it is only a step on the way. Says whether it did.
@@ -53,6 +57,17 @@ pub fn log_change(report: &AppReport) -> bool {
         _ => tracing::info!("{line}"),
     }
     true
+}
+
+fn commit_of(cluster: &Cluster) -> Commit {
+    Commit {
+        revision: cluster.repository.revision.clone(),
+        cluster: cluster.name.clone(),
+        repository: cluster.repository.name.clone(),
+        apps: cluster.apps.clone(),
+        generators: cluster.listed.clone(),
+        reads_variables: cluster.repository.reads_variables(),
+    }
 }
 
 impl Engine {
@@ -74,6 +89,7 @@ impl Engine {
             watch_events,
             lease,
             rendering: Rendering::default(),
+            generators: Generators::default(),
         };
         engine.poll()?;
         Ok(engine)
@@ -90,16 +106,44 @@ impl Engine {
 
     /// Makes a revision the one to converge on, unless the records belong to another repository or cluster.
     pub fn offer(&mut self, cluster: Arc<Cluster>, fetcher: Arc<Fetcher>) -> Outcome<()> {
-        let commit = Commit {
-            revision: cluster.repository.revision.clone(),
-            cluster: cluster.name.clone(),
-            repository: cluster.repository.name.clone(),
-            apps: cluster.apps.clone(),
-            reads_variables: !cluster.spec.vars_from.is_empty(),
-        };
-        commit.check(&self.world().cluster)?;
+        commit_of(&cluster).check(&self.world().cluster)?;
+        self.generators.renew(&cluster);
         self.rendering.offered = Some((cluster, fetcher));
+        self.offer_with_answers();
+        self.ask_generators();
+        Ok(())
+    }
+
+    fn offer_with_answers(&mut self) {
+        let Some((cluster, _)) = &mut self.rendering.offered else { return };
+        *cluster = self.generators.complete(cluster, self.reconciler.world());
+        let commit = commit_of(cluster);
         self.handle(Event::Commit(commit));
+    }
+
+    /// Looks for changes that need no commit: in followed sources, variables, pull requests and teams' repositories.
+    pub fn poll_sources(&mut self) {
+        self.rendering.offered.iter().for_each(|(cluster, _)| self.generators.renew(cluster));
+        self.ask_generators();
+        self.handle(Event::PollSources);
+    }
+
+    fn ask_generators(&mut self) {
+        let Some((cluster, fetcher)) = &self.rendering.offered else { return };
+        let round = self.rendering.pool.clone().unwrap_or_default().round;
+        self.generators.ask(cluster, self.reconciler.world(), fetcher, &round);
+    }
+
+    fn take_replies(&mut self, first: Result<Result<Reply, JoinError>, JoinError>) -> Result<()> {
+        let (mut next, mut has_changed) = (Some(first), false);
+        while let Some(reply) = next {
+            has_changed |= self.generators.take(reply.and_then(|reply| reply).context("a generator failed")?);
+            next = self.generators.replies.try_join_next();
+        }
+        if has_changed {
+            self.offer_with_answers();
+        }
+        self.ask_generators();
         Ok(())
     }
 
@@ -112,7 +156,7 @@ impl Engine {
     }
 
     pub fn is_at_rest(&self) -> bool {
-        !self.is_poll_due && self.reconciler.is_at_rest()
+        !self.is_poll_due && self.generators.replies.is_empty() && self.reconciler.is_at_rest()
     }
 
     /// Waits for something to happen, and acts on it. It may be cancelled at any time.
@@ -121,6 +165,7 @@ impl Engine {
         let pause = if self.is_poll_due { Duration::ZERO } else { wake.min(LONGEST_SLEEP) };
         tokio::select! {
             Some(done) = self.tasks.join_next() => self.finish(done)?,
+            Some(reply) = self.generators.replies.join_next() => self.take_replies(reply)?,
             Some((id, event)) = self.watch_events.recv() => self.handle(Event::Watch(id, event)),
             () = self.lease.changed() => {}
             () = tokio::time::sleep(pause) => {}

@@ -1,30 +1,34 @@
 //! Examines commits and renders apps for the reconciler, on blocking threads.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, LazyLock};
 
 use anyhow::{Context, Result};
 use tokio::sync::Semaphore;
 use tokio::task::{AbortHandle, JoinError, JoinSet, spawn_blocking};
-use trueup_core::manifest::Digest;
+use trueup_core::manifest::{Digest, ObjectId};
 use trueup_core::reconcile::{
     Event, Examination, Examined, Freshness, KnownApp, Reconciler, RenderRequest, Rendered, Unrendered,
 };
+use trueup_core::spec::AppName;
 
 use super::live_facts;
 use crate::cluster::Connection;
-use crate::render::{Cluster, Pool, Renderer};
+use crate::render::{Pool, Renderer};
+use crate::repository::{Cluster, Variables};
 use crate::source::Fetcher;
 
 /// For all clusters. Apps that read only the repository have their own, so no slow server delays them.
 static REMOTE_TURNS: LazyLock<Semaphore> = LazyLock::new(|| Semaphore::new(12));
 static LOCAL_TURNS: LazyLock<Semaphore> = LazyLock::new(|| Semaphore::new(4));
+/// Nor does any tenant delay the platform.
+static TENANT_TURNS: LazyLock<Semaphore> = LazyLock::new(|| Semaphore::new(12));
 
 /// What a task of the engine ends with.
 pub enum Done {
     Event(Event),
     /// With the renderer for the apps that it found stale.
-    Examined(Examined, Option<Arc<Renderer>>),
+    Examined(Examined, Arc<Renderer>),
     Panicked(JoinError),
 }
 
@@ -34,11 +38,23 @@ pub struct Rendering {
     /// The daemon's. Without one, each examination starts afresh.
     pub pool: Option<Pool>,
     renderer: Option<Arc<Renderer>>,
-    running: HashMap<u64, AbortHandle>,
+    /// Of the last examination and its renders.
+    variables: Option<(String, Arc<Variables>)>,
+    running: HashMap<u64, Running>,
+}
+
+struct Running {
+    app: AppName,
+    cluster: Arc<Cluster>,
+    task: AbortHandle,
 }
 
 /// None if the app is as it is known.
 fn freshness(renderer: &Renderer, known: &KnownApp) -> Option<Freshness> {
+    // Even reading a tenant's spec may be slow, so that is left to its render.
+    if renderer.cluster.is_tenant(&known.name) {
+        return Some(Freshness::Stale { unless_moved: known.content.clone(), is_remote: true });
+    }
     let spec = match renderer.spec(&known.name) {
         Ok(spec) => spec,
         Err(problem) => {
@@ -63,7 +79,9 @@ fn render(renderer: &Renderer, request: RenderRequest) -> Rendered {
     let RenderRequest { app, serial, unless_moved, earlier, .. } = request;
     let spec = renderer.spec(&app);
     let result = spec.as_ref().map_err(Clone::clone).and_then(|spec| match unless_moved {
-        Some(content) if !renderer.has_moved(&app, &content)? => Ok(content),
+        Some(content) if renderer.is_fresh(&app, spec, &content) && !renderer.has_moved(&app, spec, &content)? => {
+            Ok(content)
+        }
         _ => renderer.render(&app, spec, &earlier).map(Arc::new),
     });
     let last = earlier.first().map(|it| &*it.content);
@@ -83,20 +101,22 @@ impl Rendering {
         let Examination { apps, variables: known_variables, catalog, chart_owners, .. } = examination;
         let facts = Arc::new(live_facts::facts(&api, reconciler, &catalog, chart_owners));
         let pool = self.pool.clone().unwrap_or_default();
+        let variables = Arc::new(live_facts::variables(api, catalog));
+        let earlier = self.variables.as_ref().filter(|(revision, _)| *revision == cluster.repository.revision);
+        let objects: Vec<ObjectId> = earlier.map(|(_, earlier)| earlier.objects()).unwrap_or_default();
+        // A team that pushes all the time must not restart the renders of others.
+        let goes_on =
+            |it: &&Running| !Arc::ptr_eq(&it.cluster, &cluster) && it.cluster.has_same_input(&cluster, &it.app);
+        let under_way: HashSet<AppName> = self.running.values().filter(goes_on).map(|it| it.app.clone()).collect();
         tasks.spawn(async move {
-            let (vars, variables) = live_facts::variables(&api, &catalog, &cluster).await;
             let examine = move || {
-                let renderer =
-                    vars.map(|vars| Arc::new(Renderer { pool, ..Renderer::new(cluster, vars, facts, fetcher) }));
-                let examine_one = |known: KnownApp| match &renderer {
-                    Ok(renderer) => freshness(renderer, &known).map(|freshness| (known.name, freshness)),
-                    Err(problem) => Some((
-                        known.name,
-                        Freshness::Faulty(Unrendered { problem: problem.clone(), inputs: Digest::default() }),
-                    )),
-                };
-                let due = apps.into_iter().filter(|known| known.is_due || variables != known_variables);
-                Done::Examined(Examined { variables, apps: due.filter_map(examine_one).collect() }, renderer.ok())
+                objects.iter().for_each(|id| drop(variables.read(id)));
+                let have_changed = variables.digest() != known_variables;
+                let renderer = Arc::new(Renderer { pool, ..Renderer::new(cluster, variables, facts, fetcher) });
+                let due =
+                    apps.into_iter().filter(|known| have_changed || known.is_due && !under_way.contains(&known.name));
+                let apps = due.filter_map(|known| freshness(&renderer, &known).map(|it| (known.name, it))).collect();
+                Done::Examined(Examined { variables: renderer.variables.digest(), apps }, renderer)
             };
             spawn_blocking(examine).await.unwrap_or_else(Done::Panicked)
         });
@@ -104,18 +124,23 @@ impl Rendering {
 
     pub fn render(&mut self, request: RenderRequest, tasks: &mut JoinSet<Done>) {
         let Some(renderer) = self.renderer.clone() else { return };
-        let serial = request.serial;
+        let (serial, app, cluster) = (request.serial, request.app.clone(), renderer.cluster.clone());
+        let turns = match request.is_remote {
+            _ if cluster.is_tenant(&app) => &TENANT_TURNS,
+            true => &REMOTE_TURNS,
+            false => &LOCAL_TURNS,
+        };
         let task = tasks.spawn(async move {
-            let turn = if request.is_remote { &REMOTE_TURNS } else { &LOCAL_TURNS }.acquire().await;
+            let turn = turns.acquire().await;
             // The turn ends only once its thread is free, or the next render would start another thread.
             let work = move || (Done::Event(Event::Rendered(render(&renderer, request))), turn);
             spawn_blocking(work).await.map_or_else(Done::Panicked, |(done, _)| done)
         });
-        self.running.insert(serial, task);
+        self.running.insert(serial, Running { app, cluster, task });
     }
 
     pub fn cancel(&mut self, serial: u64) {
-        self.running.remove(&serial).into_iter().for_each(|task| task.abort());
+        self.running.remove(&serial).into_iter().for_each(|running| running.task.abort());
     }
 
     /// The poll after an examination asks for all of its renders, and a renderer holds much memory.
@@ -135,7 +160,8 @@ impl Rendering {
                 Ok(event)
             }
             Done::Examined(examined, renderer) => {
-                self.renderer = renderer;
+                self.variables = Some((renderer.cluster.repository.revision.clone(), renderer.variables.clone()));
+                self.renderer = Some(renderer);
                 Ok(Event::Examined(examined))
             }
             Done::Panicked(error) => Err(error).context("a render failed"),

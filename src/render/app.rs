@@ -6,7 +6,7 @@ use serde_json::Value;
 use trueup_core::manifest::{Digest, Json, ObjectId};
 use trueup_core::reconcile::Earlier;
 use trueup_core::record::{Content, Pinned, Trace};
-use trueup_core::spec::{AppSpec, Vars};
+use trueup_core::spec::{AppSpec, Trust, Vars, Warning, WarningCode};
 
 use super::content::Draft;
 use super::helm::{random, release};
@@ -59,42 +59,62 @@ fn keep_unmarked(draft: &mut Draft, pass: &mut Pass) -> Outcome<()> {
             release::mark_as_owned(&mut body, name, namespace);
         }
         draft.add_from_chart(body);
-        pass.warnings.push(format!(
+        pass.warnings.push(WarningCode::UnmarkedObject.with(format!(
             "{} is kept for one more render, as the chart may have missed its marks of ownership",
             entry.id.spoken()
-        ));
+        )));
+    }
+    Ok(())
+}
+
+/// trueup reads what an app expects with its own rights, and shows what it finds.
+fn check_expected(live: &dyn Live, spec: &AppSpec) -> Outcome<()> {
+    let settings = &spec.settings;
+    let Some(account) = settings.service_account.as_deref().filter(|_| settings.trust() == Trust::Team) else {
+        return Ok(());
+    };
+    for expected in &settings.expect {
+        if !live.may_read(expected, &settings.namespace, account).map_err(render_failed)? {
+            let message =
+                format!("`expect` names {}, which the account {account} may not read", String::from(expected.clone()));
+            return Err(render_failed(message).with_hint("remove it, or ask the platform for the right"));
+        }
     }
     Ok(())
 }
 
 impl Renderer {
     /// Every remote that the app reaches, at any depth, and warnings about them. No program is run.
-    pub fn pins(&self, app: &str, pinning: Pinning) -> Outcome<(Vec<Pinned>, Vec<String>)> {
+    pub fn pins(&self, app: &str, pinning: Pinning) -> Outcome<(Vec<Pinned>, Vec<Warning>)> {
         // A value that only the cluster knows should not stop pinning, unless it is part of an address.
         let spec = self.spec(app).or_else(|problem| {
-            let spec = budgeted(&self.vars.clone().with_placeholders(), |vars| self.cluster.app(app, vars)).ok();
+            let spec = self.spec_with(app, &Vars::for_cluster(&self.cluster.name).with_placeholders()).ok();
             let is_known = |spec: &AppSpec| {
                 !spec.sources.iter().any(|it| format!("{:?}{}", it.remote, it.path).contains(Vars::PLACEHOLDER))
             };
             spec.filter(is_known).ok_or(problem)
         })?;
-        budgeted(&spec.vars, |vars| {
+        budgeted(&spec.vars, spec.confinement.is_some(), |vars| {
             let mut pass = Pass::new(self, app, &spec, vars, &[]);
             pass.only_pins = Some(pinning);
             sources::render(&mut pass)?;
-            Ok((pass.pins, pass.warnings))
+            Ok((pass.pins.clone(), pass.unallowed_warnings().cloned().collect()))
         })
     }
 
     /// For an app that does not render: a digest that changes with its spec, its pins, the files that it reaches,
     /// and those that its `last` good render read.
     pub fn inputs(&self, app: &str, last: Option<&Content>) -> Digest {
-        let (repository, spec) = (&self.cluster.repository, self.spec(app).ok());
+        // No record keeps a tenant's fault, and its files must not slow an examination.
+        if self.cluster.is_tenant(app) {
+            return Digest::default();
+        }
+        let (repository, name, spec) = (&self.cluster.repository, self.cluster.home(app).spec, self.spec(app).ok());
         let sources = spec.iter().flat_map(|spec| &spec.sources);
         let local = sources.clone().filter(|source| source.remote.is_none()).map(|source| source.path.clone());
         let values = sources.flat_map(|source| source.chart.values_files.clone());
         let named =
-            ["", ".yaml", ".yml"].map(|ending| format!("apps/{app}{ending}")).into_iter().chain(local).chain(values);
+            ["", ".yaml", ".yml"].map(|ending| format!("apps/{name}{ending}")).into_iter().chain(local).chain(values);
         let named =
             named.filter_map(|path| Some(repository.tree.resolve(&path).ok().filter(|(_, kind)| kind.is_some())?.0));
         let reached = spec.iter().filter(|spec| spec.sources.iter().all(|it| it.remote.is_none())).flat_map(|spec| {
@@ -107,13 +127,14 @@ impl Renderer {
         let paths =
             named.chain(reached).chain(last.into_iter().flat_map(|content| content.trace.paths.iter().cloned()));
         let files: BTreeMap<_, _> = paths.map(|path| (path.clone(), repository.tree.identity(&path).ok())).collect();
-        let pins = repository.lock.as_ref().ok().and_then(|lock| lock.apps.get(app));
+        let pins = repository.lock.as_ref().ok().and_then(|lock| lock.apps.get(name));
         let pins: Vec<&String> = pins.into_iter().flatten().map(|(_, pin)| &pin.digest).collect();
         Digest::of(&(spec.map(|spec| spec.inputs_digest(&BTreeMap::new(), &Default::default())), files, pins))
     }
 
     pub fn render(&self, app: &str, spec: &AppSpec, earlier: &[Earlier]) -> Outcome<Content> {
-        budgeted(&spec.vars, |vars| self.render_within(app, spec, vars, earlier))
+        self.facts.live.as_deref().map(|live| check_expected(live, spec)).transpose()?;
+        budgeted(&spec.vars, spec.confinement.is_some(), |vars| self.render_within(app, spec, vars, earlier))
     }
 
     fn render_within(&self, app: &str, spec: &AppSpec, vars: &Vars, earlier: &[Earlier]) -> Outcome<Content> {
@@ -162,6 +183,6 @@ impl Renderer {
         let (read, vars) = (pass.tree.trace(), pass.vars.used.clone());
         let inputs = spec.inputs_digest(&read.iter().map(|(path, identity)| (path, *identity)).collect(), &vars);
         let trace = Trace { inputs, paths: read.into_keys().collect(), vars, pins: std::mem::take(&mut pass.pins) };
-        Ok(Content { revision: self.cluster.repository.revision.clone(), trace, ..draft.into_content(pass) })
+        Ok(Content { revision: pass.home.repository.revision.clone(), trace, ..draft.into_content(pass) })
     }
 }

@@ -5,11 +5,12 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use serde_json::{Value, json};
 use trueup_core::manifest::{Digest, GroupKind, Json, ObjectId, is_builtin_cluster_scoped, normalise};
 use trueup_core::record::{Content, Entry, Hook, Packed, Role};
+use trueup_core::spec::{Trust, Warning, WarningCode};
 use trueup_core::status::{Problem, Reason};
 
 use super::kustomize::patches;
 use super::pass::{Pass, Rendered, fill_namespace};
-use super::sops;
+use super::{preview, sops};
 use crate::source::{Outcome, render_failed};
 
 const SYSTEM_NAMESPACES: &[&str] = &["default", "kube-system", "kube-public", "kube-node-lease"];
@@ -25,7 +26,7 @@ pub struct Draft {
 
 impl Draft {
     pub fn new(mut objects: Vec<Rendered>, pass: &mut Pass) -> Outcome<Self> {
-        let namespace = &pass.spec.settings.namespace;
+        let (namespace, is_preview) = (&pass.spec.settings.namespace, pass.spec.settings.trust() == Trust::Preview);
         objects.retain(|it| !it.is_from_chart || !Hook::of(&it.object.body).is_some_and(|hook| hook.is_test()));
         let mut cluster_scoped = HashSet::new();
         for Rendered { object, .. } in &mut objects {
@@ -43,13 +44,20 @@ impl Draft {
         for Rendered { mut object, is_from_chart } in patches::apply(objects, pass)? {
             fill_namespace(&mut object.body, namespace);
             normalise(&mut object.body).map_err(|why| render_failed(format!("{}: {why}", object.origin())))?;
-            pass.warnings.extend(sops::check_decrypted(&object).map_err(render_failed)?);
+            let ciphertext = sops::check_decrypted(&object).map_err(render_failed)?;
+            pass.warnings.extend(ciphertext.map(|message| WarningCode::EncryptedData.with(message)));
+            is_preview.then(|| preview::check_object(&object, &draft.id(&object.body), namespace)).transpose()?;
             draft.bodies.push(object.body);
             draft.from_chart.push(is_from_chart);
         }
-        if draft.bodies.is_empty() {
+        if draft.bodies.is_empty() && !pass.spec.allows_empty {
             return Err(Problem::new(Reason::EmptyRender, "it renders no object, so nothing is applied or pruned")
-                .with_hint("check its sources and values; to remove the app, delete its spec and its folder"));
+                .with_hint("check its sources and values, or set `allowEmpty: true`; to remove the app, delete its spec and its folder"));
+        }
+        if is_preview {
+            preview::check_variables(&pass.vars)?;
+            draft.bodies.push(preview::binding(&pass.spec.settings));
+            draft.from_chart.push(false);
         }
         let ids: Vec<ObjectId> = draft.bodies.iter().map(|body| draft.id(body)).collect();
         let is_used =
@@ -73,7 +81,7 @@ impl Draft {
         if self.cluster_scoped.contains(&id.kind) { ObjectId { namespace: "".into(), ..id } } else { id }
     }
 
-    fn without_duplicates(&self, objects: Vec<Rendered>, warnings: &mut Vec<String>) -> Outcome<Vec<Rendered>> {
+    fn without_duplicates(&self, objects: Vec<Rendered>, warnings: &mut Vec<Warning>) -> Outcome<Vec<Rendered>> {
         let (mut seen, mut kept) = (HashMap::new(), Vec::<Rendered>::new());
         for rendered in objects {
             let (id, object) = (self.id(&rendered.object.body), &rendered.object);
@@ -90,7 +98,9 @@ impl Draft {
                 format!("{}: {} is also declared, differently, in {}", object.origin(), id.spoken(), first.origin());
             match first.body == object.body {
                 true => {}
-                false if id.kind.is_foundation() => warnings.push(format!("{message}, which is the one used")),
+                false if id.kind.is_foundation() => {
+                    warnings.push(WarningCode::DuplicateObject.with(format!("{message}, which is the one used")))
+                }
                 false => return Err(render_failed(message).with_hint("remove one of them, or make the second a patch")),
             }
         }
@@ -113,6 +123,8 @@ impl Draft {
     pub fn into_content(self, pass: Pass) -> Content {
         let (entries, secrets) = (self.entries(), pass.all_secrets());
         let masker: trueup_core::manifest::Masker = secrets.iter().collect();
+        let warnings =
+            pass.unallowed_warnings().take(20).map(|it| it.code.with(masker.text(&it.message)).to_string()).collect();
         let mut chart = pass.chart;
         if let Some(chart) = &mut chart {
             let own = entries.iter().zip(&self.from_chart).filter(|(_, is_from_chart)| **is_from_chart);
@@ -120,7 +132,6 @@ impl Draft {
         }
         let images =
             self.bodies.iter().flat_map(images_of).map(|(place, image)| (place, masker.text(&image))).collect();
-        let warnings = pass.warnings.iter().take(20).map(|warning| masker.text(warning)).collect();
         let manifests = Packed::new(&secrets, self.bodies.iter());
         Content { digest: digest_of(entries.iter()), entries, manifests, chart, images, warnings, ..Content::default() }
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 use trueup_core::manifest::{Digest, GroupKind, ObjectId};
 use trueup_core::record::{Manifests, Packed};
+use trueup_core::spec::Expected;
 
 /// What a render may know of the cluster.
 #[derive(Clone, Default)]
@@ -30,7 +31,9 @@ pub trait Live: Send + Sync {
     /// `account` is the app's, if it has one.
     fn helm_access(&self, account: Option<&str>) -> HelmAccess;
     /// The `release` field of the newest deployed Helm release of this name.
-    fn helm_release(&self, namespace: &str, name: &str) -> Result<Option<String>, String>;
+    fn helm_release(&self, namespace: &str, name: &str, account: Option<&str>) -> Result<Option<String>, String>;
+    /// `namespace` is for an object that names none.
+    fn may_read(&self, expected: &Expected, namespace: &str, account: &str) -> Result<bool, String>;
     /// None if they are lost.
     fn manifests(&self, packed: &Packed) -> Result<Option<Manifests>, String>;
     /// The live object, if this installation applied it and `account` may read it.

@@ -7,12 +7,13 @@ use trueup_core::spec::Vars;
 use crate::source::locked;
 
 /// Does `work` on a small budget. If that runs out, it waits its turn and does it again on the whole one.
-pub fn budgeted<T>(vars: &Vars, work: impl Fn(&Vars) -> T) -> T {
-    static LARGE: Mutex<()> = Mutex::new(());
+pub fn budgeted<T>(vars: &Vars, is_tenant: bool, work: impl Fn(&Vars) -> T) -> T {
+    /// The platform never waits for a tenant.
+    static LARGE: [Mutex<()>; 2] = [Mutex::new(()), Mutex::new(())];
     let trial = vars.with_budget(vars.budget.trial());
     if let Some(result) = Some(work(&trial)).filter(|_| !trial.budget.has_failed_trial()) {
         return result;
     }
-    let _turn = locked(&LARGE);
+    let _turn = locked(&LARGE[usize::from(is_tenant)]);
     work(&vars.with_budget(vars.budget.whole()))
 }

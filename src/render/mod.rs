@@ -9,8 +9,8 @@ mod kustomize;
 mod memory;
 mod pass;
 mod pool;
+mod preview;
 mod renderer;
-mod repository;
 mod sops;
 mod sources;
 mod unread;
@@ -18,7 +18,6 @@ mod unread;
 pub use facts::{Facts, HelmAccess, Live};
 pub use pool::Pool;
 pub use renderer::{Pinning, Renderer};
-pub use repository::{Cluster, Repository};
 use trueup_core::manifest::Fault;
 use trueup_core::status::{Problem, Reason};
 

@@ -2,20 +2,25 @@
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::sync::Arc;
 
 use serde_json::Value;
 use trueup_core::manifest::{Fault, Json, Node, Object, objects_in, set_pointer, yaml};
 use trueup_core::reconcile::Earlier;
 use trueup_core::record::{ChartTrace, Pinned};
-use trueup_core::spec::{AppSpec, Pin, Remote, Signer, Vars};
+use trueup_core::spec::{AppSpec, Pin, Remote, Signer, Vars, Warning, WarningCode};
+use trueup_core::status::{Problem, Reason};
 
 use super::{Pinning, Renderer, sops, unrenderable};
-use crate::source::{Fetched, Outcome, Tree, render_failed, split};
+use crate::repository::Home;
+use crate::source::{Fetched, Fetcher, Outcome, Tree, Vendor, render_failed, split};
 
 pub struct Pass<'a> {
     pub renderer: &'a Renderer,
     pub app: &'a str,
     pub spec: &'a AppSpec,
+    pub home: Home<'a>,
+    fetcher: Arc<Fetcher>,
     pub earlier: &'a [Earlier],
     /// The repository's files. It records which paths are read.
     pub tree: Tree,
@@ -28,7 +33,7 @@ pub struct Pass<'a> {
     /// By address, digest and whether it is followed, so that an archive which several sources use is unpacked once.
     opened: HashMap<(String, String, bool), Fetched>,
     pub secrets: Vec<String>,
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Warning>,
     pub chart: Option<ChartTrace>,
     /// The objects of a Helm release that has this chart's version and values.
     pub helm_objects: Vec<Value>,
@@ -87,12 +92,15 @@ pub fn fill_namespace(body: &mut Value, namespace: &str) {
 
 impl<'a> Pass<'a> {
     pub fn new(renderer: &'a Renderer, app: &'a str, spec: &'a AppSpec, vars: &Vars, earlier: &'a [Earlier]) -> Self {
-        let (tree, vars) = (renderer.cluster.repository.tree.traced(), vars.fork());
+        let home = renderer.cluster.home(app);
+        let (tree, vars) = (home.repository.tree.traced(), vars.fork());
         let (pins, secrets, warnings, helm_objects, built, included) = Default::default();
         Self {
             renderer,
             app,
             spec,
+            home,
+            fetcher: renderer.fetcher_for(spec),
             earlier,
             tree,
             vars,
@@ -119,34 +127,54 @@ impl<'a> Pass<'a> {
         self.secrets.iter().cloned().chain(self.vars.used_secrets().map(String::from)).collect()
     }
 
+    /// The app's warnings, less those that it allows.
+    pub fn unallowed_warnings(&self) -> impl Iterator<Item = &Warning> {
+        self.warnings.iter().filter(|warning| !self.spec.allowed_warnings.contains(&warning.code))
+    }
+
+    pub fn warn(&mut self, code: WarningCode, message: impl ToString) {
+        self.warnings.push(code.with(message.to_string()));
+    }
+
     fn verify(&self, pin: &Pin, signer: &Signer) -> Outcome<String> {
         let signer = match signer {
-            // A checkout may have other line endings than the commit.
-            Signer::Key(path) => Signer::Key(self.tree.text(path)?.trim().replace('\r', "")),
+            Signer::Key(path) => Signer::key(&self.tree.text(path)?),
             keyless => keyless.clone(),
         };
-        self.renderer.fetcher.verify(pin, &signer)
+        self.fetcher.verify(pin, &signer)
+    }
+
+    fn vendor(&self) -> Vendor {
+        match Arc::ptr_eq(self.home.repository, &self.renderer.cluster.repository) {
+            true => self.renderer.vendor.clone(),
+            false => Vendor::reading(&self.home.repository.tree),
+        }
     }
 
     /// Fetches a remote. The path that it gives is that of the remote's only file or folder, or else of its root.
     pub fn open(&mut self, remote: &Remote, follow: bool, signer: Option<&Signer>) -> Outcome<(Place, String)> {
         remote.check_login().map_err(render_failed)?;
         let (mut pin, warning) =
-            self.renderer.pin(self.app, remote, follow, self.only_pins.unwrap_or(Pinning::Obey))?;
+            self.renderer.pin(self.app, self.spec, remote, follow, self.only_pins.unwrap_or(Pinning::Obey))?;
         let verified = signer.map(|signer| self.verify(&pin, signer)).transpose()?;
         pin.verified = verified.filter(|_| self.only_pins.is_some());
-        let vendor = if follow { self.renderer.vendor.read_only() } else { self.renderer.vendor.clone() };
+        let required = self.spec.confinement.as_ref().and_then(|confinement| confinement.verify.as_ref());
+        required
+            .filter(|_| pin.address.starts_with("oci://"))
+            .map(|signer| self.fetcher.verify(&pin, signer))
+            .transpose()?;
+        let vendor = if follow { self.vendor().read_only() } else { self.vendor() };
         let fetched = match self.opened.entry((pin.address.clone(), pin.digest.clone(), follow)) {
             Entry::Occupied(known) => known.get().clone(),
-            Entry::Vacant(new) => new.insert(self.renderer.fetcher.open(&pin, &vendor, &self.vars.budget)?).clone(),
+            Entry::Vacant(new) => new.insert(self.fetcher.open(&pin, &vendor, &self.vars.budget)?).clone(),
         };
         let path = match (fetched.file, &fetched.tree.names("")?[..]) {
             (Some(file), _) => file,
             (None, [only]) => only.clone(),
             _ => String::new(),
         };
-        // A team must not reach other repositories with the platform's credentials, unless the lock allows each.
-        let follows = follow && self.spec.settings.service_account.is_none();
+        // A team must not reach other repositories with the platform's credentials, unless the lock or `allowSources` allows each.
+        let follows = follow && (self.spec.settings.service_account.is_none() || self.spec.confinement.is_some());
         let place = Place {
             tree: fetched.tree,
             address: Some(pin.address.clone()),
@@ -157,7 +185,7 @@ impl<'a> Pass<'a> {
         let pinned = Pinned { remote: remote.clone(), pin, followed: follow };
         if !self.pins.contains(&pinned) {
             self.pins.push(pinned);
-            self.warnings.extend(warning);
+            self.warnings.extend(warning.map(|message| WarningCode::MovingLink.with(message)));
         }
         Ok((place, path))
     }
@@ -172,8 +200,9 @@ impl<'a> Pass<'a> {
             self.decrypting(place, path, |keys| keys.documents(&mut documents))?;
         }
         if place.address.is_none() {
-            self.warnings
-                .extend(duplicates.into_iter().chain(surprises).take(5).map(|fault| fault.in_file(&name).to_string()));
+            for (code, faults) in [(WarningCode::DuplicateKey, duplicates), (WarningCode::AmbiguousYaml, surprises)] {
+                faults.into_iter().take(5).for_each(|fault| self.warn(code, fault.in_file(&name)));
+            }
             documents.iter_mut().try_for_each(|document| self.vars.replace_in(document)).map_err(locate)?;
         }
         Ok(documents)
@@ -186,6 +215,14 @@ impl<'a> Pass<'a> {
         decrypt: impl FnOnce(&mut sops::Decrypter) -> Result<T, String>,
     ) -> Outcome<T> {
         let failed = |why: String| render_failed(format!("{}: {why}", place.name(path)));
+        if self.spec.confinement.is_some() {
+            let message = format!(
+                "{}: it is encrypted with SOPS, but a team's app or a preview gets no decryption",
+                place.name(path)
+            );
+            return Err(Problem::new(Reason::NotAllowed, message)
+                .with_hint("have an operator make the Secret, or the platform hand it over under `vars`"));
+        }
         if !place.decrypts {
             return Err(failed(
                 "it is encrypted with SOPS, but only files in the main repository are decrypted".into(),

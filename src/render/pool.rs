@@ -6,24 +6,20 @@ use std::time::{Duration, Instant};
 
 use trueup_core::manifest::Digest;
 use trueup_core::record::{compress, decompress};
-use trueup_core::spec::{Pin, Remote};
 
-use crate::source::{Indexes, Outcome, locked};
+use crate::source::{Outcome, Round, locked};
 
 /// Outputs are kept long enough for a commit to prove itself on one cluster and reach the next.
 const KEPT_FOR: Duration = Duration::from_secs(3600);
 const MAX_KEPT: usize = 8 << 20;
 
-/// A pin, and a warning about it.
-pub type Resolution = Outcome<(Pin, Option<String>)>;
 /// A program's compressed output, or None if it failed.
 type SharedOutput = Arc<OnceLock<Option<Vec<u8>>>>;
 
 #[derive(Clone, Default)]
 pub struct Pool {
     clusters: usize,
-    resolutions: Arc<Mutex<HashMap<Remote, Arc<OnceLock<Resolution>>>>>,
-    pub(super) indexes: Arc<Indexes>,
+    pub round: Arc<Round>,
     outputs: Arc<Mutex<HashMap<Digest, Output>>>,
 }
 
@@ -38,11 +34,6 @@ impl Pool {
     pub fn renewed(&self, clusters: usize) -> Self {
         locked(&self.outputs).retain(|_, output| output.made_at.elapsed() < KEPT_FOR);
         Self { clusters, outputs: self.outputs.clone(), ..Self::default() }
-    }
-
-    pub(super) fn resolution(&self, remote: &Remote, resolve: impl FnOnce() -> Resolution) -> Resolution {
-        let resolution = locked(&self.resolutions).entry(remote.clone()).or_default().clone();
-        resolution.get_or_init(resolve).clone()
     }
 
     /// The output of `run`. It is reused if another cluster has run the same `inputs`, or is running them.

@@ -9,13 +9,13 @@ use trueup_core::spec::{AppSpec, Pin, Remote, Vars};
 use trueup_core::status::{Problem, Reason};
 
 use super::memory::budgeted;
-use super::pool::Resolution;
-use super::{Cluster, Facts, Pool};
-use crate::source::{Fetcher, Outcome, Vendor};
+use super::{Facts, Pool};
+use crate::repository::{Cluster, Variables};
+use crate::source::{Fetcher, Outcome, Resolution, Vendor};
 
 pub struct Renderer {
     pub cluster: Arc<Cluster>,
-    pub vars: Vars,
+    pub variables: Arc<Variables>,
     pub facts: Arc<Facts>,
     pub fetcher: Arc<Fetcher>,
     pub vendor: Vendor,
@@ -31,33 +31,47 @@ pub enum Pinning {
 }
 
 impl Renderer {
-    pub fn new(cluster: Arc<Cluster>, vars: Vars, facts: Arc<Facts>, fetcher: Arc<Fetcher>) -> Self {
-        Self { vendor: Vendor::reading(&cluster.repository.tree), cluster, vars, facts, fetcher, pool: Pool::default() }
+    pub fn new(cluster: Arc<Cluster>, variables: Arc<Variables>, facts: Arc<Facts>, fetcher: Arc<Fetcher>) -> Self {
+        Self {
+            vendor: Vendor::reading(&cluster.repository.tree),
+            cluster,
+            variables,
+            facts,
+            fetcher,
+            pool: Pool::default(),
+        }
     }
 
     pub fn spec(&self, app: &str) -> Outcome<AppSpec> {
-        budgeted(&self.vars, |vars| self.cluster.app(app, vars))
-            .map_err(|problem| problem.masked(&self.vars.all_secrets().iter().collect()))
+        self.spec_with(app, &Vars::for_cluster(&self.cluster.name))
     }
 
-    pub(super) fn pin(&self, app: &str, remote: &Remote, follow: bool, pinning: Pinning) -> Resolution {
+    pub(super) fn spec_with(&self, app: &str, base: &Vars) -> Outcome<AppSpec> {
+        budgeted(base, self.cluster.is_tenant(app), |vars| self.cluster.app(app, &self.variables, vars))
+            .map_err(|problem| problem.masked(&self.variables.masker()))
+    }
+
+    pub(super) fn fetcher_for(&self, spec: &AppSpec) -> Arc<Fetcher> {
+        spec.confinement.as_ref().map_or_else(|| self.fetcher.clone(), |it| self.fetcher.confined(&it.allow_sources))
+    }
+
+    pub(super) fn pin(&self, app: &str, spec: &AppSpec, remote: &Remote, follow: bool, pinning: Pinning) -> Resolution {
+        let (home, fetcher) = (self.cluster.home(app), self.fetcher_for(spec));
+        let locked = || home.repository.lock.as_ref().map(|lock| lock.find(home.spec, &remote.to_string()));
+        fetcher.check_allowed(&remote.address())?;
         if let Some(pin) = Pin::of(remote) {
-            let locked =
-                self.cluster.repository.lock.as_ref().ok().and_then(|lock| lock.find(app, &remote.to_string()));
-            return Ok((Pin { verified: locked.and_then(|it| it.verified.clone()), ..pin }, None));
+            return Ok((Pin { verified: locked().ok().flatten().and_then(|it| it.verified.clone()), ..pin }, None));
         }
         if !follow && pinning != Pinning::Renew {
-            if let Some(pin) =
-                self.cluster.repository.lock.as_ref().map_err(Clone::clone)?.find(app, &remote.to_string())
-            {
-                return Ok((pin.clone(), None));
+            if let Some(pin) = locked().map_err(Clone::clone)? {
+                return fetcher.check_allowed(&pin.address).map(|()| (pin.clone(), None));
             }
             if pinning == Pinning::Obey {
                 return Err(Problem::new(Reason::NotPinned, format!("{remote} is not pinned"))
                     .with_hint("run `trueup lock`, and commit trueup.lock"));
             }
         }
-        self.pool.resolution(remote, || self.fetcher.resolve(remote, &self.pool.indexes))
+        fetcher.resolve(remote, &self.pool.round)
     }
 
     /// Runs a program whose output depends only on `inputs`, or reuses its output from another cluster.
@@ -67,10 +81,10 @@ impl Renderer {
 
     /// Whether nothing that `content` was made from has changed. Followed sources are not asked.
     pub fn is_fresh(&self, app: &str, spec: &AppSpec, content: &Content) -> bool {
-        let (tree, trace) = (&self.cluster.repository.tree, &content.trace);
+        let (tree, trace) = (&self.cluster.home(app).repository.tree, &content.trace);
         let paths: Outcome<BTreeMap<_, _>> = trace.paths.iter().map(|path| Ok((path, tree.identity(path)?))).collect();
         let is_same_pin = |it: &Pinned| {
-            let locked = || self.pin(app, &it.remote, false, Pinning::Obey);
+            let locked = || self.pin(app, spec, &it.remote, false, Pinning::Obey);
             it.followed || locked().is_ok_and(|(pin, _)| Pin { verified: None, ..pin } == it.pin)
         };
         let same_facts = content.chart.as_ref().is_none_or(|chart| match &chart.groups {
@@ -84,9 +98,9 @@ impl Renderer {
     }
 
     /// Whether a followed source now resolves to another pin than the one in `content`.
-    pub fn has_moved(&self, app: &str, content: &Content) -> Outcome<bool> {
+    pub fn has_moved(&self, app: &str, spec: &AppSpec, content: &Content) -> Outcome<bool> {
         for pinned in content.trace.pins.iter().filter(|pinned| pinned.followed) {
-            if self.pin(app, &pinned.remote, true, Pinning::Obey)?.0 != pinned.pin {
+            if self.pin(app, spec, &pinned.remote, true, Pinning::Obey)?.0 != pinned.pin {
                 return Ok(true);
             }
         }

@@ -1,23 +1,39 @@
 //! Walks an app's sources, and sends each file or folder to Helm, Kustomize or the YAML reader.
 
-use trueup_core::manifest::NOT_AN_OBJECT;
-use trueup_core::spec::{Chart, Source};
+use trueup_core::manifest::{GroupKind, NOT_AN_OBJECT, Node};
+use trueup_core::spec::{Chart, Source, envsubst};
 use trueup_core::status::{Problem, list};
 
 use super::helm::chart;
 use super::pass::{Pass, Place, Rendered, collect, is_manifest};
-use super::{kustomize, unread};
+use super::{kustomize, unread, unrenderable};
 use crate::source::{Kind, Outcome, join, render_failed};
 
 pub fn render(pass: &mut Pass) -> Outcome<Vec<Rendered>> {
     let mut objects = Vec::new();
     for source in &pass.spec.sources {
+        let first = objects.len();
         render_source(pass, source, &mut objects)?;
+        let is_excluded = |it: &mut Rendered| {
+            source.exclude.iter().any(|pattern| is_of_kind(&GroupKind::of(&it.object.body), pattern))
+        };
+        objects.extract_if(first.., is_excluded).for_each(drop);
+        for Rendered { object, .. } in objects[first..].iter_mut().filter(|_| source.envsubst) {
+            let mut node = Node::from_json(&object.body, object.line);
+            let replaced = envsubst(&mut node, &mut pass.vars).and_then(|()| node.into_json());
+            object.body = replaced.map_err(|fault| unrenderable(fault.in_file(&object.file)))?;
+        }
     }
     if pass.built.is_empty() && pass.only_pins.is_none() {
         pass.warnings.extend(unread::warnings(pass)?);
     }
     Ok(objects)
+}
+
+/// `pattern` is Kind, Kind.group or *.group.
+fn is_of_kind(kind: &GroupKind, pattern: &str) -> bool {
+    let (name, group) = pattern.split_once('.').unwrap_or((pattern, kind.group()));
+    ["*", kind.kind()].contains(&name) && group == kind.group()
 }
 
 fn render_source(pass: &mut Pass, source: &Source, objects: &mut Vec<Rendered>) -> Outcome<()> {
@@ -45,6 +61,9 @@ fn render_source(pass: &mut Pass, source: &Source, objects: &mut Vec<Rendered>) 
                 Some(_) => format!("a path starts at its top, which holds {}", list(place.tree.names("")?)),
             }
         ))),
+        Some(_) if source.kustomize.is_some() => {
+            kustomize::build(pass, &place, path, source.kustomize.as_deref(), objects)
+        }
         Some(Kind::File) if path.ends_with(".tgz") => chart::render_packed(pass, &place, path, &source.chart, objects),
         _ if source.chart.expected && place.tree.find(path, &[chart::FILE])?.is_none() => Err(render_failed(format!(
             "{} is not a chart, as it has no Chart.yaml; a chart from a repository needs `repo`",
@@ -90,9 +109,9 @@ fn render_chart_or_kustomization(
     objects: &mut Vec<Rendered>,
 ) -> Outcome<bool> {
     if !chart.expected && place.tree.find(folder, kustomize::FILES)?.is_some() {
-        kustomize::build(pass, place, folder, objects)?;
+        kustomize::build(pass, place, folder, None, objects)?;
     } else if place.tree.kind(&join(folder, chart::FILE))?.is_some() {
-        chart::render(pass, place, folder, chart, objects)?;
+        chart::render(pass, place, folder, chart, None, objects)?;
     } else {
         return Ok(false);
     }

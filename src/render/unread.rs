@@ -2,13 +2,14 @@
 
 use trueup_core::health::is_builtin;
 use trueup_core::manifest::{GroupKind, objects_in, yaml};
+use trueup_core::spec::{Warning, WarningCode};
 
 use super::helm::chart;
 use super::pass::{Pass, is_manifest, is_yaml};
 use crate::source::{Outcome, join};
 
-pub fn warnings(pass: &Pass) -> Outcome<Vec<String>> {
-    let (tree, spec, folder) = (&pass.tree, pass.spec, join("apps", pass.app));
+pub fn warnings(pass: &Pass) -> Outcome<Vec<Warning>> {
+    let (tree, spec, folder) = (&pass.tree, pass.spec, join("apps", pass.home.spec));
     let is = |named: &String, path: &str| named.split('/').filter(|part| !["", "."].contains(part)).eq(path.split('/'));
     let is_source = |path: &str| spec.sources.iter().any(|source| source.remote.is_none() && is(&source.path, path));
     let is_input = |path: &str| {
@@ -17,8 +18,7 @@ pub fn warnings(pass: &Pass) -> Outcome<Vec<String>> {
     };
     let (is_chart, is_whole) = (tree.find(&folder, &[chart::FILE])?.is_some(), is_source(&folder));
     // Another cluster may choose the file, by a variable or in its `overrides`.
-    let may_be_chosen =
-        |path: &str| !is_whole && !spec.vars.used.is_empty() || pass.renderer.cluster.repository.mentions(path);
+    let may_be_chosen = |path: &str| !is_whole && !spec.vars.used.is_empty() || pass.home.repository.mentions(path);
     let kinds_in = |path: &str| -> Vec<GroupKind> {
         let documents = tree.text(path).ok().and_then(|text| Some(yaml::parse(&text).ok()?.documents));
         let objects = documents.into_iter().flatten().flat_map(|document| objects_in(document, "").unwrap_or_default());
@@ -32,5 +32,5 @@ pub fn warnings(pass: &Pass) -> Outcome<Vec<String>> {
     };
     let paths = tree.names(&folder)?.into_iter().map(|name| join(&folder, &name));
     let unread = paths.filter_map(|path| Some((remedy(&path).filter(|_| !may_be_chosen(&path))?, path)));
-    Ok(unread.map(|(remedy, path)| format!("{path} is not used; {remedy}")).collect())
+    Ok(unread.map(|(remedy, path)| WarningCode::UnusedFile.with(format!("{path} is not used; {remedy}"))).collect())
 }

@@ -21,6 +21,7 @@ pub fn app(name: &str, state: State, reason: Option<Reason>) -> AppReport {
         unverified: 0,
         objects: 1,
         needs: Vec::new(),
+        generator: None,
         detail: None,
     }
 }

@@ -25,11 +25,21 @@ pub fn sha256(bytes: &[u8]) -> String {
 pub struct Cache {
     root: PathBuf,
     limit: u64,
+    /// Starts each entry's name. A tenant could otherwise name, by its digest, what was fetched for someone else.
+    scope: String,
 }
 
 impl Cache {
     pub fn new(limit: Option<u64>) -> Self {
-        Self { root: cache_folder(), limit: limit.unwrap_or(DEFAULT_SIZE) }
+        Self { root: cache_folder(), limit: limit.unwrap_or(DEFAULT_SIZE), scope: String::new() }
+    }
+
+    pub fn scoped(&self, scope: Digest) -> Self {
+        Self { scope: format!("{scope}-"), ..self.clone() }
+    }
+
+    fn file_name(&self, key: &str) -> String {
+        format!("{}{}", self.scope, key.replace(':', "-"))
     }
 
     fn folder(&self, name: &str) -> io::Result<PathBuf> {
@@ -44,7 +54,7 @@ impl Cache {
     }
 
     pub fn get(&self, digest: &str) -> Option<Vec<u8>> {
-        let path = self.root.join("blobs").join(digest.replace(':', "-"));
+        let path = self.root.join("blobs").join(self.file_name(digest));
         let bytes = fs::read(&path).ok().filter(|bytes| sha256(bytes) == digest)?;
         touch(&path);
         Some(bytes)
@@ -56,7 +66,7 @@ impl Cache {
             let folder = self.folder("blobs")?;
             let mut file = tempfile::NamedTempFile::new_in(&folder)?;
             file.write_all(bytes)?;
-            file.persist(folder.join(digest.replace(':', "-")))?;
+            file.persist(folder.join(self.file_name(digest)))?;
             Ok(())
         };
         if let Err(error) = write() {
@@ -67,7 +77,7 @@ impl Cache {
 
     /// What was kept of the last download from `address`.
     pub fn get_summary(&self, address: &str) -> Option<Vec<u8>> {
-        let path = self.root.join("blobs").join(format!("summary-{}", Digest::of(&address)));
+        let path = self.root.join("blobs").join(self.file_name(&format!("summary-{}", Digest::of(&address))));
         let mut bytes = fs::read(&path).ok()?;
         let summary = bytes.split_off(bytes.iter().position(|byte| *byte == b'\n')? + 1);
         touch(&path);
@@ -81,7 +91,7 @@ impl Cache {
 
     pub fn mirror_folder(&self, url: &str) -> Outcome<PathBuf> {
         let folder = self.folder("git").map_err(|error| self.unusable(error))?;
-        let mirror = folder.join(Digest::of(&url).to_string());
+        let mirror = folder.join(self.file_name(&Digest::of(&url).to_string()));
         touch(&mirror);
         Ok(mirror)
     }

@@ -5,15 +5,18 @@ use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use serde_json::Value;
 use trueup_core::manifest::{Budget, Digest, Json};
-use trueup_core::spec::{ChartLocation, Config, Pin, Remote, Signer};
+use trueup_core::spec::{ChartLocation, Config, Pin, PullRequest, PullRequests, Remote, Signer};
 use trueup_core::status::{Problem, Reason};
 
+use super::allow::AllowList;
 use super::cache::{Cache, sha256};
 use super::download::{
     Indexes, RawLink, Registry, Sessions, cosign, looks_moving, only_manifest, release_behind, split_tag, versions,
 };
+use super::forge::Forges;
 use super::git::{GitStore, Mirrors, parse_commit_id};
 use super::http::{Http, Reply, Request};
+use super::round::{Resolution, Round};
 use super::{Archive, Outcome, Tree, Vendor, fetch_failed, locked, login};
 
 pub struct Fetcher {
@@ -26,6 +29,9 @@ pub struct Fetcher {
     downloads: Mutex<HashMap<String, Weak<Download>>>,
     /// What [`Fetcher::verify`] has given.
     verified: Mutex<HashSet<String>>,
+    forges: Forges,
+    /// One for each list of allowed sources.
+    confined: Mutex<HashMap<Digest, Arc<Fetcher>>>,
 }
 
 type Download = OnceLock<Outcome<Vec<u8>>>;
@@ -40,10 +46,36 @@ pub struct Fetched {
 impl Fetcher {
     /// This must be called on the tokio runtime, which runs the downloads.
     pub fn new(config: Arc<Config>) -> Arc<Self> {
-        let (cache, http) = (Cache::new(config.cache_size.map(|size| size.0)), Http::new(config.clone()));
-        let mirrors = Arc::new(Mirrors::new(http.clone(), cache.clone()));
-        let (registries, downloads, verified) = Default::default();
-        Arc::new(Self { config, cache, http, registries, mirrors, downloads, verified })
+        Self::with(Cache::new(config.cache_size.map(|size| size.0)), Http::new(config))
+    }
+
+    fn with(cache: Cache, http: Arc<Http>) -> Arc<Self> {
+        let (config, mirrors) = (http.config.clone(), Arc::new(Mirrors::new(http.clone(), cache.clone())));
+        let (registries, downloads, verified, forges, confined) = Default::default();
+        Arc::new(Self { config, cache, http, registries, mirrors, downloads, verified, forges, confined })
+    }
+
+    /// One that reaches only `allow_sources`, and shares no cached byte with those that reach more.
+    pub fn confined(&self, allow_sources: &[String]) -> Arc<Self> {
+        let allowed = AllowList::new(allow_sources);
+        let scope = allowed.digest();
+        let new = || Self::with(self.cache.scoped(scope), self.http.confined(allowed));
+        locked(&self.confined).entry(scope).or_insert_with(new).clone()
+    }
+
+    pub fn check_allowed(&self, address: &str) -> Outcome<()> {
+        self.http.check_allowed(address)
+    }
+
+    /// The pull requests that should have a preview. `running` are those that have one.
+    pub fn pull_requests(
+        &self,
+        asked: &PullRequests,
+        running: &[PullRequest],
+        round: &Round,
+    ) -> Outcome<Vec<PullRequest>> {
+        let listed = round.pull_requests.get(Digest::of(asked), || self.forges.list(&self.http, asked))?;
+        self.forges.wanted(&self.http, asked, listed, running)
     }
 
     fn get(&self, address: &str) -> Outcome<Reply> {
@@ -51,7 +83,13 @@ impl Fetcher {
     }
 
     /// What `remote` stands for now, and a warning if that cannot be made permanent.
-    pub fn resolve(&self, remote: &Remote, indexes: &Indexes) -> Outcome<(Pin, Option<String>)> {
+    pub fn resolve(&self, remote: &Remote, round: &Round) -> Resolution {
+        let scope = self.http.allowed.as_ref().map(AllowList::digest);
+        let indexes = || round.indexes.get(scope.unwrap_or_default(), Arc::default);
+        round.pins.get(Digest::of(&(scope, remote)), || self.resolve_now(remote, &indexes()))
+    }
+
+    fn resolve_now(&self, remote: &Remote, indexes: &Indexes) -> Resolution {
         let pin = match remote {
             Remote::Url { url, .. } => return self.resolve_url(url),
             Remote::Git { url, reference } => Pin::new(url, self.mirrors.get(url).fetch(reference)?.to_string(), None),
@@ -71,7 +109,7 @@ impl Fetcher {
         Ok((pin, None))
     }
 
-    fn resolve_url(&self, url: &str) -> Outcome<(Pin, Option<String>)> {
+    fn resolve_url(&self, url: &str) -> Resolution {
         tracing::info!("fetching {url}");
         let at_commit =
             RawLink::parse(url).and_then(|link| link.at_commit(&self.mirrors.get(&link.repository).refs().ok()?));
@@ -104,7 +142,9 @@ impl Fetcher {
     /// Checks the pin's signature, unless the pin says that this was done. Gives what it says then.
     pub fn verify(&self, pin: &Pin, signer: &Signer) -> Outcome<String> {
         let mark = Digest::of(&(&pin.address, &pin.digest, signer)).to_string();
-        if !pin.marks().any(|known| known == mark) && !locked(&self.verified).contains(&mark) {
+        // A tenant writes its own lock.
+        let is_marked = self.http.allowed.is_none() && pin.marks().any(|known| known == mark);
+        if !is_marked && !locked(&self.verified).contains(&mark) {
             cosign::verify(&self.config, &self.registry(&pin.address)?, pin, signer)?;
             locked(&self.verified).insert(mark.clone());
         }

@@ -9,6 +9,7 @@ use tokio::runtime::Handle;
 use trueup_core::spec::Config;
 use url::Url;
 
+use super::allow::AllowList;
 use super::network::{TRANSFER_DEADLINE, download_client, error_chain, git_tls};
 use super::{Outcome, fetch_failed, shown};
 use crate::process::helper_deadline;
@@ -16,6 +17,8 @@ use crate::process::helper_deadline;
 pub const MAX_DOWNLOAD: u64 = 256 << 20;
 pub const MAX_REDIRECTS: usize = 10;
 const ATTEMPTS: u32 = 4;
+/// A server that asks for a longer pause is not asked again now.
+const LONGEST_WAIT: Duration = Duration::from_secs(20);
 
 pub struct Request {
     pub method: Method,
@@ -24,17 +27,26 @@ pub struct Request {
     pub body: Option<String>,
     /// For each address, with all its retries.
     pub deadline: Duration,
+    /// A token service is named by a server that is allowed, and so needs no entry of its own.
+    is_for_token: bool,
 }
 
 impl Request {
     pub fn new(method: Method, address: &str, accept: &str) -> Self {
         let headers = vec![(ACCEPT, accept.into())];
-        Self { method, address: address.into(), headers, body: None, deadline: TRANSFER_DEADLINE * ATTEMPTS }
+        Self {
+            method,
+            address: address.into(),
+            headers,
+            body: None,
+            deadline: TRANSFER_DEADLINE * ATTEMPTS,
+            is_for_token: false,
+        }
     }
 
     /// A request for a token, which has as long as a helper has.
     pub fn for_token(method: Method, address: &str, body: Option<String>) -> Self {
-        Self { body, deadline: helper_deadline(), ..Self::new(method, address, "application/json") }
+        Self { body, deadline: helper_deadline(), is_for_token: true, ..Self::new(method, address, "application/json") }
     }
 
     pub fn get(address: &str) -> Self {
@@ -77,8 +89,10 @@ impl Reply {
 pub struct Http {
     pub config: Arc<Config>,
     runtime: Handle,
-    client: OnceLock<Outcome<Client>>,
-    git_tls: OnceLock<Outcome<native_tls::TlsConnector>>,
+    client: Arc<OnceLock<Outcome<Client>>>,
+    git_tls: Arc<OnceLock<Outcome<native_tls::TlsConnector>>>,
+    /// For a tenant: all that may be asked for.
+    pub(super) allowed: Option<AllowList>,
 }
 
 enum Failure {
@@ -89,7 +103,23 @@ enum Failure {
 impl Http {
     /// This must be called on the tokio runtime, which runs the requests.
     pub fn new(config: Arc<Config>) -> Arc<Self> {
-        Arc::new(Self { config, runtime: Handle::current(), client: OnceLock::new(), git_tls: OnceLock::new() })
+        Arc::new(Self {
+            config,
+            runtime: Handle::current(),
+            client: Arc::default(),
+            git_tls: Arc::default(),
+            allowed: None,
+        })
+    }
+
+    pub(super) fn confined(&self, allowed: AllowList) -> Arc<Self> {
+        let Self { config, runtime, client, git_tls, .. } = self;
+        let (config, runtime, client, git_tls) = (config.clone(), runtime.clone(), client.clone(), git_tls.clone());
+        Arc::new(Self { config, runtime, client, git_tls, allowed: Some(allowed) })
+    }
+
+    pub(super) fn check_allowed(&self, address: &str) -> Outcome<()> {
+        self.allowed.iter().try_for_each(|allowed| allowed.check(address))
     }
 
     pub fn client(&self) -> Outcome<Client> {
@@ -120,6 +150,10 @@ impl Http {
         let mut url = Url::parse(address).map_err(|error| failed(error.to_string()))?;
         let mut route = Vec::new();
         while route.len() <= MAX_REDIRECTS {
+            self.allowed
+                .iter()
+                .filter(|_| !request.is_for_token)
+                .try_for_each(|allowed| allowed.check_request(&url))?;
             let attempts = with_retries(&client, &url, request, authorization(&url)?);
             let silent = |_| Err(format!("it gave no answer in {}", humantime::format_duration(request.deadline)));
             let reply = self.block_on(async { tokio::time::timeout(request.deadline, attempts).await });
@@ -151,7 +185,10 @@ async fn with_retries(
         let backoff = Duration::from_millis(100 << attempt);
         let wait = match once(client, url, request, authorization.as_deref()).await {
             Ok(reply) if attempt < ATTEMPTS && matches!(reply.status.as_u16(), 408 | 429 | 500 | 502..=504) => {
-                reply.header(RETRY_AFTER).parse().map_or(backoff, |seconds: u64| Duration::from_secs(seconds.min(20)))
+                match reply.header(RETRY_AFTER).parse().map_or(backoff, Duration::from_secs) {
+                    wait if wait > LONGEST_WAIT => return Ok(reply),
+                    wait => wait,
+                }
             }
             Err(Failure::Passing(_)) if attempt < ATTEMPTS => backoff,
             Ok(reply) => return Ok(reply),

@@ -1,24 +1,28 @@
 //! Fetches pinned sources over git, HTTP and OCI, and caches them. All of it blocks, so it runs on blocking threads.
 
+mod allow;
 mod cache;
 mod download;
 mod fetcher;
 mod files;
+pub mod forge;
 mod git;
 mod http;
 pub mod login;
 mod network;
 mod origin;
+mod round;
 mod vendor;
 
+pub use allow::AllowList;
 pub use cache::cache_folder;
-pub use download::Indexes;
 pub use fetcher::{Fetched, Fetcher};
 pub use files::{Archive, Kind, MAX_FILE, Tree, join, refuse_lfs_pointer, split};
 pub use git::{configure_git, is_local};
 pub use http::Http;
 pub use network::{error_chain, is_private, parse_address};
 pub use origin::{Checkout, Origin};
+pub use round::{Resolution, Round};
 use trueup_core::status::{Problem, Reason};
 pub use vendor::Vendor;
 

@@ -10,6 +10,8 @@ use url::{Host, Url};
 
 use super::{Outcome, fetch_failed, read_configured};
 
+/// Docker Hub's names. The last serves its API.
+pub const DOCKER_HUB: [&str; 3] = ["docker.io", "index.docker.io", "registry-1.docker.io"];
 pub const CONNECT_DEADLINE: Duration = Duration::from_secs(15);
 pub const TRANSFER_DEADLINE: Duration = Duration::from_secs(600);
 

@@ -32,6 +32,13 @@ enum Place {
     },
 }
 
+/// The top of the git repository that holds `folder`, and the path from there to it.
+fn work_tree(folder: &Path) -> Option<(PathBuf, PathBuf)> {
+    let top = git2::Repository::discover(folder).ok()?.workdir()?.canonicalize().ok()?;
+    let prefix = folder.canonicalize().ok()?.strip_prefix(&top).ok()?.to_owned();
+    Some((top, prefix))
+}
+
 impl Origin {
     /// The origin that `repo` names in the fetcher's configuration.
     pub fn new(fetcher: &Arc<Fetcher>) -> Self {
@@ -71,7 +78,8 @@ impl Origin {
         if !folder.is_dir() {
             return Err(fetch_failed(format!("{} is not a folder or a git address", folder.display())));
         }
-        let tree = Tree::new(Folder::new(folder.clone())).under(&self.root)?;
+        let (top, prefix) = work_tree(folder).unwrap_or_else(|| (folder.clone(), PathBuf::new()));
+        let tree = Tree::new(Folder::new(top)).under(&prefix.join(&self.root).to_string_lossy())?;
         let identity = |path: &str| tree.resolve(path).and_then(|(path, _)| tree.identity(&path)).ok();
         let revision = Digest::of(&["trueup.yaml", "trueup.yml", "trueup.lock", "clusters", "apps"].map(identity));
         Ok(Checkout { revision: revision.to_string(), tree })
@@ -85,14 +93,9 @@ impl Origin {
             }
             Place::Git { history, .. } => (history.clone(), PathBuf::new()),
             Place::Folder(folder) => {
-                let top = git2::Repository::discover(folder)
-                    .ok()
-                    .and_then(|repository| repository.workdir()?.canonicalize().ok());
-                let top =
-                    top.ok_or_else(|| fetch_failed(format!("{} is not in a git repository", folder.display())))?;
-                let prefix =
-                    folder.canonicalize().ok().and_then(|folder| Some(folder.strip_prefix(&top).ok()?.to_owned()));
-                (self.fetcher.mirrors.in_place(top), prefix.unwrap_or_default())
+                let outside = || fetch_failed(format!("{} is not in a git repository", folder.display()));
+                let (top, prefix) = work_tree(folder).ok_or_else(outside)?;
+                (self.fetcher.mirrors.in_place(top), prefix)
             }
         };
         let commit = mirror.fetch(reference)?;

@@ -4,6 +4,7 @@ use serde_json::Value;
 
 use super::error::ApiError;
 use crate::manifest::{GroupKind, Json, ObjectId};
+use crate::spec::Expected;
 
 /// What the API server serves.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -52,6 +53,14 @@ impl Catalog {
 
     pub fn serves(&self, kind: &GroupKind, version: &str) -> bool {
         self.kinds.get(kind).is_some_and(|served| served.versions.iter().any(|known| known == version))
+    }
+
+    /// The object that an entry of `expect` means in an app's `namespace`, if its kind is served.
+    pub fn expected_id(&self, expected: &Expected, namespace: &str) -> Option<ObjectId> {
+        let kind = self.named(&expected.kind)?;
+        let namespace =
+            if self.is_cluster_scoped(kind) { "" } else { expected.namespace.as_deref().unwrap_or(namespace) };
+        Some(ObjectId::new(kind.clone(), namespace, &expected.name))
     }
 
     pub fn is_cluster_scoped(&self, kind: &GroupKind) -> bool {

@@ -16,23 +16,27 @@ pub struct Budget {
 
 #[derive(Debug, thiserror::Error)]
 #[error(
-    "the app expands past its limit of 512 MiB; look for a variable, an alias or an archive that multiplies, or split the app"
+    "the app expands past its limit of {} MiB; look for a variable, an alias or an archive that multiplies, or split the app", .0 >> 20
 )]
-pub struct OverBudget;
+pub struct OverBudget(usize);
 
 impl Budget {
     /// Call this before the memory is allocated.
     pub fn spend(&self, bytes: usize) -> Result<(), OverBudget> {
         self.spent.fetch_add(bytes.min(BYTES + 1), Ordering::Relaxed);
-        if self.is_exhausted() { Err(OverBudget) } else { Ok(()) }
+        if self.is_exhausted() { Err(OverBudget(self.limit())) } else { Ok(()) }
     }
 
     pub fn refund(&self, bytes: usize) {
         self.spent.fetch_sub(bytes, Ordering::Relaxed);
     }
 
+    fn limit(&self) -> usize {
+        if self.trial.is_some() { TRIAL_BYTES } else { BYTES }
+    }
+
     pub fn is_exhausted(&self) -> bool {
-        let is_over = self.spent.load(Ordering::Relaxed) > if self.trial.is_some() { TRIAL_BYTES } else { BYTES };
+        let is_over = self.spent.load(Ordering::Relaxed) > self.limit();
         self.trial.iter().filter(|_| is_over).for_each(|has_run_out| has_run_out.store(true, Ordering::Relaxed));
         is_over
     }

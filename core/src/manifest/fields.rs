@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{Digest, Json, remove_pointer, set_pointer};
+use super::{Digest, Json, remove_pointer, set_pointer, wildcard};
 
 /// The manager under which `trueup install` applies the daemon.
 pub const INSTALLER: &str = "trueup-install";
@@ -140,7 +140,8 @@ impl Taking<'_> {
 
     fn divide(&self, mut taken: Value, live: &Value) -> (Value, Value) {
         let mut left = json!({});
-        let ignored: Vec<_> = self.ignored.iter().map(|pointer| field_path(pointer, &taken, live)).collect();
+        let ignored = self.ignored.iter().flat_map(|pattern| wildcard::matches(pattern, live, self.manifest));
+        let ignored: Vec<_> = ignored.map(|(pointer, _)| field_path(&pointer, &taken, live)).collect();
         for path in NEVER_TAKEN.iter().copied().chain(ignored.iter().map(String::as_str)) {
             if let Some(fields) = remove_fields(&mut taken, path) {
                 set_pointer(&mut left, path, fields);

@@ -20,7 +20,7 @@ pub use budget::{Budget, OverBudget};
 pub use digest::Digest;
 pub use fault::Fault;
 pub use id::{GroupKind, ObjectId, is_builtin_cluster_scoped};
-pub use json::{Json, remove_pointer, set_pointer};
+pub use json::{Json, remove_pointer, set_pointer, wildcard};
 pub use mask::{MASK, Masker};
 pub use normalise::normalise;
 pub use object::{NOT_AN_OBJECT, Object, asks_to_stay, objects_in};

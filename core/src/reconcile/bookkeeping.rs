@@ -42,9 +42,11 @@ pub fn inherit(view: &AppView, phase: &Phase) -> Option<Proposal> {
     let is_rolled_out = matches!(phase, Phase::AwaitingHealth | Phase::Proven) && view.is_writer();
     let declared = app.record.current.as_ref().filter(|_| is_rolled_out)?.entries.iter().map(|entry| &entry.id);
     let mut unlisted =
-        declared.filter(|id| !app.record.inventory.contains_key(*id) && world.owner(id) == Some(&app.name));
+        declared.filter(|id| !app.record.inventory.contains_key(*id) && world.owner(id, &app.name) == Some(&app.name));
     unlisted.find_map(|id| {
-        let holder = world.apps.get(world.relations.apps(id, ObjectRelation::Holds).next()?)?;
+        let holder = world
+            .apps
+            .get(world.relations.apps(id, ObjectRelation::Holds).find(|holder| world.bears_on(&app.name, holder))?)?;
         Intent::TakeInGit.edit(Edit::Inherit(id.clone(), Box::new(holder.record.inventory.get(id)?.clone())))
     })
 }

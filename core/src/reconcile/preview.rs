@@ -95,7 +95,7 @@ fn shown<S: serde::Serializer>(problem: &Option<Problem>, serializer: S) -> Resu
 
 /// Dry-runs every object, and then checks every object that has left git.
 pub fn rehearse(view: &AppView) -> (Option<Proposal>, Verdict) {
-    let (world, mut is_undecided, mut step) = (view.world, view.world.is_rendering(), None);
+    let (world, mut is_undecided, mut step) = (view.world, view.awaits_renders(), None);
     view.requeue_on_other_apps();
     if let Some(content) = view.app.target().filter(|_| !is_undecided && !view.is_suspended()) {
         gates::requirements(view);

@@ -163,7 +163,16 @@ impl Schedule {
                 let held = app.record.inventory.keys().filter(|_| may_be_refused).cloned().collect();
                 Job::Step(
                     ticket,
-                    AppContext { store, catalog, identity, app: app.name.clone(), account, current, held },
+                    AppContext {
+                        store,
+                        catalog,
+                        identity,
+                        app: app.name.clone(),
+                        account,
+                        trust: app.settings().trust(),
+                        current,
+                        held,
+                    },
                     step,
                 )
             }

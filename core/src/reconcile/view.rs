@@ -96,6 +96,11 @@ impl<'a> AppView<'a> {
         self.app.is_suspended() || self.world.cluster.is_suspended
     }
 
+    /// Some app that may declare or give up any of its objects is being rendered.
+    pub fn awaits_renders(&self) -> bool {
+        self.world.is_rendering_for(&self.app.name)
+    }
+
     pub fn is_forgotten(&self) -> bool {
         self.app.management == Management::Forgotten
     }
@@ -154,7 +159,7 @@ impl<'a> AppView<'a> {
     /// The app that owns an object, if that is another.
     pub fn other_owner(&self, id: &ObjectId) -> Option<&'a App> {
         self.world
-            .owner(id)
+            .owner(id, &self.app.name)
             .filter(|owner| **owner != self.app.name)
             .and_then(|it| self.world.apps.get(it))
             .map(|it| &**it)
@@ -179,10 +184,10 @@ impl<'a> AppView<'a> {
 
     /// A Namespace that apps only imply is made by whichever gets to it first, so that none waits on another's fault.
     pub fn may_make(&self, namespace: &ObjectId) -> bool {
-        let relations = &self.world.relations;
-        relations.has(namespace, ObjectRelation::Implies, &self.app.name)
-            && !relations.any(namespace, ObjectRelation::Declares)
-            && !relations.any(namespace, ObjectRelation::Holds)
+        let has_none = |relation| self.world.related(namespace, relation, &self.app.name).next().is_none();
+        self.world.relations.has(namespace, ObjectRelation::Implies, &self.app.name)
+            && has_none(ObjectRelation::Declares)
+            && has_none(ObjectRelation::Holds)
     }
 
     /// Earlier content must not put back an older CRD.

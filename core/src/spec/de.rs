@@ -7,7 +7,7 @@ use serde::de::{self, DeserializeOwned, Error as _, IntoDeserializer, Unexpected
 use serde::{Deserialize, Deserializer, forward_to_deserialize_any};
 
 use super::unknown_name;
-use crate::manifest::{Fault, Node, Shape, yaml};
+use crate::manifest::{Budget, Fault, Node, Shape, yaml};
 
 impl de::Error for Fault {
     fn custom<T: Display>(message: T) -> Self {
@@ -50,7 +50,11 @@ pub fn read<T: DeserializeOwned>(node: &Node) -> Result<T, Fault> {
 
 /// The one document in a spec. Unlike in a manifest, a key written twice is an error.
 pub fn read_document(text: &str) -> Result<Node, Fault> {
-    let parsed = yaml::parse(text)?;
+    read_document_within(text, &Budget::default())
+}
+
+pub fn read_document_within(text: &str, budget: &Budget) -> Result<Node, Fault> {
+    let parsed = yaml::parse_within(text, budget)?;
     parsed.duplicates.into_iter().next().map_or_else(|| yaml::only_document(parsed.documents), Err)
 }
 
@@ -61,6 +65,8 @@ pub fn read_file<T: DeserializeOwned>(file: &str, text: &str) -> Result<T, Fault
 /// A part of a spec that is interpreted later, once its variables are known.
 #[derive(Clone, Debug)]
 pub struct Raw(pub Node);
+
+pub type Skipped = de::IgnoredAny;
 
 const RAW: &str = "trueup::Raw";
 
@@ -158,7 +164,11 @@ impl<'de> Deserializer<'de> for Reader<'_> {
         serde_json::to_value(self.0).and_then(|node| visitor.visit_newtype_struct(node)).map_err(Fault::custom)
     }
 
+    fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Fault> {
+        visitor.visit_unit()
+    }
+
     forward_to_deserialize_any! {
-        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char bytes byte_buf unit unit_struct tuple tuple_struct ignored_any
+        bool i8 i16 i32 i64 u8 u16 u32 u64 f32 f64 char bytes byte_buf unit unit_struct tuple tuple_struct
     }
 }

@@ -4,6 +4,8 @@ mod app;
 mod cluster;
 mod config;
 mod de;
+mod generator;
+mod layers;
 mod lock;
 mod range;
 mod scalars;
@@ -14,14 +16,19 @@ mod tests;
 mod vars;
 
 pub use app::{
-    AppKeys, AppName, AppSpec, Drift, Expected, HealthRule, Ignore, Layer, OnFailure, Patch, Requires, Settings,
+    AppKeys, AppSpec, Confinement, Drift, Expected, HealthRule, Ignore, OnFailure, Requires, Settings, Warning,
+    WarningCode,
 };
-pub use cluster::{ClusterSpec, IMPLICIT_CLUSTER, RepoSpec};
+pub use cluster::{ClusterFile, ClusterSpec, ClusterStack, IMPLICIT_CLUSTER, RepoSpec};
 pub use config::{ClusterConfig, Config, Credential, Forge, GithubApp, Notify, RepoConfig};
-pub use de::{read_document, read_file};
+pub use de::{read, read_document, read_document_within, read_file};
+pub use generator::{
+    Claim, Each, Generated, Items, Naming, PREVIEW_BINDING, PullRequest, PullRequests, Roster, TeamRepository, Trust,
+};
+pub use layers::{AppFolder, Layer, LayerKind, Merged};
 pub use lock::{Lock, Pin};
 pub use range::{Range, parse_version};
-pub use scalars::{Span, is_dns_label};
-pub use source::{Chart, ChartLocation, Remote, Signer, Source, is_commit_id};
+pub use scalars::{AppName, Span, is_app_name, is_dns_label};
+pub use source::{Chart, ChartLocation, KustomizeEdits, Patch, Remote, Signer, Source, is_commit_id};
 pub use suggest::{nearest, unknown_name};
-pub use vars::{Var, Vars};
+pub use vars::{Definitions, Var, Vars, VarsFrom, envsubst};

@@ -1,9 +1,12 @@
 //! Small values that specs write as text.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
+
+pub type AppName = Arc<str>;
 
 /// A length of time, such as `90s`, `5m` or `1h30m`.
 #[derive(Clone, Copy, Debug, Deserialize, JsonSchema)]
@@ -46,4 +49,8 @@ impl TryFrom<String> for Size {
 pub fn is_dns_label(text: &str) -> bool {
     let is_allowed = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
     (1..=63).contains(&text.len()) && text.bytes().all(is_allowed) && !text.starts_with('-') && !text.ends_with('-')
+}
+
+pub fn is_app_name(name: &str) -> bool {
+    name.len() <= 63 && name.split(['.', '_']).all(|part| is_dns_label(&part.to_ascii_lowercase()))
 }

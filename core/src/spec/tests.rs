@@ -3,13 +3,107 @@ use serde_json::json;
 use super::*;
 use crate::manifest::{Digest, Fault};
 
+/// The first text is the app's spec, and the rest are overrides.
 fn resolve(texts: &[&str]) -> Result<AppSpec, Fault> {
-    let layer =
-        |text: &&str| Layer { file: "apps/web.yaml".into(), text: (*text).into(), keys: read_document(text).unwrap() };
-    let layers: Vec<Layer> = texts.iter().map(layer).collect();
-    let mut vars = Vars::for_cluster("prod");
+    let layer = |(index, text): (usize, &&str)| {
+        let (kind, file) =
+            if index == 0 { (LayerKind::Spec, "apps/web.yaml") } else { (LayerKind::Override, "prod.yaml") };
+        Layer { kind, file: file.into(), text: (*text).into(), keys: read_document(text).unwrap() }
+    };
+    let layers: Vec<Layer> = texts.iter().enumerate().map(layer).collect();
+    let (mut vars, mut merged) = (Vars::for_cluster("prod").for_app("web", None), Merged::default());
     layers.iter().try_for_each(|layer| layer.push_vars(&mut vars))?;
-    AppSpec::resolve(&layers.iter().collect::<Vec<_>>(), vars)
+    let folder = AppFolder { path: None, is_chart: &|path| path == "charts/local" };
+    layers.iter().try_for_each(|layer| merged.add(layer, &mut vars, &folder))?;
+    AppSpec::read(&merged, vars)
+}
+
+#[test]
+fn an_override_edits_the_one_source_that_takes_its_keys() {
+    let spec = "sources:\n- {git: 'https://a.test/r', path: k}\n- {chart: 'oci://a.test/c:1.0.0', valuesFiles: [a], \
+                values: {keep: 1, map: {a: 1, b: 1}, list: [1]}}";
+    let edits =
+        "{version: 2.x, ref: v2, valuesFiles: [{path: b, optional: true}], values: {map: {b: 2, a: null}, list: [2]}}";
+    let sources = resolve(&[spec, edits]).unwrap().sources;
+    let remotes = sources.iter().map(|source| source.remote.as_ref().unwrap().to_string()).collect::<Vec<_>>();
+    assert_eq!(remotes, ["git https://a.test/r v2", "chart oci://a.test/c 2.x"]);
+    assert_eq!(json!(sources[1].chart.values), json!({"keep": 1, "map": {"a": null, "b": 2}, "list": [2]}));
+    assert_eq!(json!([sources[1].chart.values_files, sources[1].chart.optional_files]), json!([["a", "b"], ["b"]]));
+}
+
+#[test]
+fn among_several_charts_an_override_names_one() {
+    let spec = "sources: [{path: charts/local, name: app}, {chart: 'oci://a.test/c', release: cache}]";
+    let sources = resolve(&[spec, "sources: {app: {values: {a: 1}}, cache: {values: {b: 2}}}"]).unwrap().sources;
+    assert_eq!(json!([sources[0].chart.values, sources[1].chart.values]), json!([{"a": 1}, {"b": 2}]));
+    for (edit, expected) in [
+        ("prune: true\nvalues: {a: 1}", "prod.yaml:2: several sources of this app take `values`"),
+        ("ref: main", "prod.yaml:1: no source of this app takes `ref`"),
+        ("sources:\n  cahce: {version: 1}", "prod.yaml:2: unknown source `cahce`; did you mean `cache`"),
+        ("sources:\n  cache:\n    valuse: {}", "prod.yaml:3: unknown key `valuse`"),
+    ] {
+        let fault = resolve(&[spec, edit]).unwrap_err().to_string();
+        assert!(fault.starts_with(expected), "{fault}");
+    }
+}
+
+#[test]
+fn a_reference_may_have_a_default() {
+    let values = "vars: {none: null, set: x}\nsources:\n- chart: c\n  values:\n    typed: ${vars.n:-3}\n    \
+                  text: ${vars.app}-${vars.set:-y}-${vars.none:-z}${vars.n:-}\n    kept: ${each.name}";
+    let expected = json!({"typed": 3, "text": "web-x-z", "kept": "${each.name}"});
+    assert_eq!(json!(resolve(&[values]).unwrap().sources[0].chart.values), expected);
+}
+
+fn stack_of(files: &[(&str, &str)]) -> Result<ClusterStack, Fault> {
+    let parse = |(name, text): &(&str, &str)| {
+        (name.to_string(), ClusterFile::parse((*name).into(), (*text).into(), &Default::default()).map(Into::into))
+    };
+    ClusterStack::of("prod", &files.iter().map(parse).collect())
+}
+
+#[test]
+fn the_last_entry_of_apps_that_matches_decides() {
+    for (base, own, expected) in [
+        ("{}", "", "web debug-a debug-b"),
+        ("apps: []", "", ""),
+        ("apps: ['!debug-*']", "", "web"),
+        ("apps: ['*', '!debug-*']", "apps: [debug-a]", "web debug-a"),
+        ("apps: [web]", "apps: ['!web', 'debug-?']", "debug-a debug-b"),
+    ] {
+        let stack = stack_of(&[("_base", base), ("prod", &format!("extends: [_base]\n{own}"))]).unwrap();
+        let running: Vec<_> = ["web", "debug-a", "debug-b"].into_iter().filter(|app| stack.runs(app, None)).collect();
+        assert_eq!(running.join(" "), expected, "{base} {own}");
+    }
+}
+
+#[test]
+fn a_layer_applies_once_and_a_circle_is_refused() {
+    let own = ("prod", "extends: [_a, _b]\noverrides: {web: {}, 'w*': {}}");
+    let (base, a) = (("_base", "overrides: {web: {}}"), ("_a", "extends: [_base]\noverrides: {web: {}}"));
+    let stack = stack_of(&[base, a, ("_b", "extends: [_base]"), own]).unwrap();
+    let order: Vec<_> = stack.overrides("web", None).iter().map(|it| format!("{} {:?}", it.file, it.kind)).collect();
+    assert_eq!(order, ["_base Override", "_a Override", "prod Pattern", "prod Override"]);
+    let circle = stack_of(&[("_base", "extends: [prod]"), a, ("_b", "{}"), own]).err().unwrap().to_string();
+    assert_eq!(circle, "_base:1: `extends` leads in a circle, prod → _a → _base → prod; remove one step");
+}
+
+#[test]
+fn a_generator_is_asked_only_where_one_of_its_apps_may_run() {
+    let naming = Naming::new(&"shop".into(), "shop.${each.name}");
+    for (apps, expected) in [
+        ("[web]", false),
+        ("['team-*']", false),
+        ("[shop]", true),
+        ("[shop.web]", true),
+        ("['*.web']", true),
+        ("['!shop.web']", true),
+        ("['!shop.?']", true),
+        ("['*', '!shop.*']", false),
+        ("['*', '!shop']", false),
+    ] {
+        assert_eq!(stack_of(&[("prod", &format!("apps: {apps}"))]).unwrap().may_run(&naming), expected, "{apps}");
+    }
 }
 
 #[test]
@@ -51,9 +145,9 @@ fn the_most_specific_variable_wins_and_cannot_change_the_structure() {
 #[test]
 fn a_default_is_not_used_in_place_of_a_source_that_could_not_be_read() {
     let mut vars = Vars::default();
-    vars.push_map(&read_document("size: 1").unwrap()).unwrap();
+    vars.push_map(&read_document("size: 1").unwrap(), &"trueup.yaml".into()).unwrap();
     vars.push_unreadable("Secret a/b does not exist");
-    let fault = vars.replace_in(&mut read_document("a: ${vars.size}").unwrap()).unwrap_err();
+    let fault = vars.replace_in(&mut read_document("a: ${vars.size:-2}").unwrap()).unwrap_err();
     assert_eq!(fault.message, "the variable `size` is not known, as Secret a/b does not exist");
 }
 

@@ -121,7 +121,7 @@ impl fmt::Display for Kept {
             Self::Suspended => f.write_str("its app is suspended"),
             Self::OwnInstallation => f.write_str("trueup itself runs on it"),
             Self::NoAppRemains => {
-                f.write_str("no recorded app remained in git, which may be the wrong repository or path")
+                f.write_str("no recorded app remained in git, or in its generator's list, which may be the wrong repository or path")
             }
             Self::AwaitsRender(app) => write!(f, "the app {app} has not rendered, and might declare it"),
             Self::AwaitsApply(app) => write!(f, "the app {app} may be meant to replace it, and is not applied yet"),

@@ -16,6 +16,8 @@ pub enum Reason {
     NotPinned,
     DigestMismatch,
     NotVerified,
+    NotAllowed,
+    LimitReached,
     FetchFailed,
     RenderFailed,
     EmptyRender,

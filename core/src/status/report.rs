@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::{KeptObject, Reason};
-use crate::spec::AppName;
+use crate::spec::{AppName, Generated};
 
 /// An app's state. The worst sorts first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
@@ -87,11 +87,18 @@ pub struct AppReport {
     /// How many of them say nothing of their health.
     pub unverified: usize,
     pub needs: Vec<AppName>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub generator: Option<Box<Generated>>,
     #[serde(flatten)]
     pub detail: Option<Box<AppDetail>>,
 }
 
 impl AppReport {
+    /// Whether it is a team's app or a preview.
+    pub fn is_tenant(&self) -> bool {
+        self.generator.as_ref().is_some_and(|generated| generated.trust.is_tenant())
+    }
+
     /// The message, prefixed with the object that it is about.
     pub fn sentence(&self) -> String {
         match &self.object {

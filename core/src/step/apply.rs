@@ -81,7 +81,10 @@ async fn write(
                 if let Some(entries) = entries {
                     let metadata =
                         json!({"resourceVersion": live.at("/metadata/resourceVersion"), "managedFields": entries});
-                    live = worker.api.json(worker.acting(Call::merge(&path, &json!({"metadata": metadata})))).await?;
+                    live = worker
+                        .api
+                        .json(worker.writing(&entry.id, Call::merge(&path, &json!({"metadata": metadata}))))
+                        .await?;
                 }
                 if !task.ignored.is_empty() {
                     // Without this, a scaling between the read and the write would be undone.
@@ -96,8 +99,10 @@ async fn write(
                     keep_ignored(manifest.to_mut(), &live, task);
                 }
             }
-            let reply =
-                worker.api.send(worker.acting(Call::apply(&path, &manifest, &worker.context.identity.manager))).await?;
+            let reply = worker
+                .api
+                .send(worker.writing(&entry.id, Call::apply(&path, &manifest, &worker.context.identity.manager)))
+                .await?;
             let object = reply.json()?;
             // The status in the reply is still from before the apply.
             notes.extend(reply.warnings.into_iter().chain(claims_lost(&object, object.number("/status/replicas"))));

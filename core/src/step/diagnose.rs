@@ -81,11 +81,11 @@ async fn find(
     let is_unseen =
         object.at("/status/observedGeneration").as_i64().is_some_and(|seen| seen < live.generation) && !id.is("Pod");
     let in_namespace = |plural: &str| format!("/api/v1/namespaces/{}/{plural}", id.namespace);
-    let mut evidence = Evidence::default();
+    let (list, mut evidence) = (|call: Call| worker.api.list(worker.showing(call)), Evidence::default());
     match &live.verdict.pods {
         _ if is_unseen => return Ok(clear),
         Some(pods) => {
-            let selected = |path: String| worker.api.list(Call::get(path).with(pods.selector.0, &pods.selector.1));
+            let selected = |path: String| list(Call::get(path).with(pods.selector.0, &pods.selector.1));
             evidence.pods = selected(in_namespace("pods")).await?;
             if id.is("Deployment.apps") {
                 evidence.replica_sets =
@@ -101,8 +101,7 @@ async fn find(
                     .await;
                 evidence.storage_class = found.or_missing()?.unwrap_or_default();
             }
-            evidence.pods =
-                worker.api.list(Call::get(in_namespace("pods")).with("fieldSelector", "status.phase=Pending")).await?;
+            evidence.pods = list(Call::get(in_namespace("pods")).with("fieldSelector", "status.phase=Pending")).await?;
         }
         None => return Ok(clear),
     }
@@ -115,10 +114,9 @@ async fn find(
             [&evidence.object].into_iter().chain(pods).map(|it| it.text("/metadata/uid").to_owned()).collect();
         uids.dedup();
         for uid in uids {
-            let events = worker
-                .api
-                .list(Call::get(in_namespace("events")).with("fieldSelector", format!("involvedObject.uid={uid}")))
-                .await;
+            let events =
+                list(Call::get(in_namespace("events")).with("fieldSelector", format!("involvedObject.uid={uid}")))
+                    .await;
             evidence
                 .events
                 .extend(events.or_else(|error| if error.is_transient() { Err(error) } else { Ok(Vec::new()) })?);
@@ -133,13 +131,16 @@ async fn add_log(worker: &Worker<'_>, id: &ObjectId, trouble: &mut Trouble) {
         .accepting("*/*")
         .within(LOG_DEADLINE);
     let call = call.with("container", source.container).with("tailLines", "20").with("limitBytes", "262144");
-    match worker.api.send(call.with("previous", source.previous.to_string())).await {
+    match worker.api.send(worker.showing(call.with("previous", source.previous.to_string()))).await {
         Ok(reply) if reply.body.starts_with(b"unable to retrieve container logs") => {}
         Ok(reply) => trouble.add_log(&String::from_utf8_lossy(&reply.body)),
         // The container has just been replaced.
         Err(error) if matches!(error.code, 400 | 404) => {}
         Err(error) => {
-            let requests = worker.api.list(Call::get("/apis/certificates.k8s.io/v1/certificatesigningrequests")).await;
+            let requests = worker
+                .api
+                .list(worker.showing(Call::get("/apis/certificates.k8s.io/v1/certificatesigningrequests")))
+                .await;
             trouble.add_log_failure(&error.message, &requests.unwrap_or_default());
         }
     }

@@ -11,9 +11,9 @@ use crate::api::{Api, ApiError, Call, Catalog, Identity, OrMissing};
 use crate::deletion::claims_lost;
 use crate::manifest::fields::Taking;
 use crate::manifest::workload::REPLICAS;
-use crate::manifest::{GroupKind, Json, Masker, ObjectId, remove_pointer, set_pointer};
+use crate::manifest::{GroupKind, Json, Masker, ObjectId, remove_pointer, set_pointer, wildcard};
 use crate::record::{Content, Manifests};
-use crate::spec::AppName;
+use crate::spec::{AppName, PREVIEW_BINDING, Trust};
 use crate::status::{Problem, Reason};
 use crate::store::{Store, StoreError};
 
@@ -34,6 +34,7 @@ pub struct AppContext {
     pub app: AppName,
     /// Writes are made with this ServiceAccount's rights.
     pub account: Option<String>,
+    pub trust: Trust,
     /// What is live now, whose secrets a diff must mask too.
     pub current: Option<Arc<Content>>,
     /// The objects that the app's record lists, for a step that may be refused because of one of them.
@@ -98,8 +99,20 @@ impl Worker<'_> {
         }
     }
 
-    pub fn acting(&self, call: Call) -> Call {
-        call.acting_as(self.context.account.as_deref())
+    /// For a write to `id`. trueup itself makes a preview's Namespace and binding, which no pull request may declare.
+    pub fn writing(&self, id: &ObjectId, call: Call) -> Call {
+        let is_grant = id.is(GroupKind::NAMESPACE) || id.kind.kind() == "RoleBinding" && *id.name == *PREVIEW_BINDING;
+        call.acting_as(self.context.account.as_deref().filter(|_| self.context.trust != Trust::Preview || !is_grant))
+    }
+
+    /// A preview's binding goes before the last of its objects, so trueup deletes them itself.
+    pub fn deleting(&self, call: Call) -> Call {
+        call.acting_as(self.context.account.as_deref().filter(|_| self.context.trust != Trust::Preview))
+    }
+
+    /// For a read whose result is shown. A tenant is shown nothing that its account cannot read.
+    pub fn showing(&self, call: Call) -> Call {
+        call.acting_as(self.context.account.as_deref().filter(|_| self.context.trust.is_tenant()))
     }
 
     pub async fn get(&self, id: &ObjectId, version: &str) -> Result<Option<Value>, ApiError> {
@@ -130,7 +143,9 @@ pub fn keep_ignored(manifest: &mut Value, live: &Value, task: &ObjectTask) {
         Scaling::ToOrFromZero => *manifest.at(REPLICAS) == 0 || *live.at(REPLICAS) == 0,
         Scaling::UnlessClaimsAreLost => claims_lost(manifest, live.number(REPLICAS)).is_none(),
     };
-    for pointer in task.ignored.iter().filter(|pointer| live.has(pointer) && !(scales && *pointer == REPLICAS)) {
-        set_pointer(manifest, pointer, live.at(pointer).clone());
+    for pattern in task.ignored.iter().filter(|pattern| !(scales && *pattern == REPLICAS)) {
+        for (found, declared) in wildcard::matches(pattern, live, manifest).into_iter().filter(|(at, _)| live.has(at)) {
+            declared.into_iter().for_each(|pointer| set_pointer(manifest, &pointer, live.at(&found).clone()));
+        }
     }
 }

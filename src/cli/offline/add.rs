@@ -61,7 +61,7 @@ pub fn add(global: &Global, new: &NewApp) -> Result<Ending> {
     let pin = |version: Option<&str>| {
         replace_file(&file, &spec_text(new, version, root.join(".trueup/app.schema.json").exists())?)?;
         let opened = global.open(&repo)?;
-        let mut pinned = pin_all(&opened, &new.offline, None, |app| (**app == *new.name).then_some(Pinning::Renew))?;
+        let mut pinned = pin_all(&opened, &new.offline, None, |app| (app == new.name).then_some(Pinning::Renew))?;
         match pinned.faults.pop_first() {
             Some((_, problem)) => Err(anyhow::anyhow!(problem)),
             None => Ok((opened, pinned)),

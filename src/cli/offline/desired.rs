@@ -11,20 +11,24 @@ use trueup_core::spec::{AppName, read_document};
 use crate::cli::arguments::Offline;
 use crate::cli::context::read_text;
 use crate::cluster::now;
-use crate::render::{Cluster, Facts, Renderer};
+use crate::render::{Facts, Renderer};
+use crate::repository::{Cluster, Variables};
 use crate::source::{Fetcher, locked};
 
 /// Most of a render's time is spent waiting for a server or a program.
 const THREADS: usize = 8;
 
 impl Offline {
-    pub fn renderer(&self, cluster: Cluster, fetcher: &Arc<Fetcher>) -> Result<Renderer> {
+    pub fn variables(&self) -> Result<Variables> {
         let read = |file: &std::path::Path| {
             anyhow::Ok(read_document(&read_text(file)?).map_err(|fault| fault.in_file(&file.display().to_string()))?)
         };
-        let vars = cluster.offline_vars(self.var_file.as_deref().map(read).transpose()?.as_ref())?;
+        Ok(Variables::Offline(self.var_file.as_deref().map(read).transpose()?))
+    }
+
+    pub fn renderer(&self, cluster: Cluster, fetcher: &Arc<Fetcher>) -> Result<Renderer> {
         let facts = Facts::offline(self.kube_version.as_deref().unwrap_or(Facts::ASSUMED_VERSION));
-        Ok(Renderer::new(Arc::new(cluster), vars, Arc::new(facts), fetcher.clone()))
+        Ok(Renderer::new(Arc::new(cluster), Arc::new(self.variables()?), Arc::new(facts), fetcher.clone()))
     }
 
     /// What was assumed for the charts in `world`, if there are any.
@@ -62,8 +66,13 @@ pub fn in_parallel<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync)
 
 /// A world that holds nothing but the desired state of `only`, or of every app.
 pub fn desired_state(renderer: &Renderer, only: Option<&BTreeSet<AppName>>) -> World {
-    let names: Vec<&AppName> =
-        renderer.cluster.apps.iter().filter(|name| only.is_none_or(|only| only.contains(*name))).collect();
+    let generated = &renderer.cluster.listed.apps;
+    let is_chosen = |name: &&AppName| {
+        only.is_none_or(|only| {
+            only.contains(*name) || generated.get(*name).is_some_and(|it| only.contains(&it.generator))
+        })
+    };
+    let names: Vec<&AppName> = renderer.cluster.apps.iter().filter(is_chosen).collect();
     let rendered = in_parallel(&names, |name| {
         let spec = renderer.spec(name);
         let content = spec.as_ref().map_err(Clone::clone).and_then(|spec| renderer.render(name, spec, &[]));

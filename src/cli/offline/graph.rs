@@ -11,7 +11,7 @@ use crate::cli::{Ending, show};
 
 pub fn graph(global: &Global, repo: &Repo, offline: &Offline) -> Result<Ending> {
     let opened = global.open(repo)?;
-    let cluster = opened.repository.cluster(global.cluster_name(&opened.fetcher.config).as_deref())?;
+    let cluster = opened.cluster(global)?;
     let world = desired_state(&offline.renderer(cluster, &opened.fetcher)?, None);
     let (edges, mut unplaced, mut order) =
         (world.edges(), world.apps.keys().collect::<Vec<_>>(), Vec::<&AppName>::new());

@@ -5,13 +5,14 @@ use anyhow::Result;
 use serde_json::{Value, json};
 use trueup_core::health::{StatusHint, judge};
 use trueup_core::manifest::{Fault, GroupKind, Json, ObjectId, yaml};
-use trueup_core::spec::Settings;
+use trueup_core::spec::{Settings, Vars};
 use trueup_core::status::one_line;
 
 use crate::cli::Ending;
 use crate::cli::arguments::{Apps, Global, Repo};
 use crate::cli::context::read_text;
 use crate::cli::output::print;
+use crate::repository::Variables;
 
 fn objects_in(text: &str) -> Result<Vec<Value>, Fault> {
     let mut objects = Vec::new();
@@ -30,9 +31,9 @@ fn objects_in(text: &str) -> Result<Vec<Value>, Fault> {
 
 fn settings_of(global: &Global, app: String) -> Result<Settings> {
     let opened = global.open(&Repo::default())?;
-    let cluster = opened.repository.cluster(global.cluster_name(&opened.fetcher.config).as_deref())?;
+    let cluster = opened.cluster(global)?;
     Apps { names: vec![app.clone()] }.among(cluster.apps.iter())?;
-    Ok(cluster.app(&app, &cluster.offline_vars(None)?.with_placeholders())?.settings)
+    Ok(cluster.app(&app, &Variables::Offline(None), &Vars::for_cluster(&cluster.name).with_placeholders())?.settings)
 }
 
 pub fn health(global: &Global, file: &Path, app: Option<String>) -> Result<Ending> {

@@ -8,7 +8,7 @@ use anyhow::{Context, Result};
 use console::style;
 use serde::Serialize;
 use serde_json::json;
-use trueup_core::spec::{AppName, Lock, Pin};
+use trueup_core::spec::{AppName, Lock, Pin, Warning};
 use trueup_core::status::{Problem, count, printable};
 
 use super::desired::in_parallel;
@@ -30,7 +30,7 @@ struct Change {
 #[derive(Default)]
 pub struct Pinned {
     pub lock: Lock,
-    warnings: BTreeSet<(AppName, String)>,
+    warnings: BTreeSet<(AppName, Warning)>,
     pub faults: BTreeMap<AppName, Problem>,
 }
 
@@ -38,30 +38,31 @@ pub fn root_of(opened: &Opened) -> Result<PathBuf> {
     opened.origin.folder().context("this command writes into the repository, so give it a folder, not a git address")
 }
 
-/// Walks the sources of every app on every cluster. `pinning` gives None for an app to leave as it is.
+/// Walks the sources of every app on every cluster. `pinning` gives None for a spec to leave as it is.
 pub fn pin_all(
     opened: &Opened,
     offline: &Offline,
     vendor: Option<&Vendor>,
-    pinning: impl Fn(&AppName) -> Option<Pinning> + Sync,
+    pinning: impl Fn(&str) -> Option<Pinning> + Sync,
 ) -> Result<Pinned> {
     let (old, mut pinned, pool) = (opened.repository.lock.clone()?, Pinned::default(), Pool::default());
     let mut clusters = Vec::new();
-    for name in opened.repository.cluster_names() {
-        let mut renderer = offline.renderer(opened.repository.cluster(Some(name))?, &opened.fetcher)?;
+    for cluster in opened.clusters(None)? {
+        let mut renderer = offline.renderer(cluster.with_examples(), &opened.fetcher)?;
         (renderer.pool, renderer.vendor) = (pool.clone(), vendor.cloned().unwrap_or(renderer.vendor));
         clusters.push(renderer);
     }
-    let jobs: Vec<_> =
-        clusters.iter().flat_map(|renderer| renderer.cluster.apps.iter().map(move |app| (renderer, app))).collect();
-    let results = in_parallel(&jobs, |(renderer, app)| pinning(app).map(|pinning| renderer.pins(app, pinning)));
-    // An app that is skipped, faulty or on no cluster keeps the pins that it had.
-    let mut untouched: BTreeSet<&AppName> =
-        opened.repository.apps.iter().filter(|app| !jobs.iter().any(|(_, name)| name == app)).collect();
-    for ((_, app), result) in jobs.iter().zip(results) {
+    let apps = clusters.iter().flat_map(|renderer| renderer.cluster.apps.iter().map(move |app| (renderer, app)));
+    let jobs: Vec<_> = apps.map(|(renderer, app)| (renderer, app, renderer.cluster.home(app).spec)).collect();
+    let results = in_parallel(&jobs, |(renderer, app, spec)| pinning(spec).map(|pinning| renderer.pins(app, pinning)));
+    // A spec that is skipped, faulty or on no cluster keeps the pins that it had.
+    let in_use: BTreeSet<&str> = jobs.iter().map(|(_, _, spec)| *spec).collect();
+    let mut untouched: BTreeSet<&str> =
+        opened.repository.apps.iter().map(|it| &**it).filter(|it| !in_use.contains(it)).collect();
+    for ((_, app, spec), result) in jobs.iter().zip(results) {
         match result {
             Some(Ok((pins, warnings))) => {
-                let locked = pinned.lock.apps.entry(app.to_string()).or_default();
+                let locked = pinned.lock.apps.entry(spec.to_string()).or_default();
                 for it in pins
                     .iter()
                     .filter(|it| !it.followed && (Pin::of(&it.remote).is_none() || it.pin.verified.is_some()))
@@ -72,13 +73,12 @@ pub fn pin_all(
             }
             other => {
                 pinned.faults.extend(other.and_then(Result::err).map(|problem| ((*app).clone(), problem.bounded())));
-                untouched.insert(app);
+                untouched.insert(spec);
             }
         }
     }
     let is_kept = |app: &String| {
-        untouched.contains(&AppName::from(app.as_str()))
-            || !pinned.faults.is_empty() && !opened.repository.apps.contains(app.as_str())
+        untouched.contains(app.as_str()) || !pinned.faults.is_empty() && !opened.repository.apps.contains(app.as_str())
     };
     for (app, pins) in old.apps.into_iter().filter(|(app, _)| is_kept(app)).collect::<Vec<_>>() {
         pinned.lock.apps.entry(app).or_default().extend(pins);
@@ -130,8 +130,11 @@ pub fn write_and_report(global: &Global, opened: &Opened, pinned: &Pinned) -> Re
         replace_file(&root_of(opened)?.join(Lock::FILE), &pinned.lock.to_text())?;
     }
     if global.is_json() {
-        let warnings: Vec<_> =
-            pinned.warnings.iter().map(|(app, message)| json!({"app": app, "message": message})).collect();
+        let warnings: Vec<_> = pinned
+            .warnings
+            .iter()
+            .map(|(app, it)| json!({"app": app, "message": it.message, "code": it.code}))
+            .collect();
         print_json(&json!({"changes": changes, "warnings": warnings, "faults": faults_json(pinned)}))?;
     } else {
         for Change { app, source, from, to } in &changes {
@@ -142,7 +145,7 @@ pub fn write_and_report(global: &Global, opened: &Opened, pinned: &Pinned) -> Re
             )))?;
         }
         pinned.warnings.iter().try_for_each(|(app, message)| {
-            print(&format!("{} {app}: {}\n", style("!").yellow(), printable(message)))
+            print(&format!("{} {app}: {}\n", style("!").yellow(), printable(&message.to_string())))
         })?;
         pinned.faults.iter().try_for_each(|(app, problem)| print(&show::fault(app, problem)))?;
         if changes.is_empty() && pinned.faults.is_empty() {

@@ -3,6 +3,8 @@
 pub mod add;
 pub mod check;
 pub mod desired;
+pub mod diff;
+pub mod explain;
 pub mod graph;
 pub mod health;
 pub mod init;

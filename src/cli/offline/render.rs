@@ -17,8 +17,8 @@ pub fn objects_of(content: &Content) -> Result<(Vec<(usize, serde_json::Value)>,
 
 pub fn render(global: &Global, repo: &Repo, apps: &Apps, offline: &Offline, shows_secrets: bool) -> Result<Ending> {
     let opened = global.open(repo)?;
-    let cluster = opened.repository.cluster(global.cluster_name(&opened.fetcher.config).as_deref())?;
-    let only = apps.among(cluster.apps.iter())?;
+    let cluster = opened.cluster(global)?;
+    let only = apps.on([&cluster])?;
     let world = desired_state(&offline.renderer(cluster, &opened.fetcher)?, only.as_ref());
     offline.assumption(&world).into_iter().for_each(|assumption| tracing::info!("{assumption}"));
     let mut is_well = true;

@@ -109,6 +109,7 @@ pub async fn worker<'a>(api: &'a Connection, namespace: &str) -> Result<Worker<'
             identity,
             app: "trueup".into(),
             account: None,
+            trust: Default::default(),
             current: None,
             held: Vec::new(),
         },

@@ -108,32 +108,31 @@ async fn take_lease(api: &Arc<Connection>, namespace: &str) -> Result<(Lease, bo
 /// The commit that this cluster may take, by its `after`.
 async fn allowed(global: &Global, opened: &Opened, engine: &Engine) -> Result<Allowed> {
     let config = &opened.fetcher.config;
-    let head = opened.repository.cluster(global.cluster_name(config).as_deref())?;
-    let proved =
-        match head.spec.after.as_ref().map(|earlier| config.clusters.iter().find(|cluster| cluster.name == *earlier)) {
-            None => Ok(Progress::default()),
-            Some(None) => Err("give a --config that lists it under `clusters`".into()),
-            Some(Some(earlier)) => {
-                let read = async {
-                    let api = Connection::connect(Target {
-                        kubeconfig: earlier.kubeconfig.clone(),
-                        context: earlier.context.clone(),
-                    })
-                    .await?;
-                    anyhow::Ok(Store::new(&global.state_namespace, fastrand::u64(..)).load_cluster(&*api).await?)
-                };
-                read.await
-                    .map_err(|error| error.to_string())
-                    .and_then(|record| Progress::of(&earlier.name, record.as_ref()))
-            }
-        };
+    let head = opened.cluster(global)?;
+    let proved = match head.after().map(|earlier| config.clusters.iter().find(|cluster| cluster.name == earlier)) {
+        None => Ok(Progress::default()),
+        Some(None) => Err("give a --config that lists it under `clusters`".into()),
+        Some(Some(earlier)) => {
+            let read = async {
+                let api = Connection::connect(Target {
+                    kubeconfig: earlier.kubeconfig.clone(),
+                    context: earlier.context.clone(),
+                })
+                .await?;
+                anyhow::Ok(Store::new(&global.state_namespace, fastrand::u64(..)).load_cluster(&*api).await?)
+            };
+            read.await
+                .map_err(|error| error.to_string())
+                .and_then(|record| Progress::of(&earlier.name, record.as_ref()))
+        }
+    };
     Ok(tokio::task::block_in_place(|| after::allowed(&opened.origin, head, proved, &engine.world().cluster))?)
 }
 
 pub async fn sync(global: &Global, repo: &Repo, apps: &Apps, timeout: Option<Duration>) -> Result<Ending> {
     let mut opened = global.open(repo)?;
-    let head = opened.repository.cluster(global.cluster_name(&opened.fetcher.config).as_deref())?;
-    let options = Options { timeout, only: apps.among(head.apps.iter())?, ..global.engine_options(Role::Writer) };
+    let head = opened.cluster(global)?;
+    let options = Options { timeout, only: apps.on([&head])?, ..global.engine_options(Role::Writer) };
     let api = global.connect().await?;
     let (lease, has_waited) = take_lease(&api, &global.state_namespace).await?;
     let mut is_held_back = false;

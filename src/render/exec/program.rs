@@ -12,9 +12,11 @@ use crate::source::{Outcome, render_failed};
 const MAX_OUTPUT: u64 = 256 << 20;
 const MAX_MEMORY: u64 = 2 << 30;
 
-/// Limits how many programs run at once. With more, each would miss its deadline.
-static RUNNING: LazyLock<Semaphore> =
-    LazyLock::new(|| Semaphore::new(std::thread::available_parallelism().map_or(2, usize::from).clamp(2, 8)));
+/// Limits how many programs run at once, for the platform and for tenants. With more, each would miss its deadline.
+static RUNNING: LazyLock<[Semaphore; 2]> = LazyLock::new(|| {
+    let cores = std::thread::available_parallelism().map_or(2, usize::from).clamp(2, 8);
+    [cores, cores].map(Semaphore::new)
+});
 
 fn deadline() -> Duration {
     let chosen = std::env::var("TRUEUP_RENDER_TIMEOUT").ok().and_then(|text| humantime::parse_duration(&text).ok());
@@ -22,11 +24,11 @@ fn deadline() -> Duration {
 }
 
 /// Gives the program's standard output if it succeeded, or else its standard error.
-pub fn run(command: &mut Command, input: &[u8]) -> Outcome<Result<String, String>> {
+pub fn run(command: &mut Command, input: &[u8], is_tenant: bool) -> Outcome<Result<String, String>> {
     let name = command.as_std().get_program().to_string_lossy().into_owned();
     // These Go programs are short-lived, and spend much of their time collecting garbage.
     command.env("GOGC", "400").env("GOMEMLIMIT", (MAX_MEMORY / 2).to_string());
-    let _turn = tokio::runtime::Handle::current().block_on(RUNNING.acquire());
+    let _turn = tokio::runtime::Handle::current().block_on(RUNNING[usize::from(is_tenant)].acquire());
     match process::run(command, input, Limits { deadline: deadline(), output: MAX_OUTPUT, memory: Some(MAX_MEMORY) }) {
         Ok(Output { status, stdout, .. }) if status.success() => Ok(Ok(String::from_utf8_lossy(&stdout).into())),
         Ok(Output { stderr, .. }) if is_out_of_memory(&stderr) => {

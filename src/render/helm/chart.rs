@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Map, Value};
-use trueup_core::manifest::{Digest, Json, yaml};
+use trueup_core::manifest::{Digest, GroupKind, Json, ObjectId, yaml};
 use trueup_core::reconcile::Earlier;
-use trueup_core::spec::{Chart, Vars};
+use trueup_core::spec::{Chart, PREVIEW_BINDING, Trust, Warning, WarningCode};
 
 use super::cluster_reads::cluster_reads;
 pub use super::gather::FILE;
@@ -16,6 +16,12 @@ use crate::render::exec::StagingArea;
 use crate::render::pass::{Pass, Place, Rendered, collect};
 use crate::render::unrenderable;
 use crate::source::{Outcome, join, refuse_lfs_pointer, render_failed};
+
+/// How a kustomization's `helmCharts` entry differs from a release.
+pub struct Inflation {
+    pub namespace: String,
+    pub includes_crds: bool,
+}
 
 pub fn render_packed(
     pass: &mut Pass,
@@ -30,12 +36,13 @@ pub fn render_packed(
         &Place { tree, address: Some(place.name(path)), is_packed_chart: true, ..place.clone() },
         &folder,
         chart,
+        None,
         objects,
     )
 }
 
 /// Merges values as Helm does: maps merge, and any other value, null included, replaces the earlier one.
-fn merge(into: &mut Map<String, Value>, more: Map<String, Value>) {
+pub fn merge(into: &mut Map<String, Value>, more: Map<String, Value>) {
     for (key, value) in more {
         match (into.get_mut(&key), value) {
             (Some(Value::Object(below)), Value::Object(more)) => merge(below, more),
@@ -44,18 +51,37 @@ fn merge(into: &mut Map<String, Value>, more: Map<String, Value>) {
     }
 }
 
+pub fn read_values(pass: &mut Pass, place: &Place, path: &str) -> Outcome<Map<String, Value>> {
+    let mut values = Map::new();
+    for document in pass.documents(place, path)? {
+        match document.into_json().map_err(|fault| unrenderable(fault.in_file(path)))? {
+            Value::Object(more) => merge(&mut values, more),
+            _ => return Err(render_failed(format!("{path}: a values file must be a map"))),
+        }
+    }
+    Ok(values)
+}
+
 fn values(pass: &mut Pass, chart: &Chart) -> Outcome<Value> {
     let mut values = Map::new();
     for path in &chart.values_files {
-        for document in pass.documents(&pass.own(), path)? {
-            match document.into_json().map_err(|fault| unrenderable(fault.in_file(path)))? {
-                Value::Object(more) => merge(&mut values, more),
-                _ => return Err(render_failed(format!("{path}: a values file must be a map"))),
-            }
+        if !chart.optional_files.contains(path) || pass.tree.kind(path)?.is_some() {
+            merge(&mut values, read_values(pass, &pass.own(), path)?);
         }
     }
     merge(&mut values, chart.values.clone());
     Ok(values.into())
+}
+
+/// A preview's account may look nothing up until trueup has made its Namespace, in which there is nothing to find.
+fn is_unbound_preview(pass: &Pass) -> Outcome<bool> {
+    let settings = &pass.spec.settings;
+    let Some(live) = pass.renderer.facts.live.as_ref().filter(|_| settings.trust() == Trust::Preview) else {
+        return Ok(false);
+    };
+    let kind = GroupKind::new("rbac.authorization.k8s.io", "RoleBinding");
+    let binding = ObjectId { kind, namespace: settings.namespace.as_str().into(), name: PREVIEW_BINDING.into() };
+    Ok(live.applied(&binding, None).map_err(render_failed)?.is_none())
 }
 
 fn note_leaves(value: &Value, path: &str, leaves: &mut BTreeMap<String, Digest>) {
@@ -75,8 +101,9 @@ struct Stage {
 }
 
 /// Where the release `key` stands, going by the app's earlier contents or else by Helm's own record of it.
-fn stage(pass: &mut Pass, key: &str, name: &str, version: &str, values: &Value) -> Outcome<Stage> {
-    let namespace = &pass.spec.settings.namespace;
+fn stage(pass: &mut Pass, key: &str, version: &str, values: &Value) -> Outcome<Stage> {
+    let (namespace, name) = key.split_once('/').unwrap_or_default();
+    let tenant = pass.spec.confinement.as_ref().and(pass.spec.settings.service_account.as_deref());
     let has_release = |it: &&Earlier| it.content.chart.as_ref().is_some_and(|chart| chart.versions.contains_key(key));
     let earlier: Vec<_> = pass.earlier.iter().filter(has_release).collect();
     let charts = || earlier.iter().filter_map(|it| it.content.chart.as_ref());
@@ -85,7 +112,7 @@ fn stage(pass: &mut Pass, key: &str, name: &str, version: &str, values: &Value) 
     let is_upgrade = earlier.iter().any(|it| it.is_released) || charts().any(|chart| chart.is_upgrade);
     let installed = match (&pass.renderer.facts.live, last) {
         (Some(live), None) => live
-            .helm_release(namespace, name)
+            .helm_release(namespace, name, tenant)
             .map_err(|why| render_failed(format!("Helm's releases cannot be read: {why}")))?,
         _ => None,
     };
@@ -114,7 +141,14 @@ fn refuse_lfs_pointers(staging: &StagingArea, place: &Place, folder: &str) -> Ou
     Ok(())
 }
 
-pub fn render(pass: &mut Pass, place: &Place, folder: &str, chart: &Chart, objects: &mut Vec<Rendered>) -> Outcome<()> {
+pub fn render(
+    pass: &mut Pass,
+    place: &Place,
+    folder: &str,
+    chart: &Chart,
+    inflation: Option<&Inflation>,
+    objects: &mut Vec<Rendered>,
+) -> Outcome<()> {
     let mut staging = StagingArea::new(&pass.vars.budget);
     gather(pass, place, folder, ROOT, &mut staging)?;
     if pass.only_pins.is_some() {
@@ -122,9 +156,10 @@ pub fn render(pass: &mut Pass, place: &Place, folder: &str, chart: &Chart, objec
     }
     let (values, about) = (values(pass, chart)?, metadata(place, folder, &[FILE])?);
     let (settings, facts) = (&pass.spec.settings, &pass.renderer.facts);
-    let name = chart.release.as_deref().unwrap_or(pass.app);
-    let (key, version) = (format!("{}/{name}", settings.namespace), text_of(&about, "version"));
-    let found = stage(pass, &key, name, version, &values)?;
+    let name = chart.release.as_deref().unwrap_or(pass.home.name);
+    let namespace = inflation.map_or(&settings.namespace, |inflation| &inflation.namespace);
+    let (key, version) = (format!("{namespace}/{name}"), text_of(&about, "version"));
+    let found = stage(pass, &key, version, &values)?;
     let repeated =
         pass.repeats.map(|old| Stage { is_upgrade: old.is_upgrade, revision: old.revisions.get(&key).copied() });
     let Stage { is_upgrade, revision } = repeated.unwrap_or(found);
@@ -141,29 +176,40 @@ pub fn render(pass: &mut Pass, place: &Place, folder: &str, chart: &Chart, objec
         .iter()
         .any(|(path, bytes)| path.ends_with("values.schema.json") && template::has_remote_reference(bytes));
     if has_remote_schema {
-        pass.warnings.push(format!(
-            "the values of the chart {name} are not checked, as its schema refers to one on the network"
-        ));
+        pass.warn(
+            WarningCode::UncheckedValues,
+            format!("the values of the chart {name} are not checked, as its schema refers to one on the network"),
+        );
     }
-    let release = Release { name, settings, facts, is_upgrade, values: &input, skips_schema: has_remote_schema };
+    let includes_crds = inflation.is_none_or(|inflation| inflation.includes_crds);
+    let flags = [
+        (is_upgrade, "--is-upgrade"),
+        (has_remote_schema, "--skip-schema-validation"),
+        (includes_crds, "--include-crds"),
+    ];
+    let flags: Vec<&str> = flags.into_iter().filter_map(|(is_set, flag)| is_set.then_some(flag)).collect();
     let reads_cluster = reads.looks_up || reads.reads_apis;
+    let live = facts.live.as_deref().filter(|_| reads_cluster);
+    let live = if live.is_some() && is_unbound_preview(pass)? { None } else { live };
+    let release = Release { name, namespace, spec: pass.spec, facts, live, flags: &flags, values: &input };
     let (output, is_provisional) = if reads_cluster || reads.generates {
         release.template(&staging, reads_cluster)?
     } else {
         let inputs =
-            || Digest::of(&(&files, &key, &values, &facts.version, is_upgrade, seen_revision, place.is_packed_chart));
+            || Digest::of(&(&files, &key, &values, &facts.version, &flags, seen_revision, place.is_packed_chart));
         (pass.renderer.shared(inputs, || Ok(release.template(&staging, false)?.0))?, false)
     };
 
-    if place.address.is_none() && output.contains(Vars::OPENING) {
-        let has_reference = |bytes: &Vec<u8>| String::from_utf8_lossy(bytes).contains(Vars::OPENING);
-        pass.warnings.extend(staging.files.iter().find(|(_, bytes)| has_reference(bytes)).map(|(path, _)| {
+    if place.address.is_none() && pass.vars.appear_in(&output) {
+        let has_reference = |bytes: &Vec<u8>| pass.vars.appear_in(&String::from_utf8_lossy(bytes));
+        if let Some((path, _)) = staging.files.iter().find(|(_, bytes)| has_reference(bytes)) {
             let path = join(folder, path.trim_start_matches("chart/"));
-            format!("{path}: variables are not replaced in a chart's own files; pass them by `values` or `valuesFiles`")
-        }));
+            let advice = "variables are not replaced in a chart's own files; pass them by `values` or `valuesFiles`";
+            pass.warn(WarningCode::VariableInChart, format!("{path}: {advice}"));
+        }
     }
     if reads.looks_up && facts.live.is_some() {
-        pass.warnings.push(format!(
+        pass.warn(WarningCode::StaleLookup, format!(
             "any `lookup` in the chart {name} is from the time of its last render; `trueup resume {}` renders it again",
             pass.app
         ));
@@ -195,15 +241,17 @@ pub fn render(pass: &mut Pass, place: &Place, folder: &str, chart: &Chart, objec
     }
     // Content from before revisions were counted has no marks, and gets them with its next change. With no
     // cluster there is no release, and the output is that of `helm template`.
-    for rendered in objects[first..].iter_mut().filter(|_| revision.is_some() && facts.live.is_some()) {
-        release::mark_as_owned(&mut rendered.object.body, name, &settings.namespace);
+    for rendered in
+        objects[first..].iter_mut().filter(|_| revision.is_some() && facts.live.is_some() && inflation.is_none())
+    {
+        release::mark_as_owned(&mut rendered.object.body, name, namespace);
     }
     let bodies: Vec<&Value> = objects[first..].iter().map(|rendered| &rendered.object.body).collect();
     pass.warnings.extend(number_warnings(&staging, values, name, &bodies));
     Ok(())
 }
 
-fn number_warnings(staging: &StagingArea, values: Value, name: &str, bodies: &[&Value]) -> Vec<String> {
+fn number_warnings(staging: &StagingArea, values: Value, name: &str, bodies: &[&Value]) -> Vec<Warning> {
     let defaults = staging.files.get(&join(ROOT, "values.yaml"));
     let defaults = defaults.and_then(|bytes| yaml::parse_one(&yaml::decode(bytes)).ok()?.into_json().ok());
     let mut all = Map::new();
@@ -211,9 +259,9 @@ fn number_warnings(staging: &StagingArea, values: Value, name: &str, bodies: &[&
         merge(&mut all, if let Value::Object(map) = layer { map } else { Map::new() });
     }
     let warning = |path: String| {
-        format!(
+        WarningCode::LargeNumber.with(format!(
             "the chart {name} prints the value {path} with an exponent, as Helm reads it as a float; quote the value"
-        )
+        ))
     };
     numbers::misprinted(&all.into(), "", bodies).into_iter().map(warning).collect()
 }

@@ -7,22 +7,24 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::Value;
 use tokio::process::Command;
 use trueup_core::manifest::{Json, normalise, objects_in, yaml};
-use trueup_core::spec::{Settings, parse_version};
+use trueup_core::spec::{AppSpec, parse_version};
 
 use crate::process::{NETWORK_VARIABLES, Scratch, command_with_cleared_environment, inherit, scratch_parent};
 use crate::render::exec::{StagingArea, program};
 use crate::render::pass::fill_namespace;
-use crate::render::{Facts, HelmAccess};
+use crate::render::{Facts, HelmAccess, Live};
 use crate::source::{Outcome, render_failed};
 
 pub struct Release<'a> {
     pub name: &'a str,
-    pub settings: &'a Settings,
+    pub namespace: &'a str,
+    pub spec: &'a AppSpec,
     pub facts: &'a Facts,
-    pub is_upgrade: bool,
+    /// The cluster, if the chart is to read it.
+    pub live: Option<&'a dyn Live>,
+    pub flags: &'a [&'a str],
     /// The values as JSON. They go to helm through a pipe, because they may hold decrypted secrets.
     pub values: &'a [u8],
-    pub skips_schema: bool,
 }
 
 fn check_version() -> Outcome<()> {
@@ -30,7 +32,7 @@ fn check_version() -> Outcome<()> {
     if IS_RECENT.load(Ordering::Relaxed) {
         return Ok(());
     }
-    let printed = program::run(command_with_cleared_environment("helm").args(["version", "--short"]), b"")?
+    let printed = program::run(command_with_cleared_environment("helm").args(["version", "--short"]), b"", false)?
         .unwrap_or_else(|errors| errors);
     // Helm 3.17 added `--take-ownership`.
     if parse_version(printed.trim()).is_some_and(|version| (version.major, version.minor) < (3, 17)) {
@@ -64,21 +66,21 @@ impl Release<'_> {
                 ["HELM_CONFIG_HOME", "HELM_CACHE_HOME", "HELM_DATA_HOME", "KUBECACHEDIR"]
                     .map(|name| (name, folder.path().join("home"))),
             );
-            command.args(["template", "--include-crds", "--values=-", "--namespace", &self.settings.namespace]);
-            command
-                .args(self.is_upgrade.then_some("--is-upgrade"))
-                .args(self.skips_schema.then_some("--skip-schema-validation"));
+            command.args(["template", "--values=-", "--namespace", self.namespace]).args(self.flags);
             command
         };
         let run = |command: &mut Command| {
-            program::run(command.args(["--", self.name]).arg(folder.path().join("chart")), self.values)
+            program::run(
+                command.args(["--", self.name]).arg(folder.path().join("chart")),
+                self.values,
+                self.spec.confinement.is_some(),
+            )
         };
         let failure =
             |errors: String| program::failure(&format!("helm cannot render {}", self.name), &errors, folder.path());
-        let live = self.facts.live.as_ref().filter(|_| reads_cluster);
-        if let Some(live) = live {
+        if let Some(live) = self.live {
             let HelmAccess { flags, kubeconfig, runs_plugin } =
-                live.helm_access(self.settings.service_account.as_deref());
+                live.helm_access(self.spec.settings.service_account.as_deref());
             let mut command = command(runs_plugin);
             inherit(&mut command, &[NETWORK_VARIABLES, &["KUBECONFIG", "KUBERNETES_SERVICE_"]].concat());
             command.args(["--dry-run=server", "--take-ownership", "--disable-openapi-validation"]).args(flags);
@@ -94,7 +96,7 @@ impl Release<'_> {
         if reads_cluster {
             command.args(self.facts.apis.iter().map(|api| format!("--api-versions={api}")));
         }
-        Ok((run(&mut command)?.map_err(failure)?, live.is_some()))
+        Ok((run(&mut command)?.map_err(failure)?, self.live.is_some()))
     }
 }
 

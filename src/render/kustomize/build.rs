@@ -5,23 +5,26 @@
 use std::collections::HashSet;
 
 use trueup_core::manifest::{Digest, Fault, Node, yaml};
-use trueup_core::spec::{Remote, Vars};
+use trueup_core::spec::{KustomizeEdits, Remote, Vars, WarningCode};
 use trueup_core::status::Problem;
 
-use super::references::{Use, each_reference, folded, holds_yaml, keep_tags_as_typed, parse_remote};
+use super::references::{FILES, Use, each_reference, holds_yaml, keep_tags_as_typed, parse_remote};
+use super::{edits, helm_charts};
 use crate::process::command_with_cleared_environment;
 use crate::render::exec::{StagingArea, program};
 use crate::render::pass::{Pass, Place, Rendered, collect};
 use crate::render::{sops, unrenderable};
-use crate::source::{Kind, Outcome, is_local, join, render_failed};
+use crate::source::{Kind, Outcome, is_local, join, render_failed, split};
 
-pub const FILES: &[&str] = &["kustomization.yaml", "kustomization.yml", "Kustomization"];
 const MAX_FOLDERS: usize = 2000;
 
 struct Layout<'a, 'b> {
     pass: &'a mut Pass<'b>,
     staging: StagingArea,
     visited: HashSet<String>,
+    /// For the first kustomization, which is the source's own.
+    edits: Option<Node>,
+    has_charts: bool,
 }
 
 /// A kustomization's folder, from which its paths start.
@@ -60,11 +63,20 @@ impl Layout<'_, '_> {
         if self.visited.len() > MAX_FOLDERS {
             return Err(render_failed("the kustomization is past the limit of 2,000 folders"));
         }
-        let file = place.tree.find(&folder, FILES)?;
-        let file = file.ok_or_else(|| {
-            render_failed(format!("{} is named by a kustomization, but has no kustomization.yaml", place.name(&folder)))
-        })?;
-        let bytes = self.configuration(root, place, &file, &place.tree.read(&file)?)?;
+        let (file, bytes) = match place.tree.find(&folder, FILES)? {
+            // Edits that list the resources are the whole kustomization.
+            _ if self.edits.as_ref().is_some_and(|edits| edits.has("resources")) => {
+                (join(&folder, FILES[0]), Vec::new())
+            }
+            Some(file) => (file.clone(), place.tree.read(&file)?),
+            None => {
+                let name = place.name(&folder);
+                return Err(render_failed(format!(
+                    "{name} is named by a kustomization, but has no kustomization.yaml"
+                )));
+            }
+        };
+        let bytes = self.configuration(root, place, &file, &bytes)?;
         self.staging.add(root.staged(&file), bytes)?;
         Ok(target)
     }
@@ -77,20 +89,26 @@ impl Layout<'_, '_> {
         let yaml::Parsed { mut documents, duplicates, .. } =
             yaml::parse_within(&text, &self.pass.vars.budget).map_err(locate)?;
         let duplicates = duplicates.into_iter().filter(|_| place.address.is_none());
-        self.pass.warnings.extend(duplicates.map(|fault| fault.in_file(&name).to_string()));
+        duplicates.for_each(|fault| self.pass.warn(WarningCode::DuplicateKey, fault.in_file(&name)));
+        documents.extend((documents.is_empty() && self.edits.is_some()).then(Node::empty_map));
+        let name_it = |problem: Problem| Problem { message: format!("{name}: {}", problem.message), ..problem };
         for document in &mut documents {
             self.with_vars(place, |vars| vars.replace_around_yaml(document, holds_yaml)).map_err(locate)?;
+            self.edits.take().into_iter().for_each(|edits| edits::apply(edits, document));
             keep_tags_as_typed(document);
-            if document.entries().iter().any(|(key, _)| key.as_text().map(folded).as_deref() == Some("helmcharts")) {
-                return Err(render_failed(format!(
-                    "{name}: `helmCharts` would fetch a chart that is not pinned; make the chart one of the app's `sources`"
-                )));
-            }
+            let charts = helm_charts::inflate(self.pass, place, root.folder, document).map_err(name_it)?;
             each_reference(document, &mut |reference, used| match parse_remote(reference) {
                 Some((remote, inner)) => self.remote(root, &remote, &inner, used).map(Some),
                 None => self.local(root, reference, used).map(|()| None),
             })
-            .map_err(|problem| Problem { message: format!("{name}: {}", problem.message), ..problem })?;
+            .map_err(name_it)?;
+            if let Some(objects) = charts {
+                const FILE: &str = "trueup-helm-charts.yaml";
+                self.staging.is_secret |= cfg!(target_os = "linux") || !self.pass.all_secrets().is_empty();
+                self.staging.add(root.staged(&join(root.folder, FILE)), objects.into())?;
+                document.append("resources", Node::list([Node::text(FILE)]));
+                self.has_charts = true;
+            }
         }
         Ok(yaml::emit(&documents).into())
     }
@@ -176,7 +194,7 @@ impl Layout<'_, '_> {
                 return Ok(());
             }
             bytes = self.configuration(root, place, path, &bytes)?;
-        } else if place.address.is_none() && self.pass.only_pins.is_none() && text.contains(Vars::OPENING) {
+        } else if place.address.is_none() && self.pass.only_pins.is_none() && self.pass.vars.appear_in(&text) {
             let mut replaced = String::new();
             self.with_vars(place, |vars| with_values(vars, &text, used).map(|text| replaced = text))
                 .map_err(|fault| unrenderable(fault.quoting(path, &text)))?;
@@ -213,7 +231,8 @@ pub fn run(pass: &Pass, staging: &StagingArea, folder: &str, what: &str) -> Outc
         // If Kustomize finds an address that was not pinned, these settings make its fetch fail.
         command.envs(["HTTP_PROXY", "HTTPS_PROXY"].map(|name| (name, "127.0.0.1:0")));
         command.env("GIT_ALLOW_PROTOCOL", "none");
-        let printed = program::run(command.arg("build").arg(root.path().join(folder)), b"")?;
+        let printed =
+            program::run(command.arg("build").arg(root.path().join(folder)), b"", pass.spec.confinement.is_some())?;
         printed.map_err(|errors| program::failure(what, &errors.replace("/repository/", "/"), root.path()))
     };
     let output = pass.renderer.shared(|| Digest::of(&(staging.file_digests(), &staging.links, folder)), build)?;
@@ -222,10 +241,25 @@ pub fn run(pass: &Pass, staging: &StagingArea, folder: &str, what: &str) -> Outc
         .documents)
 }
 
-pub fn build(pass: &mut Pass, place: &Place, folder: &str, objects: &mut Vec<Rendered>) -> Outcome<()> {
-    let mut layout = Layout { staging: StagingArea::new(&pass.vars.budget), pass, visited: HashSet::new() };
+/// With `edits`, `path` may also be a folder of plain manifests, or one file.
+pub fn build(
+    pass: &mut Pass,
+    place: &Place,
+    path: &str,
+    edits: Option<&KustomizeEdits>,
+    objects: &mut Vec<Rendered>,
+) -> Outcome<()> {
+    let folder = if place.tree.kind(path)? == Some(Kind::File) { split(path).0 } else { path };
+    let edits = edits.map(|edits| edits::as_keys(edits, place, path)).transpose()?;
+    let mut layout = Layout {
+        staging: StagingArea::new(&pass.vars.budget),
+        pass,
+        visited: HashSet::new(),
+        edits,
+        has_charts: false,
+    };
     let top = layout.folder(place, "source", folder)?;
-    let (staging, mut visited, name) = (layout.staging, layout.visited, place.name(folder));
+    let (Layout { staging, mut visited, has_charts, .. }, name) = (layout, place.name(path));
     if place.address.is_none() {
         visited.remove(&top);
         pass.included.extend(visited);
@@ -242,5 +276,7 @@ pub fn build(pass: &mut Pass, place: &Place, folder: &str, objects: &mut Vec<Ren
         Err(problem) if problem.message.contains("kustomization.yaml is empty") => Vec::new(),
         built => built?,
     };
-    documents.into_iter().try_for_each(|document| collect(document, &format!("the build of {name}"), false, objects))
+    documents
+        .into_iter()
+        .try_for_each(|document| collect(document, &format!("the build of {name}"), has_charts, objects))
 }

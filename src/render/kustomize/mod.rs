@@ -1,7 +1,10 @@
 //! Builds kustomizations, and applies an app's patches.
 
 mod build;
+mod edits;
+mod helm_charts;
 pub mod patches;
 mod references;
 
-pub use build::{FILES, build};
+pub use build::build;
+pub use references::FILES;

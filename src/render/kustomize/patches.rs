@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use regex::Regex;
 use serde_json::{Value, json};
 use trueup_core::manifest::{Json, Node, ObjectId, remove_pointer, set_pointer, yaml};
-use trueup_core::spec::Patch;
+use trueup_core::spec::{Patch, WarningCode};
 
 use super::build;
 use crate::render::exec::StagingArea;
@@ -83,7 +83,8 @@ pub fn apply(objects: Vec<Rendered>, pass: &mut Pass) -> Outcome<Vec<Rendered>> 
         patched.extend(run(batch, &patches, pass)?);
     }
     // One patch may rename an object for the next.
-    pass.warnings.extend(missed(&patched).into_iter().filter(|warning| missed_before.contains(warning)));
+    let unused = missed(&patched).into_iter().filter(|warning| missed_before.contains(warning));
+    unused.for_each(|message| pass.warn(WarningCode::UnusedPatch, message));
     Ok(patched)
 }
 

@@ -5,6 +5,8 @@ use trueup_core::spec::Remote;
 
 use crate::source::{Outcome, is_local};
 
+pub const FILES: &[&str] = &["kustomization.yaml", "kustomization.yml", "Kustomization"];
+
 /// How a kustomization uses a path.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Use {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use serde::Serialize;
-use trueup_core::spec::{AppName, is_commit_id};
+use trueup_core::spec::{AppName, PullRequest, is_commit_id};
 use trueup_core::status::{AppReport, Board, Duty, Reason, Refusal, Report, State, short_revision};
 
 use crate::serve::{is_authoritative, is_in_trouble};
@@ -41,6 +41,8 @@ pub struct CommitStatus {
     pub commit: String,
     pub outcome: Outcome,
     pub description: String,
+    /// For a preview, whose commit is in that repository. Its `cluster` ends with the app's name.
+    pub pull_request: Option<PullRequest>,
 }
 
 #[derive(Default)]
@@ -62,6 +64,7 @@ impl ChangeDetector {
                 updates
                     .changes
                     .extend(notified.changed_apps().into_iter().map(|app| Change { cluster: cluster.clone(), app }));
+                updates.statuses.extend(notified.preview_statuses(cluster));
             }
             if !view.is_between_commits {
                 updates.statuses.extend(notified.superseded_status(cluster));
@@ -75,6 +78,7 @@ impl ChangeDetector {
                     commit: refusal.commit.clone(),
                     outcome: Outcome::Failure,
                     description: format!("refused: {}", refusal.why),
+                    pull_request: None,
                 }));
             }
         }
@@ -87,6 +91,8 @@ struct Notified {
     report: Arc<Report>,
     troubles: HashMap<AppName, Trouble>,
     status: Option<NotifiedStatus>,
+    /// The commit and outcome that were last sent for each.
+    previews: HashMap<AppName, (String, Outcome)>,
     refusal: Option<Refusal>,
 }
 
@@ -132,16 +138,21 @@ impl Notified {
             commit: earlier.commit,
             outcome: Outcome::Superseded,
             description,
+            pull_request: None,
         })
     }
 
     fn changed_status(&mut self, cluster: &str) -> Option<CommitStatus> {
         let commit = self.report.revision.clone().filter(|revision| is_commit_id(revision))?;
-        let worst = self.report.apps.iter().filter(|app| is_in_trouble(app)).min_by_key(|app| app.state);
+        let own = Report {
+            apps: self.report.apps.iter().filter(|app| !app.is_tenant()).cloned().collect(),
+            ..Report::default()
+        };
+        let worst = own.apps.iter().filter(|app| is_in_trouble(app)).min_by_key(|app| app.state);
         let cause = worst.map(|app| (app.name.clone(), app.reason));
         let outcome = match worst {
             Some(_) => Outcome::Failure,
-            None if self.report.is_well() => Outcome::Success,
+            None if own.is_well() => Outcome::Success,
             None => Outcome::Pending,
         };
         match self.status.as_mut().filter(|notified| notified.commit == commit) {
@@ -156,9 +167,41 @@ impl Notified {
         }
         let description = match worst {
             Some(app) => format!("{} is {}: {}", app.name, app.verdict(), app.sentence()),
-            None => self.report.tally(),
+            None => own.tally(),
         };
-        Some(CommitStatus { cluster: cluster.to_owned(), commit, outcome, description })
+        Some(CommitStatus { cluster: cluster.to_owned(), commit, outcome, description, pull_request: None })
+    }
+
+    /// One for each preview whose commit or verdict has changed.
+    fn preview_statuses(&mut self, cluster: &str) -> Vec<CommitStatus> {
+        let mut earlier = std::mem::take(&mut self.previews);
+        let mut statuses = Vec::new();
+        for app in &self.report.apps {
+            let Some(pull_request) = app.generator.as_ref().and_then(|it| it.pull_request.clone()) else { continue };
+            let outcome = match app.state {
+                State::Healthy => Outcome::Success,
+                _ if is_in_trouble(app) => Outcome::Failure,
+                _ => Outcome::Pending,
+            };
+            let (commit, last) = (pull_request.commit.clone(), earlier.remove(&app.name));
+            let stands = |(known, verdict): &(String, Outcome)| {
+                *known == commit && [*verdict, Outcome::Pending].contains(&outcome)
+            };
+            let notified = last.filter(stands).unwrap_or_else(|| {
+                let (cluster, description) =
+                    (format!("{cluster}/{}", app.name), format!("{}: {}", app.verdict(), app.sentence()));
+                statuses.push(CommitStatus {
+                    cluster,
+                    commit: commit.clone(),
+                    outcome,
+                    description,
+                    pull_request: Some(pull_request),
+                });
+                (commit, outcome)
+            });
+            self.previews.insert(app.name.clone(), notified);
+        }
+        statuses
     }
 }
 

@@ -4,12 +4,12 @@ use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use tokio::task::JoinHandle;
-use trueup_core::spec::{Forge, Notify};
+use trueup_core::spec::{Forge, Notify, PullRequest};
 
 use super::changes::{Change, CommitStatus, Outcome};
 use super::chat::Batch;
 use super::send::{Notification, send};
-use crate::source::Http;
+use crate::source::{Http, parse_address};
 
 const MAX_QUEUED_BATCHES: usize = 32;
 /// One commit makes a status for each cluster of a fleet.
@@ -21,6 +21,13 @@ pub type Clients = tokio::sync::watch::Receiver<Arc<Http>>;
 pub struct Outboxes {
     clients: Clients,
     outboxes: Vec<Outbox>,
+}
+
+/// A receiver's token goes only to its own forge: that of `apiUrl`, or else of the main `repository`.
+fn is_forge_of(receiver: &Notify, repository: &str, pull_request: &PullRequest) -> bool {
+    let host = |address: &str| Some(parse_address(address)?.host_str()?.trim_start_matches("api.").to_owned());
+    let own = host(receiver.api_url.as_deref().unwrap_or(repository));
+    receiver.kind == pull_request.forge && own.is_some() && own == host(&pull_request.repo)
 }
 
 impl Outboxes {
@@ -51,6 +58,11 @@ impl Outboxes {
             let is_wanted =
                 |it: &&CommitStatus| it.outcome != Outcome::Superseded || outbox.receiver.kind == Forge::Gitlab;
             for status in statuses.iter().filter(is_wanted) {
+                let repository = match &status.pull_request {
+                    None => repository,
+                    Some(pull_request) if is_forge_of(&outbox.receiver, repository, pull_request) => &pull_request.repo,
+                    Some(_) => continue,
+                };
                 let notification = Notification::Status { repository: repository.to_owned(), status: status.clone() };
                 outbox.post(notification, MAX_QUEUED_STATUSES);
             }

@@ -14,6 +14,7 @@ use super::changes::CommitStatus;
 use super::chat::Batch;
 use super::forge;
 use crate::serve::secret;
+use crate::source::forge::authorization;
 use crate::source::login::{self, Login};
 use crate::source::{Http, parse_address};
 
@@ -103,7 +104,7 @@ async fn prepare(
         Notification::Status { repository, status } => {
             let login = login.context("it has no `tokenFile`, and the repository's host has no `githubApp`")?;
             let url = forge::status_url(receiver.kind, receiver.api_url.as_deref(), repository, &status.commit)?;
-            let mut proof = HeaderValue::from_str(&forge::authorization(receiver.kind, login.secret_for(&url)?))
+            let mut proof = HeaderValue::from_str(&authorization(receiver.kind, login.secret_for(&url)?))
                 .context("its `tokenFile` does not hold a token on one line")?;
             proof.set_sensitive(true);
             (client.post(url).header(AUTHORIZATION, proof), forge::status_body(receiver.kind, status))

@@ -13,7 +13,7 @@ use super::Registry;
 use crate::process::{
     self, Limits, NETWORK_VARIABLES, Scratch, command_with_cleared_environment, inherit, scratch_parent,
 };
-use crate::source::login::DOCKER_HUB;
+use crate::source::network::DOCKER_HUB;
 use crate::source::{Outcome, cache_folder};
 
 const DEADLINE: Duration = Duration::from_secs(60);

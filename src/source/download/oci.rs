@@ -8,8 +8,7 @@ use url::Url;
 
 use super::registry_auth::{RegistryAuth, Sessions};
 use crate::source::http::{Http, Reply, Request};
-use crate::source::login::DOCKER_HUB;
-use crate::source::network::is_loopback;
+use crate::source::network::{DOCKER_HUB, is_loopback};
 use crate::source::{Outcome, fetch_failed};
 
 const MANIFESTS: &str = "application/vnd.oci.image.manifest.v1+json, application/vnd.oci.image.index.v1+json, \

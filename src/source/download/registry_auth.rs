@@ -13,7 +13,8 @@ use trueup_core::status::Problem;
 use url::{Position, Url};
 
 use crate::source::http::{Http, Reply, Request};
-use crate::source::login::{self, DOCKER_HUB, Login};
+use crate::source::login::{self, Login};
+use crate::source::network::DOCKER_HUB;
 use crate::source::{Outcome, fetch_failed, locked};
 
 /// One to learn the challenge, one to answer it, and one with a new token or login.

@@ -142,6 +142,16 @@ impl Tree {
         Ok((done, kind))
     }
 
+    /// Turns a path that starts with `/`, at the top of the store, into one that starts where the others do.
+    pub fn relative(&self, path: &str) -> String {
+        let Some(from_top) = path.strip_prefix('/').map(|path| path.trim_start_matches('/')) else {
+            return path.into();
+        };
+        let inside = from_top.strip_prefix(&self.root).and_then(|rest| rest.strip_prefix('/'));
+        let depth = self.root.split('/').filter(|part| !part.is_empty()).count();
+        inside.map_or_else(|| "../".repeat(depth) + from_top, String::from)
+    }
+
     /// The same files, with paths that start where [`Tree::resolve`]'s do.
     pub fn top(&self) -> Self {
         Self { root: String::new(), ..self.clone() }

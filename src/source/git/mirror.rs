@@ -100,6 +100,7 @@ impl Mirror {
 
     /// The commit that a branch, a tag, `HEAD` or a commit id names, fetched if need be.
     pub fn fetch(&self, reference: &str) -> Outcome<Oid> {
+        self.http.check_allowed(&self.url)?;
         // A reader keeps every pack that it has looked in open and mapped.
         *locked(&self.reader) = None;
         let found = match &self.in_place {

@@ -44,6 +44,7 @@ impl Mirrors {
 
     /// A mirror that holds `commit`. Git names objects by their content, so a vendored pack needs no other check.
     pub fn with_commit(&self, url: &str, commit: Oid, vendor: &Vendor) -> Outcome<Arc<Mirror>> {
+        self.http.check_allowed(url)?;
         let (mirror, name) = (self.get(url), format!("git-{commit}"));
         let gives_commit = |pack: Vec<u8>| mirror.import(&pack, commit.object_format()).is_ok() && mirror.has(commit);
         if !mirror.has(commit) && !vendor.get(&name).is_some_and(gives_commit) {

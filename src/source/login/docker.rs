@@ -11,10 +11,9 @@ use trueup_core::status::Problem;
 use super::secret::{Issuer, Login};
 use super::{cache, helper};
 use crate::process::Failure;
+use crate::source::network::DOCKER_HUB;
 use crate::source::read_configured;
 
-/// Docker Hub's names. The last serves its API.
-pub const DOCKER_HUB: [&str; 3] = ["docker.io", "index.docker.io", "registry-1.docker.io"];
 /// The user name by which a helper says that its secret is an identity token.
 const IDENTITY_TOKEN: &str = "<token>";
 

@@ -9,7 +9,7 @@ mod helper;
 mod secret;
 
 pub use configured::{download, find, from_config};
-pub use docker::{DOCKER_HUB, from_docker};
+pub use docker::from_docker;
 pub use git_helper::from_git_helper;
 pub use github_app::github_api;
 pub use secret::Login;

@@ -29,6 +29,10 @@ impl Node {
         Self { line: 0, shape: Shape::Text(text.into()) }
     }
 
+    pub fn list(items: impl IntoIterator<Item = Node>) -> Self {
+        Self { line: 0, shape: Shape::List(items.into_iter().collect()) }
+    }
+
     pub fn empty_map() -> Self {
         Self { line: 0, shape: Shape::Map(Vec::new()) }
     }
@@ -85,6 +89,73 @@ impl Node {
 
     pub fn get(&self, key: &str) -> Option<&Node> {
         self.entries().iter().find(|(name, _)| name.as_text() == Some(key)).map(|(_, value)| value)
+    }
+
+    pub fn get_mut(&mut self, key: &str) -> Option<&mut Node> {
+        let Shape::Map(entries) = &mut self.shape else { return None };
+        entries.iter_mut().find(|(name, _)| name.as_text() == Some(key)).map(|(_, value)| value)
+    }
+
+    /// Whether this is a map whose `key` is set to something other than null.
+    pub fn has(&self, key: &str) -> bool {
+        self.get(key).is_some_and(|value| !value.is_null())
+    }
+
+    /// Sets a map's key. Null becomes a map first, and any other value stays as it is.
+    pub fn set(&mut self, key: &str, value: Node) {
+        if self.is_null() {
+            self.shape = Shape::Map(Vec::new());
+        }
+        if let Some(old) = self.get_mut(key) {
+            *old = value;
+        } else if let Shape::Map(entries) = &mut self.shape {
+            entries.push((Self { line: value.line, ..Self::text(key) }, value));
+        }
+    }
+
+    /// Adds the items of the list `more` to the list at `key`. If either is no list, `more` takes its place.
+    pub fn append(&mut self, key: &str, more: Node) {
+        match (self.get_mut(key).map(|old| &mut old.shape), more.shape) {
+            (Some(Shape::List(items)), Shape::List(more)) => items.extend(more),
+            (_, shape) => self.set(key, Self { line: more.line, shape }),
+        }
+    }
+
+    /// Merges as Helm merges values: maps merge, and any other value, null included, replaces the earlier one.
+    pub fn merge(&mut self, more: Node) {
+        match (&self.shape, more.shape) {
+            (Shape::Map(_), Shape::Map(entries)) => {
+                for (key, value) in entries {
+                    match (self.get_mut(key.as_text().unwrap_or_default()), value) {
+                        (Some(old), value) => old.merge(value),
+                        (None, value) => self.push_entry(key, value),
+                    }
+                }
+            }
+            (_, shape) => *self = Self { line: more.line, shape },
+        }
+    }
+
+    fn push_entry(&mut self, key: Node, value: Node) {
+        if let Shape::Map(entries) = &mut self.shape {
+            entries.push((key, value));
+        }
+    }
+
+    pub fn items_mut(&mut self) -> &mut [Node] {
+        if let Shape::List(items) = &mut self.shape { items } else { &mut [] }
+    }
+
+    /// Calls `visit` for this value, and for every key and value in it.
+    pub fn visit(&mut self, visit: &mut impl FnMut(&mut Node)) {
+        visit(self);
+        match &mut self.shape {
+            Shape::List(items) => items.iter_mut().for_each(|item| item.visit(visit)),
+            Shape::Map(entries) => {
+                entries.iter_mut().flat_map(|(key, value)| [key, value]).for_each(|it| it.visit(visit))
+            }
+            Shape::Plain(_) | Shape::Text(_) => {}
+        }
     }
 
     pub fn take(&mut self, key: &str) -> Option<Node> {

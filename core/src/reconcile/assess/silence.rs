@@ -45,7 +45,8 @@ pub fn await_first_statuses(view: &AppView, health: &mut Assessment) {
     }
     view.requeue_on_other_apps();
     let is_provider_starting = |id: &ObjectId| {
-        let provider = view.world.definition(&id.kind).map(|(app, _)| app).filter(|app| app.name != view.app.name);
+        let provider =
+            view.world.definition(&id.kind, &view.app.name).map(|(app, _)| app).filter(|app| app.name != view.app.name);
         provider.is_some_and(|app| {
             !app.record.is_proven && app.state() == Some(State::Progressing) && app.status.listening_since.is_none()
         })

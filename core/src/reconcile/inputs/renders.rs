@@ -10,7 +10,7 @@ use crate::reconcile::interface::{
 };
 use crate::reconcile::world::{App, Aspect, Desired, Role, World, revisions};
 use crate::record::Content;
-use crate::spec::AppName;
+use crate::spec::{AppName, Settings};
 use crate::status::Reason;
 use crate::time::{Instant, Now, backoff};
 
@@ -69,6 +69,16 @@ fn faulty(Unrendered { problem, inputs }: Unrendered) -> Desired {
     Desired::Faulty(Box::new(problem.bounded()), inputs)
 }
 
+/// The settings of an app whose spec cannot be read: those on record, with the generator that it has now.
+fn without_spec(world: &World, name: &AppName) -> Option<Settings> {
+    let recorded = world.apps.get(name).map(|app| app.record.settings.clone()).unwrap_or_default();
+    let generated = world.commit.generators.apps.get(name).cloned().map(Box::new);
+    // What a tenant had applied must not become the platform's, or another tenant's, by a faulty spec.
+    let has_content = world.apps.get(name).is_some_and(|app| app.record.current.is_some());
+    let is_same_trust = generated.as_ref().map(|it| it.trust).unwrap_or_default() == recorded.trust();
+    (is_same_trust || !has_content).then_some(Settings { generated, ..recorded })
+}
+
 fn last_rendered(app: &App) -> Option<&Arc<Content>> {
     app.desired_content().or(app.record.last_desired())
 }
@@ -83,17 +93,22 @@ impl Renders {
         self.has_begun
     }
 
-    fn is_working(&self) -> bool {
-        self.wanted.is_some() || self.examining.is_some() || !self.running.is_empty() || !self.removals.is_empty()
+    fn is_examining(&self) -> bool {
+        self.wanted.is_some() || self.examining.is_some() || !self.removals.is_empty()
+    }
+
+    /// Nothing waits for a tenant's render, which may take as long as it likes.
+    fn has_own_renders(&self, world: &World) -> bool {
+        self.running.keys().any(|name| !world.is_tenant(name))
     }
 
     pub fn is_idle(&self) -> bool {
-        !self.is_working() && self.facts_due.is_none()
+        !self.is_examining() && self.running.is_empty() && self.facts_due.is_none()
     }
 
     /// Notes in the cluster's record what follows once every app has been rendered.
     pub fn sweep(&self, world: &mut World) {
-        if world.role == Role::Writer && self.has_begun && !self.is_working() {
+        if world.role == Role::Writer && self.has_begun && !self.is_examining() && !self.has_own_renders(world) {
             if let Some(revision) = &self.examined {
                 revisions::note_faults(world);
                 revisions::note_revision(world, revision);
@@ -140,7 +155,7 @@ impl Renders {
 
     /// A team's chart may have failed in a `lookup`, for want of a right that another app has since granted.
     fn note_new_rights(&mut self, world: &World, now: Now) {
-        if self.running.is_empty() && self.rights_seen != world.counts.rights_changed_at {
+        if !self.has_own_renders(world) && self.rights_seen != world.counts.rights_changed_at {
             self.rights_seen = world.counts.rights_changed_at;
             let mut failed = self.retries.keys().filter_map(|name| world.apps.get(name));
             if failed.any(|app| is_worth_retrying(app) && app.account().is_some()) {
@@ -221,25 +236,32 @@ impl Renders {
         world.commit.is_unexamined &= cause != Cause::Commit || self.wanted == Some(Cause::Commit);
         world.changes.mark(Aspect::OtherApps);
         if cause == Cause::Commit {
-            self.examined = Some(commit.revision.clone());
+            (self.examined, world.commit.generators) = (Some(commit.revision.clone()), commit.generators.clone());
             self.note_removals(world, &commit);
         }
         let may_be_renamed = |app: &&App| {
             !commit.apps.contains(&app.name) && app.record.current.as_ref().is_some_and(|it| it.chart.is_some())
         };
         let departed = world.apps.values().map(|app| &**app).filter(may_be_renamed);
-        let renamed: Vec<Earlier> = departed.filter_map(|app| earlier(app, app.record.last_desired())).collect();
+        let renamed: Vec<(AppName, Earlier)> =
+            departed.filter_map(|app| Some((app.name.clone(), earlier(app, app.record.last_desired())?))).collect();
         for (name, freshness) in examined.apps {
             self.cancel(&name);
             match freshness {
                 Freshness::Fresh(content, settings) => {
                     world.set_desired(&name, Desired::Content(content), Some(*settings), now)
                 }
-                Freshness::Faulty(unrendered) => world.set_desired(&name, faulty(unrendered), None, now),
+                Freshness::Faulty(unrendered) => {
+                    world.set_desired(&name, faulty(unrendered), without_spec(world, &name), now)
+                }
                 Freshness::Stale { unless_moved, is_remote } => {
+                    // An earlier render holds secrets, so it stays on its own side of a tenant's border.
+                    let is_kin = |old: &AppName| world.bears_on(old, &name) && world.bears_on(&name, old);
+                    let renamed: Vec<Earlier> =
+                        renamed.iter().filter(|(old, _)| is_kin(old)).map(|it| it.1.clone()).collect();
                     let app = world.app_mut(&name);
                     let own = [app.desired_content(), app.record.last_desired()].map(|content| earlier(app, content));
-                    let earlier = own.into_iter().flatten().chain(renamed.iter().cloned()).collect();
+                    let earlier = own.into_iter().flatten().chain(renamed).collect();
                     // A faulty app stays faulty, and a followed one keeps its content, until the render ends.
                     if !matches!(app.desired, Desired::Faulty(..))
                         && (unless_moved.is_none() || app.desired_content().is_none())
@@ -262,10 +284,13 @@ impl Renders {
     }
 
     fn note_removals(&mut self, world: &mut World, commit: &Commit) {
-        revisions::note_apps_in_git(world, &commit.apps);
-        let has_left = |app: &&App| {
-            !commit.apps.contains(&app.name) && (app.is_rendering || !matches!(app.desired, Desired::Removed))
-        };
+        let mut staying = world.unlisted_apps();
+        // One that had left before its generator fell silent has still left.
+        staying.retain(|name| !world.apps[name].is_removed() && !self.removals.contains(name));
+        staying.extend(commit.apps.iter().cloned());
+        revisions::note_apps_in_git(world, &staying);
+        let has_left =
+            |app: &&App| !staying.contains(&app.name) && (app.is_rendering || !matches!(app.desired, Desired::Removed));
         self.removals = world.apps.values().map(|app| &**app).filter(has_left).map(|app| app.name.clone()).collect();
         for name in self.removals.clone() {
             self.cancel(&name);
@@ -301,8 +326,8 @@ impl Renders {
             self.retries.insert(app.clone(), Retry { at, failures });
         }
         let desired = result.map_or_else(faulty, Desired::Content);
-        world.set_desired(&app, desired, settings, now);
-        if self.running.is_empty() {
+        world.set_desired(&app, desired, settings.or_else(|| without_spec(world, &app)), now);
+        if !self.has_own_renders(world) {
             world.rescope_all();
         }
     }

@@ -69,7 +69,7 @@ pub struct RenderRequest {
     pub app: AppName,
     pub serial: u64,
     pub revision: String,
-    /// This content is the answer, unless a followed source has moved.
+    /// This content is the answer, unless it is stale or a followed source has moved.
     pub unless_moved: Option<Arc<Content>>,
     pub earlier: Vec<Earlier>,
     pub is_remote: bool,

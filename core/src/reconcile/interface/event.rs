@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use crate::api::{ApiError, Catalog, WatchEvent};
 use crate::manifest::Digest;
-use crate::reconcile::world::{Lane, Tick};
+use crate::reconcile::world::{Generators, Lane, Tick};
 use crate::record::{ClusterRecord, Content, Record, Request};
 use crate::spec::{AppName, IMPLICIT_CLUSTER, Settings};
 use crate::status::{Problem, Reason};
@@ -55,6 +55,7 @@ pub struct Commit {
     pub cluster: String,
     pub repository: Option<String>,
     pub apps: BTreeSet<AppName>,
+    pub generators: Arc<Generators>,
     /// It has `varsFrom`, so any app may change with no commit.
     pub reads_variables: bool,
 }
@@ -89,7 +90,7 @@ pub enum Freshness {
     Fresh(Arc<Content>, Box<Settings>),
     Faulty(Unrendered),
     Stale {
-        /// The content, if it is fresh unless a followed source has moved.
+        /// The content, if it may yet turn out fresh: no followed source has moved, or a tenant has changed nothing.
         unless_moved: Option<Arc<Content>>,
         is_remote: bool,
     },

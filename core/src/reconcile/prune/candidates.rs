@@ -9,7 +9,7 @@ use crate::manifest::{GroupKind, ObjectId};
 use crate::reconcile::view::AppView;
 use crate::reconcile::world::{App, DeleteMemo, Role};
 use crate::record::{Content, Entry, HookEvent, HookPhase, Item, Outcome, Record};
-use crate::spec::AppName;
+use crate::spec::{AppName, Trust};
 use crate::status::{Health, Kept};
 use crate::step::{DeleteCheck, hooks_of};
 
@@ -65,7 +65,10 @@ fn delete_hooks(content: &Content) -> impl Iterator<Item = &Entry> {
 
 pub fn has_delete_hooks(view: &AppView) -> bool {
     let record = &view.app.record;
-    record.released.is_some() && record.current.as_ref().is_some_and(|content| delete_hooks(content).next().is_some())
+    // A pull request has no say in its own end.
+    view.app.settings().trust() != Trust::Preview
+        && record.released.is_some()
+        && record.current.as_ref().is_some_and(|content| delete_hooks(content).next().is_some())
 }
 
 /// What the app still has a use for.
@@ -109,11 +112,24 @@ fn made_by_hooks(record: &Record) -> impl Iterator<Item = &ObjectId> {
     ended.map(|(id, _)| id).filter(move |id| !id.kind.runs_to_an_end() || is_hook(id))
 }
 
+fn is_namespace_of(app: &App, id: &ObjectId) -> bool {
+    id.is(GroupKind::NAMESPACE) && *id.name == *app.settings().namespace
+}
+
+/// What a person has waived, and what `disposable` waives once the app has left git.
+fn waivers(app: &App, id: &ObjectId, item: &Item) -> Box<[String]> {
+    if !app.is_removed() || !app.settings().disposable {
+        return item.waived.clone();
+    }
+    let namespace = is_namespace_of(app, id).then(|| Kept::NamespaceInUse { by: Vec::new() });
+    let standing = [Kept::HoldsData { claims: Vec::new() }].into_iter().chain(namespace);
+    standing.map(|kept| kept.waiver()).chain(item.waived.iter().cloned()).collect()
+}
+
 /// What the record lists and the app no longer declares, each with what is to be done.
 pub fn candidates<'a>(view: &AppView<'a>) -> Vec<PruneCandidate<'a>> {
     let (app, record, declared) = (view.app, &view.app.record, still_declared(view));
-    let is_own_namespace =
-        |id: &ObjectId| id.is(GroupKind::NAMESPACE) && *id.name == *app.settings().namespace && !app.is_removed();
+    let is_own_namespace = |id: &ObjectId| is_namespace_of(app, id) && !app.is_leaving();
     // With no commit read, only what the last writer listed is known to have left.
     let has_no_git = view.is_without_git() && !app.is_removed();
     let has_left = |(id, item): &(&ObjectId, &Item)| {
@@ -124,12 +140,12 @@ pub fn candidates<'a>(view: &AppView<'a>) -> Vec<PruneCandidate<'a>> {
         app.desired_content().or(record.last_desired()).is_some_and(|it| it.entries.iter().any(|it| it.id == *id))
     };
     let purpose = |id: &ObjectId| match () {
-        _ if app.is_removed() => Purpose::RemoveApp,
+        _ if app.is_leaving() => Purpose::RemoveApp,
         _ if id.is(GroupKind::JOB) && record.rollback.is_some() && is_in_git(id) => Purpose::AbandonJob,
         _ => Purpose::Prune,
     };
     let candidate = |(id, item): (&ObjectId, &'a Item)| {
-        let (recorded_uid, objections, waived) = (item.uid.clone(), objections(view, id, item), item.waived.clone());
+        let (recorded_uid, objections, waived) = (item.uid.clone(), objections(view, id, item), waivers(app, id, item));
         let deletion = Deletion { id: id.clone(), purpose: purpose(id), recorded_uid, objections, waived };
         PruneCandidate { item, action: action(view, &deletion), deletion }
     };
@@ -137,11 +153,11 @@ pub fn candidates<'a>(view: &AppView<'a>) -> Vec<PruneCandidate<'a>> {
     if !candidates.is_empty() {
         view.requeue_on_other_apps();
     }
-    if app.is_removed() && candidates.iter().any(PruneCandidate::holds_data) {
+    if app.is_leaving() && candidates.iter().any(PruneCandidate::holds_data) {
         for candidate in &mut candidates {
             let would_go = candidate.action == PruneAction::Delete
                 || candidate.action == PruneAction::Unchecked && candidate.is_foundation();
-            if would_go && !candidate.item.waived.iter().any(|reason| reason == "HoldsData") {
+            if would_go && !candidate.deletion.waived.iter().any(|reason| reason == "HoldsData") {
                 candidate.deletion.objections.push(Kept::AppHoldsData);
                 candidate.action = action(view, &candidate.deletion);
             }
@@ -161,7 +177,10 @@ fn action(view: &AppView, deletion: &Deletion) -> PruneAction {
     // The first object to move ends the release here, so the app that it is renamed to must have taken it over.
     let inherits_release = |name: &AppName| {
         let release = view.world.apps.get(name).and_then(|other| other.desired_content()?.release());
-        view.app.is_removed() && release.is_some() && release == view.app.record.released
+        view.app.is_removed()
+            && view.world.bears_on(name, &view.app.name)
+            && release.is_some()
+            && release == view.app.record.released
     };
     if view.other_owner(id).filter(has_taken).is_some()
         && (id.kind.is_foundation() || !view.world.commit.unapplied.iter().any(inherits_release))

@@ -144,7 +144,7 @@ fn list_kept(view: &AppView, candidates: &[PruneCandidate], state: Option<State>
                 changes.extend(item.kept.as_ref().map(|_| (deletion.id.clone(), Vec::new())));
                 true
             }
-            _ if world.is_rendering() => true,
+            _ if view.awaits_renders() => true,
             Some(Kept::AwaitsHealth) => item.kept.is_none() && is_healing(),
             _ => false,
         };

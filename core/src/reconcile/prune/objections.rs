@@ -14,7 +14,7 @@ pub fn objections(view: &AppView, id: &ObjectId, item: &Item) -> Vec<Kept> {
     let (world, app) = (view.world, view.app);
     let is_proven = app.record.is_proven && app.target().is_some_and(|target| app.is_current(target));
     // Under a rollback, an app still owns what it declares in git alone.
-    let other_declarer = || world.relations.apps(id, ObjectRelation::Declares).find(|name| **name != app.name);
+    let other_declarer = || world.related(id, ObjectRelation::Declares, &app.name).find(|name| **name != app.name);
     // What replaces it cannot be made, and so cannot become Healthy, until it has gone.
     let awaits_health = !app.is_removed() && !is_proven && !app.memos.is_awaited(id);
     let found = [
@@ -22,7 +22,7 @@ pub fn objections(view: &AppView, id: &ObjectId, item: &Item) -> Vec<Kept> {
         view.is_suspended().then_some(Kept::Suspended),
         still_in_use(view, id),
         world.cluster.abandoned.contains(&app.name).then_some(Kept::NoAppRemains),
-        world.unrendered_heir(id).cloned().map(Kept::AwaitsRender),
+        world.unrendered_heir(id, &app.name).cloned().map(Kept::AwaitsRender),
         (awaits_health && world.role != Role::Rehearsal).then_some(Kept::AwaitsHealth),
         awaited_new_owner(view, id, item),
         old_pods(view, id),
@@ -58,15 +58,17 @@ fn last_writers(view: &AppView, item: &Item) -> Vec<Kept> {
 
 /// A Namespace or a CRD whose deletion would take declared objects with it.
 fn still_in_use(view: &AppView, id: &ObjectId) -> Option<Kept> {
-    let relations = &view.world.relations;
+    let first = |key: &ObjectId, relation| {
+        view.world.relations.apps(key, relation).find(|other| view.world.bears_on(other, &view.app.name))
+    };
     match id.kind.as_str() {
         GroupKind::NAMESPACE => {
-            let resident = relations.apps(id, ObjectRelation::ResidesIn).next()?;
+            let resident = first(id, ObjectRelation::ResidesIn)?;
             Some(Kept::NamespaceProtectedBy(format!("objects of the app {resident}")))
         }
         GroupKind::CRD => {
             let kind = kind_key(view.world.catalog.kind_of_crd(&id.name)?);
-            relations.apps(&kind, ObjectRelation::Uses).next().cloned().map(Kept::KindDeclaredBy)
+            first(&kind, ObjectRelation::Uses).cloned().map(Kept::KindDeclaredBy)
         }
         _ => None,
     }
@@ -90,7 +92,8 @@ fn awaited_new_owner(view: &AppView, id: &ObjectId, item: &Item) -> Option<Kept>
             || other.is_suspended()
             || rollout::refusal(&AppView::new(world, other, view.now)).is_some()
     };
-    let others = world.commit.unapplied.iter().filter(|name| **name != view.app.name);
+    let others =
+        world.commit.unapplied.iter().filter(|name| **name != view.app.name && world.bears_on(name, &view.app.name));
     let new_owner = others.filter_map(|name| Some(&**world.apps.get(name)?)).filter(may_be_new_owner).find(is_held)?;
     Some(Kept::AwaitsApply(new_owner.name.clone()))
 }
@@ -114,7 +117,9 @@ fn account_in_use(view: &AppView, id: &ObjectId, item: &Item) -> Option<Kept> {
     }
     let has_remains = |other: &&App| {
         let remains = |item: &Item| item.kept.as_ref().is_some_and(Kept::yields_to_confirmation);
-        other.is_removed() && other.record.inventory.iter().any(|(id, item)| !id.kind.is_foundation() && remains(item))
+        other.is_removed()
+            && !view.world.is_active_tenant(&other.name)
+            && other.record.inventory.iter().any(|(id, item)| !id.kind.is_foundation() && remains(item))
     };
     let is_leaving = |account: ObjectId| {
         // A right that leaves git after the account did is being revoked.

@@ -140,7 +140,10 @@ fn empowers_other_deletions(view: &AppView) -> bool {
         |account: ObjectId| app.account().is_none() || world.relations.has(&account, ObjectRelation::Holds, &app.name);
     let is_deleting = |other: &App| {
         let is_leaving = |item: &Item| item.kept.is_none() || !item.waived.is_empty();
-        other.is_removed() && !other.status.is_at_rest && other.record.inventory.values().any(is_leaving)
+        other.is_removed()
+            && !world.is_active_tenant(&other.name)
+            && !other.status.is_at_rest
+            && other.record.inventory.values().any(is_leaving)
     };
     world
         .apps
@@ -165,7 +168,11 @@ fn app_still_deleting<'a>(view: &AppView<'a>) -> Option<&'a App> {
         };
         // A rollout that keeps failing is tried for ever, and prunes nothing meanwhile.
         let is_stuck = other.state() == Some(State::Degraded) && !other.is_up_to_date();
-        other.name != app.name && !other.status.is_at_rest && !is_stuck && other.record.inventory.iter().any(is_leaving)
+        other.name != app.name
+            && !other.status.is_at_rest
+            && !is_stuck
+            && !world.is_active_tenant(&other.name)
+            && other.record.inventory.iter().any(is_leaving)
     };
     kinds.first().and_then(|_| world.apps.values().map(|other| &**other).find(|other| is_deleting(other)))
 }

@@ -44,15 +44,18 @@ pub fn readiness(view: &AppView, entry: &Entry) -> ApplyReadiness {
     obstruction(view, entry).unwrap_or_else(|| match view.app.memos.checks.get(&entry.digest).map(|it| &it.result) {
         None => Unchecked,
         Some(Ok(passed)) => Ready(passed.method.clone()),
-        Some(Err(refusal)) => refused(view.world, entry, refusal),
+        Some(Err(refusal)) => refused(view, entry, refusal),
     })
 }
 
 /// What keeps the object from even being dry-run.
 pub fn obstruction(view: &AppView, entry: &Entry) -> Option<ApplyReadiness> {
     let contested = view.world.ownership_problem(view.app, entry).map(|problem| Blocked { problem, is_final: true });
-    let readiness =
-        contested.or_else(|| kind(view, entry)).or_else(|| namespace(view, entry)).or_else(|| watch(view, entry))?;
+    let readiness = contested
+        .or_else(|| kind(view, entry))
+        .or_else(|| namespace(view, entry))
+        .or_else(|| rights(view, entry))
+        .or_else(|| watch(view, entry))?;
     view.requeue_on_other_apps();
     let was_blocked_by = |problem: &Problem| {
         let obstacle = view.app.record.obstacle.as_ref();
@@ -60,10 +63,20 @@ pub fn obstruction(view: &AppView, entry: &Entry) -> Option<ApplyReadiness> {
     };
     Some(match readiness {
         // An app that is still rendering may bring what is missing, or give up what is contested.
-        Blocked { problem, .. } if view.world.is_rendering() && !was_blocked_by(&problem) => HoldsWholeApp(problem),
+        Blocked { problem, .. } if view.awaits_renders() && !was_blocked_by(&problem) => HoldsWholeApp(problem),
         // What refuses its Namespace or CRD is pruned only once the rollout has begun.
         HoldsWholeApp(problem) if view.app.memos.foundation_awaits_removal() => Deferred(problem),
         readiness => readiness,
+    })
+}
+
+/// A preview's account can do nothing until its binding is there.
+fn rights(view: &AppView, entry: &Entry) -> Option<ApplyReadiness> {
+    let binding =
+        view.app.settings().preview_binding().filter(|it| *it != entry.id && !entry.id.kind.is_foundation())?;
+    let is_granted = view.app.record.inventory.get(&binding).is_some_and(|item| item.uid.is_some());
+    (!is_granted).then(|| {
+        HoldsWholeApp(Problem::new(Reason::NotReady, "its account is to be given the Namespace").about(&entry.id))
     })
 }
 
@@ -111,7 +124,7 @@ fn kind(view: &AppView, entry: &Entry) -> Option<ApplyReadiness> {
 
 /// The wait for a CRD that some app declares, if it is not applied or not served yet.
 fn awaited_crd(view: &AppView, entry: &Entry, is_served: bool) -> Option<ApplyReadiness> {
-    let (provider, crd) = view.world.definition(&entry.id.kind)?;
+    let (provider, crd) = view.world.definition(&entry.id.kind, &view.app.name)?;
     let message = format!("it waits for the CRD {}, from the app {}", crd.id.name, provider.name);
     let wait = awaiting(view, provider, Problem::new(Reason::WaitingForKind, message).about(&entry.id));
     if !is_served {
@@ -158,7 +171,7 @@ fn namespace(view: &AppView, entry: &Entry) -> Option<ApplyReadiness> {
     if let Some(live) = world.live.get(&namespace) {
         return live.deleted_at.map(|_| HoldsWholeApp(problem(Reason::MissingReference, "is being deleted")));
     }
-    Some(match world.owner(&namespace).and_then(|owner| world.apps.get(owner)) {
+    Some(match world.owner(&namespace, &view.app.name).and_then(|owner| world.apps.get(owner)) {
         _ if matches!(world.live.state(&namespace.kind), Some(WatchState::Forbidden(_))) => return None,
         _ if view.may_make(&namespace) => HoldsWholeApp(problem(Reason::NotReady, "is to be made")),
         Some(owner) => {
@@ -171,8 +184,8 @@ fn namespace(view: &AppView, entry: &Entry) -> Option<ApplyReadiness> {
     })
 }
 
-fn refused(world: &World, entry: &Entry, refusal: &Refusal) -> ApplyReadiness {
-    let mut problem = refusal.problem.clone();
+fn refused(view: &AppView, entry: &Entry, refusal: &Refusal) -> ApplyReadiness {
+    let (world, mut problem) = (view.world, refusal.problem.clone());
     if refusal.is_wait {
         let holds_whole_app = matches!(problem.reason, Reason::WaitingForKind | Reason::NotReady);
         return if holds_whole_app { HoldsWholeApp(problem) } else { Deferred(problem) };
@@ -180,7 +193,7 @@ fn refused(world: &World, entry: &Entry, refusal: &Refusal) -> ApplyReadiness {
     let crd = world.catalog.crd_of(&entry.id.kind).filter(|crd| world.live.get(crd).is_some());
     if let (Some(crd), RefusalCause::UnknownField) = (crd, &refusal.cause) {
         let source = world
-            .definition(&entry.id.kind)
+            .definition(&entry.id.kind, &view.app.name)
             .map_or_else(|| "no app".into(), |(app, _)| format!("the app {}", app.name));
         problem.message += &format!(" in the CRD {}, which {source} provides", crd.name);
         problem = problem.with_hint("correct the field or, if the CRD is out of date, put a newer one in any app");

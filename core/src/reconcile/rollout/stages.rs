@@ -89,7 +89,11 @@ impl Rollout<'_> {
         if let Some(action) = apply(self.view, self.content, self.pending.iter().filter(|it| it.is_foundation())) {
             return Some(Progress::working("its Namespaces and CRDs are being laid", Some(action)));
         }
-        let obstructors = self.pending.iter().filter(|it| self.view.app.memos.is_awaited(&it.entry.id));
+        let (app, binding) = (self.view.app, self.view.app.settings().preview_binding());
+        let obstructors = self
+            .pending
+            .iter()
+            .filter(|it| app.memos.is_awaited(&it.entry.id) || binding.as_ref() == Some(&it.entry.id));
         if let Some(action) = apply(self.view, self.content, obstructors) {
             return Some(Progress::working("what stands in the way of the rest is applied first", Some(action)));
         }
@@ -107,7 +111,15 @@ impl Rollout<'_> {
     }
 
     fn record(&self) -> Progress {
-        let (content, pending) = (self.content.clone(), self.pending.iter().map(Pending::key).collect());
+        // A tenant's record lists nothing that its account has not passed the dry run for.
+        let is_tenant = self.view.app.settings().trust().is_tenant();
+        let is_listed = |it: &&Pending| {
+            !is_tenant
+                || matches!(it.readiness, ApplyReadiness::Ready(_))
+                || self.view.app.record.inventory.contains_key(&it.entry.id)
+        };
+        let (content, pending) =
+            (self.content.clone(), self.pending.iter().filter(is_listed).map(Pending::key).collect());
         let is_released = !has_hooks(self.view, self.content, HookPhase::Post);
         Progress::working("it is being applied", Some(Action::Edit(Edit::Begin { content, pending, is_released })))
     }
@@ -147,7 +159,7 @@ impl Rollout<'_> {
         let has_lasted = self.view.has_come(later(self.view.app.changed_at, A_MOMENT));
         Some(match &self.health.failing_crd {
             Some(failure) => Hold::blocked(failure.clone(), false),
-            None if self.view.world.is_rendering() => Hold::working("it waits for other apps to render"),
+            None if self.view.awaits_renders() => Hold::working("it waits for other apps to render"),
             None if has_lasted => Hold::waiting(problem),
             None => Hold::working(&problem.sentence()),
         })

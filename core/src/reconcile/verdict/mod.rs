@@ -53,8 +53,7 @@ pub fn judge(view: &AppView, phase: &Phase, health: &Assessment) -> Verdict {
             && view.has_new_target()
             && gates::awaits_distribution(view);
     // Time that an app spends waiting for another app, or for renders, is not held against it.
-    let is_excused =
-        hold.as_ref().is_some_and(|hold| hold.is_needs() || hold.is_transient && view.world.is_rendering());
+    let is_excused = hold.as_ref().is_some_and(|hold| hold.is_needs() || hold.is_transient && view.awaits_renders());
     let is_at_rest = judged.is_final || !view.is_writer() || !is_excused && is_overdue(view);
     let is_unwell = judged.is_unwell;
     Verdict {

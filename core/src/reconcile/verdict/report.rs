@@ -61,6 +61,7 @@ pub fn report(view: &AppView, judged: Judged, health: &Assessment) -> AppReport 
         objects,
         unverified: health.unverified,
         needs: app.settings().needs.clone(),
+        generator: app.settings().generated.clone().or_else(|| view.world.generated(&app.name).cloned().map(Box::new)),
         detail: None,
     }
 }

@@ -128,7 +128,7 @@ impl FinishedStep<'_> {
     fn confirm(&mut self, id: &ObjectId, live: LiveObject) {
         self.world.app_mut(self.name).memos.drifts.get_mut(id).into_iter().for_each(|memo| memo.seen = None);
         // If it has moved to another app meanwhile, that app must look at it again.
-        let is_owner = self.world.owner(id).is_none_or(|owner| owner == self.name);
+        let is_owner = self.world.owner(id, self.name).is_none_or(|owner| owner == self.name);
         let source = if is_owner { Source::Check(self.began) } else { Source::Step(self.began) };
         put(self.world, id, Observation::Present(Box::new(live)), source, self.now);
     }

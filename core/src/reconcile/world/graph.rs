@@ -6,8 +6,8 @@ use serde::Serialize;
 
 use super::app::App;
 use super::relations::{ObjectRelation, kind_key};
-use super::state::World;
-use crate::manifest::ObjectId;
+use super::state::{MAX_DECLARERS, World};
+use crate::manifest::{Digest, GroupKind, ObjectId};
 use crate::record::Entry;
 use crate::spec::AppName;
 use crate::status::{Problem, Reason};
@@ -21,8 +21,56 @@ pub struct Edge {
 }
 
 impl World {
+    /// The owner of an object, as `app` sees it. Of several apps that declare it, the one that has it keeps it. Then one
+    /// with trueup's own rights, then the first by name.
+    pub fn owner(&self, id: &ObjectId, app: &AppName) -> Option<&AppName> {
+        let is_able = |name: &&AppName| {
+            self.apps.get(*name).is_some_and(|app| !app.is_passive() && app.settings().service_account.is_none())
+        };
+        let owner = [ObjectRelation::Declares, ObjectRelation::Implies].into_iter().find_map(|relation| {
+            let (mut holders, claimants) =
+                (self.related(id, ObjectRelation::Holds, app), || self.related(id, relation, app));
+            let incumbent = holders.find(|holder| self.relations.has(id, relation, holder));
+            incumbent.or_else(|| claimants().take(MAX_DECLARERS).find(is_able)).or_else(|| claimants().next())
+        });
+        Some(self.apps.get_key_value(owner?)?.0)
+    }
+
+    /// The app that owns this kind's CRD as `app` sees it, and its entry for it.
+    pub(crate) fn definition(&self, kind: &GroupKind, app: &AppName) -> Option<(&App, &Entry)> {
+        let entry_in = |name: &AppName| self.apps.get(name).and_then(|it| Some((&**it, it.definition_of(kind)?)));
+        let definers = self.relations.apps(&kind_key(kind), ObjectRelation::Defines);
+        let first = definers.filter(|other| self.bears_on(other, app)).find_map(entry_in)?;
+        self.owner(&first.1.id, app).and_then(entry_in).or(Some(first))
+    }
+
+    /// An app that has not rendered, and to which an object of `app` may have moved.
+    pub(crate) fn unrendered_heir(&self, id: &ObjectId, app: &AppName) -> Option<&AppName> {
+        let may_have_it = |(name, inputs): &(&AppName, &Option<Digest>)| {
+            let fault = self.cluster.faults.get(*name);
+            fault.is_none_or(|fault| Some(fault.inputs) != **inputs || fault.departures.contains(id))
+                || self.relations.has(id, ObjectRelation::Holds, name)
+        };
+        let faulty = self.commit.faulty.iter().filter(may_have_it).map(|(name, _)| name);
+        self.commit.rendering.iter().chain(faulty).find(|other| self.bears_on(other, app))
+    }
+
+    /// A tenant inherits nothing from outside its team, or it could keep what is meant to go.
+    fn inheritance_problem(&self, app: &App, id: &ObjectId) -> Option<Problem> {
+        let mut holders = self.related(id, ObjectRelation::Holds, &app.name);
+        let is_new = self.is_tenant(&app.name) && !app.record.inventory.contains_key(id);
+        let holder = holders.find(|holder| is_new && !self.bears_on(&app.name, holder))?;
+        let hint = format!("wait until it is pruned, or have the platform release it with `trueup forget {holder}`");
+        Some(Problem::new(Reason::OwnedByAnotherApp, format!("the app {holder} has it")).about(id).with_hint(hint))
+    }
+
     pub fn ownership_problem(&self, app: &App, entry: &Entry) -> Option<Problem> {
-        let owner = self.owner(&entry.id).filter(|owner| **owner != app.name && !entry.id.kind.is_foundation())?;
+        if entry.id.kind.is_foundation() {
+            return None;
+        }
+        let Some(owner) = self.owner(&entry.id, &app.name).filter(|owner| **owner != app.name) else {
+            return self.inheritance_problem(app, &entry.id);
+        };
         let problem = Problem::new(Reason::OwnedByAnotherApp, format!("the app {owner} declares it too, and owns it"));
         Some(
             problem
@@ -65,11 +113,11 @@ impl World {
             for id in app.target().into_iter().flat_map(|content| &content.entries).map(|entry| &entry.id) {
                 let namespace = ObjectId::of_namespace(&id.namespace);
                 add(
-                    self.owner(&namespace)
+                    self.owner(&namespace, name)
                         .filter(|owner| self.relations.has(&namespace, ObjectRelation::Declares, owner)),
                     namespace.spoken(),
                 );
-                match self.definition(&id.kind) {
+                match self.definition(&id.kind, name) {
                     Some((provider, _)) => add(Some(&provider.name), format!("CRD of {}", id.kind)),
                     None => add(
                         self.relations.apps(&kind_key(&id.kind), ObjectRelation::Provides).next(),

@@ -13,6 +13,7 @@ mod relations;
 pub mod requests;
 pub mod revisions;
 mod state;
+mod tenancy;
 
 pub use app::{
     App, DeleteMemo, Desired, Diagnosis, Lane, Management, Status, StepKind, is_repair_loop, repair_backoff,
@@ -23,4 +24,4 @@ pub use edit::Edit;
 pub use live::{Tick, WatchState};
 pub use process::{Lifetime, Options, Role};
 pub use relations::{ObjectRelation, kind_key};
-pub use state::World;
+pub use state::{Generators, World};

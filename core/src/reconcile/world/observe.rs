@@ -23,7 +23,8 @@ pub fn present(world: &mut World, object: &Value, now: Now) {
     {
         hint(world, &id.kind, StatusHint::Expected);
     }
-    let holder = world.relations.apps(&id, ObjectRelation::Holds).next().and_then(|name| world.apps.get(name));
+    let holder = world.relations.apps(&id, ObjectRelation::Holds).min_by_key(|name| world.is_tenant(name));
+    let holder = holder.and_then(|name| world.apps.get(name));
     let policy = world.health_policy(holder.map(|app| app.settings()), &id.kind);
     let live = LiveObject::of(object, &world.identity, &policy);
     put(world, &id, Observation::Present(Box::new(live)), Source::Watch, now);

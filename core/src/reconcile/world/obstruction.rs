@@ -57,7 +57,7 @@ fn is_leaving(world: &World, id: &ObjectId) -> bool {
         !is_declared
             && !holder.record.inventory.get(id).is_some_and(stays)
             && holder.settings().prune
-            && world.owner(id).is_none_or(|owner| *owner == holder.name)
+            && world.owner(id, &holder.name).is_none_or(|owner| *owner == holder.name)
     };
     let mut holders = world.relations.apps(id, ObjectRelation::Holds).filter_map(|name| world.apps.get(name));
     !id.kind.kind().starts_with("PersistentVolume") && holders.any(|holder| has_dropped(holder))

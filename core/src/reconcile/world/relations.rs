@@ -90,6 +90,11 @@ impl Relations {
     }
 }
 
+/// A tenant's word is taken only for its own workloads. Its autoscaler of any other counts once that is live.
+fn may_scale(app: &App, target: &ObjectId) -> bool {
+    !app.settings().trust().is_tenant() || app.record.inventory.contains_key(target)
+}
+
 /// Sorted. Content that is suspended, rolled back to or not yet replaced counts as declared.
 fn relations_of(app: &App) -> Vec<(ObjectId, ObjectRelation)> {
     let mut relations: Vec<_> = app.record.inventory.keys().map(|id| (id.clone(), ObjectRelation::Holds)).collect();
@@ -106,7 +111,7 @@ fn relations_of(app: &App) -> Vec<(ObjectId, ObjectRelation)> {
         namespaces.extend(Some(&entry.id.namespace).filter(|name| !name.is_empty()));
         match &entry.role {
             Role::Defines(definition) => relations.push((kind_key(&definition.kind), ObjectRelation::Defines)),
-            Role::Scales(target) => {
+            Role::Scales(target) if may_scale(app, target) => {
                 relations.push(((**target).clone(), ObjectRelation::Scales));
                 relations.extend(
                     entry.id.is("ScaledObject.keda.sh").then(|| ((**target).clone(), ObjectRelation::ScalesToZero)),

@@ -1,12 +1,13 @@
 //! What the cluster's own record says of commits, and of objects that belong to no app.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::app::App;
 use super::changes::Aspect;
+use super::relations::ObjectRelation;
 use super::state::World;
 use crate::manifest::ObjectId;
-use crate::spec::AppName;
+use crate::spec::{AppName, Trust};
 
 /// The cluster's record lists at most this many untracked objects.
 const MAX_UNTRACKED: usize = 1000;
@@ -15,7 +16,8 @@ const MAX_DEPARTURES: usize = 1000;
 /// So it does while more apps than this are broken, as they may be over a file that they share.
 const MAX_FAULTS: usize = 10;
 
-/// Notes which apps a commit has, and marks them abandoned if it has none of those on record.
+/// Notes which apps a commit has, and marks as abandoned those on record if it has none of them, or none of a
+/// generator's several.
 pub fn note_apps_in_git(world: &mut World, in_git: &BTreeSet<AppName>) {
     let is_new = |name: &&AppName| match world.apps.get(*name) {
         Some(app) => {
@@ -24,20 +26,34 @@ pub fn note_apps_in_git(world: &mut World, in_git: &BTreeSet<AppName>) {
         None => true,
     };
     world.commit.arrivals = in_git.iter().filter(is_new).cloned().collect();
+    // A preview goes only once its own pull request has been read as closed, so it is no sign of a wrong list.
+    let is_open_preview = |app: &App| app.settings().trust() == Trust::Preview && world.is_active_tenant(&app.name);
     let recorded = world.apps.values().filter(|app| !app.record.has_left_git && !app.record.inventory.is_empty());
-    if !recorded.clone().any(|app| in_git.contains(&app.name)) {
-        world.cluster.abandoned.extend(recorded.map(|app| app.name.clone()));
+    let mut by_generator = BTreeMap::<_, Vec<&AppName>>::new();
+    for app in recorded.filter(|app| !is_open_preview(app)) {
+        by_generator.entry(app.settings().generated.as_ref().map(|it| &it.generator)).or_default().push(&app.name);
     }
+    let is_lost = |apps: &Vec<&AppName>| !apps.iter().any(|app| in_git.contains(*app));
+    let is_all_lost = by_generator.values().all(is_lost);
+    let lost = by_generator
+        .iter()
+        .filter(|(generator, apps)| is_all_lost || generator.is_some() && apps.len() > 1 && is_lost(apps));
+    let lost: Vec<AppName> = lost.flat_map(|(_, apps)| apps).map(|name| (*name).clone()).collect();
+    world.cluster.abandoned.extend(lost);
     world.cluster.abandoned.retain(|name| !in_git.contains(name) && world.apps.contains_key(name));
 }
 
 /// Records `revision` once every app has accounted for it, and as proved once all that changed since the last
-/// proved one is Healthy.
+/// proved one is Healthy. Tenants have no say in either.
 pub fn note_revision(world: &mut World, revision: &str) {
-    let (cluster, apps) = (&mut world.cluster, &world.apps);
+    let (cluster, apps, generators) = (&mut world.cluster, &world.apps, &world.commit.generators);
+    let is_own = |app: &App| {
+        !generators.apps.get(&app.name).map_or(app.settings().trust(), |generated| generated.trust).is_tenant()
+    };
+    let own = || apps.values().filter(|app| is_own(app));
     let (is_new, is_proved) =
         (cluster.revision.as_deref() != Some(revision), cluster.proved.as_deref() == Some(revision));
-    let is_accounted_for = || apps.values().all(|app| app.status.is_acknowledged && !app.is_passive());
+    let is_accounted_for = || own().all(|app| app.status.is_acknowledged && !app.is_passive());
     if !is_new && is_proved || !world.changes.apps.is_empty() || !is_accounted_for() {
         return;
     }
@@ -53,7 +69,7 @@ pub fn note_revision(world: &mut World, revision: &str) {
         let is_this_commits = is_new && app.record.current.as_ref().is_some_and(|content| content.revision == revision);
         !app.is_removed() && (!app.is_up_to_date() || !app.record.is_proven || is_this_commits)
     };
-    cluster.unproved.extend(apps.values().filter(|app| has_changed(app)).map(|app| app.name.clone()));
+    cluster.unproved.extend(own().filter(|app| has_changed(app)).map(|app| app.name.clone()));
     if cluster.unproved.iter().filter_map(|name| apps.get(name)).all(|app| app.is_removed() || app.is_dependable()) {
         cluster.unproved.clear();
         cluster.proved = Some(revision.into());
@@ -62,7 +78,9 @@ pub fn note_revision(world: &mut World, revision: &str) {
 
 /// Notes what has left git whenever an app that does not render has changed. Later removals need not wait for it.
 pub fn note_faults(world: &mut World) {
-    let (faulty, mut faults) = (&world.commit.faulty, world.cluster.faults.clone());
+    // Tenants could fill the record, so one that does not render simply holds back all that its own team removes.
+    let (mut faulty, mut faults) = (world.commit.faulty.clone(), world.cluster.faults.clone());
+    faulty.retain(|name, _| !world.is_tenant(name));
     faults.retain(|name, _| faulty.contains_key(name));
     let has_changed = |name: &AppName| {
         faulty.get(name).is_some_and(|inputs| world.cluster.faults.get(name).map(|fault| fault.inputs) != *inputs)
@@ -97,7 +115,10 @@ pub fn note_untracked(world: &mut World) {
     let is_known = |id: &ObjectId| world.live.is_current(&id.kind) || !world.catalog.kinds.contains_key(&id.kind);
     let unseen = world.cluster.untracked.iter().filter(|id| !is_known(id));
     let seen = world.unheld.iter().filter(|id| is_known(id));
-    let all = unseen.chain(seen).filter(|id| world.owner(id).is_none());
+    let is_declared = |id: &ObjectId| {
+        [ObjectRelation::Declares, ObjectRelation::Implies].into_iter().any(|it| world.relations.any(id, it))
+    };
+    let all = unseen.chain(seen).filter(|id| !is_declared(id));
     let untracked: BTreeSet<ObjectId> = all.take(MAX_UNTRACKED).cloned().collect();
     if untracked != world.cluster.untracked {
         world.change_cluster_record(|cluster| cluster.untracked = untracked);

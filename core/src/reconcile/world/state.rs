@@ -11,14 +11,14 @@ use super::process::{Lifetime, Options, Process, Role};
 use super::relations::{ObjectRelation, Relations, kind_key};
 use crate::api::{Catalog, HealthPolicy, Identity, LiveObject};
 use crate::manifest::{Digest, GroupKind, ObjectId, is_builtin_cluster_scoped};
-use crate::record::{ClusterRecord, Content, Entry, Record};
-use crate::spec::{AppName, Expected, Settings};
+use crate::record::{ClusterRecord, Content, Record};
+use crate::spec::{AppName, Expected, Generated, Settings};
 use crate::status::{Kept, KeptObject, Reason, Report, State};
 use crate::store::Loaded;
 use crate::time::{Instant, Now};
 
 /// Of the apps that declare one object, only this many are told of its changes.
-const MAX_DECLARERS: usize = 64;
+pub(super) const MAX_DECLARERS: usize = 64;
 
 pub struct World {
     pub role: Role,
@@ -50,11 +50,22 @@ pub struct Counts {
     pub(crate) rights_changed_at: Option<Instant>,
 }
 
+/// A commit's generators.
+#[derive(Clone, Debug, Default)]
+pub struct Generators {
+    pub all: BTreeSet<AppName>,
+    /// Those whose whole list is not known. None of their apps is taken to have left.
+    pub unknown: BTreeSet<AppName>,
+    /// The apps that they have made.
+    pub apps: BTreeMap<AppName, Generated>,
+}
+
 /// How far the apps have come with the newest commit.
 #[derive(Default)]
 pub struct CommitProgress {
     /// It has not been examined yet, so any app may be about to declare anything.
     pub is_unexamined: bool,
+    pub generators: Arc<Generators>,
     pub rendering: BTreeSet<AppName>,
     /// With the digest of what git has for each, once that is known.
     pub faulty: BTreeMap<AppName, Option<Digest>>,
@@ -96,7 +107,10 @@ impl World {
         let lifetime = if options.is_lasting { Lifetime::Lasting } else { Lifetime::UntilAtRest(now.wall) };
         world.process = Process { lifetime, timeout: options.timeout, only: options.only, ..Process::default() };
         (world.cluster, world.stored_cluster) = (loaded.cluster, loaded.stored_cluster);
-        loaded.apps.into_iter().for_each(|(name, record)| world.set_record(&name, record));
+        for (name, record) in loaded.apps {
+            world.app_mut(&name).management = world.management(&name, record.settings.generated.as_deref());
+            world.set_record(&name, record);
+        }
         world.rescope_all();
         world.changes.mark(Aspect::WatchSet);
         world
@@ -123,57 +137,17 @@ impl World {
         }
     }
 
-    pub(crate) fn is_rendering(&self) -> bool {
-        !self.commit.rendering.is_empty()
-    }
-
-    /// An app that has not rendered, and to which the object may have moved.
-    pub(crate) fn unrendered_heir(&self, id: &ObjectId) -> Option<&AppName> {
-        let may_have_it = |(name, inputs): &(&AppName, &Option<Digest>)| {
-            self.cluster
-                .faults
-                .get(*name)
-                .is_none_or(|fault| Some(fault.inputs) != **inputs || fault.departures.contains(id))
-                || self.relations.has(id, ObjectRelation::Holds, name)
-        };
-        self.commit.rendering.first().or_else(|| Some(self.commit.faulty.iter().find(may_have_it)?.0))
-    }
-
     pub(crate) fn timeout_of(&self, app: &App) -> Duration {
         self.process.timeout.unwrap_or(app.settings().timeout)
     }
 
-    /// Of several apps that declare an object, the one that has it keeps it. Then one with trueup's own rights, then
-    /// the first by name.
-    pub fn owner(&self, id: &ObjectId) -> Option<&AppName> {
-        let is_able = |name: &&AppName| {
-            self.apps.get(*name).is_some_and(|app| !app.is_passive() && app.settings().service_account.is_none())
-        };
-        [ObjectRelation::Declares, ObjectRelation::Implies].into_iter().find_map(|relation| {
-            let (mut holders, claimants) =
-                (self.relations.apps(id, ObjectRelation::Holds), || self.relations.apps(id, relation));
-            let incumbent = holders.find(|app| self.relations.has(id, relation, app));
-            incumbent.or_else(|| claimants().take(MAX_DECLARERS).find(is_able)).or_else(|| claimants().next())
-        })
-    }
-
-    /// The app that owns this kind's CRD, and its entry for it.
-    pub(crate) fn definition(&self, kind: &GroupKind) -> Option<(&App, &Entry)> {
-        let entry_in = |name: &AppName| {
-            let app = self.apps.get(name)?;
-            let mut entries =
-                app.desired_content().into_iter().chain(app.target()).flat_map(|content| &content.entries);
-            Some((&**app, entries.find(|entry| entry.definition().is_some_and(|definition| definition.kind == *kind))?))
-        };
-        let first = self.relations.apps(&kind_key(kind), ObjectRelation::Defines).find_map(entry_in)?;
-        self.owner(&first.1.id).and_then(entry_in).or(Some(first))
-    }
-
     fn is_cluster_scoped(&self, kind: &GroupKind) -> bool {
-        let defined = || self.definition(kind).and_then(|(_, entry)| entry.definition());
+        let definers = self.relations.apps(&kind_key(kind), ObjectRelation::Defines).filter_map(|it| self.apps.get(it));
+        let own = definers.filter(|app| !app.settings().trust().is_tenant());
+        let mut entries = own.filter_map(|app| app.definition_of(kind)?.definition());
         match self.catalog.kinds.get(kind) {
             Some(served) => !served.is_namespaced,
-            None => is_builtin_cluster_scoped(kind) || defined().is_some_and(|it| !it.is_namespaced),
+            None => is_builtin_cluster_scoped(kind) || entries.next().is_some_and(|it| !it.is_namespaced),
         }
     }
 
@@ -184,20 +158,19 @@ impl World {
 
     /// The object that an entry of `expect` means, if its kind is served.
     pub(crate) fn expected_id(&self, settings: &Settings, expected: &Expected) -> Option<ObjectId> {
-        let kind = self.catalog.named(&expected.kind)?;
-        let namespace = expected.namespace.as_deref().unwrap_or(&settings.namespace);
-        Some(ObjectId::new(
-            kind.clone(),
-            if self.catalog.is_cluster_scoped(kind) { "" } else { namespace },
-            &expected.name,
-        ))
+        self.catalog.expected_id(expected, &settings.namespace)
+    }
+
+    fn management(&self, name: &AppName, generated: Option<&Generated>) -> Management {
+        let is_chosen =
+            |only: &BTreeSet<AppName>| only.contains(name) || generated.is_some_and(|it| only.contains(&it.generator));
+        if self.process.only.as_ref().is_none_or(is_chosen) { Management::Managed } else { Management::Passive }
     }
 
     /// The app, which is marked to be decided again. One that is not known yet is added.
     pub(crate) fn app_mut(&mut self, name: &AppName) -> &mut App {
         self.changes.apps.insert(name.clone());
-        let is_passive = self.process.only.as_ref().is_some_and(|only| !only.contains(name));
-        let management = if is_passive { Management::Passive } else { Management::Managed };
+        let management = self.management(name, self.commit.generators.apps.get(name));
         self.apps
             .entry(name.clone())
             .or_insert_with(|| Box::new(App { name: name.clone(), management, ..App::default() }))

@@ -10,6 +10,7 @@ mod app;
 mod cluster;
 mod content;
 mod convert;
+mod generated;
 mod id;
 mod request;
 mod settings;

@@ -3,7 +3,8 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::convert::{list, stored_enum};
+use super::convert::{is_false, list, stored_enum};
+use super::generated::Generated;
 use super::id::Kind;
 use crate::spec;
 
@@ -25,6 +26,10 @@ pub struct Settings {
     prune: bool,
     drift: Drift,
     suspend: bool,
+    #[serde(skip_serializing_if = "is_false")]
+    disposable: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    generated: Option<Generated>,
 }
 
 impl From<&spec::Settings> for Settings {
@@ -45,6 +50,8 @@ impl From<&spec::Settings> for Settings {
             prune,
             drift,
             suspend,
+            disposable,
+            generated,
             inherits_prune: _,
         } = settings;
         Self {
@@ -63,6 +70,8 @@ impl From<&spec::Settings> for Settings {
             prune: *prune,
             drift: (*drift).into(),
             suspend: *suspend,
+            disposable: *disposable,
+            generated: generated.as_deref().map(Into::into),
         }
     }
 }
@@ -85,6 +94,8 @@ impl From<Settings> for spec::Settings {
             prune,
             drift,
             suspend,
+            disposable,
+            generated,
         } = settings;
         Self {
             namespace,
@@ -102,6 +113,8 @@ impl From<Settings> for spec::Settings {
             prune,
             drift: drift.into(),
             suspend,
+            disposable,
+            generated: generated.map(|it| Box::new(it.into())),
             inherits_prune: false,
         }
     }
@@ -126,6 +139,8 @@ impl Default for Settings {
             prune: true,
             drift: Drift::Repair,
             suspend: false,
+            disposable: false,
+            generated: None,
         }
     }
 }

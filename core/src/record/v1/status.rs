@@ -16,6 +16,8 @@ stored_enum! {
         NotPinned,
         DigestMismatch,
         NotVerified,
+        NotAllowed,
+        LimitReached,
         FetchFailed,
         RenderFailed,
         EmptyRender,

@@ -84,7 +84,8 @@ async fn delete_among(
             facts = Facts::default();
             continue;
         }
-        facts.object = match worker.api.json(worker.acting(permit.into_call(worker.path(id, "")?))).await.or_missing() {
+        facts.object = match worker.api.json(worker.deleting(permit.into_call(worker.path(id, "")?))).await.or_missing()
+        {
             Ok(Some(answer)) if answer.has("/metadata/deletionTimestamp") => {
                 tracing::info!(app = %worker.context.app, "deleting {}", id.spoken());
                 lookup(worker, id, &answer)

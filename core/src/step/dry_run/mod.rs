@@ -35,7 +35,7 @@ pub async fn dry_run_replacement(
     let mut whole = manifest.clone();
     set_pointer(&mut whole, "/metadata/resourceVersion", live.at("/metadata/resourceVersion").clone());
     let replace = Call::put(worker.path(&entry.id, &entry.version)?, &whole).strict(&worker.context.identity.manager);
-    worker.api.json(worker.acting(replace.dry_run())).await
+    worker.api.json(worker.writing(&entry.id, replace.dry_run())).await
 }
 
 pub async fn dry_run(
@@ -48,7 +48,7 @@ pub async fn dry_run(
     let path = worker.path(id, &entry.version).map_err(failed)?;
     let reply = match worker
         .api
-        .send(worker.acting(Call::apply(&path, manifest, &worker.context.identity.manager).dry_run()))
+        .send(worker.writing(&entry.id, Call::apply(&path, manifest, &worker.context.identity.manager).dry_run()))
         .await
     {
         Err(error) if error.code == 422 => {
@@ -155,7 +155,7 @@ async fn try_other_ways(
         worker.context.catalog.collection(&id.kind, &entry.version, &id.namespace).map_err(failed)?,
         manifest,
     );
-    match worker.api.send(worker.acting(create.strict(&worker.context.identity.manager).dry_run())).await {
+    match worker.api.send(worker.writing(&entry.id, create.strict(&worker.context.identity.manager).dry_run())).await {
         Err(other) if other.code != 409 => Err(failed(other)),
         _ => by(Method::Recreate),
     }

@@ -69,7 +69,11 @@ impl SmartSubtransport for HttpTransport {
 }
 
 fn broke(error: reqwest::Error) -> Problem {
-    let problem = fetch_failed(error_chain(&error.without_url()));
+    let chain = error_chain(&error.without_url());
+    // OpenSSL gives its own source lines first, and the cause last.
+    let cause = chain.rsplit_once(" (").filter(|_| chain.contains("certificate verify failed"));
+    let invalid = cause.map(|(_, cause)| format!("its certificate is invalid: {}", cause.trim_end_matches(')')));
+    let problem = fetch_failed(invalid.unwrap_or(chain));
     let hint = "check that its certificate is for this host name, and that `caFile` holds any private authority";
     if problem.message.contains("certificate") { problem.with_hint(hint) } else { problem }
 }
@@ -119,6 +123,7 @@ impl Remote {
         let mut url = self.url.clone();
         let _ = (url.set_username(""), url.set_password(None));
         let base = url.as_str().trim_end_matches('/');
+        http.check_allowed(base)?;
         let mut request = match body {
             None => self.client.get(format!("{base}{ADVERTISEMENT}")),
             Some(body) => (self.client.post(format!("{base}/git-upload-pack")).body(body.to_vec()))

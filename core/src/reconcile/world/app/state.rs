@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use super::lanes::{Lanes, Saving};
 use super::memos::Memos;
 use crate::manifest::{Digest, GroupKind, ObjectId};
-use crate::record::{Content, Past, Record};
+use crate::record::{Content, Entry, Past, Record};
 use crate::spec::{AppName, Settings};
 use crate::status::{AppReport, PastRevision, Problem, State};
 use crate::time::Instant;
@@ -82,6 +82,17 @@ impl App {
     pub fn account(&self) -> Option<ObjectId> {
         let (namespace, name) = self.settings().service_account.as_ref()?.split_once('/')?;
         Some(ObjectId::new(GroupKind::parse("ServiceAccount"), namespace, name))
+    }
+
+    /// Its entry for the CRD of this kind.
+    pub fn definition_of(&self, kind: &GroupKind) -> Option<&Entry> {
+        let mut entries = self.desired_content().into_iter().chain(self.target()).flat_map(|content| &content.entries);
+        entries.find(|entry| entry.definition().is_some_and(|definition| definition.kind == *kind))
+    }
+
+    /// It has left git, or `allowEmpty` has let it render nothing.
+    pub fn is_leaving(&self) -> bool {
+        self.is_removed() || self.target().is_some_and(|target| target.entries.is_empty())
     }
 
     pub fn is_passive(&self) -> bool {

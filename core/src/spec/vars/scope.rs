@@ -3,21 +3,31 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use super::unknown_name;
 use crate::manifest::{Budget, Digest, Fault, Node, Shape, yaml};
+use crate::spec::unknown_name;
 
-const OPENING: &str = Vars::OPENING;
+const EACH: &str = "each.";
 const MAX_EXPANDED_BYTES: usize = 16 << 20;
 
 #[derive(Clone, Debug)]
 pub struct Var {
     pub value: Node,
     pub is_secret: bool,
+    /// The file or the object that defines it.
+    pub origin: Arc<str>,
+}
+
+pub type Definitions = Arc<BTreeMap<String, Var>>;
+
+impl Var {
+    pub fn plain(value: Node, origin: &str) -> Self {
+        Self { value, is_secret: false, origin: origin.into() }
+    }
 }
 
 #[derive(Clone, Debug)]
 enum Level {
-    Known(Arc<BTreeMap<String, Var>>),
+    Known(Definitions),
     /// A source of variables that could not be read, and why. It might define any name, so no less specific definition
     /// may be used.
     Unreadable(Arc<str>),
@@ -27,7 +37,11 @@ enum Level {
 #[derive(Clone, Debug, Default)]
 pub struct Vars {
     cluster: Option<Var>,
+    /// The keys of the item that a generator makes the app from. They are used under names such as `each.path`.
+    item: Option<Definitions>,
     levels: Vec<Level>,
+    /// Secrets that another scope has put into the app.
+    inherited_secrets: Vec<String>,
     /// The value to use for any name that an unreadable source might define.
     placeholder: Option<Var>,
     pub used: BTreeSet<String>,
@@ -40,7 +54,7 @@ impl Vars {
     pub const PLACEHOLDER: &str = "unknown-variable";
 
     pub fn with_placeholders(self) -> Self {
-        Self { placeholder: Some(Var { value: Node::text(Self::PLACEHOLDER), is_secret: false }), ..self }
+        Self { placeholder: Some(Var::plain(Node::text(Self::PLACEHOLDER), "")), ..self }
     }
 
     /// A copy for one app or one render, which spends nothing of this one's budget.
@@ -53,11 +67,46 @@ impl Vars {
     }
 
     pub fn for_cluster(name: &str) -> Self {
-        Self { cluster: Some(Var { value: Node::text(name), is_secret: false }), ..Self::default() }
+        Self { cluster: Some(Var::plain(Node::text(name), "")), ..Self::default() }
     }
 
-    pub fn push(&mut self, definitions: BTreeMap<String, Var>) {
-        self.levels.push(Level::Known(Arc::new(definitions)));
+    /// A scope for one app, in which `${vars.app}` is its name unless that is defined again.
+    pub fn for_app(&self, name: &str, item: Option<Definitions>) -> Self {
+        let mut vars = Self { item, ..self.clone() };
+        vars.push(BTreeMap::from([("app".into(), Var::plain(Node::text(name), ""))]));
+        vars
+    }
+
+    pub fn push(&mut self, definitions: impl Into<Definitions>) {
+        self.levels.push(Level::Known(definitions.into()));
+    }
+
+    /// The definitions of `names`, for a scope that may see no others.
+    pub fn hand_over<'a>(&self, names: impl Iterator<Item = &'a str>) -> Definitions {
+        Arc::new(names.filter_map(|name| Some((name.to_owned(), self.find(name).ok()??.clone()))).collect())
+    }
+
+    pub fn inherit_secrets(&mut self, other: &Self) {
+        self.inherited_secrets.extend(other.used_secrets().map(String::from));
+    }
+
+    /// Each variable that a file or an object defines, as it is in force.
+    pub fn in_force(&self) -> BTreeMap<&String, &Var> {
+        let known = self.levels.iter().filter_map(|it| if let Level::Known(all) = it { Some(&**all) } else { None });
+        known.flatten().filter(|(_, var)| !var.origin.is_empty()).collect()
+    }
+
+    /// Whether the text has anything to replace.
+    pub fn appear_in(&self, text: &str) -> bool {
+        self.next_reference(text).is_some()
+    }
+
+    /// The text before the first reference, its opening, and the text after that.
+    fn next_reference<'a>(&self, text: &'a str) -> Option<(&'a str, &'a str, &'a str)> {
+        let is_ours = |rest: &str| rest.starts_with("vars.") || self.item.is_some() && rest.starts_with(EACH);
+        let (start, _) = text.match_indices("${").find(|(start, _)| is_ours(&text[start + 2..]))?;
+        let end = start + Self::OPENING.len();
+        Some((&text[..start], &text[start..end], &text[end..]))
     }
 
     pub fn push_unreadable(&mut self, why: &str) {
@@ -65,7 +114,7 @@ impl Vars {
     }
 
     /// Adds a `vars:` map. Its values may refer to less specific definitions.
-    pub fn push_map(&mut self, map: &Node) -> Result<(), Fault> {
+    pub fn push_map(&mut self, map: &Node, file: &Arc<str>) -> Result<(), Fault> {
         if !map.is_null() && !matches!(map.shape, Shape::Map(_)) {
             return Err(Fault::at(map.line, "variables must be a map of names to values"));
         }
@@ -77,38 +126,50 @@ impl Vars {
                     "`cluster` is always the cluster's name; call this variable something else",
                 ));
             }
-            let (mut value, mut scope) = (value.clone(), Self { used: BTreeSet::new(), ..self.clone() });
+            let (mut value, mut scope) =
+                (value.clone(), Self { used: BTreeSet::new(), inherited_secrets: Vec::new(), ..self.clone() });
             scope.replace_in(&mut value)?;
             let is_secret = scope.used_secrets().next().is_some();
-            definitions.insert(name.as_text().unwrap_or_default().into(), Var { value, is_secret });
+            definitions
+                .insert(name.as_text().unwrap_or_default().into(), Var { value, is_secret, origin: file.clone() });
         }
         self.push(definitions);
         Ok(())
     }
 
-    fn find(&self, name: &str) -> Result<&Var, String> {
+    /// None if it is not defined. An error if that cannot be known.
+    fn find(&self, name: &str) -> Result<Option<&Var>, String> {
         if let ("cluster", Some(cluster)) = (name, &self.cluster) {
-            return Ok(cluster);
+            return Ok(Some(cluster));
         }
-        let mut names = vec!["cluster"];
+        if let Some((item, key)) = self.item.as_ref().zip(name.strip_prefix(EACH)) {
+            return Ok(item.get(key));
+        }
         for level in self.levels.iter().rev() {
             match level {
-                Level::Unreadable(why) => {
-                    return self
-                        .placeholder
-                        .as_ref()
-                        .ok_or_else(|| format!("the variable `{name}` is not known, as {why}"));
-                }
-                Level::Known(definitions) => match definitions.get(name) {
-                    Some(var) => return Ok(var),
-                    None => names.extend(definitions.keys().map(String::as_str)),
-                },
+                Level::Unreadable(_) if self.placeholder.is_some() => return Ok(self.placeholder.as_ref()),
+                Level::Unreadable(why) => return Err(format!("the variable `{name}` is not known, as {why}")),
+                Level::Known(definitions) if definitions.contains_key(name) => return Ok(definitions.get(name)),
+                Level::Known(_) => {}
             }
         }
-        Err(format!(
-            "{}. Define it under `vars`, or write $${{vars.{name}}} to keep it as text",
-            unknown_name("variable", name, names).trim_end_matches('?')
-        ))
+        Ok(None)
+    }
+
+    /// Notes that the variable is used, and pays for a copy of it. None if it is not defined.
+    pub(super) fn take(&mut self, name: &str) -> Result<Option<&Node>, String> {
+        self.used.insert(name.into());
+        let value = self.find(name)?.map(|var| &var.value);
+        self.budget.spend(value.map_or(0, Node::cost)).map_err(|over| over.to_string())?;
+        Ok(value)
+    }
+
+    pub(super) fn undefined(&self, name: &str) -> String {
+        if let Some((item, key)) = self.item.as_ref().zip(name.strip_prefix(EACH)) {
+            return format!("in `${{{name}}}`: {}", unknown_name("key", key, item.keys().map(String::as_str)));
+        }
+        let names = ["cluster", "app"].into_iter().chain(self.in_force().into_keys().map(String::as_str));
+        format!("{}. Define it under `vars`", unknown_name("variable", name, names).trim_end_matches('?'))
     }
 
     /// A digest that changes when the value of one of `names` does.
@@ -117,21 +178,15 @@ impl Vars {
             let shape = matches!(node.shape, Shape::Plain(_) | Shape::Map(_));
             Digest::of(&(shape, node.as_text(), node.children().map(without_lines).collect::<Vec<_>>()))
         }
-        let value = |name: &String| self.find(name).ok().map(|var| (without_lines(&var.value), var.is_secret));
+        let value =
+            |name: &String| self.find(name).ok().flatten().map(|var| (without_lines(&var.value), var.is_secret));
         Digest::of(&names.into_iter().map(value).collect::<Vec<_>>())
     }
 
     pub fn used_secrets(&self) -> impl Iterator<Item = &str> {
-        let used = self.used.iter().filter_map(|name| self.find(name).ok());
-        used.filter(|var| var.is_secret).flat_map(|var| scalars(&var.value))
-    }
-
-    pub fn all_secrets(&self) -> Vec<String> {
-        let known = self
-            .levels
-            .iter()
-            .filter_map(|level| if let Level::Known(all) = level { Some(all.values()) } else { None });
-        known.flatten().filter(|var| var.is_secret).flat_map(|var| scalars(&var.value)).map(String::from).collect()
+        let used = self.used.iter().filter_map(|name| self.find(name).ok()?);
+        let own = used.filter(|var| var.is_secret).flat_map(|var| scalars(&var.value));
+        own.chain(self.inherited_secrets.iter().map(String::as_str))
     }
 
     pub fn replace_in(&mut self, node: &mut Node) -> Result<(), Fault> {
@@ -142,9 +197,11 @@ impl Vars {
                 self.replace_in(key)?;
                 self.replace_in(value)
             }),
-            Shape::Plain(text) | Shape::Text(text) if !text.contains(OPENING) => Ok(()),
+            Shape::Plain(text) | Shape::Text(text) if !self.appear_in(text) => Ok(()),
             shape => {
                 *shape = self.replace_scalar(shape).map_err(|message| Fault::at(line, message))?;
+                // A list or a map has brought the lines of another file.
+                node.visit(&mut |inner| inner.line = line);
                 Ok(())
             }
         }
@@ -169,7 +226,7 @@ impl Vars {
         if let Shape::List(items) = &mut node.shape {
             return items.iter_mut().try_for_each(|item| self.replace_in_yaml(item, holds_yaml));
         }
-        let Some(text) = node.as_text().filter(|text| text.contains(OPENING)) else {
+        let Some(text) = node.as_text().filter(|text| self.appear_in(text)) else {
             return self.replace_around_yaml(node, holds_yaml);
         };
         let (first, last) = (node.line, text.trim_end().matches('\n').count());
@@ -195,17 +252,22 @@ impl Vars {
     fn replace_scalar(&mut self, scalar: &Shape) -> Result<Shape, String> {
         let (Shape::Plain(text) | Shape::Text(text)) = scalar else { return Ok(scalar.clone()) };
         let (mut done, mut rest) = (String::new(), text.as_str());
-        while let Some((before, after)) = rest.split_once(OPENING) {
+        while let Some((before, opening, after)) = self.next_reference(rest) {
             if let Some(before) = before.strip_suffix('$') {
-                done.extend([before, OPENING]);
+                done.extend([before, opening]);
                 rest = after;
                 continue;
             }
-            let (name, after) = after.split_once('}').ok_or("`${vars.` has no closing `}`")?;
-            self.used.insert(name.into());
-            let value = &self.find(name)?.value;
-            self.budget.spend(value.cost()).map_err(|over| over.to_string())?;
-            if matches!(scalar, Shape::Plain(_)) && text.len() == OPENING.len() + name.len() + 1 {
+            let (inside, after) = after.split_once('}').ok_or_else(|| format!("`{opening}` has no closing `}}`"))?;
+            let (name, default) = inside.split_once(":-").map_or((inside, None), |(name, text)| (name, Some(text)));
+            let name = &if opening == Self::OPENING { name.to_owned() } else { format!("{EACH}{name}") };
+            let typed = |text: &str| if text.is_empty() { Shape::Text(text.into()) } else { Shape::Plain(text.into()) };
+            let default = default.map(|text| Node { line: 0, shape: typed(text) });
+            let defined = self.take(name)?.filter(|value| default.is_none() || !value.is_null());
+            let Some(value) = defined.or(default.as_ref()) else {
+                return Err(format!("{}, or write ${opening}{inside}}} to keep it as text", self.undefined(name)));
+            };
+            if matches!(scalar, Shape::Plain(_)) && text.len() == opening.len() + inside.len() + 1 {
                 return Ok(value.shape.clone());
             }
             if value.is_null() {

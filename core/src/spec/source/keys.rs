@@ -5,13 +5,17 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::{Map, Value};
 
-use super::Range;
-use super::de::Raw;
+use super::kustomize::{KustomizeEdits, Patch};
+use crate::spec::Range;
+use crate::spec::de::Raw;
 
 /// One place that an app's objects come from. Give one of `path`, `url`, `chart`, `oci` and `git`.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 struct SourceKeys {
+    /// By which a cluster's `overrides` tell it from the app's other sources.
+    #[serde(rename = "name")]
+    _name: Option<String>,
     /// A file, a folder of manifests, a kustomization or a chart: in this repository, or inside the source beside it.
     path: Option<String>,
     /// YAML, JSON or a .tar.gz archive.
@@ -28,7 +32,7 @@ struct SourceKeys {
     /// The Helm release's name. Default: the app's name.
     release: Option<String>,
     /// Values files in this repository. Later ones win.
-    values_files: Option<Vec<String>>,
+    values_files: Option<Vec<ValuesFile>>,
     /// Values, which win over `valuesFiles`.
     #[schemars(with = "Option<Map<String, Value>>")]
     values: Option<Raw>,
@@ -45,7 +49,24 @@ struct SourceKeys {
     /// Decrypt the SOPS files of this `git` source with the platform's keys.
     decrypt: Option<bool>,
     /// The cosign signature that an `oci` source or an oci:// chart must have.
-    verify: Option<VerifyKeys>,
+    verify: Option<Signer>,
+    /// Kinds to leave out, as Kind, Kind.group or *.group.
+    exclude: Option<Vec<String>>,
+    kustomize: Option<KustomizeEdits>,
+    /// After the build, replace `${NAME}` and `${NAME:=default}` from the app's variables, as Flux does.
+    envsubst: Option<bool>,
+}
+
+/// A path, or `{path, optional: true}` for a file that may be missing.
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged, deny_unknown_fields, expecting = "a values file is a path, or {path: PATH, optional: true}")]
+enum ValuesFile {
+    Path(String),
+    Keys {
+        path: String,
+        #[serde(default)]
+        optional: bool,
+    },
 }
 
 /// Give `key`, or both `identity` and `issuer`.
@@ -61,7 +82,9 @@ struct VerifyKeys {
 }
 
 /// Who must have signed a source.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(try_from = "VerifyKeys")]
+#[schemars(with = "VerifyKeys")]
 pub enum Signer {
     /// In a spec it is the key's path, and in a check its text.
     Key(String),
@@ -69,6 +92,13 @@ pub enum Signer {
         identity: String,
         issuer: String,
     },
+}
+
+impl Signer {
+    /// From the text of a key's file. A checkout may have other line endings than the commit.
+    pub fn key(text: &str) -> Self {
+        Self::Key(text.trim().replace('\r', ""))
+    }
 }
 
 impl TryFrom<VerifyKeys> for Signer {
@@ -83,7 +113,7 @@ impl TryFrom<VerifyKeys> for Signer {
     }
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct Source {
     /// The remote source, or None for the repository itself.
     pub remote: Option<Remote>,
@@ -91,11 +121,17 @@ pub struct Source {
     pub path: String,
     pub follow: bool,
     pub chart: Chart,
-    // Records hold a digest of the source, which these two must not change for one that does not use them.
+    // Records hold a digest of the source, which the rest must not change for one that does not use them.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub decrypt: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub verify: Option<Signer>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub exclude: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub kustomize: Option<Box<KustomizeEdits>>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub envsubst: bool,
 }
 
 /// How to render the source if it turns out to be a chart.
@@ -106,6 +142,9 @@ pub struct Chart {
     pub release: Option<String>,
     pub values_files: Vec<String>,
     pub values: Map<String, Value>,
+    /// Those of `values_files` that may be missing.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub optional_files: Vec<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
@@ -135,6 +174,18 @@ impl ChartLocation {
 }
 
 impl Remote {
+    /// Its place, with no version. One in a registry starts with `oci://`.
+    pub fn address(&self) -> String {
+        match self {
+            Self::Url { url, .. } | Self::Git { url, .. } => url.clone(),
+            Self::Chart { location: ChartLocation::Index { repo, .. }, .. } => repo.clone(),
+            Self::Chart { location: ChartLocation::Registry { repository: name }, .. }
+            | Self::Oci { reference: name } => {
+                format!("oci://{name}")
+            }
+        }
+    }
+
     /// Refuses an address that holds a password or a token, because addresses go into the lock and into logs. Forges
     /// also accept a token as the user name.
     pub fn check_login(&self) -> Result<(), &'static str> {
@@ -181,7 +232,7 @@ pub fn is_commit_id(text: &str) -> bool {
 
 impl Source {
     pub fn local(path: String) -> Self {
-        Self { remote: None, path, follow: false, chart: Chart::default(), decrypt: false, verify: None }
+        Self { path, ..Self::default() }
     }
 }
 
@@ -208,8 +259,17 @@ impl SourceKeys {
             (self.follow == Some(true) && !can_follow, "`follow` goes only with `git`, `oci` or a remote `chart`"),
             (self.decrypt.is_some() && self.git.is_none(), "`decrypt` goes only with `git`"),
             (self.verify.is_some() && !is_in_registry, "`verify` goes only with `oci` or an oci:// `chart`"),
+            (
+                (self.kustomize.is_some() || self.envsubst == Some(true)) && self.is_chart(),
+                "`kustomize` and `envsubst` do not go with a chart; use `values`, or the app's `patches`",
+            ),
         ];
+        self.kustomize.iter().flat_map(|edits| &edits.patches).try_for_each(Patch::check)?;
         rules.iter().find(|(broken, _)| *broken).map_or(Ok(()), |(_, message)| Err((*message).into()))
+    }
+
+    fn is_chart(&self) -> bool {
+        self.chart.is_some() || self.release.is_some() || self.values.is_some() || self.values_files.is_some()
     }
 
     fn is_remote_chart(&self) -> bool {
@@ -259,18 +319,33 @@ impl SourceKeys {
         self.check_combination()?;
         let remote = self.remote()?;
         remote.iter().try_for_each(Remote::check_login)?;
-        let expected =
-            self.chart.is_some() || self.release.is_some() || self.values.is_some() || self.values_files.is_some();
+        let expected = self.is_chart();
         let values = match self.values.map(|Raw(node)| node.into_json()).transpose().map_err(|fault| fault.message)? {
             Some(Value::Object(values)) => values,
             None => Map::new(),
             Some(_) => return Err("`values` must be a map".into()),
         };
         let path = self.path.or(self.chart.filter(|_| remote.is_none())).unwrap_or_default();
-        let chart =
-            Chart { expected, release: self.release, values_files: self.values_files.unwrap_or_default(), values };
-        let (follow, decrypt) = (self.follow.unwrap_or(false), self.decrypt.unwrap_or(false));
-        Ok(Source { remote, path, follow, chart, decrypt, verify: self.verify.map(Signer::try_from).transpose()? })
+        let mut chart = Chart { expected, release: self.release, values, ..Chart::default() };
+        for file in self.values_files.into_iter().flatten() {
+            let (path, is_optional) = match file {
+                ValuesFile::Path(path) => (path, false),
+                ValuesFile::Keys { path, optional } => (path, optional),
+            };
+            chart.optional_files.extend(is_optional.then(|| path.clone()));
+            chart.values_files.push(path);
+        }
+        Ok(Source {
+            remote,
+            path,
+            follow: self.follow.unwrap_or(false),
+            chart,
+            decrypt: self.decrypt.unwrap_or(false),
+            verify: self.verify,
+            exclude: self.exclude.unwrap_or_default(),
+            kustomize: self.kustomize.map(Box::new),
+            envsubst: self.envsubst.unwrap_or(false),
+        })
     }
 }
 

@@ -1,0 +1,6 @@
+//! Reads and writes fields by JSON pointer.
+
+mod pointer;
+pub mod wildcard;
+
+pub use pointer::{Json, remove_pointer, set_pointer};

@@ -1,0 +1,68 @@
+//! Whose word counts for whom. A team's app or a preview is a tenant: what it declares, and whether it renders, bears
+//! only on the same team.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::app::App;
+use super::relations::ObjectRelation;
+use super::state::World;
+use crate::manifest::ObjectId;
+use crate::spec::{AppName, Generated, Trust};
+
+impl World {
+    /// What made the app, by the newest commit or else by its record.
+    pub fn generated(&self, name: &AppName) -> Option<&Generated> {
+        self.commit.generators.apps.get(name).or_else(|| self.apps.get(name)?.settings().generated.as_deref())
+    }
+
+    /// The generator of each app that has not left git. It is None for an app with a spec of its own.
+    pub fn makers(&self) -> BTreeMap<AppName, Option<AppName>> {
+        let present = self.apps.values().filter(|app| !app.is_removed());
+        present.map(|app| (app.name.clone(), self.generated(&app.name).map(|it| it.generator.clone()))).collect()
+    }
+
+    pub(crate) fn is_tenant(&self, name: &AppName) -> bool {
+        self.generated(name).is_some_and(|generated| generated.trust.is_tenant())
+    }
+
+    /// A tenant that can still change its own apps, as its generator is in git.
+    pub(crate) fn is_active_tenant(&self, name: &AppName) -> bool {
+        self.generated(name)
+            .is_some_and(|it| it.trust.is_tenant() && self.commit.generators.all.contains(&it.generator))
+    }
+
+    /// Whether `app` must reckon with what `other` declares, or may be about to.
+    pub(crate) fn bears_on(&self, other: &AppName, app: &AppName) -> bool {
+        let Some(Generated { generator, trust, .. }) = self.generated(other) else { return true };
+        let is_teammate = || generator != other && self.generated(app).is_some_and(|own| own.generator == *generator);
+        other == app || *trust == Trust::Platform || *trust == Trust::Team && is_teammate()
+    }
+
+    /// The apps with this relation to `id`, as `app` sees them. Another tenant counts once it has written the object.
+    pub(crate) fn related<'a>(
+        &'a self,
+        id: &'a ObjectId,
+        relation: ObjectRelation,
+        app: &'a AppName,
+    ) -> impl Iterator<Item = &'a AppName> {
+        let has_written = |other: &App| other.record.inventory.get(id).is_some_and(|item| item.uid.is_some());
+        let counts = move |other: &&AppName| {
+            self.bears_on(other, app) || self.apps.get(*other).is_some_and(|it| has_written(it))
+        };
+        self.relations.apps(id, relation).filter(counts)
+    }
+
+    /// Whether a render that `app` must reckon with is under way.
+    pub(crate) fn is_rendering_for(&self, app: &AppName) -> bool {
+        self.commit.rendering.iter().any(|other| self.bears_on(other, app))
+    }
+
+    /// The apps on record whose generator has not given its whole list, and which therefore stay as they are.
+    pub(crate) fn unlisted_apps(&self) -> BTreeSet<AppName> {
+        let is_unlisted = |app: &App| {
+            let generator = app.settings().generated.as_ref().map(|generated| &generated.generator);
+            generator.is_some_and(|generator| self.commit.generators.unknown.contains(generator))
+        };
+        self.apps.values().filter(|app| is_unlisted(app)).map(|app| app.name.clone()).collect()
+    }
+}

@@ -1,0 +1,185 @@
+//! An app's keys, and the spec that they come to.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::settings::{Drift, Expected, HealthRule, Ignore, OnFailure, Requires, Settings};
+use super::warning::WarningCode;
+use crate::manifest::{Digest, Fault, GroupKind};
+use crate::spec::de::{self, Skipped};
+use crate::spec::{AppName, Each, Merged, Patch, Range, Signer, Source, Span, Vars, VarsFrom, is_dns_label};
+
+/// An app. Every key is optional.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, rename_all = "camelCase")]
+#[schemars(title = "trueup app")]
+pub struct AppKeys {
+    #[schemars(with = "Option<Each>")]
+    each: Option<Skipped>,
+    /// With `each`: the name of each app, such as "web-${each.name}". Default: the spec's name, `-` and the item's.
+    name: Option<String>,
+    /// For objects that name none. Created if missing.
+    namespace: Option<String>,
+    /// Where the objects come from. The folder `apps/<name>/` is read after these.
+    sources: Option<Vec<Source>>,
+    /// Values for `${vars.NAME}`.
+    #[serde(rename = "vars")]
+    #[schemars(with = "Option<Map<String, Value>>")]
+    _vars: Option<Skipped>,
+    /// Secrets and ConfigMaps in the cluster whose keys become variables.
+    #[serde(rename = "varsFrom")]
+    _vars_from: Option<Vec<VarsFrom>>,
+    /// Kustomize patches, over everything that the sources gave.
+    patches: Option<Vec<Patch>>,
+    /// Render and write with this account's rights: NAME or NAMESPACE/NAME.
+    service_account: Option<String>,
+    /// Change this app only while these apps are Healthy.
+    needs: Option<Vec<AppName>>,
+    /// Kinds, as Kind.group, whose CRDs this app creates at run time.
+    provides: Option<Vec<String>>,
+    /// Checked against the live cluster before anything is applied.
+    requires: Option<Requires>,
+    /// Objects that a Job or an operator makes, as KIND[.GROUP]/[NAMESPACE/]NAME. Each must exist and be healthy.
+    expect: Option<Vec<Expected>>,
+    /// CEL rules, for kinds that the built-in rules misjudge.
+    health: Option<Vec<HealthRule>>,
+    /// Fields that someone else may change.
+    ignore: Option<Vec<Ignore>>,
+    /// From apply to Healthy. Default: 5m.
+    timeout: Option<Span>,
+    /// How long a new pod with no readiness probe must stay up to count. Default: 5s.
+    settle: Option<Span>,
+    /// What to do when a change fails. Default: hold.
+    on_failure: Option<OnFailure>,
+    /// Kinds that may be deleted and made again when an immutable field changes.
+    recreate: Option<Vec<String>>,
+    /// False: never delete this app's objects, even once its spec is gone.
+    prune: Option<bool>,
+    /// What to do about changes made outside git. Default: repair.
+    drift: Option<Drift>,
+    /// True: neither apply nor repair.
+    suspend: Option<bool>,
+    /// True: it may render nothing, and what it had is then pruned.
+    allow_empty: Option<bool>,
+    /// True: when it leaves git, its claims and its own Namespace go too, with no `prune --yes`. Default: only previews.
+    disposable: Option<bool>,
+    /// Warnings to silence.
+    allow: Option<Vec<WarningCode>>,
+}
+
+/// An app as one cluster sees it.
+#[derive(Clone, Debug)]
+pub struct AppSpec {
+    pub sources: Vec<Source>,
+    pub patches: Vec<Patch>,
+    pub settings: Settings,
+    pub vars: Vars,
+    pub allows_empty: bool,
+    pub allowed_warnings: Vec<WarningCode>,
+    /// For a team's app or a preview.
+    pub confinement: Option<Confinement>,
+}
+
+/// What the platform lets other people's input fetch.
+#[derive(Clone, Debug, Serialize)]
+pub struct Confinement {
+    pub allow_sources: Vec<String>,
+    /// A key is given by its text.
+    pub verify: Option<Signer>,
+}
+
+impl AppSpec {
+    /// `vars` are those that its files will see.
+    pub fn read(merged: &Merged, vars: Vars) -> Result<Self, Fault> {
+        let read = |node| de::read::<AppKeys>(node).map_err(|fault| merged.locate(fault));
+        merged.replaced.iter().try_for_each(|node| read(node).map(drop))?;
+        let keys = read(&merged.keys)?;
+        keys.check().map_err(|(key, message)| merged.fault_at(key, message))?;
+        let usual = Settings::default();
+        let namespace = keys.namespace.unwrap_or(usual.namespace);
+        let in_full = |account: String| if account.contains('/') { account } else { format!("{namespace}/{account}") };
+        let settings = Settings {
+            service_account: keys.service_account.map(in_full),
+            namespace,
+            needs: keys.needs.unwrap_or_default(),
+            provides: keys.provides.iter().flatten().map(|kind| GroupKind::parse(kind)).collect(),
+            requires: keys.requires.unwrap_or_default(),
+            expect: keys.expect.unwrap_or_default(),
+            health: keys.health.unwrap_or_default(),
+            ignore: keys.ignore.unwrap_or_default(),
+            timeout: keys.timeout.map_or(usual.timeout, |span| span.0),
+            settle: keys.settle.map_or(usual.settle, |span| span.0),
+            on_failure: keys.on_failure.unwrap_or(usual.on_failure),
+            recreate: keys.recreate.unwrap_or_default(),
+            prune: keys.prune.unwrap_or(usual.prune),
+            drift: keys.drift.unwrap_or(usual.drift),
+            suspend: keys.suspend.unwrap_or(usual.suspend),
+            disposable: keys.disposable.unwrap_or(usual.disposable),
+            generated: None,
+            inherits_prune: false,
+        };
+        Ok(Self {
+            sources: keys.sources.unwrap_or_default(),
+            patches: keys.patches.unwrap_or_default(),
+            settings,
+            vars,
+            allows_empty: keys.allow_empty.unwrap_or(false),
+            allowed_warnings: keys.allow.unwrap_or_default(),
+            confinement: None,
+        })
+    }
+
+    /// The digest of what a render reads: this spec, the files at `paths`, and the values of `vars`.
+    ///
+    /// Records store it, so a change to what is hashed makes every app render again after an upgrade.
+    pub fn inputs_digest(&self, paths: &BTreeMap<&String, Digest>, vars: &BTreeSet<String>) -> Digest {
+        let settings = (&self.settings.namespace, &self.settings.service_account);
+        let digest = Digest::of(&(&self.sources, &self.patches, settings, paths, self.vars.digest(vars)));
+        match (self.allows_empty, &self.allowed_warnings[..], &self.confinement) {
+            (false, [], None) => digest,
+            // A tenant's render checks that its account may read what it expects.
+            later_keys => Digest::of(&(digest, later_keys, &self.settings.expect)),
+        }
+    }
+}
+
+impl AppKeys {
+    /// An error names the invalid key, and says what is wrong with it.
+    fn check(&self) -> Result<(), (&'static str, String)> {
+        if self.each.is_some() {
+            return Err(("each", "`each` goes only in an app's own spec, apps/NAME.yaml".into()));
+        }
+        if self.name.is_some() {
+            return Err(("name", "`name` goes only with `each`; any other app is named after its file".into()));
+        }
+        if let Some(namespace) = self.namespace.as_ref().filter(|namespace| !is_dns_label(namespace)) {
+            return Err(("namespace", format!("`{namespace}` is not a namespace's name; use a-z, 0-9 and `-`")));
+        }
+        let is_account = |name: &&String| name.matches('/').count() < 2 && name.split(['/', '.']).all(is_dns_label);
+        if let Some(account) = self.service_account.as_ref().filter(|name| !is_account(name)) {
+            return Err(("serviceAccount", format!("`{account}` must be NAME or NAMESPACE/NAME")));
+        }
+        if let Some(kind) = self.provides.iter().flatten().find(|kind| !kind.contains('.')) {
+            return Err(("provides", format!("`{kind}` needs its group, as in {kind}.example.com")));
+        }
+        if let Some(range) = self.requires.as_ref().and_then(|requires| requires.kubernetes.as_ref()) {
+            Range::parse(range).map_err(|message| ("requires", message))?;
+        }
+        if let Some(path) =
+            self.ignore.iter().flatten().flat_map(|rule| &rule.paths).find(|path| !path.starts_with('/'))
+        {
+            return Err(("ignore", format!("`{path}` must be a JSON pointer, such as /spec/replicas")));
+        }
+        self.patches.iter().flatten().try_for_each(Patch::check).map_err(|message| ("patches", message))?;
+        for rule in self.health.iter().flatten() {
+            for source in [Some(&rule.healthy), rule.failed.as_ref()].into_iter().flatten() {
+                HealthRule::compile(source)
+                    .map_err(|why| ("health", format!("the rule for {} is not valid CEL: {why}", rule.kind)))?;
+            }
+        }
+        Ok(())
+    }
+}

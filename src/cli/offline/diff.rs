@@ -1,0 +1,134 @@
+//! `diff --base`: what a change to the repository does to each cluster.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use anyhow::Result;
+use serde_json::Value;
+use trueup_core::manifest::diff::unified;
+use trueup_core::manifest::{Digest, Masker, ObjectId, asks_to_stay};
+use trueup_core::reconcile::{Action, AppPreview, Change, Desired, PruneTime, World};
+use trueup_core::spec::AppName;
+use trueup_core::status::{Kept, Problem};
+
+use super::desired::desired_state;
+use super::render::objects_of;
+use crate::cli::Ending;
+use crate::cli::arguments::{Apps, Global, Offline, Repo};
+use crate::cli::differences::{Difference, finish};
+use crate::cluster::now;
+use crate::render::{Pool, Renderer};
+use crate::repository::Repository;
+
+/// Every object of every app that rendered, with its app.
+fn declared(world: &World, masker: &mut Masker) -> Result<BTreeMap<ObjectId, (AppName, Value)>> {
+    let mut all = BTreeMap::new();
+    for (app, content) in world.apps.values().filter_map(|app| Some((app, app.desired_content()?))) {
+        let (objects, secrets) = objects_of(content)?;
+        masker.merge(secrets);
+        all.extend(
+            objects.into_iter().map(|(index, object)| (content.entries[index].id.clone(), (app.name.clone(), object))),
+        );
+    }
+    Ok(all)
+}
+
+/// What can be told from an object's manifest alone of why it would be kept.
+fn kept_offline(before: &World, app: &AppName, id: &ObjectId, object: &Value) -> Option<Kept> {
+    match id.kind.as_str() {
+        _ if asks_to_stay(object) => Some(Kept::Annotated),
+        _ if before.apps.get(app).is_some_and(|app| !app.settings().prune) => Some(Kept::PruneOff),
+        _ if before.apps.get(app).is_some_and(|app| app.settings().disposable) => None,
+        "PersistentVolumeClaim" | "PersistentVolume" => Some(Kept::HoldsData { claims: Vec::new() }),
+        _ => None,
+    }
+}
+
+/// `unknown` are the generators whose apps stay as they are.
+fn compare(before: &World, after: &mut World, unknown: &BTreeSet<AppName>) -> Result<Vec<AppPreview>> {
+    // A chart's random values are no change unless the chart or its values changed.
+    let same_chart = |app: &trueup_core::reconcile::App| {
+        let (old, new) = (before.apps.get(&app.name)?.desired_content()?, app.desired_content()?);
+        (old.chart.as_ref()?.inputs == new.chart.as_ref()?.inputs && old.trace.inputs == new.trace.inputs)
+            .then(|| (app.name.clone(), old.clone()))
+    };
+    for (name, old) in after.apps.values().filter_map(|app| same_chart(app)).collect::<Vec<_>>() {
+        after.set_desired(&name, Desired::Content(old), None, now());
+    }
+
+    let mut masker = Masker::default();
+    let (mut old, new) = (declared(before, &mut masker)?, declared(after, &mut masker)?);
+    let mut previews: BTreeMap<AppName, AppPreview> = BTreeMap::new();
+    let mut add = |name: &AppName, fill: &mut dyn FnMut(&mut AppPreview)| {
+        fill(previews.entry(name.clone()).or_insert_with(|| AppPreview { name: name.clone(), ..AppPreview::default() }))
+    };
+    for (id, (app, object)) in new {
+        let was = old.remove(&id).map_or(Value::Null, |(_, was)| was);
+        if was != object {
+            let action = if was.is_null() { Action::Create } else { Action::Change };
+            let mut change = Some(Change::new(action, &id, unified(was, object, &masker)));
+            add(&app, &mut |preview| preview.changes.extend(change.take()));
+        }
+    }
+    let is_unlisted = |name: &AppName| before.generated(name).is_some_and(|it| unknown.contains(&it.generator));
+    let is_faulty =
+        |name: &AppName| after.apps.get(name).map_or(is_unlisted(name), |app| app.desired_content().is_none());
+    for (id, (app, object)) in old.iter().filter(|(_, (app, _))| !is_faulty(app)) {
+        let time = if after.apps.contains_key(app) { PruneTime::OnceHealthy } else { PruneTime::AtOnce };
+        let change = || {
+            kept_offline(before, app, id, object)
+                .map_or_else(|| Change::pruned(id, time), |kept| Change::kept(id, &kept))
+        };
+        add(app, &mut |preview| preview.changes.push(change()));
+    }
+    for app in after.apps.values() {
+        if let Desired::Faulty(problem, _) = &app.desired {
+            add(&app.name, &mut |preview| preview.problem = Some((**problem).clone()));
+        }
+    }
+    Ok(previews.into_values().collect())
+}
+
+/// Two diffs are equal if they change the same lines, whatever stands around those.
+fn essence(preview: &AppPreview) -> Digest {
+    let changed =
+        |diff: &str| Digest::of(&diff.lines().filter(|line| line.starts_with(['+', '-'])).collect::<Vec<_>>());
+    let changes: Vec<_> =
+        preview.changes.iter().map(|it| (it.action, &it.object, &it.message, changed(&it.diff))).collect();
+    Digest::of(&(preview.problem.as_ref().map(Problem::sentence), changes))
+}
+
+pub fn against_base(global: &Global, repo: &Repo, apps: &Apps, base: &str, offline: &Offline) -> Result<Ending> {
+    let opened = global.open(repo)?;
+    let heads = opened.clusters(global.cluster_name(&opened.fetcher.config).as_deref())?;
+    let repository = Repository::load(tokio::task::block_in_place(|| opened.origin.at(base))?);
+    // The base may be from before a cluster, or the repository, existed.
+    let earlier = |name: &str| {
+        let cluster = repository.clone().and_then(|repository| repository.cluster(Some(name)));
+        cluster.inspect_err(|problem| tracing::warn!("{base} is taken as empty: {}", problem.message)).ok()
+    };
+    let bases: Vec<_> = heads.iter().map(|head| earlier(&head.name)).collect();
+    let (only, is_fleet) = (apps.on(heads.iter().chain(bases.iter().flatten()))?, heads.len() > 1);
+    let pools = [(); 2].map(|()| Pool::default().renewed(heads.len()));
+    let render = |cluster, pool: &Pool| {
+        let renderer = Renderer { pool: pool.clone(), ..offline.renderer(cluster, &opened.fetcher)? };
+        anyhow::Ok(desired_state(&renderer, only.as_ref()))
+    };
+    let (mut differences, mut assumption) = (Vec::<(Digest, Difference)>::new(), None);
+    for (head, earlier) in heads.into_iter().zip(bases) {
+        let (name, listed) = (head.name.clone(), head.listed.clone());
+        let before = earlier.map(|cluster| render(cluster, &pools[0])).transpose()?.unwrap_or_else(World::offline);
+        let mut after = render(head, &pools[1])?;
+        assumption = assumption.or(offline.assumption(&after));
+        for preview in compare(&before, &mut after, &listed.unknown)? {
+            let key = Digest::of(&(&preview.name, essence(&preview)));
+            match differences.iter_mut().find(|(known, _)| *known == key) {
+                Some((_, equal)) => equal.clusters.push(name.clone()),
+                None => differences
+                    .push((key, Difference { preview, clusters: Vec::from_iter(is_fleet.then(|| name.clone())) })),
+            }
+        }
+    }
+    assumption.into_iter().for_each(|assumption| tracing::info!("{assumption}"));
+    differences.sort_by(|(_, one), (_, other)| one.preview.name.cmp(&other.preview.name));
+    finish(global, differences.into_iter().map(|(_, difference)| difference).collect())
+}

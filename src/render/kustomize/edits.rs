@@ -1,0 +1,70 @@
+//! A source's `kustomize:` keys, as edits to its kustomization.
+
+use serde_json::{Value, json};
+use trueup_core::manifest::{Node, Shape, yaml};
+use trueup_core::spec::KustomizeEdits;
+
+use super::references::FILES;
+use crate::render::helm::chart;
+use crate::render::pass::{Place, is_manifest};
+use crate::source::{Kind, Outcome, render_failed, split};
+
+/// What a kustomization of the files at `path` would list. None if it has its own.
+fn resources(place: &Place, path: &str) -> Outcome<Option<Vec<String>>> {
+    let refuse_chart = |path: &str| {
+        Err(render_failed(format!("{} is a chart, which `kustomize` cannot edit", place.name(path)))
+            .with_hint("use the app's `patches`"))
+    };
+    match place.tree.kind(path)? {
+        Some(Kind::File) if path.ends_with(".tgz") => return refuse_chart(path),
+        Some(Kind::File) => return Ok(Some(vec![split(path).1.into()])),
+        _ if place.tree.find(path, FILES)?.is_some() => return Ok(None),
+        _ => {}
+    }
+    let mut found = Vec::new();
+    place.tree.walk(path, |inner, kind| {
+        let is_resource = match kind {
+            _ if split(inner).1.starts_with('.') => return Ok(false),
+            Kind::Folder => place.tree.find(inner, FILES)?.is_some(),
+            _ => is_manifest(inner),
+        };
+        found.extend(is_resource.then(|| inner[path.len()..].trim_start_matches('/').to_owned()));
+        Ok(kind == Kind::Folder && !is_resource)
+    })?;
+    if found.iter().any(|file| split(file).1 == chart::FILE) { refuse_chart(path) } else { Ok(Some(found)) }
+}
+
+/// The edits in Kustomize's own notation.
+pub fn as_keys(edits: &KustomizeEdits, place: &Place, path: &str) -> Outcome<Node> {
+    let mut keys = json!(edits);
+    for patch in keys["patches"].as_array_mut().into_iter().flatten() {
+        if !matches!(patch["patch"], Value::String(_) | Value::Null) {
+            patch["patch"] = yaml::json(&patch["patch"]).into();
+        }
+    }
+    keys["resources"] = json!(resources(place, path)?);
+    let mut keys = Node::from_json(&keys, 0);
+    keys.visit(&mut |node| {
+        if let Shape::Map(entries) = &mut node.shape {
+            entries.retain(|(_, value)| !value.is_null());
+        }
+    });
+    Ok(keys)
+}
+
+/// Texts replace, and lists are added to. An image replaces the entry of its name.
+pub fn apply(edits: Node, kustomization: &mut Node) {
+    let name_of = |image: &Node| image.get("name").and_then(Node::as_text).map(str::to_owned);
+    let replaced: Vec<_> = edits.get("images").into_iter().flat_map(Node::items).map(name_of).collect();
+    if let Some(Node { shape: Shape::List(images), .. }) = kustomization.get_mut("images") {
+        images.retain(|image| !replaced.contains(&name_of(image)));
+    }
+    for (key, value) in edits.entries() {
+        let key = key.as_text().unwrap_or_default();
+        match &value.shape {
+            Shape::List(items) if items.is_empty() => {}
+            Shape::List(_) => kustomization.append(key, value.clone()),
+            _ => kustomization.set(key, value.clone()),
+        }
+    }
+}

@@ -1,0 +1,18 @@
+//! From a repository's files to each cluster's apps and their specs. It blocks, like `source`.
+
+mod app;
+mod cluster;
+mod explain;
+mod generator;
+mod layout;
+mod listing;
+mod local_items;
+mod stack;
+mod tenant;
+mod variables;
+
+pub use app::Home;
+pub use cluster::{Answer, Cluster, Listing};
+pub use explain::explain;
+pub use layout::Repository;
+pub use variables::Variables;

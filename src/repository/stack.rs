@@ -1,0 +1,85 @@
+//! The layers that one repository has for one app.
+
+use trueup_core::manifest::Node;
+use trueup_core::spec::{AppFolder, Layer, LayerKind, Merged, Vars};
+
+use super::cluster::Cluster;
+use super::layout::invalid;
+use super::variables::Variables;
+use crate::source::{Kind, Outcome, join};
+
+pub struct AppStack<'a> {
+    pub cluster: &'a Cluster,
+    /// Under `each.folders`, the item's folder as the source.
+    implied: Option<Layer>,
+    pub own: Layer,
+    pub overrides: Vec<&'a Layer>,
+    /// `apps/NAME`, where NAME is that of its spec.
+    pub folder: String,
+}
+
+/// Keys that trueup gives an app, and that any of its own layers may replace.
+pub fn implied_layer<'a>(keys: impl IntoIterator<Item = (&'a str, Node)>, spec: &Layer) -> Layer {
+    let mut layer = Layer { kind: LayerKind::Defaults, keys: Node::empty_map(), ..spec.clone() };
+    keys.into_iter().for_each(|(key, value)| layer.keys.set(key, value));
+    layer
+}
+
+impl<'a> AppStack<'a> {
+    pub fn new(cluster: &'a Cluster, app: &str, generator: Option<&str>, own: Layer) -> Self {
+        let folder = join("apps", generator.unwrap_or(app));
+        let implied = own.keys.get("each").filter(|each| each.has("folders")).map(|each| {
+            let mut source = Node::empty_map();
+            source.set("path", Node { line: each.line, ..Node::text("${each.path}") });
+            implied_layer([("sources", Node::list([source]))], &own)
+        });
+        Self { cluster, implied, own, overrides: cluster.stack.overrides(app, generator), folder }
+    }
+
+    /// Those that win over the defaults, from the weakest.
+    pub fn layers(&self) -> impl DoubleEndedIterator<Item = &Layer> {
+        [&self.own].into_iter().chain(self.overrides.iter().copied())
+    }
+
+    pub fn all_layers(&self) -> impl Iterator<Item = &Layer> {
+        [&self.cluster.repository.defaults].into_iter().chain(&self.implied).chain(self.layers())
+    }
+
+    /// The strongest of [`AppStack::layers`] that sets `key`.
+    pub fn setter(&self, key: &str) -> Option<&Layer> {
+        self.layers().rfind(|layer| layer.keys.has(key))
+    }
+
+    pub fn push_vars(&self, variables: &Variables, vars: &mut Vars) -> Outcome<()> {
+        self.cluster.push_vars(variables, vars)?;
+        for layer in self.layers() {
+            variables.push(&layer.vars_from(vars).map_err(invalid)?, false, vars);
+            layer.push_vars(vars).map_err(invalid)?;
+        }
+        Ok(())
+    }
+
+    fn with_folder<T>(&self, work: impl FnOnce(&AppFolder) -> T) -> Outcome<T> {
+        let tree = &self.cluster.repository.tree;
+        let is_chart = |path: &str| {
+            tree.kind(&join(&tree.relative(path), "Chart.yaml")) == Ok(Some(Kind::File)) || path.ends_with(".tgz")
+        };
+        Ok(work(&AppFolder { path: tree.kind(&self.folder)?.map(|_| self.folder.as_str()), is_chart: &is_chart }))
+    }
+
+    /// Lays `layers`, which may be another repository's, over `merged`.
+    pub fn merge<'l>(
+        &self,
+        layers: impl IntoIterator<Item = &'l Layer>,
+        merged: &mut Merged,
+        vars: &mut Vars,
+    ) -> Outcome<()> {
+        self.with_folder(|folder| layers.into_iter().try_for_each(|layer| merged.add(layer, vars, folder)))?
+            .map_err(invalid)
+    }
+
+    /// Makes the app's folder its last source.
+    pub fn add_folder(&self, merged: &mut Merged) -> Outcome<()> {
+        self.with_folder(|folder| folder.add_to(&mut merged.keys))
+    }
+}
