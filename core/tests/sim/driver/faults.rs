@@ -4,7 +4,7 @@ use serde_json::json;
 use trueup_core::api::ApiError;
 use trueup_core::reconcile::Event;
 
-use super::state::{Input, Pid, SECOND, Simulation};
+use super::state::{Due, Input, Pid, SECOND, Simulation};
 use super::watches::expired;
 use crate::api_server::{Key, NAMESPACE, Request};
 use crate::oracle::is_owned_by;
@@ -41,11 +41,18 @@ impl Simulation {
             Fault::SlowRenders(seconds) => self.replicas(site).slow_renders_until = after(seconds),
             Fault::FailRenders(seconds) => self.replicas(site).failing_renders_until = after(seconds),
             Fault::GitAway(seconds) => self.replicas(site).git_away_until = after(seconds),
+            Fault::TeamSlow(seconds) => self.replicas(site).slow_team_until = after(seconds),
+            Fault::TeamAway(listed, seconds) => {
+                self.replicas(site).team_away = (listed, after(seconds));
+                [0, seconds].into_iter().for_each(|seconds| self.schedule(after(seconds), Due::Fetch(site)));
+            }
             _ => self.writer(site).into_iter().for_each(|pid| self.harm(site, pid, fault)),
         }
         if let Fault::SlowRenders(seconds)
         | Fault::FailRenders(seconds)
         | Fault::GitAway(seconds)
+        | Fault::TeamAway(_, seconds)
+        | Fault::TeamSlow(seconds)
         | Fault::Freeze(seconds)
         | Fault::Partition(seconds)
         | Fault::Lag(_, seconds) = fault

@@ -29,6 +29,7 @@ impl Simulation {
             watchers: BTreeMap::new(),
             slots: BTreeMap::new(),
             examined: None,
+            team_listed: None,
             cancelled_renders: BTreeSet::new(),
             poll_at: None,
             is_closing: false,

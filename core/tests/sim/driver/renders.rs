@@ -5,16 +5,35 @@ use std::sync::Arc;
 
 use trueup_core::manifest::Digest;
 use trueup_core::reconcile::{
-    self, Earlier, Event, Examination, Examined, Freshness, RenderRequest, Rendered, Unrendered,
+    self, Earlier, Event, Examination, Examined, Freshness, Generators, RenderRequest, Rendered, Unrendered,
 };
 use trueup_core::record::Content;
 use trueup_core::status::{Problem, Reason};
 
 use super::state::{Due, Input, Pid, SECOND, Simulation, log};
-use crate::git::Commit;
+use crate::git::{Commit, TEAM};
 use crate::story::Site;
 
 const SLOW_RENDER: u64 = 20 * SECOND;
+
+/// `listed` is how many of the team's apps are known, if not all are.
+fn offer_of(commit: &Commit, listed: Option<u8>) -> reconcile::Commit {
+    let generated =
+        commit.apps.iter().filter_map(|(name, app)| Some((name.as_str().into(), *app.settings().generated?)));
+    let generators = Generators {
+        all: [TEAM.into()].into(),
+        unknown: listed.map(|_| TEAM.into()).into_iter().collect(),
+        apps: generated.take(listed.map_or(usize::MAX, usize::from)).collect(),
+    };
+    let own = commit.apps.iter().filter(|(_, app)| !app.spec.is_teams).map(|(name, _)| name.as_str().into());
+    reconcile::Commit {
+        revision: commit.revision.clone(),
+        cluster: "lab".into(),
+        apps: own.chain(generators.apps.keys().cloned()).collect(),
+        generators: Arc::new(generators),
+        ..reconcile::Commit::default()
+    }
+}
 
 impl Simulation {
     /// Each of the installation's writers gets the newest commit, unless git is away.
@@ -29,16 +48,15 @@ impl Simulation {
             return self.schedule(frozen_until, Due::Fetch(site));
         }
         let commit = self.truth.site(site).repository.history.last().unwrap().clone();
-        if self.process(pid).knowledge.commit.as_ref().is_some_and(|known| known.index == commit.index) {
+        let (listed, until) = self.replicas(site).team_away;
+        let listed = (until > self.now()).then_some(listed);
+        let is_same_list = std::mem::replace(&mut self.process(pid).team_listed, listed) == listed;
+        if is_same_list && self.process(pid).knowledge.commit.as_ref().is_some_and(|known| known.index == commit.index)
+        {
             return;
         }
         log!(self, "{site:?}{pid} is given {}", commit.revision);
-        let offer = reconcile::Commit {
-            revision: commit.revision.clone(),
-            cluster: "lab".into(),
-            apps: commit.apps.keys().map(|name| name.as_str().into()).collect(),
-            ..reconcile::Commit::default()
-        };
+        let offer = offer_of(&commit, listed);
         Rc::make_mut(&mut self.process(pid).knowledge).take_commit(commit);
         self.handle(pid, Event::Commit(offer));
         self.audit_soon(pid);
@@ -69,6 +87,7 @@ impl Simulation {
         let passing =
             (replicas.failing_renders_until > now).then(|| Problem::new(Reason::FetchFailed, "a source is away"));
         let delay = if replicas.slow_renders_until > now { SLOW_RENDER } else { self.rng.u64(..5 * self.latency) };
+        let delay = if app.spec.is_teams { delay.max(replicas.slow_team_until.saturating_sub(now)) } else { delay };
         let mut content = Content { revision: commit.revision.clone(), ..app.content.clone() };
         if let Some(chart) = &mut content.chart {
             let is_upgrade =

@@ -111,6 +111,8 @@ pub struct Process {
     /// The class of each request in flight, and when it took its slot.
     pub slots: BTreeMap<u64, (RequestClass, u64)>,
     pub examined: Option<Rc<Commit>>,
+    /// How many of the team's apps it was last offered, if not all.
+    pub team_listed: Option<u8>,
     pub cancelled_renders: BTreeSet<u64>,
     pub poll_at: Option<u64>,
     pub is_closing: bool,
@@ -161,6 +163,9 @@ pub struct Replicas {
     pub slow_renders_until: u64,
     pub failing_renders_until: u64,
     pub git_away_until: u64,
+    /// How many of the team's apps are listed, and until when.
+    pub team_away: (u8, u64),
+    pub slow_team_until: u64,
     /// Until then some fault may be holding the writer up.
     pub disturbed_until: u64,
     pub last_abort: String,

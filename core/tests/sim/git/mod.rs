@@ -5,5 +5,5 @@ mod render;
 mod repository;
 
 pub use manifests::{Object, key_of, manifest, name_of, stamp, webhook_of};
-pub use render::App;
+pub use render::{App, TEAM};
 pub use repository::{Commit, Repository};

@@ -6,12 +6,13 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use trueup_core::manifest::Digest;
 use trueup_core::record::{ChartTrace, Content, Entry, Packed, Role, Trace};
-use trueup_core::spec::{OnFailure, Settings};
+use trueup_core::spec::{Generated, OnFailure, Settings, Trust};
 use trueup_core::status::{Problem, Reason};
 
 use super::manifests::{Object, manifest};
 use crate::api_server::{Key, NAMESPACE};
 
+pub const TEAM: &str = "team";
 const TIMEOUT: Duration = Duration::from_secs(40);
 /// More than a record holds inline.
 const LARGE: usize = 65 << 10;
@@ -27,6 +28,7 @@ pub struct Spec {
     pub rolls_back: bool,
     pub is_large: bool,
     pub is_reversed: bool,
+    pub is_teams: bool,
 }
 
 pub struct App {
@@ -77,6 +79,9 @@ impl App {
             on_failure: if spec.rolls_back { OnFailure::Rollback } else { OnFailure::Hold },
             recreate: kinds.into_iter().filter(|_| spec.recreates).map(String::from).collect(),
             prune: !spec.keeps_objects,
+            generated: spec
+                .is_teams
+                .then(|| Box::new(Generated { generator: TEAM.into(), trust: Trust::Team, pull_request: None })),
             ..Settings::default()
         }
     }

@@ -100,6 +100,7 @@ fn set(spec: &mut Spec, setting: Setting) {
         Setting::RollsBack(is_on) => spec.rolls_back = is_on,
         Setting::Needs(app) => spec.needs = app,
         Setting::Home(namespace) => spec.home = namespace,
+        Setting::Team => spec.is_teams = true,
         Setting::Large => spec.is_large = true,
         Setting::Reversed => spec.is_reversed = true,
     }

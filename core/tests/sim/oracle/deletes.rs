@@ -60,7 +60,14 @@ impl Truth {
         let mut last: Vec<_> = history.iter().rev().skip_while(|it| !has_it(it)).take_while(|it| has_it(it)).collect();
         last.extend(last.is_empty().then_some(&history[0]));
         let inputs = |commit: &Commit, name: &String| commit.apps.get(name).map(|app| app.content.trace.inputs);
-        sender.unrendered.iter().any(|name| last.iter().all(|last| inputs(last, name) != inputs(commit, name)))
+        let is_teams = |name: &String| history.iter().any(|it| it.apps.get(name).is_some_and(|app| app.spec.is_teams));
+        // Nothing moves between a team and the platform.
+        let is_kin = |name: &&String| is_teams(name) == sender.holders(key).any(|(holder, _)| is_teams(holder));
+        sender
+            .unrendered
+            .iter()
+            .filter(is_kin)
+            .any(|name| last.iter().all(|last| inputs(last, name) != inputs(commit, name)))
     }
 
     /// `waived` is the UID of the object that the delete names.
@@ -74,6 +81,7 @@ impl Truth {
             }),
             Some(commit) => commit.apps.iter().find_map(|(name, app)| {
                 let is_unknown = sender.unrendered.contains(name)
+                    && !app.spec.is_teams
                     && (own.holds.is_waived(waived, "AwaitsRender") || !self.may_have_moved(sender, key));
                 // A delete hook does not exist until its app leaves.
                 let hook = app.spec.objects.get(key).and_then(|it| it.hook);

@@ -4,6 +4,7 @@ mod health;
 mod hooks;
 mod pruning;
 mod restores;
+mod teams;
 
 use crate::driver::run_aloud;
 use crate::story::Action;

@@ -343,14 +343,17 @@ fn what_a_repair_brought_back_waits_for_an_app_that_does_not_render() {
 
 #[test]
 fn an_object_that_another_app_has_made_again_is_no_longer_listed_as_terminating() {
-    check(61029165, &[
-        Git(A, Put("api", "Job/shop/migrate", 1, Plain)),
-        Wait(15000),
-        Git(A, Put("api", "ConfigMap/shop/a", 5, Plain)),
-        Wait(15000),
-        Trueup(A, Rollback("api")),
-        Kubectl(AddFinalizer, "ConfigMap/shop/a"),
-        Wait(15000),
-        Git(A, Put("db", "ConfigMap/shop/a", 5, Plain)),
-    ]);
+    check(
+        61029165,
+        &[
+            Git(A, Put("api", "Job/shop/migrate", 1, Plain)),
+            Wait(15000),
+            Git(A, Put("api", "ConfigMap/shop/a", 5, Plain)),
+            Wait(15000),
+            Trueup(A, Rollback("api")),
+            Kubectl(AddFinalizer, "ConfigMap/shop/a"),
+            Wait(15000),
+            Git(A, Put("db", "ConfigMap/shop/a", 5, Plain)),
+        ],
+    );
 }

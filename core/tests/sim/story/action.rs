@@ -128,6 +128,8 @@ pub enum Setting {
     Home(&'static str),
     /// Its manifests are stored in chunks.
     Large,
+    /// It comes from a team's repository, through the generator `team`.
+    Team,
     /// Its files come in the opposite order.
     Reversed,
 }
@@ -183,6 +185,10 @@ pub enum Fault {
     FailRenders(Seconds),
     /// No commit arrives, and a new writer has none.
     GitAway(Seconds),
+    /// The team's repository is down, or gives half a list: only its first so many apps are offered.
+    TeamAway(u8, Seconds),
+    /// For so long, no render of a team's app ends.
+    TeamSlow(Seconds),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -7,6 +7,7 @@ use fastrand::Rng;
 use super::action::words::*;
 use super::action::{Action, Ask, Edit, Fault, Hand, Mishap, Quirk, Site};
 use super::races::race;
+use super::team::add_team;
 
 pub const APPS: [&str; 4] = ["web", "db", "api", "ops"];
 const CRD: &str = "CustomResourceDefinition/widgets.example.test";
@@ -65,6 +66,8 @@ pub fn generate(seed: u64) -> Vec<Action> {
     }
     if author.one_in(60) {
         author.crowd();
+    } else if matches!(author.story[0], Git(A, Put("base", ..))) && author.one_in(4) {
+        add_team(&mut author.story, &mut author.rng);
     }
     author.story
 }

@@ -4,6 +4,7 @@ mod action;
 mod generate;
 mod races;
 mod shrink;
+mod team;
 
 pub use action::{Action, Aim, Ask, Edit, Fault, Hand, Hook, Mishap, Quirk, Setting, Site, Webhook, words};
 pub use generate::{APPS, generate};

@@ -1,0 +1,37 @@
+//! A team's repository that is away or slow.
+
+use super::check;
+use crate::story::Action;
+use crate::story::words::*;
+
+/// The writes that follow `trouble`, in which the platform drops an object and the team changes one.
+fn writes_after(trouble: &[Action]) -> Vec<String> {
+    let install = [
+        Git(A, Put("base", "ConfigMap/default/base", 1, Plain)),
+        Git(A, Put("web", "ConfigMap/default/old", 1, Plain)),
+        Git(A, Put("team.a", "ConfigMap/default/team-a", 1, Plain)),
+        Git(A, Put("team.b", "ConfigMap/default/team-b", 1, Plain)),
+        Git(A, Set("team.a", Team)),
+        Git(A, Set("team.b", Team)),
+        Wait(15_000),
+    ];
+    let commit = [Git(A, Remove("web")), Git(A, Put("team.b", "ConfigMap/default/team-b", 2, Plain)), Wait(90_000)];
+    let mut requests = check(1, &[&install, trouble, &commit].concat());
+    requests.retain(|request| request.contains("ConfigMap/default/"));
+    requests.split_off(requests.iter().position(|request| request.starts_with("delete")).unwrap())
+}
+
+#[test]
+fn a_team_that_is_away_or_slow_loses_nothing_and_delays_no_pruning() {
+    for trouble in [
+        &[Inject(A, TeamAway(0, 70))][..],
+        &[Inject(A, TeamAway(1, 70))],
+        &[Inject(A, TeamAway(0, 70)), Inject(A, Crash(1))],
+        &[Inject(A, TeamSlow(70))],
+    ] {
+        let writes = writes_after(trouble);
+        let deletes: Vec<_> = writes.iter().filter(|request| request.starts_with("delete")).collect();
+        assert!(deletes.len() == 1 && deletes[0].contains("default/old"), "{trouble:?}: {writes:#?}");
+        assert!(writes.last().unwrap().contains("team-b"), "{trouble:?}: {writes:#?}");
+    }
+}
