@@ -1,0 +1,4 @@
+vars: {tier: dev}
+overrides:
+  web:
+    version: 1.1.0

@@ -1,0 +1,3 @@
+extends:
+  - _dev
+  - _us

@@ -1,0 +1,3 @@
+extends:
+  - _prod
+  - _us

@@ -1,0 +1,3 @@
+extends:
+  - _staging
+  - _us

@@ -1,0 +1,2 @@
+defaults:
+  timeout: 3m

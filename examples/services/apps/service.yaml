@@ -1,0 +1,4 @@
+each:
+  folders: services/*
+name: "${each.name}"
+namespace: "${each.name}"

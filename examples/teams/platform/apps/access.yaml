@@ -1,0 +1,3 @@
+each:
+  list: [{name: shop}]
+namespace: "${each.name}"

@@ -1,0 +1,2 @@
+defaults:
+  vars: {domain: example.com}
