@@ -24,6 +24,17 @@ impl Scenario {
         self.config_flag(&format!("credentials: [{entry}]"))
     }
 
+    /// Makes a folder of `examples/` the repository.
+    pub fn copy_example(&self, name: &str) {
+        self.copy(&Path::new(env!("CARGO_MANIFEST_DIR")).join("examples").join(name), ".");
+    }
+
+    pub fn replace(&self, path: &str, old: &str, new: &str) {
+        let text = fs::read_to_string(self.repo.join(path)).unwrap();
+        assert!(text.contains(old), "{path} lacks {old}");
+        self.write(path, text.replace(old, new));
+    }
+
     pub fn link(&self, path: &str, target: impl AsRef<Path>) {
         let path = self.repo.join(path);
         fs::create_dir_all(path.parent().unwrap()).unwrap();

@@ -58,6 +58,10 @@ impl<'a> Gitea<'a> {
     }
 
     pub fn push(&self, from: &Scenario) {
-        from.git(&format!("push -q http://ci:{PASSWORD}@{}/ci/team.git main", self.host));
+        self.push_branch(from, "main");
+    }
+
+    pub fn push_branch(&self, from: &Scenario, branch: &str) {
+        from.git(&format!("push -q http://ci:{PASSWORD}@{}/ci/team.git {branch}", self.host));
     }
 }
