@@ -27,6 +27,7 @@ mod helm_hooks;
 mod in_cluster;
 mod key_stores;
 mod kustomize;
+mod layers;
 mod limits;
 mod logins;
 mod manual;
