@@ -47,6 +47,7 @@ mod reasons;
 mod rollback;
 mod signatures;
 mod sops;
+mod source_edits;
 mod specs;
 mod support;
 mod teams;
