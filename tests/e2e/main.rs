@@ -20,6 +20,7 @@ mod failures;
 mod faults;
 mod faults_seeded;
 mod fleet;
+mod generators;
 mod git;
 mod helm;
 mod helm_differential;
