@@ -52,6 +52,7 @@ mod source_edits;
 mod specs;
 mod support;
 mod teams;
+mod tenants;
 mod terminal;
 mod upgrade;
 mod upgrade_names;
