@@ -44,6 +44,7 @@ mod pinning;
 mod preview;
 mod prune;
 mod prune_heirs;
+mod pull_requests;
 mod reasons;
 mod rollback;
 mod signatures;
