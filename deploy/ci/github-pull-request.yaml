@@ -40,19 +40,13 @@ jobs:
           tar -C trueup --strip-components 1 -xzf trueup.tar.gz
           echo "$PWD/trueup/bin" >>"$GITHUB_PATH"
 
-      - name: Check and diff each cluster
+      - name: Check and diff every cluster
         env:
           BASE: ${{ github.event.pull_request.base.sha }}
         run: |
-          shopt -s nullglob
-          files=(clusters/*.yaml clusters/*.yml)
-          for file in "${files[@]:-default.yaml}"; do
-            cluster=$(basename "${file%.*}")
-            trueup check --cluster "$cluster"
-            printf '\n## %s\n\n' "$cluster" >>"$RUNNER_TEMP/diff.md"
-            # 1 only means that there is a difference.
-            trueup diff --cluster "$cluster" --base "$BASE" -o markdown >>"$RUNNER_TEMP/diff.md" || (($? == 1))
-          done
+          trueup check
+          # 1 only means that there is a difference.
+          trueup diff --base "$BASE" -o markdown >"$RUNNER_TEMP/diff.md" || (($? == 1))
           cat "$RUNNER_TEMP/diff.md" >>"$GITHUB_STEP_SUMMARY"
 
       - name: Comment
