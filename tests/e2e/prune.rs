@@ -184,6 +184,29 @@ fn what_is_marked_to_stay_outlasts_even_prune_yes() {
 }
 
 #[test]
+fn the_marks_of_flux_and_argo_cd_forbid_pruning() {
+    let s = anchored(Scenario::new("prune-peers"));
+    let (flux, argo) = ("kustomize.toolkit.fluxcd.io/prune", "argocd.argoproj.io/sync-options");
+    let marks = [
+        ("a", "annotations", flux, "disabled"),
+        ("b", "labels", flux, "Disabled"),
+        ("c", "annotations", argo, "Prune=false"),
+        ("d", "annotations", argo, "ServerSideApply=true, Delete=false"),
+        ("e", "annotations", argo, "Prune=confirm"),
+        ("goes", "annotations", argo, "PruneLast=true,Validate=false"),
+    ];
+    let marked = |(name, section, key, value): (&str, &str, &str, &str)| {
+        with(config_map(name, "one"), &format!("/metadata/{section}"), json!({key: value}))
+    };
+    s.app("web", &marks.map(marked));
+    converge(&s);
+    s.remove("apps/web");
+    converge(&s);
+    assert_eq!(held_back(&s), ["a", "b", "c", "d", "e"].map(|name| format!("ConfigMap/prune-peers/{name} Annotated")));
+    assert!(!s.exists("configmap/goes"));
+}
+
+#[test]
 fn only_the_very_object_that_a_record_lists_is_deleted() {
     let s = anchored(Scenario::new("prune-uid"));
     s.app("web", &[config_map("replaced", "one"), config_map("original", "one")]);

@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::api::Identity;
 use crate::manifest::workload::has_never_been_ready;
-use crate::manifest::{GroupKind, Json, ObjectId, asks_to_stay};
+use crate::manifest::{GroupKind, Json, ObjectId, Protection, protection};
 use crate::time::Instant;
 
 #[derive(Clone, Debug, Default)]
@@ -33,7 +33,7 @@ pub struct ObjectFacts {
     pub other_installation: Option<String>,
     /// Its finalizers, if it is being deleted.
     pub terminating: Option<Vec<String>>,
-    pub asks_to_stay: bool,
+    pub protection: Option<Protection>,
     /// trueup itself runs on it.
     pub is_own_installation: bool,
     /// Of a Job.
@@ -75,7 +75,7 @@ impl ObjectFacts {
             is_managed: identity.owns(object),
             other_installation: identity.other_installation(object),
             terminating: object.has("/metadata/deletionTimestamp").then(|| finalizers.collect()),
-            asks_to_stay: asks_to_stay(object),
+            protection: protection(object),
             is_own_installation: is_own_installation(id, object, &identity.namespace),
             has_succeeded: object.is_true("Complete"),
             has_never_been_ready: has_never_been_ready(object),

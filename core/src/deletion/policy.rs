@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::facts::{Dependents, Facts, Lookup, ObjectFacts};
 use crate::api::Call;
-use crate::manifest::{GroupKind, ObjectId};
+use crate::manifest::{GroupKind, ObjectId, Protection};
 use crate::status::Kept;
 use crate::time::Instant;
 
@@ -142,8 +142,9 @@ pub fn rule(deletion: &Deletion, facts: &Facts) -> Ruling {
         return Ruling::Terminating(finalizers);
     }
     let holds_data = deletion.id.is("PersistentVolumeClaim") || deletion.id.is("PersistentVolume");
+    let forbids = |protection| protection == Protection::FromAnyDeletion || deletion.purpose.is_for_good();
     let own_reasons = [
-        (object.asks_to_stay && !is_uninstall).then_some(Kept::Annotated),
+        (object.protection.is_some_and(forbids) && !is_uninstall).then_some(Kept::Annotated),
         (object.is_own_installation && !is_uninstall).then_some(Kept::OwnInstallation),
         (object.has_succeeded && deletion.purpose == Purpose::AbandonJob)
             .then(|| Kept::Unverified("it has just finished".into())),

@@ -1,6 +1,7 @@
 use std::time::Duration;
 
 use super::*;
+use crate::manifest::Protection;
 use crate::manifest::{GroupKind, ObjectId};
 use crate::status::Kept;
 use crate::time::Instant;
@@ -61,9 +62,24 @@ fn no_purpose_deletes_another_installations_object_or_an_annotated_one_or_data()
         let theirs =
             facts(ObjectFacts { other_installation: Some("other".into()), ..Default::default() }, Default::default());
         assert!(matches!(rule(&deletion("Secret", purpose, &[]), &theirs), Ruling::Foreign(_)));
-        let annotated = facts(ObjectFacts { asks_to_stay: true, ..Default::default() }, Default::default());
+        let annotated = facts(
+            ObjectFacts { protection: Some(Protection::FromAnyDeletion), ..Default::default() },
+            Default::default(),
+        );
         assert_eq!(reasons(&deletion("Secret", purpose, &["Annotated"]), &annotated), ["Annotated"]);
         assert_eq!(reasons(&deletion("PersistentVolumeClaim", purpose, &[]), &harmless()), ["HoldsData"]);
+    }
+}
+
+#[test]
+fn a_mark_against_pruning_lets_an_object_be_replaced() {
+    let marked =
+        facts(ObjectFacts { protection: Some(Protection::FromPruning), ..Default::default() }, Default::default());
+    for purpose in [Purpose::Prune, Purpose::RemoveApp] {
+        assert_eq!(reasons(&deletion("Secret", purpose, &["Annotated"]), &marked), ["Annotated"]);
+    }
+    for purpose in [Purpose::Recreate, Purpose::ReplaceHook, Purpose::CleanUpHook] {
+        assert!(matches!(rule(&deletion("Secret", purpose, &[]), &marked), Ruling::Permit(_)));
     }
 }
 
@@ -100,7 +116,7 @@ fn the_claims_of_a_statefulset_keep_it_only_when_its_whole_app_goes() {
 #[test]
 fn a_removed_apps_object_is_known_to_hold_data_whatever_else_keeps_it() {
     let dependents = Dependents { owned_claims: vec!["data".into()], ..Default::default() };
-    let known = facts(ObjectFacts { asks_to_stay: true, ..Default::default() }, dependents);
+    let known = facts(ObjectFacts { protection: Some(Protection::FromAnyDeletion), ..Default::default() }, dependents);
     let objections = vec![Kept::AwaitsApply("other".into())];
     let deletion = Deletion { objections, ..deletion("Cluster.example.test", Purpose::RemoveApp, &[]) };
     assert_eq!(reasons(&deletion, &known), ["Annotated", "AwaitsApply", "HoldsData"]);

@@ -23,5 +23,5 @@ pub use id::{GroupKind, ObjectId, is_builtin_cluster_scoped};
 pub use json::{Json, remove_pointer, set_pointer, wildcard};
 pub use mask::{MASK, Masker};
 pub use normalise::normalise;
-pub use object::{NOT_AN_OBJECT, Object, asks_to_stay, objects_in};
+pub use object::{NOT_AN_OBJECT, Object, Protection, objects_in, protection};
 pub use yaml::{Node, Shape};

@@ -18,9 +18,24 @@ impl Object {
     }
 }
 
-/// Whether an annotation on the object forbids deleting it.
-pub fn asks_to_stay(object: &Value) -> bool {
-    object.annotation("trueup/prune") == "false" || object.annotation("helm.sh/resource-policy") == "keep"
+/// What an annotation or a label on an object forbids.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Protection {
+    /// Flux and Argo CD still replace a hook or an immutable object that has their mark.
+    FromPruning,
+    FromAnyDeletion,
+}
+
+pub fn protection(object: &Value) -> Option<Protection> {
+    const FLUX: &str = "kustomize.toolkit.fluxcd.io/prune";
+    if object.annotation("trueup/prune") == "false" || object.annotation("helm.sh/resource-policy") == "keep" {
+        return Some(Protection::FromAnyDeletion);
+    }
+    let mut options = object.annotation("argocd.argoproj.io/sync-options").split(',').map(str::trim);
+    let has_mark =
+        [object.annotation(FLUX), object.label(FLUX)].iter().any(|mark| mark.eq_ignore_ascii_case("disabled"))
+            || options.any(|option| matches!(option.split_once('='), Some(("Prune" | "Delete", "false" | "confirm"))));
+    has_mark.then_some(Protection::FromPruning)
 }
 
 /// The objects in a YAML document, with Lists flattened.

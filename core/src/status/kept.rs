@@ -116,7 +116,7 @@ impl fmt::Display for Kept {
             Self::KindProtectedBy(instance) => write!(f, "deleting it would delete {instance}, which asks to be kept"),
             Self::NamespaceProtectedBy(what) => write!(f, "it still holds {what}"),
             Self::MovedTo(app) => write!(f, "the app {app} declares it, and has not taken it over yet"),
-            Self::Annotated => f.write_str("an annotation on it asks to keep it"),
+            Self::Annotated => f.write_str("an annotation or a label on it asks to keep it"),
             Self::PruneOff => f.write_str("its app says `prune: false`"),
             Self::Suspended => f.write_str("its app is suspended"),
             Self::OwnInstallation => f.write_str("trueup itself runs on it"),

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use serde_json::Value;
 use trueup_core::manifest::diff::unified;
-use trueup_core::manifest::{Digest, Masker, ObjectId, asks_to_stay};
+use trueup_core::manifest::{Digest, Masker, ObjectId, protection};
 use trueup_core::reconcile::{Action, AppPreview, Change, Desired, PruneTime, World};
 use trueup_core::spec::AppName;
 use trueup_core::status::{Kept, Problem};
@@ -35,7 +35,7 @@ fn declared(world: &World, masker: &mut Masker) -> Result<BTreeMap<ObjectId, (Ap
 /// What can be told from an object's manifest alone of why it would be kept.
 fn kept_offline(before: &World, app: &AppName, id: &ObjectId, object: &Value) -> Option<Kept> {
     match id.kind.as_str() {
-        _ if asks_to_stay(object) => Some(Kept::Annotated),
+        _ if protection(object).is_some() => Some(Kept::Annotated),
         _ if before.apps.get(app).is_some_and(|app| !app.settings().prune) => Some(Kept::PruneOff),
         _ if before.apps.get(app).is_some_and(|app| app.settings().disposable) => None,
         "PersistentVolumeClaim" | "PersistentVolume" => Some(Kept::HoldsData { claims: Vec::new() }),

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::api::{ApiError, Call, OrMissing};
 use crate::deletion::Dependents;
-use crate::manifest::{GroupKind, Json, ObjectId, asks_to_stay};
+use crate::manifest::{GroupKind, Json, ObjectId, protection};
 use crate::status::list;
 use crate::step::worker::Worker;
 
@@ -63,7 +63,7 @@ async fn instances(worker: &Worker<'_>, crd: &Value, leaving: &[ObjectId]) -> Re
     let items = metadata_of(worker, &kind, "").await?;
     let id = |item: &Value| ObjectId::new(kind.clone(), item.text("/metadata/namespace"), item.name());
     let instances = items.iter().filter(|item| !leaving.contains(&id(item))).count();
-    let protected_instance = items.iter().find(|item| asks_to_stay(item)).map(|item| id(item).spoken());
+    let protected_instance = items.iter().find(|item| protection(item).is_some()).map(|item| id(item).spoken());
     Ok(Dependents { instances, protected_instance, ..Dependents::default() })
 }
 
@@ -83,7 +83,7 @@ async fn residents(worker: &Worker<'_>, namespace: &ObjectId, leaving: &[ObjectI
     for (kind, items) in kinds.into_iter().zip(lists) {
         for item in items.or_missing()?.unwrap_or_default() {
             let id = ObjectId::new(kind.clone(), &namespace.name, item.name());
-            if asks_to_stay(&item) {
+            if protection(&item).is_some() {
                 protected_resident.get_or_insert_with(|| id.spoken());
             }
             // An object with an owner here goes with that owner, which is itself listed if it remains.
