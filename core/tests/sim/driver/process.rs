@@ -192,7 +192,12 @@ impl Simulation {
         if is_excused {
             process.suspicions = Suspicions::default();
         } else {
-            self.truth.check_health(commit, &reconciler.report(), &mut process.suspicions)?;
+            let mut report = reconciler.report();
+            // The writer has not been given what git has for an app that its generator does not list.
+            let teams = commit.apps.iter().filter(|(_, app)| app.spec.is_teams).map(|(name, _)| name);
+            let unlisted: Vec<_> = teams.skip(process.team_listed.map_or(usize::MAX, usize::from)).collect();
+            report.apps.retain(|app| !unlisted.iter().any(|name| ***name == *app.name));
+            self.truth.check_health(commit, &report, &mut process.suspicions)?;
         }
         if is_excused || !process.suspicions.is_empty() {
             self.audit_soon(pid);
