@@ -5,10 +5,10 @@ use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use serde_json::Value;
-use trueup_core::manifest::{Fault, Json, Node, Object, objects_in, set_pointer, yaml};
+use trueup_core::manifest::{Fault, GroupKind, Json, Node, Object, objects_in, set_pointer, yaml};
 use trueup_core::reconcile::Earlier;
 use trueup_core::record::{ChartTrace, Pinned};
-use trueup_core::spec::{AppSpec, Pin, Remote, Signer, Vars, Warning, WarningCode};
+use trueup_core::spec::{AppSpec, Pin, Remote, Signer, Source, Vars, Warning, WarningCode, envsubst};
 use trueup_core::status::{Problem, Reason};
 
 use super::{Pinning, Renderer, sops, unrenderable};
@@ -20,6 +20,8 @@ pub struct Pass<'a> {
     pub app: &'a str,
     pub spec: &'a AppSpec,
     pub home: Home<'a>,
+    /// The one that is being read.
+    pub source: Option<&'a Source>,
     fetcher: Arc<Fetcher>,
     pub earlier: &'a [Earlier],
     /// The repository's files. It records which paths are read.
@@ -100,6 +102,7 @@ impl<'a> Pass<'a> {
             app,
             spec,
             home,
+            source: None,
             fetcher: renderer.fetcher_for(spec),
             earlier,
             tree,
@@ -206,6 +209,26 @@ impl<'a> Pass<'a> {
             documents.iter_mut().try_for_each(|document| self.vars.replace_in(document)).map_err(locate)?;
         }
         Ok(documents)
+    }
+
+    /// As [`collect`], after the source's `envsubst`, which may give an object its name or its namespace.
+    pub fn collect_built(
+        &mut self,
+        mut document: Node,
+        file: &str,
+        is_from_chart: bool,
+        objects: &mut Vec<Rendered>,
+    ) -> Outcome<()> {
+        let text = |key: &str| document.get(key).and_then(Node::as_text).unwrap_or_default();
+        let kind = GroupKind::new(text("apiVersion").split_once('/').unwrap_or_default().0, text("kind"));
+        match self.source {
+            Some(source) if source.excludes(&kind) => return Ok(()),
+            Some(source) if source.envsubst => {
+                envsubst(&mut document, &mut self.vars).map_err(|fault| unrenderable(fault.in_file(file)))?
+            }
+            _ => {}
+        }
+        collect(document, file, is_from_chart, objects)
     }
 
     pub fn decrypting<T>(

@@ -1,39 +1,26 @@
 //! Walks an app's sources, and sends each file or folder to Helm, Kustomize or the YAML reader.
 
-use trueup_core::manifest::{GroupKind, NOT_AN_OBJECT, Node};
-use trueup_core::spec::{Chart, Source, envsubst};
+use trueup_core::manifest::{GroupKind, NOT_AN_OBJECT};
+use trueup_core::spec::{Chart, Source};
 use trueup_core::status::{Problem, list};
 
 use super::helm::chart;
-use super::pass::{Pass, Place, Rendered, collect, is_manifest};
-use super::{kustomize, unread, unrenderable};
+use super::pass::{Pass, Place, Rendered, is_manifest};
+use super::{kustomize, unread};
 use crate::source::{Kind, Outcome, join, render_failed};
 
 pub fn render(pass: &mut Pass) -> Outcome<Vec<Rendered>> {
     let mut objects = Vec::new();
     for source in &pass.spec.sources {
         let first = objects.len();
+        pass.source = Some(source);
         render_source(pass, source, &mut objects)?;
-        let is_excluded = |it: &mut Rendered| {
-            source.exclude.iter().any(|pattern| is_of_kind(&GroupKind::of(&it.object.body), pattern))
-        };
-        objects.extract_if(first.., is_excluded).for_each(drop);
-        for Rendered { object, .. } in objects[first..].iter_mut().filter(|_| source.envsubst) {
-            let mut node = Node::from_json(&object.body, object.line);
-            let replaced = envsubst(&mut node, &mut pass.vars).and_then(|()| node.into_json());
-            object.body = replaced.map_err(|fault| unrenderable(fault.in_file(&object.file)))?;
-        }
+        objects.extract_if(first.., |it| source.excludes(&GroupKind::of(&it.object.body))).for_each(drop);
     }
     if pass.built.is_empty() && pass.only_pins.is_none() {
         pass.warnings.extend(unread::warnings(pass)?);
     }
     Ok(objects)
-}
-
-/// `pattern` is Kind, Kind.group or *.group.
-fn is_of_kind(kind: &GroupKind, pattern: &str) -> bool {
-    let (name, group) = pattern.split_once('.').unwrap_or((pattern, kind.group()));
-    ["*", kind.kind()].contains(&name) && group == kind.group()
 }
 
 fn render_source(pass: &mut Pass, source: &Source, objects: &mut Vec<Rendered>) -> Outcome<()> {
@@ -129,5 +116,5 @@ fn read_manifest(pass: &mut Pass, place: &Place, path: &str, objects: &mut Vec<R
     let advise =
         |problem: Problem| if problem.message.contains(NOT_AN_OBJECT) { problem.with_hint(hint) } else { problem };
     let mut documents = pass.documents(place, path)?.into_iter();
-    documents.try_for_each(|document| collect(document, &place.name(path), false, objects)).map_err(advise)
+    documents.try_for_each(|document| pass.collect_built(document, &place.name(path), false, objects)).map_err(advise)
 }

@@ -36,6 +36,9 @@ fn all_values(source: &mut Node, chart: &Chart, tree: &Tree, merged: &mut Merged
                     }
                 });
             }
+            if !matches!(document.shape, Shape::Map(_)) {
+                return Err(locate(Fault::at(document.line, "a values file must be a map")));
+            }
             vars.replace_in(&mut document).map_err(locate)?;
             merged.place(&mut document, &path.as_str().into(), &"".into());
             values.merge(document);
@@ -56,8 +59,7 @@ fn note_origins(node: &Node, pointer: &str, merged: &Merged, origins: &mut BTree
 }
 
 pub fn explain(cluster: &Cluster, app: &str, variables: &Variables) -> Outcome<Explanation> {
-    let (mut spec, mut merged) =
-        cluster.resolve(app, variables, &Vars::for_cluster(&cluster.name).with_placeholders())?;
+    let (mut spec, mut merged) = cluster.resolve(app, variables, &Vars::for_cluster(&cluster.name))?;
     let mut keys = std::mem::replace(&mut merged.keys, Node::empty_map());
     let sources = keys.get_mut("sources").map(Node::items_mut).unwrap_or_default();
     // A made-up pull request's own sources are not read, so the two lists may differ.
@@ -86,12 +88,19 @@ pub fn explain(cluster: &Cluster, app: &str, variables: &Variables) -> Outcome<E
     if !vars.entries().is_empty() {
         keys.set("vars", vars);
     }
-    let masker: Masker = spec.vars.used_secrets().map(String::from).collect::<Vec<_>>().iter().collect();
+    let secrets: Vec<String> = spec.vars.used_secrets().map(String::from).collect();
+    let masker: Masker = secrets.iter().collect();
+    let mask = |text: &str| if secrets.iter().any(|secret| secret == text) { MASK.into() } else { masker.text(text) };
     keys.visit(&mut |node| {
-        let masked = node.as_text().map(|text| masker.text(text)).filter(|masked| Some(&**masked) != node.as_text());
+        let masked = node.as_text().map(mask).filter(|masked| Some(&**masked) != node.as_text());
         masked.into_iter().for_each(|text| node.shape = Shape::Text(text));
     });
     let mut origins = BTreeMap::new();
     note_origins(&keys, "", &merged, &mut origins);
+    if let Some((index, last)) = keys.get("sources").and_then(|all| all.items().iter().enumerate().next_back()) {
+        // No file lists the app's own folder.
+        let folder = last.get("path").filter(|path| merged.origin(path).is_none()).and_then(Node::as_text);
+        origins.extend(folder.map(|folder| (format!("/sources/{index}/path"), folder.into())));
+    }
     Ok(Explanation { spec: keys.into_json().map_err(|fault| invalid(merged.locate(fault)))?, origins })
 }

@@ -72,8 +72,11 @@ impl Generator {
         let (mut named, mut seen) = (Vec::new(), BTreeMap::new());
         for item in items {
             let keys = keys_of(&item);
-            let name = self.name_of(keys).map_err(|fault| invalid(self.template.locate(fault)))?;
             let origin = keys.get("name").map(|var| var.origin.clone()).unwrap_or_default();
+            let locate = |fault: Fault| {
+                self.template.locate(Fault { message: format!("for {origin}: {}", fault.message), ..fault })
+            };
+            let name = self.name_of(keys).map_err(|fault| invalid(locate(fault)))?;
             if let Some(first) = seen.insert(name.clone(), origin.clone()) {
                 let message = format!("{first} and {origin} both make the app {name}; rename one, or change `name`");
                 return Err(invalid(self.template.fault_at("each", message)));

@@ -1,5 +1,6 @@
 //! The items that a generator finds in the repository itself: a list, folders or files.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use globset::Glob;
@@ -10,10 +11,22 @@ use super::layout::{invalid, is_hidden};
 use crate::source::{Kind, Outcome, Tree, join};
 
 const MAX_PATHS: usize = 100_000;
+/// Each level is a copy of those below it.
+const MAX_DOTS: usize = 3;
 
 /// The keys of one item. Of two equal keys, the later wins.
 pub fn item<'a>(keys: impl IntoIterator<Item = (&'a str, Node)>, origin: &str) -> Definitions {
-    Arc::new(keys.into_iter().map(|(key, value)| (key.to_owned(), Var::plain(value, origin))).collect())
+    let mut all = BTreeMap::new();
+    keys.into_iter().for_each(|(key, value)| define(key.into(), value, origin, &mut all));
+    Arc::new(all)
+}
+
+/// A map's members are keys too, such as `db.size`.
+fn define(key: String, value: Node, origin: &str, all: &mut BTreeMap<String, Var>) {
+    for (name, member) in keys_of(&value).filter(|_| key.matches('.').count() < MAX_DOTS) {
+        define(format!("{key}.{name}"), member, origin, all);
+    }
+    all.insert(key, Var::plain(value, origin));
 }
 
 fn keys_of(map: &Node) -> impl Iterator<Item = (&str, Node)> {

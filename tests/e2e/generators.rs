@@ -61,17 +61,21 @@ fn past_the_limit_only_the_new_apps_wait() {
 fn generated_apps_share_their_specs_pins_and_take_overrides() {
     let s = Scenario::offline("each-files");
     let charts = demo_repository(&s, &["1.0.0", "1.1.0"]);
-    s.write_spec("tenant", &format!("each: {{files: tenants/*.yaml}}\n{}", demo_spec(&charts, "${each.version}")));
-    s.write("tenants/a.yaml", "version: 1.0.0\n");
+    s.write_spec(
+        "tenant",
+        &format!("each: {{files: tenants/*.yaml}}\n{}", demo_spec(&charts, "${each.chart.version}")),
+    );
+    s.write("tenants/a.yaml", "chart: {version: 1.0.0}\n");
     s.trueup("lock").ok();
-    s.write("tenants/b.yaml", "\u{feff}version: 1.0.0\r\n");
-    s.write("tenants/c.yaml", "version: 1.0.0\n");
+    s.write("tenants/b.yaml", "\u{feff}chart:\r\n  version: 1.0.0\r\n");
+    s.write("tenants/c.yaml", "chart: {version: 1.0.0}\n");
     s.write("clusters/prod.yaml", "apps: ['!tenant-c']\noverrides: {tenant-later: {prune: false}}\n");
     assert_eq!(s.rendered_keys(""), ["tenant-a-demo=1.0.0", "tenant-b-demo=1.0.0"]);
-    s.write("clusters/prod.yaml", "overrides: {tenant-b: {version: 1.1.0}}\n");
+    s.write("clusters/prod.yaml", "overrides: {tenant-b: {version: 1.1.0}, tenant: {version: 1.0.0}}\n");
     s.check_fault("tenant-b", "NotPinned");
     s.trueup("lock").ok();
     assert_eq!(s.rendered_keys("--app tenant"), ["tenant-a-demo=1.0.0", "tenant-b-demo=1.1.0", "tenant-c-demo=1.0.0"]);
+    s.trueup("update --app tenant-b").ok();
     s.trueup("explain tenant-b").ok().says("clusters/prod.yaml:1");
 }
 
@@ -93,6 +97,9 @@ fn diff_prunes_nothing_for_a_generator_that_is_broken() {
     s.commit();
     s.remove("services/cart");
     s.trueup("diff --base HEAD").exits(1).says("prune ConfigMap cart/settings");
+    s.replace("apps/service.yaml", "services/", "servces/");
+    s.trueup("diff --base HEAD").exits(1).says("2 to keep").never_says("to prune");
+    s.trueup("check").ok().says("the generator service makes no app");
     s.replace("apps/service.yaml", "folders", "folder");
     s.trueup("diff --base HEAD").exits(1).says("apps/service.yaml:2").never_says("prune");
 }

@@ -195,3 +195,34 @@ fn an_ignored_path_may_pick_a_container_by_name() {
     let is_theirs = |index: usize| live["spec"]["template"]["spec"]["containers"][index]["image"] == "theirs:1";
     assert_eq!([is_theirs(0), is_theirs(1)], [false, true]);
 }
+
+#[test]
+fn a_patterns_values_reach_a_remote_that_turns_out_to_be_a_chart() {
+    let (s, other) = (Scenario::offline("layers-pattern"), Scenario::offline("other"));
+    write_chart(&other, "chart", "1.0.0", &map_template(".Release.Name", ".Values.size"));
+    other.ship("plain");
+    for path in ["chart", "deploy"] {
+        s.write_spec(path, &format!("sources: [{{git: '{}', path: {path}, follow: true}}]", other.url()));
+    }
+    s.write(
+        "clusters/prod.yaml",
+        "apps: ['!debug-*']\noverrides: {'*': {values: {size: large}}, 'team-*': {prune: false}}",
+    );
+    assert_eq!(s.rendered_keys(""), ["chart=large", "shipped=plain"]);
+    s.write("clusters/prod.yaml", "overrides:\n  chart: {values: [a]}");
+    s.check_fault("chart", "InvalidSpec").says("clusters/prod.yaml:2");
+}
+
+#[test]
+fn explain_neither_invents_a_value_nor_shows_a_short_secret() {
+    let s = Scenario::offline("layers-secret");
+    write_chart(&s, "apps/web", "1.0.0", "");
+    s.write(
+        "clusters/_all.yaml",
+        "after: staging\nvarsFrom: [{secret: a/b}]\noverrides: {web: {values: {pin: '${vars.pin}'}}}",
+    );
+    s.write("clusters/staging.yaml", "extends: [_all]\nafter: null");
+    s.trueup("explain web").exits(2).says("--var-file");
+    let file = s.write("../vars.yaml", "pin: 739");
+    s.trueup(&format!("explain web --var-file {}", file.display())).ok().says("values.pin: \"***\"").never_says("739");
+}

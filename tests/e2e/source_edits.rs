@@ -20,7 +20,7 @@ fn edits_give_what_kustomize_gives_for_the_same_keys() {
     }
     s.write(
         "own/kustomization.yaml",
-        "resources: [web.yaml, more/a.yaml]\nnamePrefix: old-\nimages: [{name: web, newName: old}]\n",
+        "resources: [web.yaml, more/a.yaml]\nnamePrefix: old-\nimages: [{name: web, digest: 'sha256:00'}]\n",
     );
     s.write(
         "extra/kustomization.yaml",
@@ -98,4 +98,42 @@ fn helm_charts_are_pinned_and_render_as_under_kustomize() {
     drop(charts);
     s.empty_cache();
     assert_eq!((s.rendered_objects(""), expected.len()), (expected, 4));
+}
+
+#[test]
+fn envsubst_may_give_a_namespace_and_masks_what_it_makes_of_a_secret() {
+    let s = Scenario::offline("edits-envsubst");
+    s.write(
+        "base/a.yaml",
+        shapes::with(config_map("${name}", "${password^^}"), "/metadata/namespace", "${zone}").to_string(),
+    );
+    s.write_spec(
+        "web",
+        "varsFrom: [{secret: a/b}]\nvars: {name: a1, zone: north}\nsources: [{path: base, envsubst: true}]",
+    );
+    let flag = format!("--var-file {}", s.write("../vars.yaml", "password: hunter2").display());
+    for _ in 0..2 {
+        assert_eq!(s.rendered_keys(&flag), ["a1=***"]);
+        assert_eq!(s.rendered_objects(&flag)[0]["metadata"]["namespace"], "north");
+        s.write("base/kustomization.yaml", "resources: [a.yaml]");
+    }
+}
+
+#[test]
+fn a_cluster_promotes_an_image_and_keeps_the_other_edits() {
+    let s = Scenario::offline("edits-promote");
+    s.write(
+        "base/web.yaml",
+        shapes::with(deployment("web", "true"), "/spec/template/spec/containers/0/image", "web").to_string(),
+    );
+    s.write("base/pause.yaml", "{apiVersion: apps/v1, kind: Deployment, metadata: {name: web}, spec: {paused: true}}");
+    let edits = "{namePrefix: a-, patches: [{path: pause.yaml}], images: [{name: web, newName: registry.test/web, newTag: v1}]}";
+    s.write_spec("web", &format!("sources: [{{name: own, path: base, kustomize: {edits}}}]"));
+    s.write(
+        "clusters/prod.yaml",
+        "overrides: {web: {sources: {own: {kustomize: {images: [{name: web, newTag: 1.20}]}}}}}",
+    );
+    let [web] = &s.rendered_objects("")[..] else { panic!() };
+    assert_eq!(web["spec"]["template"]["spec"]["containers"][0]["image"], "registry.test/web:1.20");
+    assert!(web["metadata"]["name"] == "a-web" && web["spec"]["paused"] == true);
 }

@@ -34,6 +34,7 @@ pub use interface::{
 pub use preview::{Action, AppPreview, Change, PruneTime};
 use schedule::Schedule;
 use view::AppView;
+pub use world::revisions::abandoned_apps;
 pub use world::{App, Desired, Generators, Options, Role, World};
 use world::{Aspect, observe};
 

@@ -62,6 +62,7 @@ pub fn check(global: &Global, repo: &Repo, apps: &Apps, offline: &Offline) -> Re
     let (only, is_fleet, pool) = (apps.on(&clusters)?, clusters.len() > 1, Pool::default().renewed(clusters.len()));
     let (mut faults, mut warnings) = (Vec::<(AppName, Problem)>::new(), BTreeSet::new());
     let (mut apps, mut assumption, repeated) = (BTreeSet::new(), None, Mutex::default());
+    let mut idle = BTreeSet::new();
     for cluster in clusters {
         let renderer = Renderer { pool: pool.clone(), ..offline.renderer(cluster, &opened.fetcher)? };
         let (name, world) = (&renderer.cluster.name, desired_state(&renderer, only.as_ref()));
@@ -75,9 +76,12 @@ pub fn check(global: &Global, repo: &Repo, apps: &Apps, offline: &Offline) -> Re
                 faults.extend((!is_known).then(|| (app.name.clone(), problem.with_evidence(place))));
             }
         }
+        let listed = &renderer.cluster.listed;
+        idle.extend(listed.all.iter().filter(|name| !listed.apps.values().any(|it| it.generator == **name)).cloned());
         assumption = assumption.or(offline.assumption(&world));
         apps.extend(world.apps.into_keys());
     }
+    idle.iter().for_each(|name| tracing::warn!("the generator {name} makes no app on some cluster; check its `each`"));
     assumption.into_iter().for_each(|assumption| tracing::info!("{assumption}"));
     if global.is_json() {
         let faults: Vec<_> = faults.iter().map(|(app, problem)| problem.to_json_for(app)).collect();

@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde_json::Value;
 use trueup_core::manifest::diff::unified;
 use trueup_core::manifest::{Digest, Masker, ObjectId, protection};
-use trueup_core::reconcile::{Action, AppPreview, Change, Desired, PruneTime, World};
+use trueup_core::reconcile::{Action, AppPreview, Change, Desired, PruneTime, World, abandoned_apps};
 use trueup_core::spec::AppName;
 use trueup_core::status::{Kept, Problem};
 
@@ -17,7 +17,7 @@ use crate::cli::arguments::{Apps, Global, Offline, Repo};
 use crate::cli::differences::{Difference, finish};
 use crate::cluster::now;
 use crate::render::{Pool, Renderer};
-use crate::repository::Repository;
+use crate::repository::{Cluster, Repository};
 
 /// Every object of every app that rendered, with its app.
 fn declared(world: &World, masker: &mut Masker) -> Result<BTreeMap<ObjectId, (AppName, Value)>> {
@@ -33,18 +33,28 @@ fn declared(world: &World, masker: &mut Masker) -> Result<BTreeMap<ObjectId, (Ap
 }
 
 /// What can be told from an object's manifest alone of why it would be kept.
-fn kept_offline(before: &World, app: &AppName, id: &ObjectId, object: &Value) -> Option<Kept> {
+fn kept_offline(
+    before: &World,
+    app: &AppName,
+    id: &ObjectId,
+    object: &Value,
+    abandoned: &BTreeSet<AppName>,
+) -> Option<Kept> {
     match id.kind.as_str() {
         _ if protection(object).is_some() => Some(Kept::Annotated),
         _ if before.apps.get(app).is_some_and(|app| !app.settings().prune) => Some(Kept::PruneOff),
+        _ if abandoned.contains(app) => Some(Kept::NoAppRemains),
         _ if before.apps.get(app).is_some_and(|app| app.settings().disposable) => None,
         "PersistentVolumeClaim" | "PersistentVolume" => Some(Kept::HoldsData { claims: Vec::new() }),
         _ => None,
     }
 }
 
-/// `unknown` are the generators whose apps stay as they are.
-fn compare(before: &World, after: &mut World, unknown: &BTreeSet<AppName>) -> Result<Vec<AppPreview>> {
+fn compare(before: &World, after: &mut World, head: &Cluster, is_whole: bool) -> Result<Vec<AppPreview>> {
+    let (unknown, abandoned) =
+        (&head.listed.unknown, abandoned_apps(before.apps.values().map(|app| &**app), &head.apps));
+    // With `--app`, the apps that remain are not all here.
+    let abandoned = if is_whole { abandoned } else { BTreeSet::new() };
     // A chart's random values are no change unless the chart or its values changed.
     let same_chart = |app: &trueup_core::reconcile::App| {
         let (old, new) = (before.apps.get(&app.name)?.desired_content()?, app.desired_content()?);
@@ -75,7 +85,7 @@ fn compare(before: &World, after: &mut World, unknown: &BTreeSet<AppName>) -> Re
     for (id, (app, object)) in old.iter().filter(|(_, (app, _))| !is_faulty(app)) {
         let time = if after.apps.contains_key(app) { PruneTime::OnceHealthy } else { PruneTime::AtOnce };
         let change = || {
-            kept_offline(before, app, id, object)
+            kept_offline(before, app, id, object, &abandoned)
                 .map_or_else(|| Change::pruned(id, time), |kept| Change::kept(id, &kept))
         };
         add(app, &mut |preview| preview.changes.push(change()));
@@ -104,8 +114,15 @@ pub fn against_base(global: &Global, repo: &Repo, apps: &Apps, base: &str, offli
     // The base may be from before a cluster, or the repository, existed.
     let earlier = |name: &str| {
         let cluster = repository.clone().and_then(|repository| repository.cluster(Some(name)));
-        cluster.inspect_err(|problem| tracing::warn!("{base} is taken as empty: {}", problem.message)).ok()
+        let is_new = repository.as_ref().is_ok_and(|repository| !repository.cluster_names().contains(&name));
+        let why =
+            |problem: &Problem| if is_new { format!("it has no cluster {name}") } else { problem.message.clone() };
+        cluster.inspect_err(|problem| tracing::warn!("{base} is taken as empty: {}", why(problem))).ok()
     };
+    let names = opened.repository.cluster_names();
+    for name in repository.iter().flat_map(|it| it.cluster_names()).filter(|name| !names.contains(name)) {
+        tracing::warn!("the cluster {name} has no file any more, so it will refuse this commit and keep what it runs");
+    }
     let bases: Vec<_> = heads.iter().map(|head| earlier(&head.name)).collect();
     let (only, is_fleet) = (apps.on(heads.iter().chain(bases.iter().flatten()))?, heads.len() > 1);
     let pools = [(); 2].map(|()| Pool::default().renewed(heads.len()));
@@ -115,11 +132,11 @@ pub fn against_base(global: &Global, repo: &Repo, apps: &Apps, base: &str, offli
     };
     let (mut differences, mut assumption) = (Vec::<(Digest, Difference)>::new(), None);
     for (head, earlier) in heads.into_iter().zip(bases) {
-        let (name, listed) = (head.name.clone(), head.listed.clone());
+        let name = head.name.clone();
         let before = earlier.map(|cluster| render(cluster, &pools[0])).transpose()?.unwrap_or_else(World::offline);
-        let mut after = render(head, &pools[1])?;
+        let mut after = render(head.clone(), &pools[1])?;
         assumption = assumption.or(offline.assumption(&after));
-        for preview in compare(&before, &mut after, &listed.unknown)? {
+        for preview in compare(&before, &mut after, &head, only.is_none())? {
             let key = Digest::of(&(&preview.name, essence(&preview)));
             match differences.iter_mut().find(|(known, _)| *known == key) {
                 Some((_, equal)) => equal.clusters.push(name.clone()),

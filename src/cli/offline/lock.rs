@@ -167,7 +167,12 @@ pub fn lock(global: &Global, repo: &Repo, offline: &Offline, pinning: Pinning, a
         tracing::info!("joined both sides of the merge conflict in {}", Lock::FILE);
         opened = global.open(repo)?;
     }
-    let only = apps.among(opened.repository.apps.iter())?;
+    // A generator's apps share its pins.
+    let clusters = opened.clusters(None)?;
+    let spec_of = |app: &String| {
+        clusters.iter().find(|it| it.apps.contains(app.as_str())).map_or(app.clone(), |it| it.home(app).spec.into())
+    };
+    let only = Apps { names: apps.names.iter().map(spec_of).collect() }.among(opened.repository.apps.iter())?;
     let pinned =
         pin_all(&opened, offline, None, |app| only.as_ref().is_none_or(|only| only.contains(app)).then_some(pinning))?;
     write_and_report(global, &opened, &pinned)

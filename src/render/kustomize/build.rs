@@ -12,7 +12,7 @@ use super::references::{FILES, Use, each_reference, holds_yaml, keep_tags_as_typ
 use super::{edits, helm_charts};
 use crate::process::command_with_cleared_environment;
 use crate::render::exec::{StagingArea, program};
-use crate::render::pass::{Pass, Place, Rendered, collect};
+use crate::render::pass::{Pass, Place, Rendered};
 use crate::render::{sops, unrenderable};
 use crate::source::{Kind, Outcome, is_local, join, render_failed, split};
 
@@ -278,5 +278,5 @@ pub fn build(
     };
     documents
         .into_iter()
-        .try_for_each(|document| collect(document, &format!("the build of {name}"), has_charts, objects))
+        .try_for_each(|document| pass.collect_built(document, &format!("the build of {name}"), has_charts, objects))
 }

@@ -10,7 +10,7 @@ use crate::render::pass::{Place, is_manifest};
 use crate::source::{Kind, Outcome, render_failed, split};
 
 /// What a kustomization of the files at `path` would list. None if it has its own.
-fn resources(place: &Place, path: &str) -> Outcome<Option<Vec<String>>> {
+fn resources(place: &Place, path: &str, edits: &KustomizeEdits) -> Outcome<Option<Vec<String>>> {
     let refuse_chart = |path: &str| {
         Err(render_failed(format!("{} is a chart, which `kustomize` cannot edit", place.name(path)))
             .with_hint("use the app's `patches`"))
@@ -23,12 +23,15 @@ fn resources(place: &Place, path: &str) -> Outcome<Option<Vec<String>>> {
     }
     let mut found = Vec::new();
     place.tree.walk(path, |inner, kind| {
+        let below = inner[path.len()..].trim_start_matches('/');
+        let mut inputs = edits.components.iter().chain(edits.patches.iter().flat_map(|patch| &patch.path));
+        let is_input = inputs.any(|input| input.trim_start_matches("./").trim_end_matches('/') == below);
         let is_resource = match kind {
-            _ if split(inner).1.starts_with('.') => return Ok(false),
+            _ if is_input || split(inner).1.starts_with('.') => return Ok(false),
             Kind::Folder => place.tree.find(inner, FILES)?.is_some(),
             _ => is_manifest(inner),
         };
-        found.extend(is_resource.then(|| inner[path.len()..].trim_start_matches('/').to_owned()));
+        found.extend(is_resource.then(|| below.to_owned()));
         Ok(kind == Kind::Folder && !is_resource)
     })?;
     if found.iter().any(|file| split(file).1 == chart::FILE) { refuse_chart(path) } else { Ok(Some(found)) }
@@ -42,7 +45,7 @@ pub fn as_keys(edits: &KustomizeEdits, place: &Place, path: &str) -> Outcome<Nod
             patch["patch"] = yaml::json(&patch["patch"]).into();
         }
     }
-    keys["resources"] = json!(resources(place, path)?);
+    keys["resources"] = json!(resources(place, path, edits)?);
     let mut keys = Node::from_json(&keys, 0);
     keys.visit(&mut |node| {
         if let Shape::Map(entries) = &mut node.shape {
@@ -52,17 +55,26 @@ pub fn as_keys(edits: &KustomizeEdits, place: &Place, path: &str) -> Outcome<Nod
     Ok(keys)
 }
 
-/// Texts replace, and lists are added to. An image replaces the entry of its name.
-pub fn apply(edits: Node, kustomization: &mut Node) {
+/// An image's keys replace those of the entry with its name. A tag and a digest replace each other.
+fn set_image(kustomization: &mut Node, image: &Node) {
     let name_of = |image: &Node| image.get("name").and_then(Node::as_text).map(str::to_owned);
-    let replaced: Vec<_> = edits.get("images").into_iter().flat_map(Node::items).map(name_of).collect();
-    if let Some(Node { shape: Shape::List(images), .. }) = kustomization.get_mut("images") {
-        images.retain(|image| !replaced.contains(&name_of(image)));
+    let images = kustomization.get_mut("images").map(Node::items_mut).unwrap_or_default();
+    let Some(known) = images.iter_mut().find(|known| name_of(known) == name_of(image)) else {
+        return kustomization.append("images", Node::list([image.clone()]));
+    };
+    if image.has("newTag") || image.has("digest") {
+        ["newTag", "digest"].into_iter().for_each(|key| drop(known.take(key)));
     }
+    known.merge(image.clone());
+}
+
+/// Texts replace, and lists are added to.
+pub fn apply(edits: Node, kustomization: &mut Node) {
     for (key, value) in edits.entries() {
         let key = key.as_text().unwrap_or_default();
         match &value.shape {
             Shape::List(items) if items.is_empty() => {}
+            Shape::List(images) if key == "images" => images.iter().for_each(|it| set_image(kustomization, it)),
             Shape::List(_) => kustomization.append(key, value.clone()),
             _ => kustomization.set(key, value.clone()),
         }

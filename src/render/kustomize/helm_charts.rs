@@ -32,6 +32,8 @@ struct Entry {
     // Tests are always left out, and the cluster gives its own version and APIs.
     #[serde(rename = "skipTests")]
     _skip_tests: bool,
+    #[serde(rename = "debug")]
+    _debug: bool,
     #[serde(rename = "kubeVersion")]
     _kube_version: Option<String>,
     #[serde(rename = "apiVersions")]
@@ -96,6 +98,9 @@ fn values(
 /// Takes the charts out of the kustomization in `folder`, and gives their objects as YAML.
 pub fn inflate(pass: &mut Pass, place: &Place, folder: &str, kustomization: &mut Node) -> Outcome<Option<String>> {
     let Some(mut charts) = take_folded(kustomization, "helmcharts") else { return Ok(None) };
+    if !matches!(charts.shape, Shape::List(_)) && !charts.is_null() {
+        return Err(render_failed("`helmCharts` must be a list; put `-` before each chart"));
+    }
     let globals = take_folded(kustomization, "helmglobals");
     let home = globals.as_ref().and_then(|globals| globals.get("chartHome")?.as_text()).unwrap_or("charts");
     let namespace = kustomization.get("namespace").and_then(Node::as_text).unwrap_or(&pass.spec.settings.namespace);
@@ -103,6 +108,9 @@ pub fn inflate(pass: &mut Pass, place: &Place, folder: &str, kustomization: &mut
     for keys in charts.items_mut() {
         let inline = keys.take("valuesInline").map(Node::into_json).transpose().map_err(unrenderable)?;
         let inline = if let Some(Value::Object(map)) = inline { map } else { Map::new() };
+        if keys.has("nameTemplate") {
+            return Err(render_failed("`nameTemplate` in `helmCharts` is not supported; give a `releaseName`"));
+        }
         let entry: Entry = read(keys).map_err(unrenderable)?;
         let (files, root) = open(pass, place, &join(folder, home), &entry)?;
         let values = if pass.only_pins.is_some() {

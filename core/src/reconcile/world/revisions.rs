@@ -16,8 +16,21 @@ const MAX_DEPARTURES: usize = 1000;
 /// So it does while more apps than this are broken, as they may be over a file that they share.
 const MAX_FAULTS: usize = 10;
 
-/// Notes which apps a commit has, and marks as abandoned those on record if it has none of them, or none of a
-/// generator's several.
+/// All of `apps` if git has none of them, and else a generator's several if git has none of those.
+pub fn abandoned_apps<'a>(apps: impl Iterator<Item = &'a App>, in_git: &BTreeSet<AppName>) -> BTreeSet<AppName> {
+    let mut by_generator = BTreeMap::<_, Vec<&AppName>>::new();
+    for app in apps {
+        by_generator.entry(app.settings().generated.as_ref().map(|it| &it.generator)).or_default().push(&app.name);
+    }
+    let is_lost = |apps: &Vec<&AppName>| !apps.iter().any(|app| in_git.contains(*app));
+    let is_all_lost = by_generator.values().all(is_lost);
+    let lost = by_generator
+        .iter()
+        .filter(|(generator, apps)| is_all_lost || generator.is_some() && apps.len() > 1 && is_lost(apps));
+    lost.flat_map(|(_, apps)| apps).map(|name| (*name).clone()).collect()
+}
+
+/// Notes which apps a commit has, and which it has abandoned.
 pub fn note_apps_in_git(world: &mut World, in_git: &BTreeSet<AppName>) {
     let is_new = |name: &&AppName| match world.apps.get(*name) {
         Some(app) => {
@@ -29,16 +42,7 @@ pub fn note_apps_in_git(world: &mut World, in_git: &BTreeSet<AppName>) {
     // A preview goes only once its own pull request has been read as closed, so it is no sign of a wrong list.
     let is_open_preview = |app: &App| app.settings().trust() == Trust::Preview && world.is_active_tenant(&app.name);
     let recorded = world.apps.values().filter(|app| !app.record.has_left_git && !app.record.inventory.is_empty());
-    let mut by_generator = BTreeMap::<_, Vec<&AppName>>::new();
-    for app in recorded.filter(|app| !is_open_preview(app)) {
-        by_generator.entry(app.settings().generated.as_ref().map(|it| &it.generator)).or_default().push(&app.name);
-    }
-    let is_lost = |apps: &Vec<&AppName>| !apps.iter().any(|app| in_git.contains(*app));
-    let is_all_lost = by_generator.values().all(is_lost);
-    let lost = by_generator
-        .iter()
-        .filter(|(generator, apps)| is_all_lost || generator.is_some() && apps.len() > 1 && is_lost(apps));
-    let lost: Vec<AppName> = lost.flat_map(|(_, apps)| apps).map(|name| (*name).clone()).collect();
+    let lost = abandoned_apps(recorded.map(|app| &**app).filter(|app| !is_open_preview(app)), in_git);
     world.cluster.abandoned.extend(lost);
     world.cluster.abandoned.retain(|name| !in_git.contains(name) && world.apps.contains_key(name));
 }

@@ -86,6 +86,7 @@ fn overrides_schema(generator: &mut SchemaGenerator) -> Schema {
     for key in ["values", "valuesFiles", "version", "ref"] {
         app["properties"][key] = source["properties"][key].clone();
     }
+    app["type"] = json!(["object", "null"]);
     let sources = &mut app["properties"]["sources"];
     sources["type"] = json!(["array", "object", "null"]);
     sources["additionalProperties"] = generator.subschema_for::<Source>().to_value();
@@ -104,7 +105,6 @@ pub struct ClusterFile {
     pub layer: Layer,
     pub(super) extends: Vec<String>,
     pub(super) apps: Option<Vec<Choice>>,
-    /// Patterns first, and then exact names.
     pub(super) overrides: Vec<(Pattern, Layer)>,
     pub(super) after: Option<String>,
 }
@@ -131,7 +131,6 @@ impl ClusterFile {
             let kind = if pattern.is_exact() { LayerKind::Override } else { LayerKind::Pattern };
             overrides.push((pattern, Layer { kind, keys: keys.clone(), ..file.clone() }));
         }
-        overrides.sort_by_key(|(pattern, _)| pattern.is_exact());
         Ok(Self { layer: Layer { keys, ..file }, extends: spec.extends, apps, overrides, after: spec.after })
     }
 }

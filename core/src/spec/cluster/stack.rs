@@ -61,12 +61,19 @@ impl ClusterStack {
 
     /// The cluster that this one takes its commits after, and the file that says so.
     pub fn after(&self) -> Option<(&str, &Layer)> {
-        self.0.iter().rev().find_map(|file| Some((file.after.as_deref()?, &file.layer)))
+        let file = self.0.iter().rfind(|file| file.layer.keys.get("after").is_some())?;
+        Some((file.after.as_deref()?, &file.layer))
     }
 
+    /// In each file, patterns come first, then the generator's name, and then the app's own.
     pub fn overrides(&self, app: &str, generator: Option<&str>) -> Vec<&Layer> {
-        let all = self.0.iter().flat_map(|file| &file.overrides);
-        all.filter(|(pattern, _)| pattern.matches(app, generator)).map(|(_, layer)| layer).collect()
+        let mut layers = Vec::new();
+        for file in &self.0 {
+            let mut matching: Vec<_> = file.overrides.iter().filter(|(it, _)| it.matches(app, generator)).collect();
+            matching.sort_by_key(|(pattern, _)| (pattern.is_exact(), pattern.text == app));
+            layers.extend(matching.into_iter().map(|(_, layer)| layer));
+        }
+        layers
     }
 
     /// What the last entry of `apps` that `applies` says.
@@ -86,15 +93,25 @@ impl ClusterStack {
         self.choose(|it| if it.is_excluded { it.pattern.covers(naming) } else { it.pattern.could_match(naming) })
     }
 
-    /// Refuses an entry that matches nothing, as a typo would otherwise remove an app or leave out an override.
+    /// Refuses an entry that matches nothing, as a typo would otherwise remove an app or leave out an override. A
+    /// pattern that excludes or overrides is a rule for apps that may come and go.
     pub fn check_names(&self, apps: &BTreeSet<AppName>, generators: &[&Naming]) -> Result<(), Fault> {
         let is_idle = |pattern: &&Pattern| {
             let matches_some = !pattern.is_exact() && apps.iter().any(|app| pattern.matches(app, None));
             !apps.contains(&*pattern.text) && !matches_some && !generators.iter().any(|it| pattern.could_match(it))
         };
         for file in &self.0 {
-            let overridden = file.overrides.iter().map(|(pattern, _)| (pattern, "in `overrides`"));
-            let chosen = file.apps.iter().flatten().map(|it| (&it.pattern, "an entry of `apps` matches no app"));
+            let overridden = file
+                .overrides
+                .iter()
+                .filter(|(pattern, _)| pattern.is_exact())
+                .map(|(pattern, _)| (pattern, "in `overrides`"));
+            let chosen = file
+                .apps
+                .iter()
+                .flatten()
+                .filter(|it| !it.is_excluded || it.pattern.is_exact())
+                .map(|it| (&it.pattern, "an entry of `apps` matches no app"));
             if let Some((pattern, place)) = overridden.chain(chosen).find(|(pattern, _)| is_idle(pattern)) {
                 let unknown = unknown_name("app", &pattern.text, apps.iter().map(|name| &**name));
                 return Err(file.layer.locate(Fault::at(pattern.line, format!("{place}: {unknown}"))));

@@ -1,7 +1,7 @@
 //! An override's changes to one of an app's sources, such as one Helm value or a version.
 
-use crate::manifest::{Fault, Node};
-use crate::spec::unknown_name;
+use crate::manifest::{Fault, Node, Shape};
+use crate::spec::{Source, read, unknown_name};
 
 /// The keys that an override hands to the one source that takes them.
 pub const SOURCE_KEYS: [&str; 4] = ["values", "valuesFiles", "version", "ref"];
@@ -60,6 +60,12 @@ fn edit(source: &mut Node, key: &str, value: Node) {
     match (key, source.get_mut(key)) {
         _ if value.is_null() => {}
         ("values", Some(values)) => values.merge(value),
+        ("kustomize", Some(edits)) if !edits.entries().is_empty() && !value.entries().is_empty() => {
+            for (key, value) in value.entries() {
+                let lay = if matches!(value.shape, Shape::List(_)) { Node::append } else { Node::set };
+                lay(edits, key.as_text().unwrap_or_default(), value.clone());
+            }
+        }
         ("valuesFiles", _) => source.append(key, value),
         _ => source.set(key, value),
     }
@@ -74,16 +80,26 @@ fn edit(source: &mut Node, key: &str, value: Node) {
 fn only_taker(sources: &[Node], key: &str, folder: &AppFolder, is_optional: bool) -> Result<Option<usize>, String> {
     let takers: Vec<usize> = (0..sources.len()).filter(|index| folder.takes(&sources[*index], key)).collect();
     // Whether a remote is a chart is known only once it is fetched.
-    let may_be_chart = |index: &usize| key.starts_with("values") && local_path(&sources[*index]).is_none();
+    let may_be_chart = |index: &usize| {
+        let source = &sources[*index];
+        key.starts_with("values") && local_path(source).is_none() && !source.has("kustomize") && !source.has("envsubst")
+    };
     match (&takers[..], &(0..sources.len()).filter(may_be_chart).collect::<Vec<_>>()[..]) {
-        ([only], _) => Ok(Some(*only)),
+        ([only], _) | ([], [only]) => Ok(Some(*only)),
         ([], _) if is_optional => Ok(None),
-        ([], [only]) => Ok(Some(*only)),
         ([], []) => Err(format!("no source of this app takes `{key}`; remove it, or replace the list under `sources`")),
         _ => Err(format!(
             "several sources of this app take `{key}`; give one a `name`, and write `sources: {{NAME: {{{key}: ...}}}}`"
         )),
     }
+}
+
+/// Once it is merged, a fault in an override's values would be placed in the app's spec.
+fn check_alone(key: &str, value: &Node) -> Result<(), Fault> {
+    let mut source = Node { line: value.line, ..Node::empty_map() };
+    source.set("chart", Node::text("any"));
+    source.set(key, value.clone());
+    if key.starts_with("values") { read::<Source>(&source).map(drop) } else { Ok(()) }
 }
 
 /// With `is_optional`, an edit that no source takes is left out.
@@ -100,7 +116,13 @@ pub fn edit_sources(
     for (key, value) in edits {
         if key != "sources" {
             let taker = only_taker(sources, key, folder, is_optional).map_err(|why| Fault::at(value.line, why))?;
-            taker.into_iter().for_each(|index| edit(&mut sources[index], key, value.clone()));
+            check_alone(key, &value)?;
+            if let Some(source) = taker.map(|index| &mut sources[index]) {
+                if is_optional && !folder.takes(source, key) {
+                    source.set(Source::MAY_BE_CHART, Node::empty_map());
+                }
+                edit(source, key, value);
+            }
             continue;
         }
         for (name, changes) in value.entries() {

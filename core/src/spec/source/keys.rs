@@ -6,6 +6,7 @@ use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::{Map, Value};
 
 use super::kustomize::{KustomizeEdits, Patch};
+use crate::manifest::GroupKind;
 use crate::spec::Range;
 use crate::spec::de::Raw;
 
@@ -55,6 +56,9 @@ struct SourceKeys {
     kustomize: Option<KustomizeEdits>,
     /// After the build, replace `${NAME}` and `${NAME:=default}` from the app's variables, as Flux does.
     envsubst: Option<bool>,
+    #[serde(rename = " mayBeChart")]
+    #[schemars(skip)]
+    may_be_chart: Option<Raw>,
 }
 
 /// A path, or `{path, optional: true}` for a file that may be missing.
@@ -132,6 +136,18 @@ pub struct Source {
     pub kustomize: Option<Box<KustomizeEdits>>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub envsubst: bool,
+}
+
+impl Source {
+    /// Set on a remote source whose values come from a pattern, and count only if it turns out to be a chart.
+    pub(crate) const MAY_BE_CHART: &str = " mayBeChart";
+
+    pub fn excludes(&self, kind: &GroupKind) -> bool {
+        self.exclude.iter().any(|pattern| match pattern.split_once('.').unwrap_or((pattern, kind.group())) {
+            ("*", group) => kind.group() == group || kind.group().ends_with(&pattern[1..]),
+            named => named == (kind.kind(), kind.group()),
+        })
+    }
 }
 
 /// How to render the source if it turns out to be a chart.
@@ -257,6 +273,13 @@ impl SourceKeys {
                 "`version` needs a `chart` with a `repo`, or an oci:// one",
             ),
             (self.follow == Some(true) && !can_follow, "`follow` goes only with `git`, `oci` or a remote `chart`"),
+            (
+                self.exclude
+                    .iter()
+                    .flatten()
+                    .any(|kind| kind.contains('/') || !kind.starts_with(char::is_uppercase) && !kind.starts_with("*.")),
+                "`exclude` takes kinds, such as Secret, Kustomization.kustomize.toolkit.fluxcd.io or *.fluxcd.io",
+            ),
             (self.decrypt.is_some() && self.git.is_none(), "`decrypt` goes only with `git`"),
             (self.verify.is_some() && !is_in_registry, "`verify` goes only with `oci` or an oci:// `chart`"),
             (
@@ -269,7 +292,8 @@ impl SourceKeys {
     }
 
     fn is_chart(&self) -> bool {
-        self.chart.is_some() || self.release.is_some() || self.values.is_some() || self.values_files.is_some()
+        let has_values = self.values.is_some() || self.values_files.is_some();
+        self.chart.is_some() || self.release.is_some() || has_values && self.may_be_chart.is_none()
     }
 
     fn is_remote_chart(&self) -> bool {

@@ -46,7 +46,7 @@ pub struct KustomizeEdits {
     pub name_prefix: Option<String>,
     pub name_suffix: Option<String>,
     pub labels: Vec<Labels>,
-    /// Each replaces the kustomization's own entry of that name.
+    /// Each is merged into the kustomization's own entry of that name.
     pub images: Vec<Image>,
     pub components: Vec<String>,
     pub patches: Vec<Patch>,

@@ -104,7 +104,7 @@ fn evaluate(inside: &str, vars: &mut Vars, depth: usize) -> Result<String, Strin
         return Err(format!("`${{{inside}}}` is past the limit of 16 KiB for a value that is edited"));
     }
     vars.budget.spend(value.len() * operation.len()).map_err(|over| over.to_string())?;
-    edit(&value, &operation).ok_or_else(unknown_form)
+    edit(&value, &operation).inspect(|edited| vars.derive(name, edited)).ok_or_else(unknown_form)
 }
 
 fn edit(value: &str, operation: &str) -> Option<String> {

@@ -40,7 +40,7 @@ pub struct Vars {
     /// The keys of the item that a generator makes the app from. They are used under names such as `each.path`.
     item: Option<Definitions>,
     levels: Vec<Level>,
-    /// Secrets that another scope has put into the app.
+    /// Secrets that another scope has put into the app, or that were made from one.
     inherited_secrets: Vec<String>,
     /// The value to use for any name that an unreadable source might define.
     placeholder: Option<Var>,
@@ -164,9 +164,19 @@ impl Vars {
         Ok(value)
     }
 
+    /// Notes that `text` was made from the variable `name`.
+    pub(super) fn derive(&mut self, name: &str, text: &str) {
+        if self.find(name).is_ok_and(|var| var.is_some_and(|var| var.is_secret)) {
+            self.inherited_secrets.push(text.into());
+        }
+    }
+
     pub(super) fn undefined(&self, name: &str) -> String {
         if let Some((item, key)) = self.item.as_ref().zip(name.strip_prefix(EACH)) {
-            return format!("in `${{{name}}}`: {}", unknown_name("key", key, item.keys().map(String::as_str)));
+            return format!(
+                "in `${{{name}}}`: {}",
+                unknown_name("key", key, item.keys().map(String::as_str)).trim_end_matches('?')
+            );
         }
         let names = ["cluster", "app"].into_iter().chain(self.in_force().into_keys().map(String::as_str));
         format!("{}. Define it under `vars`", unknown_name("variable", name, names).trim_end_matches('?'))
@@ -261,6 +271,11 @@ impl Vars {
             let (inside, after) = after.split_once('}').ok_or_else(|| format!("`{opening}` has no closing `}}`"))?;
             let (name, default) = inside.split_once(":-").map_or((inside, None), |(name, text)| (name, Some(text)));
             let name = &if opening == Self::OPENING { name.to_owned() } else { format!("{EACH}{name}") };
+            if default.is_some_and(|text| self.appear_in(text)) {
+                return Err(format!(
+                    "the default of `{name}` holds a variable; define `{name}` in a weaker layer instead"
+                ));
+            }
             let typed = |text: &str| if text.is_empty() { Shape::Text(text.into()) } else { Shape::Plain(text.into()) };
             let default = default.map(|text| Node { line: 0, shape: typed(text) });
             let defined = self.take(name)?.filter(|value| default.is_none() || !value.is_null());
