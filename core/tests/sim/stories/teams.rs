@@ -17,8 +17,8 @@ fn writes_after(trouble: &[Action]) -> Vec<String> {
     ];
     let commit = [Git(A, Remove("web")), Git(A, Put("team.b", "ConfigMap/default/team-b", 2, Plain)), Wait(90_000)];
     let mut requests = check(1, &[&install, trouble, &commit].concat());
-    requests.retain(|request| request.contains("ConfigMap/default/"));
-    requests.split_off(requests.iter().position(|request| request.starts_with("delete")).unwrap())
+    requests.retain(|request| request.contains("ConfigMap default/"));
+    requests.split_off(requests.iter().position(|request| request.starts_with("DELETE")).unwrap())
 }
 
 #[test]
@@ -30,7 +30,7 @@ fn a_team_that_is_away_or_slow_loses_nothing_and_delays_no_pruning() {
         &[Inject(A, TeamSlow(70))],
     ] {
         let writes = writes_after(trouble);
-        let deletes: Vec<_> = writes.iter().filter(|request| request.starts_with("delete")).collect();
+        let deletes: Vec<_> = writes.iter().filter(|request| request.starts_with("DELETE")).collect();
         assert!(deletes.len() == 1 && deletes[0].contains("default/old"), "{trouble:?}: {writes:#?}");
         assert!(writes.last().unwrap().contains("team-b"), "{trouble:?}: {writes:#?}");
     }
