@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::{Arc, LazyLock};
 
 use anyhow::{Context, Result};
+use futures::future::OptionFuture;
 use tokio::sync::Semaphore;
 use tokio::task::{AbortHandle, JoinError, JoinSet, spawn_blocking};
 use trueup_core::manifest::{Digest, ObjectId};
@@ -11,6 +12,7 @@ use trueup_core::reconcile::{
     Event, Examination, Examined, Freshness, KnownApp, Reconciler, RenderRequest, Rendered, Unrendered,
 };
 use trueup_core::spec::AppName;
+use trueup_core::status::Reason;
 
 use super::live_facts;
 use crate::cluster::Connection;
@@ -22,7 +24,9 @@ use crate::source::Fetcher;
 static REMOTE_TURNS: LazyLock<Semaphore> = LazyLock::new(|| Semaphore::new(12));
 static LOCAL_TURNS: LazyLock<Semaphore> = LazyLock::new(|| Semaphore::new(4));
 /// Nor does any tenant delay the platform.
-static TENANT_TURNS: LazyLock<Semaphore> = LazyLock::new(|| Semaphore::new(12));
+/// The second is for those whose last fetch failed, so that servers which hang cannot take every turn.
+static TENANT_TURNS: LazyLock<[Semaphore; 2]> = LazyLock::new(|| [Semaphore::new(12), Semaphore::new(6)]);
+const TURNS_PER_TENANT: usize = 2;
 
 /// What a task of the engine ends with.
 pub enum Done {
@@ -41,6 +45,9 @@ pub struct Rendering {
     /// Of the last examination and its renders.
     variables: Option<(String, Arc<Variables>)>,
     running: HashMap<u64, Running>,
+    /// By generator.
+    tenant_turns: HashMap<AppName, Arc<Semaphore>>,
+    unfetched: HashSet<AppName>,
 }
 
 struct Running {
@@ -125,13 +132,18 @@ impl Rendering {
     pub fn render(&mut self, request: RenderRequest, tasks: &mut JoinSet<Done>) {
         let Some(renderer) = self.renderer.clone() else { return };
         let (serial, app, cluster) = (request.serial, request.app.clone(), renderer.cluster.clone());
+        let tenant = cluster.listed.apps.get(&app).filter(|generated| generated.trust.is_tenant());
+        let own_turns = tenant.map(|generated| {
+            let turns = self.tenant_turns.entry(generated.generator.clone());
+            turns.or_insert_with(|| Semaphore::new(TURNS_PER_TENANT).into()).clone()
+        });
         let turns = match request.is_remote {
-            _ if cluster.is_tenant(&app) => &TENANT_TURNS,
-            true => &REMOTE_TURNS,
-            false => &LOCAL_TURNS,
+            _ if tenant.is_some() => &TENANT_TURNS[usize::from(self.unfetched.contains(&app))],
+            true => &*REMOTE_TURNS,
+            false => &*LOCAL_TURNS,
         };
         let task = tasks.spawn(async move {
-            let turn = turns.acquire().await;
+            let turn = (OptionFuture::from(own_turns.map(Semaphore::acquire_owned)).await, turns.acquire().await);
             // The turn ends only once its thread is free, or the next render would start another thread.
             let work = move || (Done::Event(Event::Rendered(render(&renderer, request))), turn);
             spawn_blocking(work).await.map_or_else(Done::Panicked, |(done, _)| done)
@@ -148,6 +160,7 @@ impl Rendering {
         self.renderer = None;
         if self.running.is_empty() {
             self.running.shrink_to_fit();
+            self.tenant_turns.retain(|_, turns| turns.available_permits() < TURNS_PER_TENANT);
         }
     }
 
@@ -156,6 +169,10 @@ impl Rendering {
             Done::Event(event) => {
                 if let Event::Rendered(rendered) = &event {
                     self.running.remove(&rendered.serial);
+                    match rendered.result.as_ref().is_err_and(|it| it.problem.reason == Reason::FetchFailed) {
+                        true => self.unfetched.insert(rendered.app.clone()),
+                        false => self.unfetched.remove(&rendered.app),
+                    };
                 }
                 Ok(event)
             }
