@@ -3,7 +3,9 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use serde_json::{Value, json};
-use trueup_core::manifest::{Digest, GroupKind, Json, ObjectId, is_builtin_cluster_scoped, normalise};
+use trueup_core::manifest::{
+    Digest, GroupKind, Json, ObjectId, is_builtin_cluster_scoped, normalise, remove_protection,
+};
 use trueup_core::record::{Content, Entry, Hook, Packed, Role};
 use trueup_core::spec::{Trust, Warning, WarningCode};
 use trueup_core::status::{Problem, Reason};
@@ -46,7 +48,11 @@ impl Draft {
             normalise(&mut object.body).map_err(|why| render_failed(format!("{}: {why}", object.origin())))?;
             let ciphertext = sops::check_decrypted(&object).map_err(render_failed)?;
             pass.warnings.extend(ciphertext.map(|message| WarningCode::EncryptedData.with(message)));
-            is_preview.then(|| preview::check_object(&object, &draft.id(&object.body), namespace)).transpose()?;
+            if is_preview {
+                preview::check_object(&object, &draft.id(&object.body), namespace)?;
+                // A pull request has no say in its own end.
+                remove_protection(&mut object.body);
+            }
             draft.bodies.push(object.body);
             draft.from_chart.push(is_from_chart);
         }

@@ -2,8 +2,10 @@
 
 use std::sync::Arc;
 
-use trueup_core::manifest::Node;
-use trueup_core::spec::{AppName, AppSpec, Definitions, Merged, PullRequest, Signer, Vars, unknown_name};
+use trueup_core::manifest::{Fault, Node};
+use trueup_core::spec::{
+    AppName, AppSpec, Definitions, Imposed, Merged, PullRequest, Signer, Trust, Vars, unknown_name,
+};
 
 use super::cluster::{Cluster, EXAMPLE_COMMIT, Member};
 use super::generator::{Generator, check_name};
@@ -92,7 +94,7 @@ impl Cluster {
         spec.settings.generated = self.listed.apps.get(name).cloned().map(Box::new);
         rebase_paths(&mut spec, &self.home(name).repository.tree);
         // `defaults: {needs: [cni]}` cannot mean that cni needs itself.
-        if stack.setter("needs").is_none() {
+        if stack.setter("needs").is_none() || spec.settings.trust() == Trust::Team {
             spec.settings.needs.retain(|need| **need != *name);
         }
         self.check_needs(&spec, &merged)?;
@@ -102,16 +104,38 @@ impl Cluster {
         Ok((spec, merged))
     }
 
+    /// None if the platform's spec is faulty, which its generator reports.
+    pub(super) fn imposed(&self, app: &str, generator: &Generator) -> Option<Imposed> {
+        let stack = AppStack::new(self, app, Some(generator.name()), generator.template.clone());
+        let name = app.strip_prefix(&generator.naming.prefix)?;
+        let mut vars = Vars::for_cluster(&self.name).for_app(app, Some(item([("name", Node::text(name))], "")));
+        stack.push_vars(&Variables::Offline(None), &mut vars).ok()?;
+        let mut value = |key: &str| {
+            let mut node = stack.setter(key)?.keys.get(key)?.clone();
+            vars.replace_in(&mut node).ok()?;
+            node.into_json().ok()
+        };
+        let account = value("serviceAccount")?.as_str()?.to_owned();
+        let service_account =
+            if account.contains('/') { account } else { format!("{}/{account}", value("namespace")?.as_str()?) };
+        let suspends = value("suspend").is_some_and(|it| it == true);
+        Some(Imposed { service_account, suspends, forbids_pruning: value("prune").is_some_and(|it| it == false) })
+    }
+
     fn check_needs(&self, spec: &AppSpec, merged: &Merged) -> Outcome<()> {
         let Some(need) = spec.settings.needs.iter().find(|need| !self.may_run(need)) else { return Ok(()) };
         let message = match () {
+            // A team is not told what else runs here.
+            _ if spec.settings.trust().is_tenant() => format!("no app {need} runs on this cluster"),
             _ if self.repository.templates.contains_key(need) => format!("{need} is a generator; name one of its apps"),
             _ if self.repository.apps.contains(need) => {
                 format!("the app {need} does not run on the cluster {}", self.name)
             }
             _ => unknown_name("app", need, self.apps.iter().map(|name| &**name)),
         };
-        Err(invalid(merged.fault_at("needs", format!("in `needs`: {message}"))))
+        let mut written = merged.keys.get("needs").into_iter().flat_map(Node::items);
+        let line = written.find(|item| item.as_text() == Some(need)).map_or(0, |item| item.line);
+        Err(invalid(merged.locate(Fault::at(line, format!("in `needs`: {message}")))))
     }
 }
 

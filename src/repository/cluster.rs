@@ -6,7 +6,8 @@ use std::sync::Arc;
 use trueup_core::manifest::Node;
 use trueup_core::reconcile::Generators;
 use trueup_core::spec::{
-    AppName, Claim, ClusterStack, Definitions, Items, PullRequest, Roster, Vars, is_app_name, unknown_name,
+    AppName, Claim, ClusterStack, Definitions, Generated, Items, PullRequest, Roster, Trust, Vars, is_app_name,
+    unknown_name,
 };
 use trueup_core::status::{Problem, Reason, count, list};
 
@@ -216,12 +217,24 @@ impl Cluster {
             let (generator, own_name) = (&offer.generator, offer.generator.name());
             listed.all.insert(own_name.clone());
             listed.unknown.extend((!offer.is_whole).then(|| own_name.clone()));
+            let is_unlisted = |(app, maker): &(&AppName, &Option<AppName>)| {
+                maker.as_ref() == Some(own_name) && !offer.members.iter().any(|(name, _)| name == *app)
+            };
+            if !offer.is_whole && generator.trust() == Trust::Team {
+                let imposed = |(app, _): (&AppName, _)| Some((app.clone(), self.imposed(app, generator)?));
+                listed.imposed.extend(recorded.iter().filter(is_unlisted).filter_map(imposed));
+            }
             let is_admitted = |name: &AppName| roster.makers.get(name).and_then(Option::as_ref) == Some(own_name);
             let fault = offer.problem.clone().or_else(|| offer.roster_problem(&roster));
             let admitted = offer.members.iter().filter(|(name, _)| is_admitted(name)).cloned();
             for (name, member) in admitted.chain(fault.map(|problem| (own_name.clone(), Member::Fault(problem)))) {
                 let pull_request = if let Member::Preview(_, it) = &member { Some(it.clone()) } else { None };
-                listed.apps.insert(name.clone(), generator.generated(pull_request));
+                let inner = match &member {
+                    Member::Team(Some(team), name) => team.listed.apps.get(name).map(|it| it.generator.clone()),
+                    _ => None,
+                };
+                let (own_name, trust) = (own_name.clone(), generator.trust());
+                listed.apps.insert(name.clone(), Generated { generator: own_name, trust, pull_request, inner });
                 members.insert(name, (generator.clone(), member));
             }
         }

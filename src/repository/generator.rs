@@ -3,9 +3,7 @@
 use std::collections::BTreeMap;
 
 use trueup_core::manifest::{Digest, Fault, Node};
-use trueup_core::spec::{
-    AppName, Definitions, Each, Generated, Items, Layer, Naming, PullRequest, Trust, Vars, is_app_name, read,
-};
+use trueup_core::spec::{AppName, Definitions, Each, Items, Layer, Naming, Trust, Vars, is_app_name, read};
 
 use super::layout::invalid;
 use super::local_items::local_items;
@@ -61,10 +59,6 @@ impl Generator {
             .ok()
             .filter(|each| matches!(each.items, Items::PullRequests(_) | Items::Repository(_)))?;
         Some(Digest::of(&(&each.items, &each.allow_sources)))
-    }
-
-    pub(super) fn generated(&self, pull_request: Option<PullRequest>) -> Generated {
-        Generated { generator: self.name().clone(), trust: self.trust(), pull_request }
     }
 
     /// Gives each item its app's name.

@@ -112,8 +112,8 @@ pub fn merge_preview(stack: &AppStack, app: &AppName, own: &mut Vars) -> Outcome
         return Err(invalid(layer.fault_at("namespace", message)));
     }
     let namespace = Node::text(app.to_lowercase().replace(['.', '_'], "-"));
-    let implied =
-        implied_layer([("namespace", namespace), ("disposable", Node::from_json(&true.into(), 0))], &stack.own);
+    let yes = || Node::from_json(&true.into(), 0);
+    let implied = implied_layer([("namespace", namespace), ("disposable", yes()), ("prune", yes())], &stack.own);
     let (defaults, mut merged) = (&stack.cluster.repository.defaults, Merged::default());
     stack.merge([defaults, &implied].into_iter().chain(stack.layers()), &mut merged, own)?;
     stack.add_folder(&mut merged)?;

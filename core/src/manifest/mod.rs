@@ -23,5 +23,7 @@ pub use id::{GroupKind, ObjectId, is_builtin_cluster_scoped};
 pub use json::{Json, remove_pointer, set_pointer, wildcard};
 pub use mask::{MASK, Masker};
 pub use normalise::normalise;
-pub use object::{NOT_AN_OBJECT, Object, Protection, objects_in, protection};
+pub use object::{
+    ARGO_OPTIONS, NOT_AN_OBJECT, Object, Protection, annotation_pointer, objects_in, protection, remove_protection,
+};
 pub use yaml::{Node, Shape};

@@ -1,6 +1,6 @@
 use serde_json::Value;
 
-use super::{Fault, Json, Node, Shape};
+use super::{Fault, Json, Node, Shape, remove_pointer};
 
 pub const NOT_AN_OBJECT: &str = "this is not a Kubernetes object";
 
@@ -26,16 +26,30 @@ pub enum Protection {
     FromAnyDeletion,
 }
 
+const KEEP_MARKS: [(&str, &str); 2] = [("trueup/prune", "false"), ("helm.sh/resource-policy", "keep")];
+const FLUX_PRUNE: &str = "kustomize.toolkit.fluxcd.io/prune";
+pub const ARGO_OPTIONS: &str = "argocd.argoproj.io/sync-options";
+
 pub fn protection(object: &Value) -> Option<Protection> {
-    const FLUX: &str = "kustomize.toolkit.fluxcd.io/prune";
-    if object.annotation("trueup/prune") == "false" || object.annotation("helm.sh/resource-policy") == "keep" {
+    if KEEP_MARKS.iter().any(|(key, value)| object.annotation(key) == *value) {
         return Some(Protection::FromAnyDeletion);
     }
-    let mut options = object.annotation("argocd.argoproj.io/sync-options").split(',').map(str::trim);
-    let has_mark =
-        [object.annotation(FLUX), object.label(FLUX)].iter().any(|mark| mark.eq_ignore_ascii_case("disabled"))
-            || options.any(|option| matches!(option.split_once('='), Some(("Prune" | "Delete", "false" | "confirm"))));
+    let mut options = object.annotation(ARGO_OPTIONS).split(',').map(str::trim);
+    let flux_marks = [object.annotation(FLUX_PRUNE), object.label(FLUX_PRUNE)];
+    let has_mark = flux_marks.iter().any(|mark| mark.eq_ignore_ascii_case("disabled"))
+        || options.any(|option| matches!(option.split_once('='), Some(("Prune" | "Delete", "false" | "confirm"))));
     has_mark.then_some(Protection::FromPruning)
+}
+
+pub fn remove_protection(object: &mut Value) {
+    let keys = KEEP_MARKS.map(|(key, _)| key).into_iter().chain([FLUX_PRUNE, ARGO_OPTIONS]);
+    for pointer in keys.map(annotation_pointer).chain([format!("/metadata/labels/{}", FLUX_PRUNE.replace('/', "~1"))]) {
+        remove_pointer(object, &pointer);
+    }
+}
+
+pub fn annotation_pointer(key: &str) -> String {
+    format!("/metadata/annotations/{}", key.replace('/', "~1"))
 }
 
 /// The objects in a YAML document, with Lists flattened.

@@ -23,7 +23,8 @@ pub use cluster::{ClusterFile, ClusterSpec, ClusterStack, IMPLICIT_CLUSTER, Repo
 pub use config::{ClusterConfig, Config, Credential, Forge, GithubApp, Notify, RepoConfig};
 pub use de::{read, read_document, read_document_within, read_file};
 pub use generator::{
-    Claim, Each, Generated, Items, Naming, PREVIEW_BINDING, PullRequest, PullRequests, Roster, TeamRepository, Trust,
+    Claim, Each, Generated, Imposed, Items, Naming, PREVIEW_BINDING, PullRequest, PullRequests, Roster, TeamRepository,
+    Trust,
 };
 pub use layers::{AppFolder, Layer, LayerKind, Merged};
 pub use lock::{Lock, Pin};

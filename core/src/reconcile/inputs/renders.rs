@@ -238,6 +238,13 @@ impl Renders {
         if cause == Cause::Commit {
             (self.examined, world.commit.generators) = (Some(commit.revision.clone()), commit.generators.clone());
             self.note_removals(world, &commit);
+            for (name, imposed) in &commit.generators.imposed {
+                let Some(app) = world.apps.get(name).filter(|app| !app.is_rendering) else { continue };
+                let settings = app.settings().clone().under(imposed);
+                if settings != *app.settings() {
+                    world.set_desired(name, app.desired.clone(), Some(settings), now);
+                }
+            }
         }
         let may_be_renamed = |app: &&App| {
             !commit.apps.contains(&app.name) && app.record.current.as_ref().is_some_and(|it| it.chart.is_some())

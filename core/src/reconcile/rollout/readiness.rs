@@ -72,12 +72,28 @@ pub fn obstruction(view: &AppView, entry: &Entry) -> Option<ApplyReadiness> {
 
 /// A preview's account can do nothing until its binding is there.
 fn rights(view: &AppView, entry: &Entry) -> Option<ApplyReadiness> {
-    let binding =
-        view.app.settings().preview_binding().filter(|it| *it != entry.id && !entry.id.kind.is_foundation())?;
-    let is_granted = view.app.record.inventory.get(&binding).is_some_and(|item| item.uid.is_some());
-    (!is_granted).then(|| {
-        HoldsWholeApp(Problem::new(Reason::NotReady, "its account is to be given the Namespace").about(&entry.id))
-    })
+    let binding = view.app.settings().preview_binding().filter(|_| !entry.id.kind.is_foundation())?;
+    if view.app.record.inventory.get(&binding).is_some_and(|item| item.uid.is_some()) {
+        return None;
+    }
+    if binding == entry.id {
+        return shared_namespace(view, &ObjectId::of_namespace(&binding.namespace));
+    }
+    Some(HoldsWholeApp(Problem::new(Reason::NotReady, "its account is to be given the Namespace").about(&entry.id)))
+}
+
+/// A pull request is given only a Namespace that holds nothing else.
+fn shared_namespace(view: &AppView, namespace: &ObjectId) -> Option<ApplyReadiness> {
+    let (world, app) = (view.world, view.app);
+    let others = |relation| world.related(namespace, relation, &app.name).find(|other| **other != app.name);
+    let why = match others(ObjectRelation::Holds).or_else(|| others(ObjectRelation::ResidesIn)) {
+        Some(other) => format!("the app {other} uses it"),
+        None if app.record.inventory.contains_key(namespace) || world.live.get(namespace)?.is_ours => return None,
+        None => "it exists already".into(),
+    };
+    let problem = Problem::new(Reason::NotAllowed, format!("a preview needs a Namespace of its own, but {why}"));
+    let problem = problem.about(namespace).with_hint("change `namespace` or `name` in the previews' spec");
+    Some(Blocked { problem, is_final: true })
 }
 
 /// Nothing is written that could not then be watched.

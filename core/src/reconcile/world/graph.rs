@@ -72,11 +72,11 @@ impl World {
             return self.inheritance_problem(app, &entry.id);
         };
         let problem = Problem::new(Reason::OwnedByAnotherApp, format!("the app {owner} declares it too, and owns it"));
-        Some(
-            problem
-                .about(&entry.id)
-                .with_hint("remove it from one of the two; moving it in one commit deletes nothing"),
-        )
+        let hint = match self.bears_on(&app.name, owner) {
+            true => "remove it from one of the two; moving it in one commit deletes nothing".into(),
+            false => format!("to hand it over, set `prune: false` on {owner}, remove that app, and `trueup forget` it"),
+        };
+        Some(problem.about(&entry.id).with_hint(hint))
     }
 
     pub fn cycle_problem(&self, app: &App) -> Option<Problem> {

@@ -20,7 +20,11 @@ const MAX_FAULTS: usize = 10;
 pub fn abandoned_apps<'a>(apps: impl Iterator<Item = &'a App>, in_git: &BTreeSet<AppName>) -> BTreeSet<AppName> {
     let mut by_generator = BTreeMap::<_, Vec<&AppName>>::new();
     for app in apps {
-        by_generator.entry(app.settings().generated.as_ref().map(|it| &it.generator)).or_default().push(&app.name);
+        let generated = app.settings().generated.as_ref();
+        let inner = generated.and_then(|it| Some((&it.generator, Some(it.inner.as_ref()?))));
+        for generator in [generated.map(|it| (&it.generator, None))].into_iter().chain(inner.map(Some)) {
+            by_generator.entry(generator).or_default().push(&app.name);
+        }
     }
     let is_lost = |apps: &Vec<&AppName>| !apps.iter().any(|app| in_git.contains(*app));
     let is_all_lost = by_generator.values().all(is_lost);

@@ -12,7 +12,7 @@ use super::relations::{ObjectRelation, Relations, kind_key};
 use crate::api::{Catalog, HealthPolicy, Identity, LiveObject};
 use crate::manifest::{Digest, GroupKind, ObjectId, is_builtin_cluster_scoped};
 use crate::record::{ClusterRecord, Content, Record};
-use crate::spec::{AppName, Expected, Generated, Settings};
+use crate::spec::{AppName, Expected, Generated, Imposed, Settings};
 use crate::status::{Kept, KeptObject, Reason, Report, State};
 use crate::store::Loaded;
 use crate::time::{Instant, Now};
@@ -58,6 +58,8 @@ pub struct Generators {
     pub unknown: BTreeSet<AppName>,
     /// The apps that they have made.
     pub apps: BTreeMap<AppName, Generated>,
+    /// For the teams' apps that are on record, and in no known list.
+    pub imposed: BTreeMap<AppName, Imposed>,
 }
 
 /// How far the apps have come with the newest commit.

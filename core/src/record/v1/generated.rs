@@ -12,6 +12,8 @@ pub struct Generated {
     trust: Trust,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pull_request: Option<PullRequest>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    inner: Option<Arc<str>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -35,7 +37,7 @@ stored_enum! {
 
 impl From<&spec::Generated> for Generated {
     fn from(generated: &spec::Generated) -> Self {
-        let spec::Generated { generator, trust, pull_request } = generated.clone();
+        let spec::Generated { generator, trust, pull_request, inner } = generated.clone();
         let stored = |spec::PullRequest { forge, repo, number, commit, branch }| PullRequest {
             forge: forge.into(),
             repo,
@@ -43,13 +45,13 @@ impl From<&spec::Generated> for Generated {
             commit,
             branch,
         };
-        Self { generator, trust: trust.into(), pull_request: pull_request.map(stored) }
+        Self { generator, trust: trust.into(), pull_request: pull_request.map(stored), inner }
     }
 }
 
 impl From<Generated> for spec::Generated {
     fn from(generated: Generated) -> Self {
-        let Generated { generator, trust, pull_request } = generated;
+        let Generated { generator, trust, pull_request, inner } = generated;
         let loaded = |PullRequest { forge, repo, number, commit, branch }| spec::PullRequest {
             forge: forge.into(),
             repo,
@@ -57,6 +59,6 @@ impl From<Generated> for spec::Generated {
             commit,
             branch,
         };
-        Self { generator, trust: trust.into(), pull_request: pull_request.map(loaded) }
+        Self { generator, trust: trust.into(), pull_request: pull_request.map(loaded), inner }
     }
 }

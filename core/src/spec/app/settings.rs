@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::manifest::{GroupKind, ObjectId};
 use crate::spec::generator::PREVIEW_BINDING;
-use crate::spec::{AppName, Generated, Trust};
+use crate::spec::{AppName, Generated, Imposed, Trust};
 
 /// They are recorded, so they apply even while git is unreachable.
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -65,6 +65,15 @@ impl Settings {
     /// Takes `prune` from the recorded settings if no spec sets it, so `prune: false` survives the removal of its spec.
     pub fn after(self, recorded: &Self) -> Self {
         Self { prune: if self.inherits_prune { recorded.prune } else { self.prune }, inherits_prune: false, ..self }
+    }
+
+    pub fn under(self, imposed: &Imposed) -> Self {
+        Self {
+            service_account: Some(imposed.service_account.clone()),
+            suspend: self.suspend || imposed.suspends,
+            prune: self.prune && !imposed.forbids_pruning,
+            ..self
+        }
     }
 
     pub fn trust(&self) -> Trust {

@@ -17,6 +17,17 @@ pub struct Generated {
     pub trust: Trust,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub pull_request: Option<PullRequest>,
+    /// The generator in the team's repository, if one made the app there.
+    #[serde(skip)]
+    pub inner: Option<AppName>,
+}
+
+/// What the platform's spec says of a team's app. It holds even while the team's repository cannot be read.
+#[derive(Clone, Debug)]
+pub struct Imposed {
+    pub service_account: String,
+    pub suspends: bool,
+    pub forbids_pruning: bool,
 }
 
 /// Whose input an app is.

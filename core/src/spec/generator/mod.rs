@@ -6,6 +6,6 @@ mod naming;
 mod roster;
 
 pub use each::{Each, Items, PullRequests, TeamRepository};
-pub use generated::{Generated, PREVIEW_BINDING, PullRequest, Trust};
+pub use generated::{Generated, Imposed, PREVIEW_BINDING, PullRequest, Trust};
 pub use naming::Naming;
 pub use roster::{Claim, Roster};

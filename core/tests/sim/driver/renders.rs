@@ -24,6 +24,7 @@ fn offer_of(commit: &Commit, listed: Option<u8>) -> reconcile::Commit {
         all: [TEAM.into()].into(),
         unknown: listed.map(|_| TEAM.into()).into_iter().collect(),
         apps: generated.take(listed.map_or(usize::MAX, usize::from)).collect(),
+        ..Generators::default()
     };
     let own = commit.apps.iter().filter(|(_, app)| !app.spec.is_teams).map(|(name, _)| name.as_str().into());
     reconcile::Commit {

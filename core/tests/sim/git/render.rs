@@ -79,9 +79,9 @@ impl App {
             on_failure: if spec.rolls_back { OnFailure::Rollback } else { OnFailure::Hold },
             recreate: kinds.into_iter().filter(|_| spec.recreates).map(String::from).collect(),
             prune: !spec.keeps_objects,
-            generated: spec
-                .is_teams
-                .then(|| Box::new(Generated { generator: TEAM.into(), trust: Trust::Team, pull_request: None })),
+            generated: spec.is_teams.then(|| {
+                Box::new(Generated { generator: TEAM.into(), trust: Trust::Team, pull_request: None, inner: None })
+            }),
             ..Settings::default()
         }
     }
