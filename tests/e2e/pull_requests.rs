@@ -290,3 +290,26 @@ fn a_pull_request_reaches_nothing_outside_its_namespace() {
     s.commit();
     push("a.yaml", &manifest("shipped", "${branch}")).has(app, "Blocked/NotAllowed").tells(app, "Secret");
 }
+
+#[test]
+fn a_preview_gets_no_namespace_that_exists_and_cannot_outstay_its_pull_request() {
+    let stage = Stage::new("pr-taken", "github");
+    let (s, app) = (&stage.s, "pr-taken-1");
+    s.write("trueup.yaml", "defaults: {namespace: pr-taken, prune: false}");
+    s.commit();
+    let kept = with(config_map("shipped", "one"), "/metadata/annotations", json!({"helm.sh/resource-policy": "keep"}));
+    stage.team.write("deploy/app.yaml", kept.to_string());
+    let commit = stage.team.commit();
+    stage.change(|it| it.commit = commit);
+    s.kubectl(&format!("create namespace {app}"));
+    stage.sync().has(app, "Blocked/NotAllowed").tells(app, "exists already");
+    assert!(!s.exists(&format!("rolebinding/trueup-preview -n {app}")));
+
+    s.replace("apps/preview.yaml", "serviceAccount:", "namespace: 'pr-free-${each.name}'\nserviceAccount:");
+    s.commit();
+    stage.sync().all_healthy();
+    stage.change(|it| it.is_open = false);
+    stage.sync();
+    await_gone(s, "namespace/pr-free-1");
+    assert!(s.exists(&format!("namespace/{app}")));
+}

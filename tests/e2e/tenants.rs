@@ -19,7 +19,7 @@ enum Service {
 struct Platform {
     s: Scenario,
     shop: Scenario,
-    _bank: Scenario,
+    bank: Scenario,
     server: Server,
     service: Arc<Mutex<Service>>,
 }
@@ -46,7 +46,7 @@ impl Platform {
             "access",
             &format!("each: {{list: [{{name: {name}-shop}}, {{name: {name}-bank}}]}}\nnamespace: '${{each.name}}'"),
         );
-        let [shop, _bank] = ["shop", "bank"].map(|team| {
+        let [shop, bank] = ["shop", "bank"].map(|team| {
             let (own, url) = (Scenario::offline(team), format!("{}/{team}", server.url));
             own.remove("trueup.yaml");
             own.app("web", &[config_map("web", &format!("{team}.${{vars.domain}}"))]);
@@ -59,7 +59,7 @@ impl Platform {
         });
         s.app("base", &[config_map("base", "one")]);
         s.commit();
-        Self { s, shop, _bank, server, service }
+        Self { s, shop, bank, server, service }
     }
 
     fn object(&self, team: &str, name: &str) -> String {
@@ -231,4 +231,80 @@ fn a_repository_that_is_down_or_hangs_removes_nothing_and_delays_no_one() {
     *p.service.lock().unwrap() = Service::Up;
     p.s.sync().all_healthy();
     assert_eq!(p.s.deletions().iter().filter(|it| it.contains("configmaps")).count(), 1, "{:?}", p.s.deletions());
+}
+
+#[test]
+fn the_platforms_limits_hold_while_a_teams_repository_is_down() {
+    let p = Platform::new("tenant-impose");
+    p.s.sync().all_healthy();
+    *p.service.lock().unwrap() = Service::Down;
+    p.s.replace("apps/shop.yaml", "shop/deployer", "shop/nobody");
+    p.s.commit();
+    p.s.kubectl(&format!("delete {}", p.object("shop", "web")));
+    p.s.sync_with("--timeout 2s").has("shop.web", "Degraded/Drifted").tells("shop.web", "nobody");
+
+    p.s.write("clusters/default.yaml", "overrides: {shop.web: {suspend: true}}");
+    p.s.commit();
+    p.s.sync().has("shop.web", "Suspended/Suspended");
+}
+
+#[test]
+fn a_team_is_told_of_its_own_mistakes_and_keeps_what_its_generator_loses() {
+    let p = Platform::new("tenant-inner");
+    p.shop.write("trueup.yaml", "defaults: {needs: [web]}");
+    p.shop.write_spec("part", "each: {folders: parts/*}");
+    ["a", "b"].iter().for_each(|name| drop(p.shop.write(&format!("parts/{name}/a.yaml"), manifest(name, "one"))));
+    p.shop.commit();
+    p.s.sync().all_healthy();
+
+    p.shop.write("parts/README", "");
+    p.shop.write_spec("part", "each: {folders: 'parts/z*'}");
+    p.shop.write_spec("web", "\nneeds: [bsae]");
+    p.shop.commit();
+    let report = p.s.sync().has("shop.web", "Blocked/InvalidSpec").tells("shop.web", "apps/web.yaml:2");
+    assert!(!report.story("shop.web").contains("base"));
+    assert_eq!(report.kept("ConfigMap/tenant-inner-shop/a"), Some("NoAppRemains"));
+}
+
+#[test]
+fn an_app_is_handed_to_a_team_with_its_objects() {
+    let p = Platform::new("tenant-hand");
+    let object = with(config_map("old", "one"), "/metadata/namespace", "tenant-hand-shop");
+    p.s.app("old", std::slice::from_ref(&object));
+    p.s.write_spec("old", "prune: false");
+    p.s.commit();
+    p.s.sync().all_healthy();
+    let uid = p.s.uid(&p.object("shop", "old"));
+
+    p.shop.app("new", &[object]);
+    p.shop.commit();
+    p.s.sync().has("shop.new", "Blocked/OwnedByAnotherApp").tells("shop.new", "trueup forget");
+    p.s.remove("apps/old");
+    p.s.remove("apps/old.yaml");
+    p.s.commit();
+    p.s.sync().has("shop.new", "Blocked/OwnedByAnotherApp");
+    p.s.trueup("forget old").ok();
+    p.s.sync().all_healthy();
+    assert_eq!(p.s.uid(&p.object("shop", "old")), uid);
+}
+
+#[test]
+fn one_teams_hanging_downloads_delay_no_other_team() {
+    let p = Platform::new("tenant-hang");
+    let slow = Server::start(|_| Reply::endless());
+    p.s.replace("apps/shop.yaml", "allowSources: [", &format!("allowSources: ['{}/', ", slow.url));
+    p.s.commit();
+    for number in 0..16 {
+        let source = format!("{{url: '{}/{number}.yaml', sha256: '{number:064}'}}", slow.url);
+        p.shop.write_spec(&format!("slow-{number}"), &format!("sources: [{source}]"));
+    }
+    p.shop.commit();
+    let _daemon = p.s.daemon();
+    until("the downloads have begun", || !slow.received().is_empty());
+    p.bank.app("web", &[config_map("web", "two")]);
+    p.bank.commit();
+    until("the other team's commit is applied", || {
+        p.s.exists(&p.object("bank", "web")) && p.key("bank", "web") == "two"
+    });
+    assert_eq!(slow.received().len(), 2);
 }
