@@ -4,7 +4,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::manifests::{compress, decompress};
-use super::{ClusterRecord, Record, Request, v1};
+use super::{ClusterRecord, Record, Request, stored};
 
 pub const FORMAT: u32 = 1;
 
@@ -15,11 +15,11 @@ pub trait Storable: Sized {
 }
 
 impl Storable for Record {
-    type Stored = v1::Record;
+    type Stored = stored::Record;
 }
 
 impl Storable for ClusterRecord {
-    type Stored = v1::ClusterRecord;
+    type Stored = stored::ClusterRecord;
 }
 
 /// Why a record cannot be decoded. The message completes a sentence whose subject is the record.
@@ -59,11 +59,11 @@ pub fn decode<T: Storable>(declared: u32, bytes: &[u8]) -> Result<T, Unreadable>
 impl Request {
     /// The text that is stored in a request Secret's annotation.
     pub fn encode(&self) -> String {
-        serde_json::to_string(&v1::Request::from(self)).unwrap_or_default()
+        serde_json::to_string(&stored::Request::from(self)).unwrap_or_default()
     }
 
     /// Gives None if the text is damaged, or is a request that only a newer trueup knows.
     pub fn decode(text: &str) -> Option<Self> {
-        serde_json::from_str::<v1::Request>(text).ok().map(Into::into)
+        serde_json::from_str::<stored::Request>(text).ok().map(Into::into)
     }
 }

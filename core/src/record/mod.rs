@@ -1,6 +1,6 @@
 //! What is remembered of an app and a cluster, and its format. Pure.
 //!
-//! The public types are the in-memory ones, and may change freely. The types in `v1` define the JSON that is stored
+//! The public types are the in-memory ones, and may change freely. The types in `stored` define the JSON that is stored
 //! in the cluster. Whatever a release wrote must open in every later one: add fields with defaults, and raise
 //! [`FORMAT`] with a migration for anything else.
 
@@ -13,7 +13,7 @@ mod manifests;
 mod request;
 #[cfg(test)]
 mod tests;
-mod v1;
+mod stored;
 
 pub use app::{ClusterRecord, HookRun, Item, Obstacle, Outcome, Past, Record, RenderFault, Rollback};
 pub use changes::changes_between;
