@@ -11,6 +11,7 @@ pub mod leftovers;
 mod mask;
 mod normalise;
 mod object;
+pub mod stages;
 #[cfg(test)]
 mod tests;
 pub mod workload;
