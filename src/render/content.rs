@@ -29,7 +29,7 @@ pub struct Draft {
 impl Draft {
     pub fn new(mut objects: Vec<Rendered>, pass: &mut Pass) -> Outcome<Self> {
         let (namespace, is_preview) = (&pass.spec.settings.namespace, pass.spec.settings.trust() == Trust::Preview);
-        objects.retain(|it| !it.is_from_chart || !Hook::of(&it.object.body).is_some_and(|hook| hook.is_test()));
+        objects.retain(|it| !it.is_from_chart || !Hook::of_chart(&it.object.body).is_some_and(|hook| hook.is_test()));
         let mut cluster_scoped = HashSet::new();
         for Rendered { object, .. } in &mut objects {
             let kind = GroupKind::of(&object.body);
@@ -92,7 +92,7 @@ impl Draft {
         for rendered in objects {
             let (id, object) = (self.id(&rendered.object.body), &rendered.object);
             // Charts give one name to hooks for different events.
-            let events = Hook::of(&object.body)
+            let events = Hook::of_chart(&object.body)
                 .filter(|_| rendered.is_from_chart && !id.kind.is_foundation())
                 .map(|hook| hook.events);
             let first = *seen.entry((id.clone(), events)).or_insert(kept.len());

@@ -93,6 +93,8 @@ pub struct Taking<'a> {
     pub manifest: &'a Value,
     /// Whether the tool that made the object gives up its fields too.
     pub adopting: bool,
+    /// Whether the fields that were added by hand stay.
+    pub keeps_manual_edits: bool,
     /// JSON pointers to fields that are someone else's to change.
     pub ignored: &'a [String],
     /// JSON pointers to fields that no manager owns, but that must be removed.
@@ -111,7 +113,7 @@ impl Taking<'_> {
                 continue;
             }
             let is_earlier_tool = !entry.has("/subresource") && EARLIER_TOOLS.contains(&entry.text("/manager"));
-            if is_manual_edit(&entry) || self.adopting && is_earlier_tool {
+            if is_manual_edit(&entry) && !self.keeps_manual_edits || self.adopting && is_earlier_tool {
                 let (taken, left) = self.divide(entry["fieldsV1"].take(), live);
                 if !is_empty(&taken) {
                     takeover.from.push(entry.text("/manager").into());

@@ -94,9 +94,16 @@ fn a_takeover_leaves_restarts_and_ignored_fields_with_their_writer() {
     let live = json!({"apiVersion": "apps/v1", "spec": {"template": {"spec": {"containers": [{"name": "main"}]}}},
         "metadata": {"managedFields": [{"manager": "kubectl-edit", "operation": "Update", "fieldsV1": fields}]}});
     let ignored = ["/spec/template/spec/containers/0/image".to_owned()];
-    let takeover = Taking { manifest: &live, manager: "trueup", adopting: false, ignored: &ignored, leftovers: &[] }
-        .over(&live)
-        .unwrap();
+    let takeover = Taking {
+        manifest: &live,
+        manager: "trueup",
+        keeps_manual_edits: false,
+        adopting: false,
+        ignored: &ignored,
+        leftovers: &[],
+    }
+    .over(&live)
+    .unwrap();
     assert_eq!(takeover.additions(&live, "trueup"), ["spec.template.spec.containers[name=main].args"]);
     let left = takeover.entries[0].to_string();
     assert!(left.contains("restartedAt") && left.contains("f:image") && !left.contains("f:args"), "{left}");

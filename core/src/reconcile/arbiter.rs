@@ -77,9 +77,10 @@ enum Need {
 }
 
 /// Every intent, with the most urgent first.
-const RANKS: [(Intent, Need); 13] = [
+const RANKS: [(Intent, Need); 14] = [
     (Intent::TakeInGit, Need::Record),
     (Intent::RecordOutcome, Need::Record),
+    (Intent::RunFailureHooks, Need::Repair),
     (Intent::RollOut, Need::Change),
     (Intent::ApplyFoundations, Need::Repair),
     (Intent::Judge, Need::Repair),

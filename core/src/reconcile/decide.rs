@@ -69,6 +69,8 @@ fn find(view: &AppView, access: &Access) -> Findings {
         bookkeeping::record_silence(&health),
         bookkeeping::release_ttls(view),
         bookkeeping::record_obstacle(view, verdict.hold.as_ref()),
+        verdict::note_failure(view, &phase, &health, &verdict),
+        rollout::run_failure_hooks(view, &health),
         verdict::prove_or_roll_back(view, &phase, &health, &verdict),
         rollout::apply_foundations_for_others(view, matches!(access, Access::Repair(Wait::Needs(_)))),
         prune::propose(view, &phase, &health, verdict.state()),

@@ -51,8 +51,16 @@ fn recorded_hold(view: &AppView, health: &Assessment) -> Option<Hold> {
     let not_ready = |what: &str| Problem::new(Reason::NotReady, what);
     let awaits_hooks =
         record.hook_run.is_some() || record.released != record.current.as_ref().and_then(|it| it.release());
+    let has_stages_left =
+        record.wave.is_some() || record.current.as_ref().is_some_and(|it| rollout::has_smoke_tests(view, it));
     let hold = match (&record.obstacle, &record.rollback) {
         (Some(obstacle), _) => Hold::recorded(obstacle.clone()),
+        (_, None) if has_stages_left && record.next.is_none() && health.hooks.is_empty() => {
+            match health.concerns.is_empty() {
+                true => Hold::waiting(not_ready("its rollout has not finished")),
+                false => return None,
+            }
+        }
         _ if awaits_hooks => Hold::waiting(not_ready("its hooks have not finished")),
         _ if record.current.is_none() => Hold::blocked(not_ready("it has not been applied"), true),
         (_, Some(rollback)) if !app.is_current(&rollback.to) => Hold::working("it is being rolled back"),

@@ -10,10 +10,10 @@ use super::verdict::Verdict;
 use super::view::AppView;
 use super::world::{App, Desired, Lane};
 use crate::manifest::ObjectId;
-use crate::record::{HookPhase, Role};
+use crate::record::{HookEvent, HookPhase, Role};
 use crate::spec::AppName;
-use crate::status::{Kept, Problem, Reason};
-use crate::step::{Method, Step};
+use crate::status::{Kept, Problem, Reason, list};
+use crate::step::{Method, Step, hooks_of};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -125,9 +125,15 @@ pub fn preview(view: &AppView) -> AppPreview {
         preview.problem = rollout::refusal(view);
         rollout::pending(view, content).iter().for_each(|pending| add_change(view, pending, &mut preview));
         if view.has_new_target()
-            && [HookPhase::Pre, HookPhase::Post].iter().any(|it| rollout::has_hooks(view, content, *it))
+            && [HookPhase::Pre, HookPhase::Post].iter().any(|it| rollout::has_chart_hooks(view, content, *it))
         {
             preview.warnings.push("its chart's hooks will run".into());
+        }
+        let phases = [HookPhase::Pre, HookPhase::During, HookPhase::Post].into_iter();
+        for phase in phases.filter(|_| view.has_new_target() && app.record.rollback.is_none()) {
+            let hooks = list(hooks_of(content, phase, HookEvent::Sync).iter().map(|(_, entry)| entry.id.spoken()));
+            let name = phase.name(HookEvent::Sync);
+            preview.warnings.extend((!hooks.is_empty()).then(|| format!("its {name} hooks will run: {hooks}")));
         }
     }
     let is_frozen = view.is_suspended() || app.record.rollback.is_some();

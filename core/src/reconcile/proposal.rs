@@ -15,6 +15,7 @@ pub enum Action {
 pub enum Intent {
     TakeInGit,
     RecordOutcome,
+    RunFailureHooks,
     RollOut,
     /// Namespaces and CRDs that other apps wait for.
     ApplyFoundations,

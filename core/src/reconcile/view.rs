@@ -268,9 +268,10 @@ impl<'a> AppView<'a> {
             ignored: self.ignored(&entry.id),
             scaling: self.scaling(&entry.id).unwrap_or(Scaling::Never),
             method: Method::Plain,
+            mode: entry.marks.apply,
             is_adopting: item.is_none_or(|item| item.uid.is_none()),
             withholds_ttl: item.is_none_or(|item| item.outcome.is_none() || item.applied != Some(entry.digest)),
-            may_replace: settings.recreate.iter().any(|kind| entry.id.kind.is_named(kind)),
+            may_replace: entry.marks.may_recreate || settings.recreate.iter().any(|kind| entry.id.kind.is_named(kind)),
             may_write: true,
             job_uid: self.world.live.get(&entry.id).filter(|_| entry.id.is(GroupKind::JOB)).map(|job| job.uid.clone()),
         }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use litemap::LiteMap;
 
-use super::{Content, HookEvent, HookPhase};
+use super::{Content, Entry, HookEvent, HookPhase};
 use crate::manifest::{Digest, GroupKind, ObjectId};
 use crate::spec::{AppName, Settings};
 use crate::status::{Kept, Problem, State, list, short_revision};
@@ -27,7 +27,13 @@ pub struct Record {
     pub history: Vec<Past>,
     /// Every object that trueup may have written for this app. Nothing else is ever deleted.
     pub inventory: LiteMap<ObjectId, Item>,
+    /// The highest wave of `current` that is open, until all have had their turn.
+    pub wave: Option<i32>,
+    /// Content that was never Healthy, and whose objects are still live because their next wave is not open.
+    pub superseded: Vec<Arc<Content>>,
     pub hook_run: Option<HookRun>,
+    /// Of the `failure` hooks, which run beside a rollback.
+    pub failure_run: Option<Box<HookRun>>,
     /// The chart release whose hooks have all run.
     pub released: Option<Digest>,
     /// What last blocked the app. It is stored for readers that have no repository.
@@ -91,6 +97,8 @@ impl HookRun {
     pub fn mark(&self, entry_digest: Digest) -> Digest {
         let phase = match self.phase {
             HookPhase::Pre => "pre",
+            HookPhase::During => "during",
+            HookPhase::Post if self.event == HookEvent::Failure => "failure",
             HookPhase::Post => "post",
         };
         Digest::of(&(self.started, phase, entry_digest))
@@ -117,7 +125,8 @@ pub struct Rollback {
 impl Record {
     pub fn contents(&self) -> impl Iterator<Item = &Arc<Content>> {
         let rollback = self.rollback.iter().flat_map(|rollback| [&rollback.from, &rollback.to]);
-        self.current.iter().chain(&self.next).chain(rollback).chain(self.history.iter().map(|past| &past.content))
+        let earlier = self.superseded.iter().chain(self.history.iter().map(|past| &past.content));
+        self.current.iter().chain(&self.next).chain(rollback).chain(earlier)
     }
 
     pub fn contents_mut(&mut self) -> impl Iterator<Item = &mut Arc<Content>> {
@@ -126,7 +135,19 @@ impl Record {
             .iter_mut()
             .chain(&mut self.next)
             .chain(rollback)
+            .chain(&mut self.superseded)
             .chain(self.history.iter_mut().map(|past| &mut past.content))
+    }
+
+    /// The run of the `failure` hooks, and the content that has failed.
+    pub fn failure(&self) -> Option<(&HookRun, &Arc<Content>)> {
+        let run = self.failure_run.as_deref()?;
+        Some((run, self.contents().find(|content| content.digest == run.release)?))
+    }
+
+    /// Whether `entry` of the current content is in a wave that is not open yet.
+    pub fn awaits_wave(&self, entry: &Entry) -> bool {
+        self.wave.zip(entry.wave()).is_some_and(|(open, own)| own > open)
     }
 
     /// The newest content that git asked for.

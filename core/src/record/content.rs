@@ -3,9 +3,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use litemap::LiteMap;
 use serde_json::Value;
 
-use super::{Hook, Packed};
+use super::{Hook, HookEvent, HookPhase, Packed};
+use crate::manifest::stages::{ApplyMode, Marks};
 use crate::manifest::{Digest, GroupKind, Json, ObjectId, remove_pointer, set_pointer};
 use crate::spec::{Pin, Remote};
+
+/// The wave of the `post` hooks that last.
+pub const LAST_WAVE: i32 = i32::MAX;
 
 /// What one revision of an app renders to.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -76,6 +80,7 @@ pub struct Entry {
     pub version: String,
     pub digest: Digest,
     pub role: Role,
+    pub marks: Marks,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -102,7 +107,12 @@ impl Role {
     /// A hook that is a Namespace or a CRD is applied like any other object, and is never deleted and created again.
     pub fn of(object: &Value, is_from_chart: bool) -> Self {
         let kind = GroupKind::of(object);
-        if let Some(hook) = Hook::of(object).filter(|_| is_from_chart && !kind.is_foundation()) {
+        let hook = match Hook::own(object) {
+            // Unless it must come first, a hook that lasts is an object like any other.
+            Some(own) => (own.has_event("pre") || !own.is_lasting(&kind)).then_some(own),
+            None => Hook::of_chart(object).filter(|_| is_from_chart),
+        };
+        if let Some(hook) = hook.filter(|_| !kind.is_foundation() && Marks::of(object).apply != ApplyMode::Never) {
             return Self::Hook(hook.into());
         }
         match kind.as_str() {
@@ -130,7 +140,26 @@ impl Role {
 impl Entry {
     pub fn new(object: &Value, role: Role) -> Self {
         let version = object.text("/apiVersion").rsplit('/').next().unwrap_or_default().into();
-        Self { id: ObjectId::of(object), version, digest: Digest::of(object), role }
+        let mut marks = Marks::of(object);
+        if !matches!(role, Role::Hook(_)) && Hook::own(object).is_some_and(|it| !it.has_event("sync")) {
+            marks.wave = LAST_WAVE;
+        }
+        Self { id: ObjectId::of(object), version, digest: Digest::of(object), role, marks }
+    }
+
+    /// Whether it is kept in the cluster as it is declared.
+    pub fn is_lasting(&self) -> bool {
+        self.marks.apply != ApplyMode::Never && self.hook().is_none_or(|hook| hook.is_lasting(&self.id.kind))
+    }
+
+    /// None for what goes before every wave.
+    pub fn wave(&self) -> Option<i32> {
+        let is_in_wave = self.hook().is_none_or(|hook| hook.runs(HookPhase::During, HookEvent::Sync));
+        (is_in_wave && !self.id.kind.is_foundation() && self.marks.apply != ApplyMode::Never).then_some(self.marks.wave)
+    }
+
+    pub fn own_hook(&self) -> Option<&Hook> {
+        self.hook().filter(|hook| hook.is_own)
     }
 
     pub fn hook(&self) -> Option<&Hook> {
@@ -154,9 +183,25 @@ impl Entry {
 }
 
 impl Content {
-    /// The entries that stay in the cluster, with their positions: all but hooks.
+    /// The entries that stay in the cluster, with their positions.
     pub fn lasting(&self) -> impl Iterator<Item = (usize, &Entry)> {
-        self.entries.iter().enumerate().filter(|(_, entry)| entry.hook().is_none())
+        self.entries.iter().enumerate().filter(|(_, entry)| entry.is_lasting())
+    }
+
+    /// The lowest wave above `wave`.
+    pub fn wave_after(&self, wave: i32) -> Option<i32> {
+        self.entries.iter().filter_map(Entry::wave).filter(|other| *other > wave).min()
+    }
+
+    /// None if it is all applied at once.
+    pub fn first_wave(&self) -> Option<i32> {
+        let first = self.entries.iter().filter_map(Entry::wave).min()?;
+        let has_sync_hook = self.entries.iter().any(|entry| entry.hook().is_some() && entry.wave().is_some());
+        (has_sync_hook || self.wave_after(first).is_some()).then_some(first)
+    }
+
+    pub fn has_own_hooks(&self) -> bool {
+        self.entries.iter().any(|entry| entry.own_hook().is_some())
     }
 
     /// A copy in which cluster-scoped objects have lost their namespace, if any had one.
@@ -175,8 +220,10 @@ impl Content {
         self.trace.pins.iter().any(|pinned| pinned.followed)
     }
 
+    /// What Helm's hooks, and any delete hooks, belong to.
     pub fn release(&self) -> Option<Digest> {
-        self.chart.as_ref().map(|chart| chart.release)
+        let own = || self.has_own_hooks().then_some(self.digest);
+        self.chart.as_ref().map(|chart| chart.release).or_else(own)
     }
 
     pub fn sources(&self) -> Vec<String> {

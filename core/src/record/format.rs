@@ -4,22 +4,39 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::manifests::{compress, decompress};
-use super::{ClusterRecord, Record, Request, stored};
+use super::{ClusterRecord, Entry, HookEvent, Record, Request, stored};
+use crate::manifest::stages::Marks;
 
-pub const FORMAT: u32 = 1;
+/// The highest format that this release reads.
+pub const FORMAT: u32 = 2;
 
 /// A record that [`encode`] and [`decode`] take.
 pub trait Storable: Sized {
     /// The type that defines the record's JSON.
     type Stored: Serialize + DeserializeOwned + Into<Self> + for<'a> From<&'a Self>;
+
+    /// The lowest format whose readers understand all that must be obeyed in it.
+    fn format(&self) -> u32;
 }
 
 impl Storable for Record {
     type Stored = stored::Record;
+
+    fn format(&self) -> u32 {
+        let is_staged = |entry: &Entry| entry.marks != Marks::default() || entry.own_hook().is_some();
+        let has_stages = self.failure_run.is_some()
+            || self.hook_run.as_ref().is_some_and(|run| run.event == HookEvent::Sync)
+            || self.contents().flat_map(|content| &content.entries).any(is_staged);
+        if has_stages { 2 } else { 1 }
+    }
 }
 
 impl Storable for ClusterRecord {
     type Stored = stored::ClusterRecord;
+
+    fn format(&self) -> u32 {
+        1
+    }
 }
 
 /// Why a record cannot be decoded. The message completes a sentence whose subject is the record.
@@ -38,7 +55,9 @@ struct Envelope<T> {
 }
 
 pub fn encode<T: Storable>(record: &T) -> Vec<u8> {
-    compress(&serde_json::to_vec(&Envelope { format: FORMAT, record: T::Stored::from(record) }).unwrap_or_default())
+    compress(
+        &serde_json::to_vec(&Envelope { format: record.format(), record: T::Stored::from(record) }).unwrap_or_default(),
+    )
 }
 
 /// `declared` is the format that the record's annotation claims, which is read even if the rest cannot be.

@@ -38,7 +38,7 @@ fn a_damaged_record_is_told_from_a_newer_one() {
     let newer = decode::<Record>(FORMAT, &compress(br#"{"format":7,"record":[]}"#)).unwrap_err();
     assert_eq!(
         newer.to_string(),
-        "has format 7, but this trueup reads up to 1; a newer trueup wrote it, so upgrade this one"
+        "has format 7, but this trueup reads up to 2; a newer trueup wrote it, so upgrade this one"
     );
 }
 

@@ -10,7 +10,7 @@ use super::dry_run::{dry_run, with_obstructors};
 use super::refusal::Failure;
 use super::worker::{Work, Worker, keep_ignored};
 use super::{Effect, Method, ObjectTask, Scaling};
-use crate::api::{ApiError, Call, LiveObject};
+use crate::api::{ApiError, Call, Identity, LiveObject};
 use crate::deletion::{Deletion, Purpose, Ruling, claims_lost, rule};
 use crate::manifest::fields::in_one_version;
 use crate::manifest::workload::REPLICAS;
@@ -64,6 +64,16 @@ async fn write(
     method: &Method,
 ) -> Result<(Value, Vec<String>), ApiError> {
     let path = worker.path(&entry.id, &entry.version)?;
+    if let Some(live) = worker.created(entry).await? {
+        // Without the label, no watch would tell of its deletion.
+        let Identity { label, manager, .. } = &worker.context.identity;
+        let patch = Call::merge(&path, &json!({"metadata": {"labels": {label: "true"}}})).with("fieldManager", manager);
+        let is_labelled = !live.label(label).is_empty();
+        return Ok((
+            if is_labelled { live } else { worker.api.json(worker.writing(&entry.id, patch)).await? },
+            Vec::new(),
+        ));
+    }
     let mut conflicts = 0;
     loop {
         let attempt = async {

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use crate::api::HealthPolicy;
 use crate::deletion::Deletion;
+use crate::manifest::stages::ApplyMode;
 use crate::manifest::{Digest, Masker, ObjectId};
 use crate::record::{Content, Entry};
 
@@ -90,6 +91,7 @@ pub struct ObjectTask {
     pub ignored: Vec<String>,
     pub scaling: Scaling,
     pub method: Method,
+    pub mode: ApplyMode,
     /// No apply of ours is on record, so an earlier tool's fields are taken over too.
     pub is_adopting: bool,
     /// False for a Job whose outcome is on record.

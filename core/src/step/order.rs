@@ -27,12 +27,16 @@ pub fn grants_rights(kind: &GroupKind) -> bool {
     kind.as_str() == "ServiceAccount" || kind.group() == "rbac.authorization.k8s.io"
 }
 
-/// The hooks of one phase, with their positions in the content, in the order in which Helm runs them.
+/// The hooks of one phase, with their positions in the content, in the order in which they start.
 pub fn hooks_of(content: &Content, phase: HookPhase, event: HookEvent) -> Vec<(usize, &Entry)> {
     let runs = |entry: &Entry| entry.hook().is_some_and(|hook| hook.runs(phase, event));
     let is_also_lasting = |entry: &Entry| content.lasting().any(|(_, other)| other.id == entry.id);
     let mut hooks: Vec<_> = content.entries.iter().enumerate().filter(|(_, entry)| runs(entry)).collect();
     hooks.retain(|(_, entry)| phase == HookPhase::Pre || !is_also_lasting(entry));
-    hooks.sort_by_key(|(_, entry)| (entry.hook().map(|hook| hook.weight), &entry.id.name, kind_rank(&entry.id.kind)));
+    hooks.sort_by_key(|(_, entry)| {
+        // Helm goes by name, whatever the kind.
+        let (rank, weight) = (kind_rank(&entry.id.kind), entry.hook().map(|hook| hook.weight));
+        (weight, entry.own_hook().map(|_| rank), &entry.id.name, rank)
+    });
     hooks
 }

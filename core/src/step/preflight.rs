@@ -35,6 +35,14 @@ async fn check(
     masker: &Masker,
 ) -> Result<Vec<Effect>, Failure> {
     let (entry, (mut manifest, _)) = (work.batch.entry(task), worker.manifest(work, task));
+    if let Some(live) = worker.created(entry).await.map_err(|error| Failure::of(&entry.id, &error))? {
+        return match worker.context.identity.other_installation(&live) {
+            Some(other_installation) => Err(Failure::foreign(&entry.id, &other_installation)),
+            None => {
+                Ok(vec![Effect::Checked { id: entry.id.clone(), digest: entry.digest, result: Ok(Passed::default()) }])
+            }
+        };
+    }
     let wants_live = work.batch.explains || !task.ignored.is_empty();
     let live = if wants_live {
         worker.get(&entry.id, &entry.version).await.map_err(|error| Failure::of(&entry.id, &error))?

@@ -6,8 +6,10 @@ use super::refusal::Failure;
 use super::worker::{Work, Worker, keep_ignored};
 use super::{Drift, Effect, Method, ObjectTask, RefusalCause};
 use crate::api::LiveObject;
+use crate::manifest::Json;
 use crate::manifest::diff::{changed_fields, comparable};
 use crate::manifest::fields::displaced_managers;
+use crate::manifest::stages::ApplyMode;
 
 pub async fn verify(worker: &Worker<'_>, work: &Work<'_>, task: &ObjectTask) -> Result<Vec<Effect>, Failure> {
     let (entry, (mut manifest, _)) = (work.batch.entry(task), worker.manifest(work, task));
@@ -16,6 +18,11 @@ pub async fn verify(worker: &Worker<'_>, work: &Work<'_>, task: &ObjectTask) -> 
         worker.get(&id, &entry.version).await.map_err(|error| Failure::TransientError(error.problem().about(&id)))?;
     let live = found.as_ref().map(|object| LiveObject::of(object, &worker.context.identity, &task.health_policy));
     let (drift, method) = match (found, &live) {
+        (Some(object), Some(seen)) if task.mode == ApplyMode::Once && seen.deleted_at.is_none() => {
+            let label = &worker.context.identity.label;
+            let drift = Drift { fields: vec![format!("metadata.labels.{label}")], ..Drift::default() };
+            (object.label(label).is_empty().then_some(drift), Ok(Method::Plain))
+        }
         (Some(object), Some(seen)) if seen.deleted_at.is_none() => {
             keep_ignored(&mut manifest, &object, task);
             match dry_run(worker, entry, task, &manifest).await {

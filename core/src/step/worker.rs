@@ -10,9 +10,10 @@ use super::{Batch, Effect, ObjectTask, Scaling};
 use crate::api::{Api, ApiError, Call, Catalog, Identity, OrMissing};
 use crate::deletion::claims_lost;
 use crate::manifest::fields::Taking;
+use crate::manifest::stages::ApplyMode;
 use crate::manifest::workload::REPLICAS;
 use crate::manifest::{GroupKind, Json, Masker, ObjectId, remove_pointer, set_pointer, wildcard};
-use crate::record::{Content, Manifests};
+use crate::record::{Content, Entry, Manifests};
 use crate::spec::{AppName, PREVIEW_BINDING, Trust};
 use crate::status::{Problem, Reason};
 use crate::store::{Store, StoreError};
@@ -94,6 +95,7 @@ impl Worker<'_> {
             manager: &self.context.identity.manager,
             manifest,
             adopting: task.is_adopting,
+            keeps_manual_edits: task.mode == ApplyMode::Merge,
             ignored: &task.ignored,
             leftovers,
         }
@@ -117,6 +119,11 @@ impl Worker<'_> {
 
     pub async fn get(&self, id: &ObjectId, version: &str) -> Result<Option<Value>, ApiError> {
         async { self.api.json(Call::get(self.context.catalog.path(id, version)?)).await }.await.or_missing()
+    }
+
+    /// The live object, if it is to be created only, and exists.
+    pub async fn created(&self, entry: &Entry) -> Result<Option<Value>, ApiError> {
+        if entry.marks.apply == ApplyMode::Once { self.get(&entry.id, &entry.version).await } else { Ok(None) }
     }
 
     /// The manifest as it is sent, and the TTL that was left out of it.

@@ -28,7 +28,7 @@ fn content_of(secret: &Value) -> Digest {
 }
 
 pub fn format_of(secret: &Value) -> u32 {
-    secret.annotation(FORMAT_KEY).parse().unwrap_or(FORMAT)
+    secret.annotation(FORMAT_KEY).parse().unwrap_or(1)
 }
 
 /// Where a record that is too large for its own Secret is: its digest and size.

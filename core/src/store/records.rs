@@ -6,16 +6,17 @@ use serde_json::{Map, Value, json};
 
 use super::chunks::{self, Chunks};
 use super::heads::{Heads, chunked, format_of};
-use super::secret::{APP_KEY, Head, LABEL, STOPPED_KEY, Secrets, StoreError, field, new_field};
+use super::secret::{APP_KEY, FORMAT_KEY, Head, LABEL, STOPPED_KEY, Secrets, StoreError, field, new_field};
 use crate::api::{Api, ApiError, Call, Pages};
 use crate::manifest::{Digest, Json};
 use crate::record::{self, ClusterRecord, Content, FORMAT, Manifests, Packed, Record, Storable, Unreadable};
 use crate::spec::AppName;
 use crate::status::Kept;
 
-/// Seven sets of manifests and a record of these sizes fit in a Secret's 1 MiB.
 const INLINE_MANIFESTS: usize = 64 << 10;
 const INLINE_RECORD: usize = 400 << 10;
+/// A Secret holds 1 MiB, which is room for the most sets of manifests that a record names.
+const INLINE_TOTAL: usize = 1000 << 10;
 
 #[derive(Default)]
 pub struct Loaded {
@@ -28,6 +29,7 @@ pub struct Loaded {
 /// An app's record, ready to be saved.
 pub struct Draft {
     encoded: Vec<u8>,
+    format: u32,
     manifests: Vec<Packed>,
     is_stopped: bool,
 }
@@ -37,6 +39,7 @@ impl Draft {
     pub fn new(record: &Record, also: Option<&Arc<Content>>) -> Self {
         Self {
             encoded: record::encode(record),
+            format: record.format(),
             manifests: record.contents().chain(also).map(|content| content.manifests.clone()).collect(),
             is_stopped: record.is_suspended || record.rollback.is_some(),
         }
@@ -192,8 +195,9 @@ impl Store {
         unpacked.ok_or(StoreError::LostManifests(packed.digest))
     }
 
-    fn head_secret(&self, head: &Head, data: Map<String, Value>, is_stopped: bool) -> Value {
+    fn head_secret(&self, head: &Head, data: Map<String, Value>, format: u32, is_stopped: bool) -> Value {
         let mut secret = self.secrets.make(&head.name(), "head", data);
+        secret["metadata"]["annotations"][FORMAT_KEY] = format.to_string().into();
         if let Head::App(app) = head {
             secret["metadata"]["annotations"][APP_KEY] = (**app).into();
         }
@@ -216,7 +220,7 @@ impl Store {
             }
             used.extend(chunks::names(&head, packed.digest, packed.size));
         }
-        if draft.encoded.len() <= INLINE_RECORD {
+        if draft.encoded.len() <= INLINE_RECORD.min(INLINE_TOTAL.saturating_sub(data.len() * INLINE_MANIFESTS)) {
             data.extend([new_field("record", &draft.encoded)]);
         } else {
             let (digest, size) = (Digest::of_bytes(&draft.encoded), draft.encoded.len());
@@ -224,14 +228,16 @@ impl Store {
             used.extend(chunks::names(&head, digest, size));
             data.extend([new_field("chunked", json!([digest, size]).to_string().as_bytes())]);
         }
-        self.heads.write(api, &head, self.head_secret(&head, data, draft.is_stopped)).await?;
+        self.heads.write(api, &head, self.head_secret(&head, data, draft.format, draft.is_stopped)).await?;
         self.chunks.remove_unused(api, &head, &used).await;
         Ok(())
     }
 
     pub async fn save_cluster(&self, api: &dyn Api, record: &ClusterRecord) -> Result<(), StoreError> {
         let data = Map::from_iter([new_field("record", &record::encode(record))]);
-        self.heads.write(api, &Head::Cluster, self.head_secret(&Head::Cluster, data, record.is_suspended)).await
+        self.heads
+            .write(api, &Head::Cluster, self.head_secret(&Head::Cluster, data, record.format(), record.is_suspended))
+            .await
     }
 
     pub async fn erase(&self, api: &dyn Api, app: &AppName) -> Result<(), ApiError> {

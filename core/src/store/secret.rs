@@ -7,7 +7,6 @@ use serde_json::{Map, Value, json};
 
 use crate::api::ApiError;
 use crate::manifest::{Digest, Json};
-use crate::record::FORMAT;
 use crate::spec::{AppName, is_dns_label};
 
 pub const LABEL: &str = "trueup/record";
@@ -73,7 +72,7 @@ impl Secrets {
 
     /// `role` is the value of [`LABEL`].
     pub fn make(&self, name: &str, role: &str, data: Map<String, Value>) -> Value {
-        let annotations = json!({FORMAT_KEY: FORMAT.to_string(), WRITER_KEY: self.writer});
+        let annotations = json!({FORMAT_KEY: "1", WRITER_KEY: self.writer});
         let metadata = json!({"name": name, "labels": {LABEL: role}, "annotations": annotations});
         json!({"apiVersion": "v1", "kind": "Secret", "type": "trueup/record", "data": data, "metadata": metadata})
     }

@@ -23,7 +23,7 @@ pub fn set_revision(staging: &mut StagingArea, revision: u32) -> Outcome<()> {
 /// Adds the marks by which Helm, and a chart's own `lookup`, tell that a release owns an object. Hooks get none.
 /// Neither do Namespaces and CRDs, which several apps may share.
 pub fn mark_as_owned(body: &mut Value, name: &str, namespace: &str) {
-    if Hook::of(body).is_none() && !GroupKind::of(body).is_foundation() {
+    if Hook::of_chart(body).is_none() && !GroupKind::of(body).is_foundation() {
         set_pointer(body, "/metadata/labels/app.kubernetes.io~1managed-by", "Helm".into());
         set_pointer(body, "/metadata/annotations/meta.helm.sh~1release-name", name.into());
         set_pointer(body, "/metadata/annotations/meta.helm.sh~1release-namespace", namespace.into());

@@ -125,7 +125,9 @@ pub fn inflate(pass: &mut Pass, place: &Place, folder: &str, kustomization: &mut
         let first = objects.len();
         chart::render(pass, &files, &root, &chart, Some(&inflation), &mut objects)?;
         objects
-            .extract_if(first.., |it| Hook::of(&it.object.body).is_some_and(|hook| entry.skip_hooks || hook.is_test()))
+            .extract_if(first.., |it| {
+                Hook::of_chart(&it.object.body).is_some_and(|hook| entry.skip_hooks || hook.is_test())
+            })
             .for_each(drop);
     }
     objects.iter_mut().for_each(|it| set_pointer(&mut it.object.body, FROM_CHART, "true".into()));

@@ -1,11 +1,12 @@
 //! What an assessment finds.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use crate::deletion::Deletion;
 use crate::manifest::{GroupKind, ObjectId};
 use crate::reconcile::world::{PodWatch, WatchState, World};
-use crate::record::Outcome;
+use crate::record::{Content, Outcome};
 use crate::status::{Problem, Reason};
 use crate::step::ObjectTask;
 use crate::time::Instant;
@@ -50,14 +51,16 @@ pub struct Assessment {
     pub silent_kind: Option<GroupKind>,
     /// What must be found out before the app can be called Healthy.
     pub pending_check: Option<String>,
-    /// Of the hook that the record says is running.
-    pub hook: Option<Concern>,
+    /// Of the hooks that the record says are running.
+    pub hooks: BTreeMap<ObjectId, Concern>,
     /// A CRD that has been applied for the target, and that the server will not serve.
     pub failing_crd: Option<Problem>,
     /// Jobs and Pods whose outcome is not on record yet.
     pub finished: Vec<(ObjectId, Outcome)>,
     /// Objects of the current content that may have drifted.
     pub to_verify: Vec<ObjectTask>,
+    /// The same for objects that must stay as this content left them.
+    pub postponed: Option<(Arc<Content>, Vec<ObjectTask>)>,
     pub to_diagnose: BTreeSet<ObjectId>,
     pub pods: Vec<PodWatch>,
     /// Pods that keep a StatefulSet from its newest revision.
@@ -65,6 +68,11 @@ pub struct Assessment {
 }
 
 impl Assessment {
+    /// All that has been applied so far is healthy.
+    pub fn is_well(&self) -> bool {
+        self.concerns.is_empty() && self.pending_check.is_none()
+    }
+
     /// `what` completes a sentence whose subject is the object.
     pub fn pending_check(&mut self, id: &ObjectId, what: &str) {
         self.pending_check.get_or_insert_with(|| format!("{} {what}", id.spoken()));

@@ -3,6 +3,7 @@
 mod concern;
 mod drift;
 mod object;
+mod postponed;
 mod silence;
 
 pub use concern::{Assessment, Concern, watch_concern};
@@ -13,7 +14,7 @@ use super::view::AppView;
 use super::world::{App, Desired, WatchState};
 use crate::api::LiveObject;
 use crate::health::is_builtin;
-use crate::record::{Content, Entry, Outcome, Role};
+use crate::record::{Content, Entry, HookRun, Outcome, Role};
 use crate::status::{Health, Problem, Reason, list};
 use crate::step::{foreign_problem, hooks_of};
 
@@ -25,7 +26,12 @@ pub fn assess(view: &AppView) -> Assessment {
     if let Some(current) = app.record.current.as_ref().filter(|_| !app.is_removed()) {
         assess_content(view, current, &mut health);
     }
-    health.hook = running_hook(view).and_then(|entry| object_concern(view, entry, &mut health));
+    health.postponed = postponed::drifted(view);
+    let runs = app.record.hook_run.as_ref().zip(view.running_content()).into_iter().chain(app.record.failure());
+    for entry in runs.flat_map(|(run, content)| running_hooks(view, run, content)) {
+        let concern = object_concern(view, entry, &mut health);
+        health.hooks.extend(concern.map(|concern| (entry.id.clone(), concern)));
+    }
     let applied = app.target().filter(|_| view.is_writer()).into_iter().flat_map(|target| &target.entries);
     for entry in applied.filter(|entry| entry.definition().is_some() && view.is_applied(entry)) {
         let failing = object_concern(view, entry, &mut health).filter(|concern| concern.is_failing);
@@ -34,19 +40,18 @@ pub fn assess(view: &AppView) -> Assessment {
     health
 }
 
-fn running_hook<'a>(view: &AppView<'a>) -> Option<&'a Entry> {
-    let (record, content) = (&view.app.record, view.running_content()?);
-    let run = record.hook_run.as_ref()?;
+fn running_hooks<'a>(view: &AppView, run: &HookRun, content: &'a Content) -> Vec<&'a Entry> {
     let is_running = |entry: &&Entry| {
-        let item = record.inventory.get(&entry.id);
+        let item = view.app.record.inventory.get(&entry.id);
         item.is_some_and(|item| item.applied == Some(run.mark(entry.digest)) && item.outcome.is_none())
     };
-    hooks_of(content, run.phase, run.event).into_iter().map(|(_, entry)| entry).find(is_running)
+    hooks_of(content, run.phase, run.event).into_iter().map(|(_, entry)| entry).filter(is_running).collect()
 }
 
+/// A wave that is not open has no say yet.
 pub fn assess_content(view: &AppView, content: &Content, health: &mut Assessment) {
     let mut silent = Vec::new();
-    for (index, entry) in content.lasting() {
+    for (index, entry) in content.lasting().filter(|(_, entry)| !view.app.record.awaits_wave(entry)) {
         let (id, concern) = (&entry.id, entry_concern(view, content, index, health));
         match view
             .world
@@ -68,7 +73,9 @@ pub fn assess_content(view: &AppView, content: &Content, health: &mut Assessment
     if !silent.is_empty() {
         health.notes.push(format!("no health is reported by {}", list(silent)));
     }
-    expectations(view, health);
+    if view.app.record.wave.is_none() {
+        expectations(view, health);
+    }
     silence::await_first_statuses(view, health);
 }
 

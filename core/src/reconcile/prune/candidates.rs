@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::objections::objections;
 use crate::deletion::{Deletion, Facts, Purpose, Ruling, rule};
+use crate::manifest::stages::ApplyMode;
 use crate::manifest::{GroupKind, ObjectId};
 use crate::reconcile::view::AppView;
 use crate::reconcile::world::{App, DeleteMemo, Role};
@@ -71,12 +72,18 @@ pub fn has_delete_hooks(view: &AppView) -> bool {
         && record.current.as_ref().is_some_and(|content| delete_hooks(content).next().is_some())
 }
 
+/// What is marked to be neither applied nor deleted.
+pub fn unmanaged(record: &Record) -> impl Iterator<Item = &ObjectId> {
+    let entries = record.current.iter().flat_map(|content| &content.entries);
+    entries.filter(|entry| entry.marks.apply == ApplyMode::Never).map(|entry| &entry.id)
+}
+
 /// What the app still has a use for.
 fn still_declared<'a>(view: &AppView<'a>) -> HashSet<&'a ObjectId> {
     let (app, record) = (view.app, &view.app.record);
     if app.is_removed() {
         let hooks = record.current.iter().filter(|_| has_delete_hooks(view)).flat_map(|content| delete_hooks(content));
-        return hooks.map(|entry| &entry.id).collect();
+        return hooks.map(|entry| &entry.id).chain(unmanaged(record)).collect();
     }
     let live = record.current.as_ref().filter(|_| view.world.role != Role::Rehearsal);
     let in_use = app
@@ -99,7 +106,8 @@ fn still_declared<'a>(view: &AppView<'a>) -> HashSet<&'a ObjectId> {
     };
     let desired = app.desired_content().or(record.last_desired()).into_iter().flat_map(|content| &content.entries);
     let desired = desired.map(|entry| &entry.id).filter(|id| id.kind.is_foundation() || has_succeeded(id));
-    in_use.chain(desired).chain(made_by_hooks(record)).collect()
+    let failure_hooks = record.failure().into_iter().flat_map(|(run, it)| hooks_of(it, run.phase, run.event));
+    in_use.chain(desired).chain(made_by_hooks(record)).chain(failure_hooks.map(|(_, entry)| &entry.id)).collect()
 }
 
 /// Helm never deletes what a hook made because a later render lacks the hook. A Job or a Pod goes with the last

@@ -7,8 +7,8 @@ mod order;
 use std::collections::{BTreeSet, HashSet};
 use std::time::Duration;
 
-use candidates::has_delete_hooks;
 pub use candidates::{PruneAction, PruneCandidate, candidates};
+use candidates::{has_delete_hooks, unmanaged};
 use order::{Next, next_deletion};
 pub use order::{next_check, pruning};
 
@@ -34,6 +34,11 @@ pub fn propose(view: &AppView, phase: &Phase, health: &Assessment, state: Option
         Phase::Rendering => return None,
         Phase::Forgetting => return forget(view),
         _ => {}
+    }
+    let let_go: Vec<_> =
+        unmanaged(record).filter(|id| record.inventory.contains_key(*id)).take(BATCH).cloned().collect();
+    if !let_go.is_empty() {
+        return Intent::Prune.step(Step::Unlabel(let_go));
     }
     let mut candidates = candidates(view);
     let awaits_hooks = !record.inventory.is_empty() && has_delete_hooks(view) || record.hook_run.is_some();

@@ -1,6 +1,7 @@
-//! The order of deletion: the pre-delete hooks, the objects from the last kind to the first, the post-delete hooks,
+//! The order of deletion: the pre-delete hooks, the objects from the last wave and kind to the first, the post-delete hooks,
 //! and then the Namespaces and CRDs.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use super::candidates::{PruneAction, PruneCandidate, has_delete_hooks};
@@ -80,14 +81,19 @@ pub fn next_deletion(view: &AppView, candidates: &[PruneCandidate], health: &Ass
     if let Some(next) = (runs_hooks && !is_past_pre).then(|| delete_hooks(view, HookPhase::Pre, health)).flatten() {
         return next;
     }
-    let rank_of = |candidate: &PruneCandidate| kind_rank(&candidate.deletion.id.kind);
-    let rank = of(PruneAction::Delete, false).map(rank_of).max().unwrap_or(0);
-    let awaited = app_still_deleting(view).filter(|_| rank < CUSTOM_RANK);
+    let waves = waves(view);
+    let rank_of = |candidate: &PruneCandidate| {
+        let id = &candidate.deletion.id;
+        Some((waves.get(id).copied().unwrap_or(0), kind_rank(&id.kind))).filter(|_| !id.kind.is_foundation())
+    };
+    let rank = of(PruneAction::Delete, false).filter_map(rank_of).max();
+    let awaited = app_still_deleting(view).filter(|_| rank.is_none_or(|(_, kind)| kind < CUSTOM_RANK));
     if let Some(other) = awaited.filter(|other| other.state() == Some(State::Blocked)) {
         return Next::Held(format!("the app {} is Blocked, and has yet to delete its custom resources", other.name));
     }
     let revokes = of(PruneAction::Delete, false).any(|it| rank_of(it) == rank && grants_rights(&it.deletion.id.kind));
-    if awaits_termination(view, candidates, rank) || awaited.is_some() || revokes && empowers_other_deletions(view) {
+    let earlier = candidates.iter().filter(|it| rank_of(it) > rank || rank.is_none());
+    if awaits_termination(view, earlier) || awaited.is_some() || revokes && empowers_other_deletions(view) {
         view.mark_work_due();
         return Next::Wait;
     }
@@ -117,19 +123,26 @@ fn delete_hooks(view: &AppView, phase: HookPhase, health: &Assessment) -> Option
     Some(Next::Wait)
 }
 
-/// Whether an object of a higher rank is terminating, and has not had its time yet. Rank 0 waits for every object.
-fn awaits_termination(view: &AppView, candidates: &[PruneCandidate], rank: u8) -> bool {
+/// The wave in which each object was last declared.
+fn waves<'a>(view: &AppView<'a>) -> HashMap<&'a ObjectId, i32> {
+    let mut waves = HashMap::new();
+    for entry in view.app.record.contents().flat_map(|content| &content.entries) {
+        waves.entry(&entry.id).or_insert(if entry.marks.is_pruned_last { i32::MIN } else { entry.marks.wave });
+    }
+    waves
+}
+
+/// Whether any of these is terminating, and has not had its time yet.
+fn awaits_termination<'a>(view: &AppView, candidates: impl Iterator<Item = &'a PruneCandidate<'a>>) -> bool {
     let is_hurried = view.world.process.lifetime == Lifetime::UntilPruned && !view.app.is_removed();
     let deadline = |candidate: &PruneCandidate| {
         let id = &candidate.deletion.id;
-        candidate
-            .kept()
-            .filter(|kept| matches!(kept, Kept::Terminating { .. }) && (kind_rank(&id.kind) > rank || rank == 0))?;
+        candidate.kept().filter(|kept| matches!(kept, Kept::Terminating { .. }))?;
         let seen_at = || view.app.memos.deletions.get(id).map(|memo| memo.at.wall);
         let since = view.world.live.get(id).and_then(|live| live.deleted_at).or_else(seen_at)?;
         Some(later(since, if is_builtin(&id.kind) || is_hurried { GRACE } else { view.world.timeout_of(view.app) }))
     };
-    candidates.iter().filter_map(deadline).max().is_some_and(|deadline| !view.has_come(deadline))
+    candidates.filter_map(deadline).max().is_some_and(|deadline| !view.has_come(deadline))
 }
 
 /// An account and its rights outlive what a removed app is still deleting with them. An app with an account of its

@@ -1,19 +1,20 @@
-//! Helm's hooks, by Helm's rules. Their progress is in the record, so a restart runs none twice.
+//! Helm's hooks and trueup's own. Their progress is in the record, so a restart runs none twice.
 
 use std::sync::Arc;
 
 use super::readiness::{ApplyReadiness, obstruction};
 use crate::deletion::{Deletion, Purpose, Ruling, rule};
+use crate::health::{is_builtin, later};
 use crate::manifest::Digest;
 use crate::reconcile::assess::{Assessment, Concern};
-use crate::reconcile::proposal::{Action, Hold, Progress};
+use crate::reconcile::proposal::{Action, Hold, Intent, Progress, Proposal};
 use crate::reconcile::view::AppView;
 use crate::reconcile::world::{App, Edit};
 use crate::record::{Content, Entry, Hook, HookEvent, HookPhase, HookRun, Item, Outcome};
-use crate::status::{Problem, Reason, State};
+use crate::status::{Health, Problem, Reason, State};
 use crate::step::{DeleteCheck, ObjectTask, Pruning, Step, hooks_of};
 
-pub fn hook_event(view: &AppView, content: &Content) -> HookEvent {
+fn hook_event(view: &AppView, content: &Content) -> HookEvent {
     match &view.app.record {
         record if record.rollback.is_some() => HookEvent::Rollback,
         record if record.released.is_some() || content.chart.as_ref().is_some_and(|it| it.is_upgrade) => {
@@ -23,17 +24,42 @@ pub fn hook_event(view: &AppView, content: &Content) -> HookEvent {
     }
 }
 
-/// Whether `content` has hooks of this phase that are still to run.
-pub fn has_hooks(view: &AppView, content: &Content, phase: HookPhase) -> bool {
+/// Whether `content` has hooks of Helm's in this phase that are still to run.
+pub fn has_chart_hooks(view: &AppView, content: &Content, phase: HookPhase) -> bool {
     // A renamed app finds its release installed under the old name.
     let has_installed = |app: &App| app.record.released == content.release();
     let is_past =
         phase == HookPhase::Pre && view.app.record.current.as_ref().is_some_and(|it| it.release() == content.release());
-    content.release().is_some()
+    content.chart.is_some()
         && !is_past
         && !has_installed(view.app)
-        && !hooks_of(content, phase, hook_event(view, content)).is_empty()
+        && hooks_of(content, phase, hook_event(view, content)).iter().any(|(_, entry)| entry.own_hook().is_none())
         && !view.world.apps.values().any(|app| app.is_removed() && has_installed(app))
+}
+
+/// Runs Helm's hooks of this phase, if they are due. Its pre hooks bring the app's own with them.
+pub fn run_chart_hooks(
+    view: &AppView,
+    content: &Arc<Content>,
+    phase: HookPhase,
+    health: &Assessment,
+) -> Option<Progress> {
+    has_chart_hooks(view, content, phase).then(|| run_hooks(view, content, phase, hook_event(view, content), health))?
+}
+
+/// The hooks of a phase that may run now.
+fn due_hooks<'a>(view: &AppView, content: &'a Content, phase: HookPhase, event: HookEvent) -> Vec<(usize, &'a Entry)> {
+    let (record, mut hooks) = (&view.app.record, hooks_of(content, phase, event));
+    // An object that is a hook of both runs would be taken from one by the other for ever.
+    let is_of_rollout = |entry: &Entry| {
+        let mark = record.hook_run.as_ref().map(|run| run.mark(entry.digest));
+        mark.is_some() && record.inventory.get(&entry.id).is_some_and(|item| item.applied == mark)
+    };
+    hooks.retain(|(_, entry)| match event {
+        HookEvent::Failure => !is_of_rollout(entry),
+        _ => phase != HookPhase::During || !record.awaits_wave(entry),
+    });
+    hooks
 }
 
 /// None once they have all succeeded and been cleaned up.
@@ -44,50 +70,100 @@ pub fn run_hooks(
     event: HookEvent,
     health: &Assessment,
 ) -> Option<Progress> {
-    let (record, release) = (&view.app.record, content.release()?);
+    let (record, hooks) = (&view.app.record, due_hooks(view, content, phase, event));
+    if hooks.is_empty() && event != HookEvent::Delete {
+        return None;
+    }
+    let has_own = event != HookEvent::Delete && hooks.iter().any(|(_, entry)| entry.own_hook().is_some());
+    let release = if has_own { content.digest } else { content.release()? };
     let working =
         |next: Option<Action>| Progress::working(&format!("its {} hooks are running", phase.name(event)), next);
-    let Some(run) =
-        record.hook_run.as_ref().filter(|run| (run.release, run.event, run.phase) == (release, event, phase))
-    else {
+    let mut runs = record.hook_run.iter().chain(record.failure_run.as_deref());
+    let Some(run) = runs.find(|run| (run.release, run.event, run.phase) == (release, event, phase)) else {
         let next = (phase == HookPhase::Pre && event != HookEvent::Delete).then(|| content.clone());
         let run = HookRun { release, event, phase, started: view.now.wall };
         return Some(working(Some(Action::Edit(Edit::StartHooks { run, next }))));
     };
-    let hooks = hooks_of(content, phase, event);
-    for (position, (index, entry)) in hooks.iter().enumerate() {
-        let (id, mark) = (&entry.id, run.mark(entry.digest));
-        let started = record.inventory.get(id).filter(|item| item.applied == Some(mark));
-        let is_live = |item: &Item| view.world.live.get(id).is_some_and(|live| item.uid.as_deref() == Some(&live.uid));
-        let (concern, next) = match started.map(|item| &item.outcome) {
-            Some(Some(Outcome::Succeeded)) => continue,
-            // No commit can mend an app that has left git, and the name is another app's now.
-            _ if event == HookEvent::Delete && view.other_owner(id).is_some() => continue,
-            Some(Some(Outcome::Failed { problem, .. })) => {
-                let earlier = clean_up(view, content, &hooks[..position], true);
-                let next = earlier.or_else(|| clean_up(view, content, &hooks[position..=position], false));
-                (Some(Concern::failed((**problem).clone())), next)
-            }
-            Some(None) if !id.kind.runs_to_an_end() => {
-                (None, Some(Action::Edit(Edit::Finished(id.clone(), Outcome::Succeeded))))
-            }
-            Some(None) if started.is_some_and(is_live) || !view.world.live.is_current(&id.kind) => {
-                let unfinished = || Concern::waiting(Problem::new(Reason::NotReady, "it has not finished").about(id));
-                (Some(health.hook.clone().unwrap_or_else(unfinished)), None)
-            }
-            _ => start_hook(view, content, *index, mark),
-        };
-        return Some(match concern {
-            Some(concern) => Progress { hold: hook_hold(view, concern, run), next },
-            None => working(next),
+    // The app's own hooks may need each other until the whole rollout ends.
+    let is_cleaned_now =
+        |entry: &&Entry| entry.own_hook().is_none() || [HookEvent::Delete, HookEvent::Failure].contains(&event);
+    let clean = |hooks: &[(usize, &Entry)], has_succeeded: bool| {
+        clean_up(view, content, hooks.iter().map(|(_, entry)| *entry).filter(is_cleaned_now), has_succeeded)
+    };
+    let wave = |entry: &Entry| entry.own_hook().map(|hook| hook.weight);
+    let mut finished = 0;
+    for group in hooks.chunk_by(|(_, one), (_, other)| wave(one).is_some() && wave(one) == wave(other)) {
+        let unfinished = group.iter().filter_map(|hook| {
+            let (concern, next) = advance(view, content, hook.0, run, health)?;
+            let has_failed = matches!(outcome(view, run, hook.1), Some(Outcome::Failed { .. }));
+            let cleaning = || clean(&hooks[..finished], true).or_else(|| clean(&[*hook], false));
+            Some((concern, if has_failed { cleaning() } else { next }))
         });
+        let urgency = |(concern, next): &(Option<Concern>, Option<Action>)| {
+            let is = |test: fn(&Concern) -> bool| concern.as_ref().is_some_and(test);
+            (!is(|it| it.is_final), next.is_none(), !is(|it| it.is_failing))
+        };
+        match unfinished.min_by_key(urgency) {
+            Some((Some(concern), next)) => return Some(Progress { hold: hook_hold(view, concern, run), next }),
+            Some((None, next)) => return Some(working(next)),
+            None => finished += group.len(),
+        }
     }
-    clean_up(view, content, &hooks, true).map(|next| working(Some(next)))
+    clean(&hooks, true).map(|next| working(Some(next)))
+}
+
+/// The hook's item, if this run has started it.
+fn started<'a>(view: &AppView<'a>, run: &HookRun, entry: &Entry) -> Option<&'a Item> {
+    view.app.record.inventory.get(&entry.id).filter(|item| item.applied == Some(run.mark(entry.digest)))
+}
+
+fn outcome<'a>(view: &AppView<'a>, run: &HookRun, entry: &Entry) -> Option<&'a Outcome> {
+    started(view, run, entry)?.outcome.as_ref()
+}
+
+/// What one hook waits for, and what is to be done. None once it has succeeded.
+fn advance(
+    view: &AppView,
+    content: &Arc<Content>,
+    index: usize,
+    run: &HookRun,
+    health: &Assessment,
+) -> Option<(Option<Concern>, Option<Action>)> {
+    let entry = &content.entries[index];
+    let (id, item, concern) = (&entry.id, started(view, run, entry), health.hooks.get(&entry.id));
+    let live = view.world.live.get(id).filter(|live| item.is_some_and(|it| it.uid.as_deref() == Some(&live.uid)));
+    let finish = |outcome: Outcome| (None, Some(Action::Edit(Edit::Finished(id.clone(), outcome))));
+    // Helm waits only for Jobs and Pods.
+    let is_well = entry.own_hook().is_none() || live.is_some() && concern.is_none() && health.pending_check.is_none();
+    // A Workflow, for one, ends as a Job does.
+    let has_failed = !is_builtin(&id.kind) && live.is_some_and(|live| live.verdict.health == Health::Failed);
+    Some(match (item.map(|item| &item.outcome), concern) {
+        (Some(Some(Outcome::Succeeded)), _) => return None,
+        // No commit can mend an app that has left git, and the name is another app's now.
+        _ if run.event == HookEvent::Delete && view.other_owner(id).is_some() => return None,
+        (Some(Some(Outcome::Failed { problem, .. })), _) => (Some(Concern::failed((**problem).clone())), None),
+        (Some(None), _) if !id.kind.runs_to_an_end() && is_well => finish(Outcome::Succeeded),
+        (Some(None), Some(concern)) if has_failed => {
+            finish(Outcome::Failed { problem: view.masked(concern.problem.clone()).into(), expires: false })
+        }
+        (Some(None), _) if live.is_some() || !view.world.live.is_current(&id.kind) => {
+            let unfinished = || Concern::waiting(Problem::new(Reason::NotReady, "it has not finished").about(id));
+            (Some(concern.cloned().unwrap_or_else(unfinished)), None)
+        }
+        _ => start_hook(view, content, index, run.mark(entry.digest)),
+    })
 }
 
 /// For a reader: the hook that the record says is running, as it is now.
 pub fn running_hook_hold(view: &AppView, health: &Assessment) -> Option<Hold> {
-    Some(hook_hold(view, health.hook.clone()?, view.app.record.hook_run.as_ref()?))
+    let (run, content) = view.app.record.hook_run.as_ref().zip(view.running_content())?;
+    let running = content.entries.iter().filter(|entry| health.hooks.contains_key(&entry.id));
+    let concerns = running.filter_map(|entry| started(view, run, entry).and(health.hooks.get(&entry.id)));
+    let has_failed = view.app.record.obstacle.as_ref().is_some_and(|it| it.problem.reason == Reason::HookFailed);
+    // Another hook of the wave may have failed already.
+    let concern =
+        concerns.min_by_key(|concern| !concern.is_failing).filter(|_| !has_failed || !content.has_own_hooks())?;
+    Some(hook_hold(view, concern.clone(), run))
 }
 
 fn hook_hold(view: &AppView, concern: Concern, run: &HookRun) -> Hold {
@@ -102,7 +178,7 @@ fn hook_hold(view: &AppView, concern: Concern, run: &HookRun) -> Hold {
         problem.hint = Some(format!("commit a fix, or run the hooks again with `trueup resume {}`", view.app.name));
     }
     let mut hold = if is_failing { Hold::blocked(problem, is_final) } else { Hold::waiting(problem) };
-    if is_failing && run.phase == HookPhase::Post {
+    if is_failing && run.phase != HookPhase::Pre {
         hold.obstacle.state = State::Degraded;
     }
     hold
@@ -140,9 +216,14 @@ fn start_hook(view: &AppView, content: &Arc<Content>, index: usize, mark: Digest
 }
 
 /// Deletes the hooks whose policy asks for it.
-fn clean_up(view: &AppView, content: &Content, hooks: &[(usize, &Entry)], has_succeeded: bool) -> Option<Action> {
+fn clean_up<'a>(
+    view: &AppView,
+    content: &Content,
+    hooks: impl Iterator<Item = &'a Entry>,
+    has_succeeded: bool,
+) -> Option<Action> {
     let mut deletions = Vec::new();
-    for (_, entry) in hooks {
+    for entry in hooks {
         let is_due =
             entry.hook().is_some_and(|hook| hook.is_deleted_after(has_succeeded)) && !is_also_lasting(content, entry);
         let recorded_uid = view.app.record.inventory.get(&entry.id).and_then(|item| item.uid.clone());
@@ -163,4 +244,28 @@ fn clean_up(view: &AppView, content: &Content, hooks: &[(usize, &Entry)], has_su
         }
     }
     (!deletions.is_empty()).then(|| Action::Step(Step::Delete(Pruning { deletions, leaving: Vec::new() })))
+}
+
+/// Deletes the app's own hooks that have ended, as their policies ask once the whole rollout has succeeded or failed.
+pub fn clean_up_rollout(view: &AppView, content: &Content, has_succeeded: bool) -> Option<Action> {
+    let has_ended = |entry: &&Entry| {
+        let is_of_rollout = |hook: &Hook| ["pre", "sync", "post"].iter().any(|event| hook.has_event(event));
+        entry.own_hook().is_some_and(is_of_rollout)
+            && view.app.record.inventory.get(&entry.id).is_some_and(|item| item.outcome.is_some())
+    };
+    clean_up(view, content, content.entries.iter().filter(has_ended), has_succeeded)
+}
+
+/// The `failure` hooks get one timeout, and nothing waits for them.
+pub fn run_failure_hooks(view: &AppView, health: &Assessment) -> Option<Proposal> {
+    let (run, content) = view.app.record.failure().filter(|_| view.is_writer() && !view.is_suspended())?;
+    let progress = run_hooks(view, content, HookPhase::Post, HookEvent::Failure, health);
+    let is_running = progress.as_ref().is_some_and(|progress| progress.hold.obstacle.state == State::Progressing);
+    let action = progress.and_then(|progress| progress.next);
+    let action = action.or_else(|| if is_running { None } else { clean_up_rollout(view, content, false) });
+    if action.is_none() && !is_running || view.has_come(later(run.started, view.world.timeout_of(view.app))) {
+        return None;
+    }
+    view.mark_work_due();
+    Some(Proposal { intent: Intent::RunFailureHooks, action: action? })
 }

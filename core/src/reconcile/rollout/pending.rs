@@ -3,14 +3,14 @@
 use std::sync::Arc;
 
 use super::readiness::{ApplyReadiness, obstruction, readiness};
-use crate::health::chain_position;
+use crate::health::{chain_position, is_builtin};
 use crate::manifest::{Digest, ObjectId};
 use crate::reconcile::proposal::{Action, Hold};
 use crate::reconcile::view::AppView;
 use crate::reconcile::world::Edit;
-use crate::record::{Content, Entry};
-use crate::status::Problem;
-use crate::step::{ObjectTask, Step, kind_rank};
+use crate::record::{Content, Entry, HookEvent, HookPhase};
+use crate::status::{Problem, Reason};
+use crate::step::{ObjectTask, Step, hooks_of, kind_rank};
 
 pub struct Pending<'a> {
     pub index: usize,
@@ -36,8 +36,34 @@ impl Pending<'_> {
 pub fn pending<'a>(view: &AppView, content: &'a Content) -> Vec<Pending<'a>> {
     let all = content.lasting().map(|(index, entry)| Pending { index, entry, readiness: readiness(view, entry) });
     let mut pending: Vec<_> = all.filter(|it| !matches!(it.readiness, ApplyReadiness::Done)).collect();
+    defer_later_waves(view, content, &mut pending);
     pending.sort_by_key(|it| (kind_rank(&it.entry.id.kind), &it.entry.id));
     pending
+}
+
+/// An earlier wave or a hook may yet make the kind or the Namespace that an object lacks, as operators do.
+fn defer_later_waves(view: &AppView, content: &Content, pending: &mut [Pending]) {
+    let lacks = |it: &Pending| match &it.readiness {
+        ApplyReadiness::Blocked { problem, .. } => {
+            problem.reason == Reason::MissingReference
+                || problem.reason == Reason::UnknownKind && !is_builtin(&it.entry.id.kind)
+        }
+        _ => false,
+    };
+    if !pending.iter().any(lacks) {
+        return;
+    }
+    // Before the rollout begins, a wave that it leaves as it is can make nothing new.
+    let applied = content.entries.iter().filter(|entry| entry.hook().is_some() || view.app.is_current(content));
+    let first = applied.chain(pending.iter().map(|it| it.entry)).filter_map(Entry::wave).min();
+    let has_pre_hook = !hooks_of(content, HookPhase::Pre, HookEvent::Sync).is_empty();
+    for it in pending.iter_mut().filter(|it| lacks(it)) {
+        if let ApplyReadiness::Blocked { problem, .. } = &it.readiness
+            && (has_pre_hook || it.entry.wave() > first || it.entry.marks.awaits_kind)
+        {
+            it.readiness = ApplyReadiness::Deferred(problem.clone());
+        }
+    }
 }
 
 /// The problem that is earliest in the chain of causes, with the others as its evidence.

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::hooks::{has_hooks, hook_event, run_hooks};
+use super::hooks::{clean_up_rollout, has_chart_hooks, run_chart_hooks, run_hooks};
 use super::pending::{Pending, apply, dry_run, first_problem, pending, refusals};
 use super::readiness::ApplyReadiness;
 use crate::health::later;
@@ -13,8 +13,9 @@ use crate::reconcile::gates;
 use crate::reconcile::proposal::{Action, Hold, Intent, Progress, Proposal};
 use crate::reconcile::view::AppView;
 use crate::reconcile::world::{Edit, ObjectRelation};
-use crate::record::{Content, Entry, HookPhase};
+use crate::record::{Content, Entry, HookEvent, HookPhase};
 use crate::status::{Problem, Reason, State};
+use crate::step::hooks_of;
 
 /// A wait for another app or the server is recorded once it has lasted this long.
 const A_MOMENT: Duration = Duration::from_secs(5);
@@ -29,13 +30,42 @@ pub enum Stage {
     PreHooks,
     /// Ends when the record has the content as current.
     Record,
-    /// Ends when the objects are applied.
+    /// Ends when the objects of the open waves are applied.
     Objects,
+    /// Ends when the `sync` hooks of the open waves have finished.
+    WaveHooks,
+    /// Ends when the open waves are healthy, if another follows.
+    WaveHealth,
+    /// Opens the next wave, which takes the rollout back to its dry run.
+    NextWave,
+    /// Helm's, which do not wait for health.
     PostHooks,
+    /// Ends when the objects are healthy, if smoke tests follow.
+    Health,
+    /// Ends when the app's own `post` hooks have finished, and all of its hooks are cleaned up.
+    SmokeTests,
 }
 
-const STAGES: [Stage; 6] =
-    [Stage::DryRun, Stage::Foundations, Stage::PreHooks, Stage::Record, Stage::Objects, Stage::PostHooks];
+const STAGES: [Stage; 11] = [
+    Stage::DryRun,
+    Stage::Foundations,
+    Stage::PreHooks,
+    Stage::Record,
+    Stage::Objects,
+    Stage::WaveHooks,
+    Stage::WaveHealth,
+    Stage::NextWave,
+    Stage::PostHooks,
+    Stage::Health,
+    Stage::SmokeTests,
+];
+
+impl Stage {
+    /// The app's health says what such a stage waits for.
+    pub fn awaits_health(self) -> bool {
+        matches!(self, Self::WaveHealth | Self::Health)
+    }
+}
 
 struct Rollout<'a> {
     view: &'a AppView<'a>,
@@ -57,11 +87,22 @@ pub fn progress(view: &AppView, content: &Arc<Content>, health: &Assessment) -> 
         let is_unserved = |it: &Pending| !view.world.catalog.serves(&it.entry.id.kind, &it.entry.version);
         pending.retain(|it| it.is_foundation() || !has_foundations_left && is_unserved(it));
     }
-    let rollout = Rollout { view, content, health, pending, is_new: !view.app.is_current(content) };
+    let is_new = !view.app.is_current(content);
+    pending.retain(|it| is_new || !view.app.record.awaits_wave(it.entry));
+    let rollout = Rollout { view, content, health, pending, is_new };
     let (stage, mut progress) = STAGES.into_iter().find_map(|stage| Some((stage, rollout.unfinished(stage)?)))?;
     // What is ready goes ahead of another try at what was refused.
     progress.next = progress.next.or_else(|| dry_run(view, content, &rollout.pending).map(Action::Step));
     Some((stage, progress))
+}
+
+fn is_on_trial(view: &AppView) -> bool {
+    !view.app.record.is_proven && view.app.record.rollback.is_none()
+}
+
+/// Whether the current `content` has yet to pass `post` hooks of its own.
+pub fn has_smoke_tests(view: &AppView, content: &Content) -> bool {
+    is_on_trial(view) && content.has_own_hooks() && !hooks_of(content, HookPhase::Post, HookEvent::Sync).is_empty()
 }
 
 impl Rollout<'_> {
@@ -69,10 +110,20 @@ impl Rollout<'_> {
         match stage {
             Stage::DryRun => self.dry_run(),
             Stage::Foundations => self.foundations(),
-            Stage::PreHooks => self.is_new.then(|| self.hooks(HookPhase::Pre))?,
-            Stage::Record => self.is_new.then(|| self.record()),
+            Stage::PreHooks => self.is_new.then(|| self.pre_hooks())?,
+            Stage::Record => self.record(),
             Stage::Objects => self.objects(),
+            Stage::WaveHooks => self.view.app.record.wave.and_then(|_| self.own_hooks(HookPhase::During)),
+            Stage::WaveHealth => self.next_wave().and_then(|_| self.health()),
+            Stage::NextWave => {
+                let open = |_| Action::Edit(Edit::OpenWave(self.next_wave()));
+                Some(Progress::working("its next wave is opening", Some(self.view.app.record.wave.map(open)?)))
+            }
             Stage::PostHooks => self.post_hooks(),
+            Stage::Health => {
+                (has_smoke_tests(self.view, self.content) && !self.is_smoke_testing()).then(|| self.health())?
+            }
+            Stage::SmokeTests => is_on_trial(self.view).then(|| self.smoke_tests())?,
         }
     }
 
@@ -104,13 +155,38 @@ impl Rollout<'_> {
         self.is_new.then(|| self.whole_app_wait())?.map(Progress::held)
     }
 
-    fn hooks(&self, phase: HookPhase) -> Option<Progress> {
-        let (view, content) = (self.view, self.content);
-        has_hooks(view, content, phase)
-            .then(|| run_hooks(view, content, phase, hook_event(view, content), self.health))?
+    /// A rollback runs none, least of all an old migration.
+    fn own_hooks(&self, phase: HookPhase) -> Option<Progress> {
+        let runs = self.view.app.record.rollback.is_none() && self.content.has_own_hooks();
+        runs.then(|| run_hooks(self.view, self.content, phase, HookEvent::Sync, self.health))?
     }
 
-    fn record(&self) -> Progress {
+    fn pre_hooks(&self) -> Option<Progress> {
+        let (view, content) = (self.view, self.content);
+        let progress = match has_chart_hooks(view, content, HookPhase::Pre) {
+            true => run_chart_hooks(view, content, HookPhase::Pre, self.health),
+            false => self.own_hooks(HookPhase::Pre),
+        }?;
+        let has_begun = view.app.record.next.as_ref().is_some_and(|next| next.digest == content.digest);
+        let is_lacked = |it: &&Pending| {
+            let mut hooks = content.entries.iter().filter_map(Entry::hook);
+            view.world.live.get(&it.entry.id).is_none() && hooks.any(|hook| hook.prerequisites.contains(&it.entry.id))
+        };
+        Some(match has_begun.then(|| apply(view, content, self.pending.iter().filter(is_lacked))).flatten() {
+            Some(action) => Progress::working("what its pre hooks refer to is made first", Some(action)),
+            None => progress,
+        })
+    }
+
+    fn record(&self) -> Option<Progress> {
+        let record = &self.view.app.record;
+        if !self.is_new {
+            // Git has come back to this content in the middle of its waves.
+            let end = Action::Edit(Edit::EndHooks(record.released));
+            return (record.next.is_some() && record.wave.is_some())
+                .then(|| Progress::working("it goes on", Some(end)));
+        }
+        let first_wave = self.content.first_wave().filter(|_| record.rollback.is_none());
         // A tenant's record lists nothing that its account has not passed the dry run for.
         let is_tenant = self.view.app.settings().trust().is_tenant();
         let is_listed = |it: &&Pending| {
@@ -118,10 +194,11 @@ impl Rollout<'_> {
                 || matches!(it.readiness, ApplyReadiness::Ready(_))
                 || self.view.app.record.inventory.contains_key(&it.entry.id)
         };
-        let (content, pending) =
-            (self.content.clone(), self.pending.iter().filter(is_listed).map(Pending::key).collect());
-        let is_released = !has_hooks(self.view, self.content, HookPhase::Post);
-        Progress::working("it is being applied", Some(Action::Edit(Edit::Begin { content, pending, is_released })))
+        let first = self.pending.iter().filter(|it| first_wave.is_none() || it.entry.wave() <= first_wave);
+        let (content, pending) = (self.content.clone(), first.filter(is_listed).map(Pending::key).collect());
+        let is_released = !has_chart_hooks(self.view, self.content, HookPhase::Post);
+        let begin = Action::Edit(Edit::Begin { content, pending, is_released });
+        Some(Progress::working("it is being applied", Some(begin)))
     }
 
     fn objects(&self) -> Option<Progress> {
@@ -140,9 +217,30 @@ impl Rollout<'_> {
     fn post_hooks(&self) -> Option<Progress> {
         let (record, release) = (&self.view.app.record, self.content.release());
         let end = || Progress::working("its hooks are done", Some(Action::Edit(Edit::EndHooks(release))));
-        self.hooks(HookPhase::Post)
-            .or_else(|| (record.released != release || record.hook_run.is_some()).then(end))
+        run_chart_hooks(self.view, self.content, HookPhase::Post, self.health)
+            .or_else(|| (record.released != release || record.hook_run.is_some() && !self.is_smoke_testing()).then(end))
             .or_else(|| self.deferred().map(Progress::held))
+    }
+
+    fn next_wave(&self) -> Option<i32> {
+        self.content.wave_after(self.view.app.record.wave?)
+    }
+
+    fn health(&self) -> Option<Progress> {
+        (!self.health.is_well()).then(|| Progress::working("it is not Healthy yet", None))
+    }
+
+    fn is_smoke_testing(&self) -> bool {
+        let own = (self.content.digest, HookPhase::Post, HookEvent::Sync);
+        let run = self.view.app.record.hook_run.as_ref();
+        is_on_trial(self.view) && run.is_some_and(|run| (run.release, run.phase, run.event) == own)
+    }
+
+    fn smoke_tests(&self) -> Option<Progress> {
+        self.own_hooks(HookPhase::Post).or_else(|| {
+            let action = self.health.concerns.is_empty().then(|| clean_up_rollout(self.view, self.content, true))??;
+            Some(Progress::working("its hooks are being deleted", Some(action)))
+        })
     }
 
     fn deferred(&self) -> Option<Hold> {

@@ -18,6 +18,7 @@ pub fn hold_of(view: &AppView, phase: &Phase) -> Option<Hold> {
             (!view.app.is_up_to_date()).then(|| Hold::waiting(problem))
         }
         Phase::Waiting(hold) => Some(hold.clone()),
+        Phase::RollingOut(stage, _) if stage.awaits_health() => None,
         Phase::RollingOut(_, progress) => Some(progress.hold.clone()),
         Phase::AwaitingHealth | Phase::Proven | Phase::Removing => None,
     };

@@ -1,16 +1,20 @@
 //! An app's report: its state, with what a person needs beside it.
 
+use std::collections::HashMap;
+
 use super::cause::WORKLOADS;
 use super::state::Judged;
 use crate::health::is_builtin;
 use crate::manifest::{GroupKind, ObjectId};
 use crate::reconcile::assess::{Assessment, assess_content};
+use crate::reconcile::rollout::has_smoke_tests;
 use crate::reconcile::view::AppView;
 use crate::reconcile::world::Desired;
-use crate::record::{Entry, Item, Outcome, Role, Rollback, changes_between};
+use crate::record::{Entry, Item, LAST_WAVE, Outcome, Role, Rollback, changes_between};
 use crate::status::{
     AppDetail, AppReport, Health, ObjectReport, Problem, Reason, State, count, list, one_line, short_revision,
 };
+use crate::step::hooks_of;
 
 const MAX_NOTES: usize = 12;
 
@@ -39,8 +43,9 @@ pub fn report(view: &AppView, judged: Judged, health: &Assessment) -> AppReport 
         }
         changed = changes_between(&past.content, current);
     }
+    notes.splice(0..0, stage_notes(view));
     notes.extend(advice(view, state));
-    let is_shown = |entry: &&Entry| entry.role != Role::Implied && entry.hook().is_none();
+    let is_shown = |entry: &&Entry| entry.role != Role::Implied && entry.is_lasting();
     let objects =
         record.current.as_ref().or(app.desired_content()).map_or(0, |it| it.entries.iter().filter(is_shown).count());
     let summary = || match health.unverified {
@@ -74,6 +79,29 @@ fn rolled_back(view: &AppView, rollback: &Rollback) -> Problem {
         None => Problem::new(Reason::Requested, format!("{restored} was restored on request"))
             .with_hint(format!("`trueup resume {name}` returns to what git asks for")),
     }
+}
+
+/// What the rollout has still to do, and which `failure` hooks have failed themselves.
+fn stage_notes(view: &AppView) -> Vec<String> {
+    let (record, mut notes) = (&view.app.record, Vec::new());
+    let Some(current) = &record.current else { return notes };
+    if let Some((open, next)) = record.wave.and_then(|open| Some((open, current.wave_after(open)?))) {
+        let waiting = current.entries.iter().filter(|entry| entry.wave() == Some(next));
+        let (name, objects) = (wave_name(next), list(waiting.map(|entry| entry.id.spoken())));
+        notes.push(format!("{name} waits until wave {open} is Healthy: {objects}"));
+    } else if record.hook_run.is_none() && has_smoke_tests(view, current) {
+        notes.push("its post hooks wait until the rest is Healthy".into());
+    }
+    let hooks = record.failure().into_iter().flat_map(|(run, content)| hooks_of(content, run.phase, run.event));
+    let has_failed =
+        |id: &&ObjectId| matches!(record.inventory.get(*id), Some(Item { outcome: Some(Outcome::Failed { .. }), .. }));
+    let failed = hooks.map(|(_, entry)| &entry.id).filter(has_failed);
+    notes.extend(failed.map(|id| format!("the failure hook {} has failed too", id.spoken())));
+    notes
+}
+
+fn wave_name(wave: i32) -> String {
+    if wave == LAST_WAVE { "the last wave".into() } else { format!("wave {wave}") }
 }
 
 /// Notes on the app as a whole.
@@ -125,6 +153,8 @@ pub fn detail(view: &AppView) -> AppDetail {
     assess_content(view, content, &mut health);
     let own = content.lasting().filter(|(_, entry)| entry.role != Role::Implied).map(|(_, entry)| entry.id.clone());
     let expected = record.settings.expect.iter().filter_map(|expected| world.expected_id(&record.settings, expected));
+    let unopened = content.entries.iter().filter(|entry| record.awaits_wave(entry));
+    let unopened: HashMap<&ObjectId, i32> = unopened.map(|entry| (&entry.id, entry.marks.wave)).collect();
     let resource = |id: ObjectId| {
         let live = world.live.get(&id).or_else(|| world.live.expected.get(&id)?.as_ref());
         let has_succeeded = record.inventory.get(&id).is_some_and(|item| item.outcome == Some(Outcome::Succeeded));
@@ -134,6 +164,7 @@ pub fn detail(view: &AppView) -> AppDetail {
                 if it.is_failing { Health::Failed } else { Health::Progressing },
                 view.masked(it.problem.clone()).message,
             ),
+            _ if let Some(wave) = unopened.get(&id) => (Health::Progressing, format!("it is in {}", wave_name(*wave))),
             _ if has_succeeded => (Health::Healthy, "it has finished".into()),
             (None, Some(live)) if live.verdict.holds_app_back() => (Health::Healthy, String::new()),
             (None, Some(live)) => (live.verdict.health, one_line(&live.verdict.message, 200)),

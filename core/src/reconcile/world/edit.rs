@@ -8,12 +8,15 @@ use super::changes::Aspect;
 use super::relations::ObjectRelation;
 use super::state::World;
 use crate::manifest::{Digest, GroupKind, ObjectId};
-use crate::record::{ChartTrace, Content, HookRun, Item, Obstacle, Outcome, Past, Rollback};
+use crate::record::{
+    ChartTrace, Content, Entry, HookEvent, HookPhase, HookRun, Item, Obstacle, Outcome, Past, Rollback,
+};
 use crate::spec::AppName;
 use crate::status::{Kept, Problem};
 use crate::time::Now;
 
 const HISTORY: usize = 4;
+const MAX_SUPERSEDED: usize = 4;
 
 #[derive(Debug)]
 pub enum Edit {
@@ -29,6 +32,9 @@ pub enum Edit {
         pending: Vec<(ObjectId, Digest)>,
         is_released: bool,
     },
+    /// None once the last has had its turn.
+    OpenWave(Option<i32>),
+    StartFailureHooks(HookRun),
     StartHooks {
         run: HookRun,
         next: Option<Arc<Content>>,
@@ -117,12 +123,21 @@ fn change_record(app: &mut App, edit: Edit, now: Now) {
         }
         Edit::LeftGit(has_left) => {
             (record.has_left_git, record.obstacle, record.rollback, record.hook_run) = (has_left, None, None, None);
+            record.failure_run = None;
             record.inventory.iter_mut().for_each(|(_, item)| item.waived = Box::default());
         }
         Edit::UpdateInputs(new) => update_inputs(app, new),
         Edit::Track(_) | Edit::NoteKinds(_) | Edit::NoteSilence(_) => {}
         Edit::Begin { content, is_released, .. } => begin(app, content, is_released, now),
-        Edit::StartHooks { run, next } => (record.hook_run, record.next) = (Some(run), next),
+        Edit::OpenWave(wave) => open_wave(app, wave, now),
+        Edit::StartFailureHooks(run) => record.failure_run = Some(run.into()),
+        Edit::StartHooks { run, next } => {
+            if (run.phase, run.event) == (HookPhase::Post, HookEvent::Sync) {
+                record.applied_at = Some(now.wall);
+            }
+            record.failure_run.take_if(|_| record.rollback.is_none());
+            (record.hook_run, record.next) = (Some(run), next);
+        }
         Edit::EndHooks(released) => (record.released, record.hook_run, record.next) = (released, None, None),
         Edit::HookDeleted(id) => {
             app.memos.deletions.remove(&id);
@@ -132,9 +147,16 @@ fn change_record(app: &mut App, edit: Edit, now: Now) {
             set_kept(&mut item, Vec::new());
             record.inventory.insert(id, *item);
         }
-        Edit::Finished(id, outcome) => drop(record.inventory.entry(id).and_modify(|item| item.outcome = Some(outcome))),
+        Edit::Finished(id, outcome) => {
+            // Each wave of pre hooks has the whole timeout.
+            let mut next = record.next.iter().flat_map(|next| &next.entries);
+            if outcome == Outcome::Succeeded && next.any(|entry| entry.id == id && entry.own_hook().is_some()) {
+                app.changed_at = now.wall;
+            }
+            record.inventory.entry(id).and_modify(|item| item.outcome = Some(outcome));
+        }
         Edit::Prove => {
-            record.is_proven = true;
+            (record.is_proven, record.hook_run) = (true, None);
             if let (Some(content), None) = (record.current.clone(), &record.rollback) {
                 record.history.retain(|past| past.content.digest != content.digest);
                 record.history.insert(0, Past { content, healthy_at: now.wall });
@@ -145,7 +167,7 @@ fn change_record(app: &mut App, edit: Edit, now: Now) {
             record.rollback = record.current.clone().map(|from| Rollback { to, from, cause: Some(*cause) });
             record.obstacle = None;
         }
-        Edit::EndRollback => record.rollback = None,
+        Edit::EndRollback => (record.rollback, record.failure_run) = (None, None),
         Edit::Obstacle(obstacle) => record.obstacle = obstacle.map(|obstacle| *obstacle),
         Edit::Keep(objects) => {
             for (id, reasons) in objects {
@@ -201,10 +223,31 @@ fn begin(app: &mut App, content: Arc<Content>, is_released: bool, now: Now) {
         }
     }
     record.was_damaged &= record.current.is_none();
+    // A rollback ignores waves.
+    record.wave = content.first_wave().filter(|_| record.rollback.is_none());
+    record.failure_run.take_if(|_| record.rollback.is_none());
+    let mut superseded = std::mem::take(&mut record.superseded);
+    superseded.splice(0..0, record.current.take().filter(|_| !record.is_proven));
+    let is_live = |entry: &Entry| record.inventory.get(&entry.id).is_some_and(|it| it.applied == Some(entry.digest));
+    superseded.retain(|old| record.wave.is_some() && old.digest != content.digest && old.entries.iter().any(is_live));
+    record.superseded = superseded.into_iter().take(MAX_SUPERSEDED).collect();
     (record.current, record.next, record.obstacle) = (Some(content), None, None);
     (record.applied_at, record.is_proven, app.status.unwell_since) = (Some(now.wall), false, None);
     app.memos.deletions.clear();
     app.memos.drifts.clear();
+}
+
+fn open_wave(app: &mut App, wave: Option<i32>, now: Now) {
+    let record = &mut app.record;
+    record.wave = wave;
+    if wave.is_some() {
+        record.applied_at = Some(now.wall);
+        // The wave was checked before the earlier ones had changed the cluster.
+        app.memos.checks.clear();
+    } else {
+        record.superseded.clear();
+        record.hook_run.take_if(|run| run.phase == HookPhase::During);
+    }
 }
 
 fn note_kinds<'a>(world: &mut World, kinds: impl Iterator<Item = &'a GroupKind>) {

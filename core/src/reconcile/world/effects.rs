@@ -107,7 +107,12 @@ impl FinishedStep<'_> {
             }
             Effect::Unlabelled(id) => {
                 app.record.inventory.remove(&id);
+                let is_still_in_git = app.management != Management::Forgotten;
                 self.world.live.disown(&id, self.began);
+                if is_still_in_git {
+                    self.world.app_mut(name).saving.touch(true, now);
+                    self.world.reindex(name);
+                }
             }
             Effect::Saved(changes) => {
                 app.saving.done(changes, now);

@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashMap};
 
 use super::app::App;
+use crate::manifest::stages::ApplyMode;
 use crate::manifest::{GroupKind, ObjectId};
 use crate::record::Role;
 use crate::spec::AppName;
@@ -102,7 +103,8 @@ fn relations_of(app: &App) -> Vec<(ObjectId, ObjectRelation)> {
     let mut contents: Vec<_> = [app.target(), app.desired_content(), frozen].into_iter().flatten().collect();
     contents.dedup_by_key(|content| content.digest);
     let (mut kinds, mut namespaces) = (BTreeSet::new(), BTreeSet::new());
-    for entry in contents.iter().flat_map(|content| &content.entries) {
+    let entries = contents.iter().flat_map(|content| &content.entries);
+    for entry in entries.filter(|entry| entry.marks.apply != ApplyMode::Never) {
         relations.push((
             entry.id.clone(),
             if entry.role == Role::Implied { ObjectRelation::Implies } else { ObjectRelation::Declares },

@@ -42,6 +42,7 @@ fn resume(app: &mut App) {
         forget_inputs(app);
     }
     app.record.is_suspended = false;
+    app.record.failure_run.take_if(|_| app.record.rollback.is_some());
     app.memos.checks.clear();
     if app.record.rollback.take().is_some() {
         let problem =
@@ -61,7 +62,7 @@ fn roll_back(app: &mut App, to: Option<&str>) -> Result<(), String> {
         return Err(format!("{} is suspended; resume it first", app.name));
     }
     record.rollback = Some(Rollback { to: past.content.clone(), from: from.clone(), cause: None });
-    (record.obstacle, record.next, record.hook_run) = (None, None, None);
+    (record.obstacle, record.next, record.hook_run, record.failure_run) = (None, None, None, None);
     app.lanes.cancel(|_| true);
     Ok(())
 }

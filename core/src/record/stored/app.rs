@@ -36,6 +36,12 @@ pub struct Record {
     was_damaged: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     requests: Vec<Digest>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    wave: Option<i32>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    superseded: Vec<Content>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    failure_run: Option<HookRun>,
 }
 
 impl From<&record::Record> for Record {
@@ -57,6 +63,9 @@ impl From<&record::Record> for Record {
             has_left_git,
             was_damaged,
             requests,
+            wave,
+            superseded,
+            failure_run,
         } = record;
         Self {
             settings: settings.into(),
@@ -75,6 +84,9 @@ impl From<&record::Record> for Record {
             has_left_git: *has_left_git,
             was_damaged: *was_damaged,
             requests: requests.to_vec(),
+            wave: *wave,
+            superseded: list(superseded.iter().map(|content| &**content)),
+            failure_run: failure_run.as_deref().map(Into::into),
         }
     }
 }
@@ -98,6 +110,9 @@ impl From<Record> for record::Record {
             has_left_git,
             was_damaged,
             requests,
+            wave,
+            superseded,
+            failure_run,
         } = record;
         Self {
             settings: settings.into(),
@@ -116,6 +131,9 @@ impl From<Record> for record::Record {
             has_left_git,
             was_damaged,
             requests: requests.into(),
+            wave,
+            superseded: superseded.into_iter().map(|content| Arc::new(content.into())).collect(),
+            failure_run: failure_run.map(|run| Box::new(run.into())),
         }
     }
 }
@@ -242,12 +260,12 @@ impl From<HookRun> for record::HookRun {
 
 stored_enum! {
     #[serde(rename_all = "lowercase")]
-    HookEvent for record::HookEvent { Install, Upgrade, Rollback, Delete }
+    HookEvent for record::HookEvent { Install, Upgrade, Rollback, Delete, Sync, Failure }
 }
 
 stored_enum! {
     #[serde(rename_all = "lowercase")]
-    HookPhase for record::HookPhase { Pre, Post }
+    HookPhase for record::HookPhase { Pre, During, Post }
 }
 
 #[derive(Serialize, Deserialize)]

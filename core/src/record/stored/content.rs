@@ -3,10 +3,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use litemap::LiteMap;
 use serde::{Deserialize, Serialize};
 
-use super::convert::{list, map};
+use super::convert::{is_false, list, map, stored_enum};
 use super::id::{Id, Kind};
 use super::source::Pinned;
 use crate::manifest::Digest;
+use crate::manifest::stages;
 use crate::record;
 
 #[derive(Default, Serialize, Deserialize)]
@@ -157,19 +158,56 @@ pub struct Entry {
     digest: Digest,
     #[serde(default, skip_serializing_if = "Role::is_plain")]
     role: Role,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    marks: Option<Marks>,
 }
 
 impl From<&record::Entry> for Entry {
     fn from(entry: &record::Entry) -> Self {
-        let record::Entry { id, version, digest, role } = entry;
-        Self { id: id.into(), version: version.clone(), digest: *digest, role: role.into() }
+        let record::Entry { id, version, digest, role, marks } = entry;
+        Self {
+            id: id.into(),
+            version: version.clone(),
+            digest: *digest,
+            role: role.into(),
+            marks: (*marks != stages::Marks::default()).then(|| marks.into()),
+        }
     }
 }
 
 impl From<Entry> for record::Entry {
     fn from(entry: Entry) -> Self {
-        let Entry { id, version, digest, role } = entry;
-        Self { id: id.into(), version, digest, role: role.into() }
+        let Entry { id, version, digest, role, marks } = entry;
+        Self { id: id.into(), version, digest, role: role.into(), marks: marks.map(Into::into).unwrap_or_default() }
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Marks {
+    wave: i32,
+    apply: ApplyMode,
+    may_recreate: bool,
+    awaits_kind: bool,
+    is_pruned_last: bool,
+}
+
+stored_enum! {
+    #[serde(rename_all = "lowercase")]
+    ApplyMode for stages::ApplyMode { Always, Merge, Once, Never }
+}
+
+impl From<&stages::Marks> for Marks {
+    fn from(marks: &stages::Marks) -> Self {
+        let stages::Marks { wave, apply, may_recreate, awaits_kind, is_pruned_last } = *marks;
+        Self { wave, apply: apply.into(), may_recreate, awaits_kind, is_pruned_last }
+    }
+}
+
+impl From<Marks> for stages::Marks {
+    fn from(marks: Marks) -> Self {
+        let Marks { wave, apply, may_recreate, awaits_kind, is_pruned_last } = marks;
+        Self { wave, apply: apply.into(), may_recreate, awaits_kind, is_pruned_last }
     }
 }
 
@@ -215,23 +253,34 @@ impl Role {
 }
 
 #[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Hook {
     events: Vec<String>,
     weight: i64,
     policies: Vec<String>,
+    #[serde(default, skip_serializing_if = "is_false")]
+    is_own: bool,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    prerequisites: Vec<Id>,
 }
 
 impl From<&record::Hook> for Hook {
     fn from(hook: &record::Hook) -> Self {
-        let record::Hook { events, weight, policies } = hook;
-        Self { events: events.clone(), weight: *weight, policies: policies.clone() }
+        let record::Hook { events, weight, policies, is_own, prerequisites } = hook;
+        Self {
+            events: events.clone(),
+            weight: *weight,
+            policies: policies.clone(),
+            is_own: *is_own,
+            prerequisites: list(prerequisites),
+        }
     }
 }
 
 impl From<Hook> for record::Hook {
     fn from(hook: Hook) -> Self {
-        let Hook { events, weight, policies } = hook;
-        Self { events: list(events), weight, policies: list(policies) }
+        let Hook { events, weight, policies, is_own, prerequisites } = hook;
+        Self { events: list(events), weight, policies: list(policies), is_own, prerequisites: list(prerequisites) }
     }
 }
 

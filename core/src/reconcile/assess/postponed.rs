@@ -1,0 +1,36 @@
+//! Objects whose change is postponed. Until it comes, they are repaired to what was last applied to them.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use super::concern::Assessment;
+use super::drift::drift_concern;
+use crate::manifest::ObjectId;
+use crate::reconcile::view::AppView;
+use crate::record::Content;
+use crate::step::ObjectTask;
+
+fn postponed<'a>(view: &AppView<'a>) -> HashSet<&'a ObjectId> {
+    let record = &view.app.record;
+    let current = record.current.iter().filter(|_| record.wave.is_some() && !view.app.is_removed());
+    current.flat_map(|it| it.lasting()).filter(|(_, it)| record.awaits_wave(it)).map(|(_, it)| &it.id).collect()
+}
+
+/// Those of one content that may have drifted.
+pub fn drifted(view: &AppView) -> Option<(Arc<Content>, Vec<ObjectTask>)> {
+    let (record, postponed) = (&view.app.record, postponed(view));
+    if postponed.is_empty() || !view.is_writer() {
+        return None;
+    }
+    record.contents().filter(|content| !view.app.has_lost(content)).find_map(|content| {
+        let mut found = Assessment::default();
+        for (index, entry) in content.lasting().filter(|(_, entry)| postponed.contains(&entry.id)) {
+            let is_known = view.world.live.is_current(&entry.id.kind) && view.other_owner(&entry.id).is_none();
+            let item = record.inventory.get(&entry.id).filter(|item| item.outcome.is_none());
+            if let Some(item) = item.filter(|_| is_known && view.is_applied(entry)) {
+                drift_concern(view, content, index, item, &mut found);
+            }
+        }
+        (!found.to_verify.is_empty()).then(|| (content.clone(), found.to_verify))
+    })
+}

@@ -1,0 +1,58 @@
+//! Puts an app's hold, state and report together.
+
+use super::timeout::is_overdue;
+use super::{hold, report, state};
+use crate::reconcile::assess::Assessment;
+use crate::reconcile::gates;
+use crate::reconcile::phase::Phase;
+use crate::reconcile::proposal::Hold;
+use crate::reconcile::view::AppView;
+use crate::status::{AppReport, State};
+use crate::time::Instant;
+
+#[derive(Default)]
+pub struct Verdict {
+    /// None for an app that has left git.
+    pub report: Option<AppReport>,
+    pub hold: Option<Hold>,
+    /// Something must be found out before the report can be relied on.
+    pub is_undecided: bool,
+    /// Something is wrong with what is live.
+    pub is_unwell: bool,
+    /// Waiting is of no use, or has gone on long enough.
+    pub is_at_rest: bool,
+    pub listening_since: Option<Instant>,
+}
+
+impl Verdict {
+    pub fn state(&self) -> Option<State> {
+        self.report.as_ref().map(|report| report.state)
+    }
+}
+
+pub fn judge(view: &AppView, phase: &Phase, health: &Assessment) -> Verdict {
+    if view.app.is_removed() {
+        return Verdict { is_undecided: health.pending_check.is_some(), is_at_rest: true, ..Verdict::default() };
+    }
+    let hold = hold::hold_of(view, phase);
+    let judged = state::state_of(view, hold.as_ref(), health);
+    let is_undecided = judged.is_undecided
+        || health.pending_check.is_some()
+        || matches!(phase, Phase::Rendering)
+        || matches!(phase, Phase::Waiting(_))
+            && view.is_writer()
+            && view.has_new_target()
+            && gates::awaits_distribution(view);
+    // Time that an app spends waiting for another app, or for renders, is not held against it.
+    let is_excused = hold.as_ref().is_some_and(|hold| hold.is_needs() || hold.is_transient && view.awaits_renders());
+    let is_at_rest = judged.is_final || !view.is_writer() || !is_excused && is_overdue(view);
+    let is_unwell = judged.is_unwell;
+    Verdict {
+        report: Some(report::report(view, judged, health)),
+        hold,
+        is_undecided,
+        is_unwell,
+        is_at_rest,
+        listening_since: health.listening_since,
+    }
+}
