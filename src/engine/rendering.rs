@@ -105,8 +105,8 @@ impl Rendering {
         tasks: &mut JoinSet<Done>,
     ) {
         let Some((cluster, fetcher)) = self.offered.clone() else { return };
-        let Examination { apps, variables: known_variables, catalog, chart_owners, .. } = examination;
-        let facts = Arc::new(live_facts::facts(&api, reconciler, &catalog, chart_owners));
+        let Examination { apps, variables: known_variables, catalog, chunk_owners, .. } = examination;
+        let facts = Arc::new(live_facts::facts(&api, reconciler, &catalog, chunk_owners));
         let pool = self.pool.clone().unwrap_or_default();
         let variables = Arc::new(live_facts::variables(api, catalog));
         let earlier = self.variables.as_ref().filter(|(revision, _)| *revision == cluster.repository.revision);

@@ -12,7 +12,7 @@ use super::content::Draft;
 use super::helm::{random, release};
 use super::memory::budgeted;
 use super::pass::{Pass, fill_namespace};
-use super::{Live, Pinning, Renderer, sources};
+use super::{Live, Pinning, Renderer, restarts, sources};
 use crate::source::{Outcome, render_failed};
 
 /// The live objects that this installation applied, of those in `draft` that `pick` chooses.
@@ -180,9 +180,13 @@ impl Renderer {
             }
         }
         keep_unmarked(&mut draft, &mut pass)?;
+        let restarts = match spec.restarts_on_change {
+            true => Some(restarts::mark(&mut draft.bodies, &pass)?),
+            false => restarts::warn_of_stale_pods(&draft.bodies, &mut pass).map(|()| None)?,
+        };
         let (read, vars) = (pass.tree.trace(), pass.vars.used.clone());
         let inputs = spec.inputs_digest(&read.iter().map(|(path, identity)| (path, *identity)).collect(), &vars);
         let trace = Trace { inputs, paths: read.into_keys().collect(), vars, pins: std::mem::take(&mut pass.pins) };
-        Ok(Content { revision: pass.home.repository.revision.clone(), trace, ..draft.into_content(pass) })
+        Ok(Content { revision: pass.home.repository.revision.clone(), trace, restarts, ..draft.into_content(pass) })
     }
 }

@@ -10,9 +10,10 @@ use trueup_core::record::{Content, Entry, Hook, Packed, Role};
 use trueup_core::spec::{Trust, Warning, WarningCode};
 use trueup_core::status::{Problem, Reason};
 
+use super::generate_name::hook_annotations;
 use super::kustomize::patches;
 use super::pass::{Pass, Rendered, fill_namespace};
-use super::{preview, sops};
+use super::{preview, sops, stages};
 use crate::source::{Outcome, render_failed};
 
 const SYSTEM_NAMESPACES: &[&str] = &["default", "kube-system", "kube-public", "kube-node-lease"];
@@ -29,7 +30,11 @@ pub struct Draft {
 impl Draft {
     pub fn new(mut objects: Vec<Rendered>, pass: &mut Pass) -> Outcome<Self> {
         let (namespace, is_preview) = (&pass.spec.settings.namespace, pass.spec.settings.trust() == Trust::Preview);
-        objects.retain(|it| !it.is_from_chart || !Hook::of_chart(&it.object.body).is_some_and(|hook| hook.is_test()));
+        let is_unused_test = |body: &Value| {
+            Hook::of_chart(body).is_some_and(|hook| hook.is_test())
+                && hook_annotations(pass.spec).iter().all(|key| body.annotation(key).is_empty())
+        };
+        objects.retain(|it| !it.is_from_chart || !is_unused_test(&it.object.body));
         let mut cluster_scoped = HashSet::new();
         for Rendered { object, .. } in &mut objects {
             let kind = GroupKind::of(&object.body);
@@ -43,7 +48,7 @@ impl Draft {
         }
         let mut draft = Self { bodies: Vec::new(), from_chart: Vec::new(), cluster_scoped, has_implied: false };
         let objects = draft.without_duplicates(objects, &mut pass.warnings)?;
-        for Rendered { mut object, is_from_chart } in patches::apply(objects, pass)? {
+        for Rendered { mut object, is_from_chart } in stages::mark(patches::apply(objects, pass)?, pass)? {
             fill_namespace(&mut object.body, namespace);
             normalise(&mut object.body).map_err(|why| render_failed(format!("{}: {why}", object.origin())))?;
             let ciphertext = sops::check_decrypted(&object).map_err(render_failed)?;
@@ -127,7 +132,8 @@ impl Draft {
     }
 
     pub fn into_content(self, pass: Pass) -> Content {
-        let (entries, secrets) = (self.entries(), pass.all_secrets());
+        let (mut entries, secrets) = (self.entries(), pass.all_secrets());
+        stages::note_prerequisites(&mut entries, &self.bodies, |body| self.id(body));
         let masker: trueup_core::manifest::Masker = secrets.iter().collect();
         let warnings =
             pass.unallowed_warnings().take(20).map(|it| it.code.with(masker.text(&it.message)).to_string()).collect();

@@ -4,6 +4,7 @@ mod app;
 mod content;
 mod exec;
 mod facts;
+mod generate_name;
 mod helm;
 mod kustomize;
 mod memory;
@@ -11,8 +12,10 @@ mod pass;
 mod pool;
 mod preview;
 mod renderer;
+mod restarts;
 mod sops;
 mod sources;
+mod stages;
 mod unread;
 
 pub use facts::{Facts, HelmAccess, Live};

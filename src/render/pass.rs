@@ -11,6 +11,7 @@ use trueup_core::record::{ChartTrace, Pinned};
 use trueup_core::spec::{AppSpec, Pin, Remote, Signer, Source, Vars, Warning, WarningCode, envsubst};
 use trueup_core::status::{Problem, Reason};
 
+use super::generate_name::{hook_annotations, name_hook};
 use super::{Pinning, Renderer, sops, unrenderable};
 use crate::repository::Home;
 use crate::source::{Fetched, Fetcher, Outcome, Tree, Vendor, render_failed, split};
@@ -46,6 +47,8 @@ pub struct Pass<'a> {
     /// The repository's kustomizations that were built, with their names, and those that they include.
     pub built: Vec<(String, String)>,
     pub included: Vec<String>,
+    /// The `generateName` of each hook so far.
+    name_prefixes: Vec<String>,
 }
 
 /// The files of one source, and how far they are trusted.
@@ -119,6 +122,7 @@ impl<'a> Pass<'a> {
             checks_ownership: false,
             built,
             included,
+            name_prefixes: Vec::new(),
         }
     }
 
@@ -228,6 +232,7 @@ impl<'a> Pass<'a> {
             }
             _ => {}
         }
+        name_hook(&mut document, self.app, hook_annotations(self.spec), &mut self.name_prefixes);
         collect(document, file, is_from_chart, objects)
     }
 

@@ -90,9 +90,9 @@ pub fn check_identity(body: &Value) -> Result<(), String> {
         return Err(format!("`{api_version}` `{kind}` is not a valid apiVersion and kind"));
     }
     match (body.at("/metadata/name"), body.at("/metadata/namespace")) {
-        (Value::Null, _) if body.has("/metadata/generateName") => {
-            Err(format!("this {kind} has only a generateName, so it could not be tracked; give it a metadata.name"))
-        }
+        (Value::Null, _) if body.has("/metadata/generateName") => Err(format!(
+            "this {kind} has only a generateName, so it could not be tracked; give it a metadata.name, or mark it as a hook (Argo CD's hooks need `dialect: argocd`)"
+        )),
         (Value::Null, _) => Err(format!("this {kind} has no metadata.name")),
         (Value::String(name), _) if matches!(name.as_str(), "" | "." | "..") || name.contains(['/', '%']) => {
             Err(format!("`{name}` is not a valid name for a {kind}"))

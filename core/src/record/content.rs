@@ -25,6 +25,17 @@ pub struct Content {
     /// The images by `Kind/name container`, kept to report which ones changed.
     pub images: LiteMap<String, String>,
     pub warnings: Vec<String>,
+    /// Under `restartOnChange`.
+    pub restarts: Option<Box<Restarts>>,
+}
+
+/// What each render hands to the next, so that equal values always give a workload the same mark.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Restarts {
+    /// It is random, so that the mark tells a reader nothing of a secret.
+    pub salt: Digest,
+    /// What each workload read when it was first seen. It has no mark while it reads that.
+    pub baselines: BTreeMap<ObjectId, Digest>,
 }
 
 /// What a render read. While none of it changes, the app need not be rendered again.

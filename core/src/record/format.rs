@@ -26,7 +26,7 @@ impl Storable for Record {
         let is_staged = |entry: &Entry| entry.marks != Marks::default() || entry.own_hook().is_some();
         let has_stages = self.failure_run.is_some()
             || self.hook_run.as_ref().is_some_and(|run| run.event == HookEvent::Sync)
-            || self.contents().flat_map(|content| &content.entries).any(is_staged);
+            || self.contents().any(|content| content.restarts.is_some() || content.entries.iter().any(is_staged));
         if has_stages { 2 } else { 1 }
     }
 }

@@ -1,6 +1,6 @@
 use serde_json::Value;
 
-use crate::manifest::stages::{HOOK, HOOK_POLICY, Marks, words};
+use crate::manifest::stages::{HELM_HOOK, HOOK, HOOK_POLICY, Marks, words};
 use crate::manifest::{GroupKind, Json, ObjectId};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -48,7 +48,7 @@ pub struct Hook {
 impl Hook {
     /// From the `helm.sh/hook*` annotations.
     pub fn of_chart(object: &Value) -> Option<Self> {
-        let (events, policies) = (words(object, "helm.sh/hook"), words(object, "helm.sh/hook-delete-policy"));
+        let (events, policies) = (words(object, HELM_HOOK), words(object, "helm.sh/hook-delete-policy"));
         let weight = object.annotation("helm.sh/hook-weight").trim().parse().unwrap_or(0);
         (!events.is_empty()).then(|| Self { events, weight, policies, is_own: false, prerequisites: Vec::new() })
     }

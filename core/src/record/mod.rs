@@ -17,7 +17,7 @@ mod tests;
 
 pub use app::{ClusterRecord, HookRun, Item, Obstacle, Outcome, Past, Record, RenderFault, Rollback};
 pub use changes::changes_between;
-pub use content::{ChartTrace, Content, Definition, Entry, LAST_WAVE, Pinned, Role, Trace};
+pub use content::{ChartTrace, Content, Definition, Entry, LAST_WAVE, Pinned, Restarts, Role, Trace};
 pub use format::{FORMAT, Storable, Unreadable, decode, encode};
 pub use hook::{Hook, HookEvent, HookPhase};
 pub use manifests::{Manifests, Packed, compress, decompress};

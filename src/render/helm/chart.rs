@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Map, Value};
+use trueup_core::manifest::stages::{HELM_HOOK, rewrite_helm_test};
 use trueup_core::manifest::{Digest, GroupKind, Json, ObjectId, yaml};
 use trueup_core::reconcile::Earlier;
+use trueup_core::record::Hook;
 use trueup_core::spec::{Chart, PREVIEW_BINDING, Trust, Warning, WarningCode};
 
 use super::cluster_reads::cluster_reads;
@@ -13,6 +15,7 @@ use super::gather::{ROOT, gather, leave_out_ignored, metadata, text_of, unpack};
 use super::template::{self, Release};
 use super::{ignore, numbers, release};
 use crate::render::exec::StagingArea;
+use crate::render::generate_name::{hook_annotations, name_hook};
 use crate::render::pass::{Pass, Place, Rendered, collect};
 use crate::render::unrenderable;
 use crate::source::{Outcome, join, refuse_lfs_pointer, render_failed};
@@ -235,9 +238,13 @@ pub fn render(
         yaml::parse_within(&output, &pass.vars.budget).map_err(|fault| unrenderable(fault.in_file(&file)))?.documents
     {
         if document.get("apiVersion").is_some() || document.get("kind").is_some() {
-            release::name_hook(&mut document, &key, &mut prefixes);
+            name_hook(&mut document, &key, &[&[HELM_HOOK], hook_annotations(pass.spec)].concat(), &mut prefixes);
             collect(document, &file, true, objects)?;
         }
+    }
+    if chart.runs_tests {
+        let tests = objects[first..].iter_mut().map(|it| &mut it.object.body);
+        tests.filter(|body| Hook::of_chart(body).is_some_and(|hook| hook.is_test())).for_each(rewrite_helm_test);
     }
     // Content from before revisions were counted has no marks, and gets them with its next change. With no
     // cluster there is no release, and the output is that of `helm template`.

@@ -217,15 +217,18 @@ impl Renders {
             let content = app.and_then(|app| last_rendered(app).filter(|content| !app.has_lost(content)).cloned());
             KnownApp { name: name.clone(), is_due: is_due(name), content, settings }
         };
-        let chart_owners = world.apps.values().flat_map(|app| {
-            app.record.contents().filter(|it| it.chart.is_some()).map(|it| (it.manifests.digest, app.name.clone()))
+        let chunk_owners = world.apps.values().flat_map(|app| {
+            app.record
+                .contents()
+                .filter(|it| it.manifests.bytes.is_none())
+                .map(|it| (it.manifests.digest, app.name.clone()))
         });
         Some(Examination {
             revision: commit.revision.clone(),
             apps: commit.apps.iter().map(known).collect(),
             variables: self.variables,
             catalog: world.catalog.clone(),
-            chart_owners: chart_owners.collect(),
+            chunk_owners: chunk_owners.collect(),
         })
     }
 

@@ -52,8 +52,8 @@ pub struct Examination {
     /// Of what `varsFrom` last gave. If that has changed, every app is due.
     pub variables: Digest,
     pub catalog: Arc<Catalog>,
-    /// The app under which each chart's recorded manifests are stored, by their digest.
-    pub chart_owners: BTreeMap<Digest, AppName>,
+    /// The app under which manifests that are not in memory are stored, by their digest.
+    pub chunk_owners: BTreeMap<Digest, AppName>,
 }
 
 pub struct KnownApp {

@@ -22,11 +22,34 @@ pub struct Content {
     #[serde(skip_serializing_if = "LiteMap::is_empty")]
     images: LiteMap<String, String>,
     warnings: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    restarts: Option<Restarts>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Restarts {
+    salt: Digest,
+    baselines: BTreeMap<Id, Digest>,
+}
+
+impl From<&record::Restarts> for Restarts {
+    fn from(restarts: &record::Restarts) -> Self {
+        let record::Restarts { salt, baselines } = restarts;
+        Self { salt: *salt, baselines: baselines.iter().map(|(id, digest)| (id.into(), *digest)).collect() }
+    }
+}
+
+impl From<Restarts> for record::Restarts {
+    fn from(restarts: Restarts) -> Self {
+        let Restarts { salt, baselines } = restarts;
+        Self { salt, baselines: baselines.into_iter().map(|(id, digest)| (id.into(), digest)).collect() }
+    }
 }
 
 impl From<&record::Content> for Content {
     fn from(content: &record::Content) -> Self {
-        let record::Content { digest, revision, entries, manifests, trace, chart, images, warnings } = content;
+        let record::Content { digest, revision, entries, manifests, trace, chart, images, warnings, restarts } =
+            content;
         Self {
             digest: *digest,
             revision: revision.clone(),
@@ -36,13 +59,14 @@ impl From<&record::Content> for Content {
             chart: chart.as_ref().map(Into::into),
             images: images.clone(),
             warnings: warnings.clone(),
+            restarts: restarts.as_deref().map(Into::into),
         }
     }
 }
 
 impl From<Content> for record::Content {
     fn from(content: Content) -> Self {
-        let Content { digest, revision, entries, manifests, trace, chart, images, warnings } = content;
+        let Content { digest, revision, entries, manifests, trace, chart, images, warnings, restarts } = content;
         Self {
             digest,
             revision,
@@ -52,6 +76,7 @@ impl From<Content> for record::Content {
             chart: chart.map(Into::into),
             images: map(images.len(), images),
             warnings: list(warnings),
+            restarts: restarts.map(|it| Box::new(it.into())),
         }
     }
 }

@@ -8,6 +8,7 @@ use serde_json::{Map, Value};
 
 use super::settings::{Drift, Expected, HealthRule, Ignore, OnFailure, Requires, Settings};
 use super::warning::WarningCode;
+use crate::manifest::stages::Dialect;
 use crate::manifest::{Digest, Fault, GroupKind};
 use crate::spec::de::{self, Skipped};
 use crate::spec::{AppName, Each, Merged, Patch, Range, Signer, Source, Span, Vars, VarsFrom, is_dns_label};
@@ -66,6 +67,10 @@ pub struct AppKeys {
     allow_empty: Option<bool>,
     /// True: when it leaves git, its claims and its own Namespace go too, with no `prune --yes`. Default: only previews.
     disposable: Option<bool>,
+    /// Read the hook, wave and apply annotations of this tool.
+    dialect: Option<Dialect>,
+    /// True: roll a workload when a ConfigMap or a Secret of this app that it reads has changed.
+    restart_on_change: Option<bool>,
     /// Warnings to silence.
     allow: Option<Vec<WarningCode>>,
 }
@@ -78,6 +83,8 @@ pub struct AppSpec {
     pub settings: Settings,
     pub vars: Vars,
     pub allows_empty: bool,
+    pub dialect: Option<Dialect>,
+    pub restarts_on_change: bool,
     pub allowed_warnings: Vec<WarningCode>,
     /// For a team's app or a preview.
     pub confinement: Option<Confinement>,
@@ -127,6 +134,8 @@ impl AppSpec {
             settings,
             vars,
             allows_empty: keys.allow_empty.unwrap_or(false),
+            dialect: keys.dialect,
+            restarts_on_change: keys.restart_on_change.unwrap_or(false),
             allowed_warnings: keys.allow.unwrap_or_default(),
             confinement: None,
         })
@@ -138,6 +147,10 @@ impl AppSpec {
     pub fn inputs_digest(&self, paths: &BTreeMap<&String, Digest>, vars: &BTreeSet<String>) -> Digest {
         let settings = (&self.settings.namespace, &self.settings.service_account);
         let digest = Digest::of(&(&self.sources, &self.patches, settings, paths, self.vars.digest(vars)));
+        let digest = match (self.dialect, self.restarts_on_change) {
+            (None, false) => digest,
+            later_keys => Digest::of(&(digest, later_keys)),
+        };
         match (self.allows_empty, &self.allowed_warnings[..], &self.confinement) {
             (false, [], None) => digest,
             // A tenant's render checks that its account may read what it expects.

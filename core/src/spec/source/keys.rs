@@ -32,6 +32,8 @@ struct SourceKeys {
     version: Option<String>,
     /// The Helm release's name. Default: the app's name.
     release: Option<String>,
+    /// True: run the chart's `test` hooks after each change, as smoke tests.
+    test: Option<bool>,
     /// Values files in this repository. Later ones win.
     values_files: Option<Vec<ValuesFile>>,
     /// Values, which win over `valuesFiles`.
@@ -161,6 +163,8 @@ pub struct Chart {
     /// Those of `values_files` that may be missing.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub optional_files: Vec<String>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub runs_tests: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
@@ -293,7 +297,10 @@ impl SourceKeys {
 
     fn is_chart(&self) -> bool {
         let has_values = self.values.is_some() || self.values_files.is_some();
-        self.chart.is_some() || self.release.is_some() || has_values && self.may_be_chart.is_none()
+        self.chart.is_some()
+            || self.release.is_some()
+            || self.test.is_some()
+            || has_values && self.may_be_chart.is_none()
     }
 
     fn is_remote_chart(&self) -> bool {
@@ -350,7 +357,13 @@ impl SourceKeys {
             Some(_) => return Err("`values` must be a map".into()),
         };
         let path = self.path.or(self.chart.filter(|_| remote.is_none())).unwrap_or_default();
-        let mut chart = Chart { expected, release: self.release, values, ..Chart::default() };
+        let mut chart = Chart {
+            expected,
+            release: self.release,
+            values,
+            runs_tests: self.test.unwrap_or(false),
+            ..Chart::default()
+        };
         for file in self.values_files.into_iter().flatten() {
             let (path, is_optional) = match file {
                 ValuesFile::Path(path) => (path, false),
