@@ -27,7 +27,7 @@ impl Storable for Record {
         let has_stages = self.failure_run.is_some()
             || self.hook_run.as_ref().is_some_and(|run| run.event == HookEvent::Sync)
             || self.contents().any(|content| content.restarts.is_some() || content.entries.iter().any(is_staged));
-        if has_stages { 2 } else { 1 }
+        if has_stages || !self.settings.gates.is_empty() { 2 } else { 1 }
     }
 }
 

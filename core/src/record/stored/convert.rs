@@ -52,4 +52,28 @@ macro_rules! stored_enum {
     };
 }
 
-pub(super) use stored_enum;
+/// Defines a stored struct whose fields have the same types in memory, and its conversions.
+macro_rules! stored_struct {
+    ($stored:ident for $memory:path { $($field:ident: $type:ty),+ $(,)? }) => {
+        #[derive(serde::Serialize, serde::Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        pub struct $stored {
+            $($field: $type),+
+        }
+
+        impl From<&$memory> for $stored {
+            fn from(value: &$memory) -> Self {
+                let $memory { $($field),+ } = value.clone();
+                Self { $($field),+ }
+            }
+        }
+
+        impl From<$stored> for $memory {
+            fn from(value: $stored) -> Self {
+                Self { $($field: value.$field),+ }
+            }
+        }
+    };
+}
+
+pub(super) use {stored_enum, stored_struct};

@@ -11,6 +11,7 @@ mod app;
 mod cluster;
 mod content;
 mod convert;
+mod gates;
 mod generated;
 mod id;
 mod request;

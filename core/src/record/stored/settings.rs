@@ -4,6 +4,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::convert::{is_false, list, stored_enum};
+use super::gates::Gates;
 use super::generated::Generated;
 use super::id::Kind;
 use crate::spec;
@@ -30,6 +31,8 @@ pub struct Settings {
     disposable: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     generated: Option<Generated>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    gates: Option<Gates>,
 }
 
 impl From<&spec::Settings> for Settings {
@@ -52,6 +55,7 @@ impl From<&spec::Settings> for Settings {
             suspend,
             disposable,
             generated,
+            gates,
             inherits_prune: _,
         } = settings;
         Self {
@@ -72,6 +76,7 @@ impl From<&spec::Settings> for Settings {
             suspend: *suspend,
             disposable: *disposable,
             generated: generated.as_deref().map(Into::into),
+            gates: (!gates.is_empty()).then(|| gates.into()),
         }
     }
 }
@@ -96,6 +101,7 @@ impl From<Settings> for spec::Settings {
             suspend,
             disposable,
             generated,
+            gates,
         } = settings;
         Self {
             namespace,
@@ -115,6 +121,7 @@ impl From<Settings> for spec::Settings {
             suspend,
             disposable,
             generated: generated.map(|it| Box::new(it.into())),
+            gates: gates.map(Into::into).unwrap_or_default(),
             inherits_prune: false,
         }
     }
@@ -141,6 +148,7 @@ impl Default for Settings {
             suspend: false,
             disposable: false,
             generated: None,
+            gates: None,
         }
     }
 }

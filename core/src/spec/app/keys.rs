@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use super::gates::{Gates, MAX_WINDOWS};
 use super::settings::{Drift, Expected, HealthRule, Ignore, OnFailure, Requires, Settings};
 use super::warning::WarningCode;
 use crate::manifest::stages::Dialect;
@@ -61,6 +62,8 @@ pub struct AppKeys {
     prune: Option<bool>,
     /// What to do about changes made outside git. Default: repair.
     drift: Option<Drift>,
+    /// What each change must pass. What is live is still repaired.
+    gates: Option<Gates>,
     /// True: neither apply nor repair.
     suspend: Option<bool>,
     /// True: it may render nothing, and what it had is then pruned.
@@ -125,6 +128,7 @@ impl AppSpec {
             drift: keys.drift.unwrap_or(usual.drift),
             suspend: keys.suspend.unwrap_or(usual.suspend),
             disposable: keys.disposable.unwrap_or(usual.disposable),
+            gates: keys.gates.unwrap_or_default(),
             generated: None,
             inherits_prune: false,
         };
@@ -185,6 +189,13 @@ impl AppKeys {
             self.ignore.iter().flatten().flat_map(|rule| &rule.paths).find(|path| !path.starts_with('/'))
         {
             return Err(("ignore", format!("`{path}` must be a JSON pointer, such as /spec/replicas")));
+        }
+        let gates = self.gates.as_ref();
+        if gates.and_then(|gates| gates.after.as_ref()).is_some_and(|after| after.clusters.is_empty()) {
+            return Err(("gates", "`after` names no cluster; list some, or write `after: null`".into()));
+        }
+        if gates.is_some_and(|gates| gates.windows.len() > MAX_WINDOWS) {
+            return Err(("gates", format!("it is past the limit of {MAX_WINDOWS} windows")));
         }
         self.patches.iter().flatten().try_for_each(Patch::check).map_err(|message| ("patches", message))?;
         for rule in self.health.iter().flatten() {

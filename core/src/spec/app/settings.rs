@@ -5,7 +5,8 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::manifest::{GroupKind, ObjectId};
+use super::gates::Gates;
+use crate::manifest::{GroupKind, Json, ObjectId};
 use crate::spec::generator::PREVIEW_BINDING;
 use crate::spec::{AppName, Generated, Imposed, Trust};
 
@@ -30,6 +31,7 @@ pub struct Settings {
     pub drift: Drift,
     pub suspend: bool,
     pub disposable: bool,
+    pub gates: Gates,
     pub generated: Option<Box<Generated>>,
     /// The app is a folder with no spec, and nothing else sets `prune`.
     #[serde(skip)]
@@ -55,6 +57,7 @@ impl Default for Settings {
             drift: Drift::Repair,
             suspend: false,
             disposable: false,
+            gates: Gates::default(),
             generated: None,
             inherits_prune: false,
         }
@@ -74,6 +77,20 @@ impl Settings {
             prune: self.prune && !imposed.forbids_pruning,
             ..self
         }
+    }
+
+    /// These settings, with those that no gate holds back taken from `new`.
+    pub fn with_controls_of(&self, new: &Self) -> Self {
+        Self { gates: new.gates.clone(), suspend: new.suspend, ..self.clone() }
+    }
+
+    /// The keys that differ in `new`, of those that gates hold back.
+    pub fn keys_changed_in(&self, new: &Self) -> Vec<String> {
+        if self == new {
+            return Vec::new();
+        }
+        let [old, new] = [&self.with_controls_of(new), new].map(|it| serde_json::to_value(it).unwrap_or_default());
+        new.members("").filter(|(key, value)| old[key] != **value).map(|(key, _)| key.clone()).collect()
     }
 
     pub fn trust(&self) -> Trust {

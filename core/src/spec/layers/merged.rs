@@ -62,6 +62,7 @@ impl Merged {
                 _ if value.is_null() && (self.keys.get(key).is_some() || is_edit && is_override) => {}
                 _ if is_edit && is_override => edits.push((key, value)),
                 "patches" => self.keys.append(key, value),
+                "gates" if matches!(value.shape, Shape::Map(_)) => self.merge_gates(value),
                 _ => self.replace(key, value),
             }
             let is_misspelt = |known: &&str| is_override && strsim::damerau_levenshtein(key, known) == 1;
@@ -71,6 +72,20 @@ impl Merged {
         }
         let is_optional = layer.kind == LayerKind::Pattern;
         edit_sources(&mut self.keys, edits, folder, is_optional).map_err(|fault| self.locate(fault))
+    }
+
+    fn merge_gates(&mut self, more: Node) {
+        let Some(mut gates) = self.keys.get("gates").filter(|it| matches!(it.shape, Shape::Map(_))).cloned() else {
+            return self.replace("gates", more);
+        };
+        for (key, value) in more.entries() {
+            match key.as_text().unwrap_or_default() {
+                "windows" if value.is_null() => {}
+                "windows" => gates.append("windows", value.clone()),
+                key => gates.set(key, value.clone()),
+            }
+        }
+        self.replace("gates", gates);
     }
 
     fn replace(&mut self, key: &str, value: Node) {
