@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use trueup_core::api::DEFAULT_NAMESPACE;
-use trueup_core::spec::{Span, is_dns_label};
+use trueup_core::spec::{AppName, Span, is_dns_label};
 
 /// Makes Kubernetes clusters match a git repository, and tells the truth about the result.
 #[derive(Parser)]
@@ -95,10 +95,36 @@ pub struct Offline {
 #[group(required = true, multiple = false)]
 pub struct Which {
     /// The app
-    pub app: Option<String>,
+    pub app: Option<AppName>,
     /// The whole cluster
     #[arg(long)]
     all: bool,
+}
+
+#[derive(Args)]
+pub struct Why {
+    /// Recorded with your name and the time
+    #[arg(long, value_name = "TEXT")]
+    pub reason: Option<String>,
+}
+
+#[derive(Args)]
+pub struct Pausing {
+    #[command(flatten)]
+    pub which: Which,
+    /// End by itself after this long
+    #[arg(long = "for", value_name = "DURATION", value_parser = length)]
+    pub span: Option<Span>,
+    #[command(flatten)]
+    pub why: Why,
+}
+
+#[derive(Args)]
+pub struct Unpausing {
+    #[command(flatten)]
+    pub which: Which,
+    #[command(flatten)]
+    pub why: Why,
 }
 
 #[derive(Args)]
@@ -282,12 +308,29 @@ pub enum Command {
         offline: Offline,
     },
     /// Stop applying and repairing
-    #[command(after_help = "Example:\n  trueup suspend web")]
-    Suspend(Which),
+    #[command(after_help = "Example:\n  trueup suspend web --for 1h --reason 'moving its volume'")]
+    Suspend(Pausing),
     /// End a suspension or a rollback, run a failed hook again, or else render a chart again
     #[command(after_help = "Example:\n  trueup resume --all")]
-    Resume(Which),
-    /// List an app's last Healthy revisions
+    Resume(Unpausing),
+    /// Let the change that waits for an app through every gate but a hold
+    #[command(after_help = "Example:\n  trueup approve web --revision 4be1c07 --reason 'hot fix for the checkout'")]
+    Approve {
+        /// The app
+        app: String,
+        /// Only if what waits is this commit's, or has this digest
+        #[arg(long, value_name = "REV")]
+        revision: Option<String>,
+        #[command(flatten)]
+        why: Why,
+    },
+    /// Hold changes back, and go on repairing what is live
+    #[command(after_help = "Example:\n  trueup hold --all --for 2h --reason 'incident'")]
+    Hold(Pausing),
+    /// End a hold
+    #[command(after_help = "Example:\n  trueup unhold --all")]
+    Unhold(Unpausing),
+    /// List an app's last Healthy revisions, what waits, and what people have asked
     #[command(after_help = "Example:\n  trueup history web")]
     History {
         /// The app
@@ -301,6 +344,8 @@ pub enum Command {
         /// A revision from history [default: the one before the live one]
         #[arg(long, value_name = "REV")]
         to: Option<String>,
+        #[command(flatten)]
+        why: Why,
     },
     /// Let a commit past the cluster's `after`
     #[command(after_help = "Example:\n  trueup promote 4be1c07 --cluster prod --config config.yaml")]
@@ -311,6 +356,8 @@ pub enum Command {
         /// The repository that has it [default: the configuration's, else .]
         #[arg(long)]
         repo: Option<String>,
+        #[command(flatten)]
+        why: Why,
     },
     /// List what has left git and is not deleted, and why
     #[command(after_help = "Example:\n  trueup prune old-database --yes")]
@@ -320,12 +367,16 @@ pub enum Command {
         /// Delete it, data included
         #[arg(long)]
         yes: bool,
+        #[command(flatten)]
+        why: Why,
     },
     /// Stop tracking an app that has left git, and leave its objects running
     #[command(after_help = "Example:\n  trueup forget old-database")]
     Forget {
         /// The app
         app: String,
+        #[command(flatten)]
+        why: Why,
     },
     /// Judge the objects in a file, with no cluster
     #[command(after_help = "Example:\n  kubectl get certificates -o yaml | trueup health -")]
@@ -363,6 +414,10 @@ pub enum Command {
 
 fn span(text: &str) -> Result<Span, String> {
     Span::try_from(text.to_owned())
+}
+
+fn length(text: &str) -> Result<Span, String> {
+    Some(span(text)?).filter(|span| !span.0.is_zero()).ok_or("it would end at once; leave --for out for no end".into())
 }
 
 fn namespace(text: &str) -> Result<String, &'static str> {

@@ -66,12 +66,19 @@ pub async fn execute(Cli { global, command }: Cli) -> Result<Ending> {
         Command::Vendor { repo, offline } => lock::vendor(&global, &repo, &offline),
         Command::Init { folder } => init::init(&folder),
         Command::Add(new) => add::add(&global, &new),
-        Command::Suspend(which) => request::ask(&global, Request::Suspend { app: which.app.map(Into::into) }).await,
-        Command::Resume(which) => request::ask(&global, Request::Resume { app: which.app.map(Into::into) }).await,
-        Command::Rollback { app, to } => request::ask(&global, Request::Rollback { app: app.into(), to }).await,
-        Command::Forget { app } => request::ask(&global, Request::Forget { app: app.into() }).await,
-        Command::Promote { revision, repo } => request::promote(&global, revision, repo).await,
-        Command::Prune { app, yes } => request::prune(&global, app.map(Into::into), yes).await,
+        Command::Suspend(it) => {
+            request::ask(&global, Request::Suspend { app: it.which.app, span: it.span }, it.why).await
+        }
+        Command::Resume(it) => request::ask(&global, Request::Resume { app: it.which.app }, it.why).await,
+        Command::Hold(it) => request::ask(&global, Request::Hold { app: it.which.app, span: it.span }, it.why).await,
+        Command::Unhold(it) => request::ask(&global, Request::Unhold { app: it.which.app }, it.why).await,
+        Command::Approve { app, revision, why } => request::approve(&global, &app, revision.as_deref(), why).await,
+        Command::Rollback { app, to, why } => {
+            request::ask(&global, Request::Rollback { app: app.into(), to }, why).await
+        }
+        Command::Forget { app, why } => request::ask(&global, Request::Forget { app: app.into() }, why).await,
+        Command::Promote { revision, repo, why } => request::promote(&global, revision, repo, why).await,
+        Command::Prune { app, yes, why } => request::prune(&global, app.map(Into::into), yes, why).await,
         Command::Health { file, app } => health::health(&global, &file, app),
         Command::Install(options) => install::install(&global, &options).await,
         Command::Uninstall => uninstall::uninstall(&global).await,

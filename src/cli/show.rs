@@ -4,13 +4,16 @@ use std::fmt::Write;
 
 use console::{Style, style};
 use trueup_core::status::{
-    AppReport, Health, KeptObject, Problem, Reason, Report, State, count, printable, short_revision,
+    AppReport, Health, HeldChange, KeptObject, PastRequest, PastRevision, Problem, Reason, Report, State, count,
+    printable, short_revision, spoken_time,
 };
 
 use super::output::Room;
 
 /// With more apps than this, Healthy ones are counted rather than listed.
 const MOST_LISTED: usize = 40;
+/// `history` lists the others.
+const LAST_REQUESTS: usize = 3;
 
 fn look(state: State) -> (&'static str, Style) {
     match state {
@@ -19,6 +22,7 @@ fn look(state: State) -> (&'static str, Style) {
         State::Blocked => ("·", Style::new().yellow()),
         State::Degraded => ("✗", Style::new().red()),
         State::RolledBack => ("↩", Style::new().magenta()),
+        State::Held => ("◆", Style::new().blue()),
         State::Suspended => ("‖", Style::new().dim()),
     }
 }
@@ -76,6 +80,11 @@ fn app(text: &mut String, app: &AppReport, width: usize) {
             .map(|revision| format!(" in {}", short_revision(revision)));
         labelled(text, &format!("changed{}", revision.unwrap_or_default()), &app.changed.join("; "));
     }
+    app.held.iter().for_each(|held| labelled(text, "held", &held.summary()));
+    app.held
+        .iter()
+        .flat_map(|held| &held.approval)
+        .for_each(|approval| labelled(text, "approved", &approval.to_string()));
     app.hint.iter().filter(|_| !is_brief(app) || app.detail.is_some()).for_each(|hint| labelled(text, "hint", hint));
     app.notes.iter().for_each(|note| labelled(text, "note", note));
     let Some(detail) = &app.detail else { return };
@@ -96,6 +105,33 @@ fn app(text: &mut String, app: &AppReport, width: usize) {
         );
     }
     detail.sources.iter().for_each(|source| labelled(text, "source", &printable(source)));
+    app.approval.iter().for_each(|approval| labelled(text, "its last change was approved", &approval.to_string()));
+    detail
+        .requests
+        .iter()
+        .take(LAST_REQUESTS)
+        .for_each(|it| labelled(text, "request", &format!("{} {}", it.title(), it.asked)));
+}
+
+/// Newest first: what waits, the Healthy revisions, and then what people have asked.
+pub fn history(held: Option<&HeldChange>, revisions: &[PastRevision], requests: &[PastRequest]) -> String {
+    let (mut text, title) = (String::new(), |revision: &str| style(printable(short_revision(revision))).bold());
+    if let Some(held) = held {
+        let _ = writeln!(text, "{}  Held since {}  {}", title(&held.revision), spoken_time(held.since), held.reason);
+        text.extend([&held.message].into_iter().chain(&held.changes).map(|line| format!("    {line}\n")));
+        text.extend(held.approval.iter().map(|approval| format!("    approved {approval}\n")));
+    }
+    for past in revisions {
+        let live = if past.live { style("  live").green().to_string() } else { String::new() };
+        let _ = writeln!(text, "{}  Healthy at {}{live}", title(&past.revision), spoken_time(past.healthy_at));
+        text.extend(past.approval.iter().map(|approval| format!("    approved {approval}\n")));
+        text.extend(past.sources.iter().map(|source| format!("    {}\n", printable(source))));
+    }
+    if !requests.is_empty() {
+        text.push_str("\nRequests:\n");
+        text.extend(requests.iter().map(|request| format!("  {} {}\n", printable(&request.title()), request.asked)));
+    }
+    text
 }
 
 pub fn kept(objects: &[KeptObject]) -> String {

@@ -157,7 +157,7 @@ impl Driver {
             }
             // A Service hands a webhook to any replica.
             if pushes.borrow_and_update().has_changed() && has_holder {
-                Mailbox::new(namespace).post(&*api, &Request::Fetch, fastrand::u64(..)).await?;
+                Mailbox::new(namespace).post(&*api, &Request::Fetch, &Default::default(), fastrand::u64(..)).await?;
             }
             self.set_duty(duty);
             let _ = tokio::time::timeout(

@@ -3,6 +3,7 @@
 pub mod after;
 mod generators;
 mod live_facts;
+pub mod peers;
 mod rendering;
 
 use std::collections::HashMap;
@@ -46,6 +47,7 @@ pub struct Engine {
     lease: LeaseMonitor,
     rendering: Rendering,
     generators: Generators,
+    peers: peers::Peers,
 }
 
 /// Logs a change of state, unless it is only a step on the way. Says whether it did.
@@ -90,6 +92,7 @@ impl Engine {
             lease,
             rendering: Rendering::default(),
             generators: Generators::default(),
+            peers: peers::Peers::default(),
         };
         engine.poll()?;
         Ok(engine)
@@ -221,6 +224,13 @@ impl Engine {
             }
             Command::Render(request) => self.rendering.render(request, &mut self.tasks),
             Command::CancelRender(serial) => self.rendering.cancel(serial),
+            Command::ReadPeer(read) => {
+                let config =
+                    self.rendering.offered.as_ref().map(|(_, fetcher)| fetcher.config.clone()).unwrap_or_default();
+                let (peers, cluster) = (self.peers.clone(), read.cluster.clone());
+                self.tasks
+                    .spawn(async move { Done::Event(Event::Peer(cluster, Box::new(peers.read(&config, read).await))) });
+            }
             Command::Fetch => self.is_fetch_wanted = true,
             Command::Announce(report) => self.changes.push(report),
             Command::ReportChanged => self.has_changed = true,

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use trueup_core::manifest::Digest;
 use trueup_core::manifest::Node;
 use trueup_core::reconcile::Generators;
 use trueup_core::spec::{
@@ -58,6 +59,16 @@ pub struct Answer {
     pub listing: Option<Listing>,
     /// Why there is no newer one.
     pub failure: Option<Problem>,
+}
+
+impl Listing {
+    /// It changes when the list, or any of its apps, may have.
+    pub fn version(&self) -> String {
+        match self {
+            Self::PullRequests(all) => Digest::of(all).to_string(),
+            Self::Team(team) => team.as_ref().map(|team| team.repository.revision.clone()).unwrap_or_default(),
+        }
+    }
 }
 
 /// One generator's apps, before the roster has chosen among them.
@@ -217,6 +228,8 @@ impl Cluster {
             let (generator, own_name) = (&offer.generator, offer.generator.name());
             listed.all.insert(own_name.clone());
             listed.unknown.extend((!offer.is_whole).then(|| own_name.clone()));
+            let listing = answers.get(own_name).and_then(|answer| answer.listing.as_ref());
+            listed.versions.extend(listing.map(|listing| (own_name.clone(), listing.version())));
             let is_unlisted = |(app, maker): &(&AppName, &Option<AppName>)| {
                 maker.as_ref() == Some(own_name) && !offer.members.iter().any(|(name, _)| name == *app)
             };

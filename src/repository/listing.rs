@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use trueup_core::manifest::{Budget, Digest};
+use trueup_core::manifest::Budget;
 use trueup_core::spec::{IMPLICIT_CLUSTER, Items, Pin, PullRequest, Remote, TeamRepository};
 use trueup_core::status::{Problem, Reason};
 
@@ -10,16 +10,6 @@ use super::cluster::{Cluster, Listing};
 use super::generator::Generator;
 use super::layout::Repository;
 use crate::source::{Checkout, Fetcher, Outcome, Round, Vendor, shown};
-
-impl Listing {
-    /// It changes when the list, or any of its apps, may have.
-    pub fn version(&self) -> Digest {
-        match self {
-            Self::PullRequests(all) => Digest::of(all),
-            Self::Team(team) => Digest::of(&team.as_ref().map(|team| &team.repository.revision)),
-        }
-    }
-}
 
 fn load_team(asked: &TeamRepository, pin: &Pin, cluster: &str, fetcher: &Fetcher) -> Outcome<Cluster> {
     // Many teams are in memory at once.

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use trueup_core::status::{AppReport, Board, ClusterView, Duty, Reason, Report, State};
+use jiff::Timestamp;
+use trueup_core::status::{AppReport, Attribution, Board, ClusterView, Duty, HeldChange, Reason, Report, State};
 
 pub const COMMIT: &str = "4be1c07aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa";
 
@@ -22,6 +23,8 @@ pub fn app(name: &str, state: State, reason: Option<Reason>) -> AppReport {
         objects: 1,
         needs: Vec::new(),
         generator: None,
+        held: None,
+        approval: None,
         detail: None,
     }
 }
@@ -36,6 +39,30 @@ pub fn starting(name: &str) -> AppReport {
 
 pub fn crashing(name: &str) -> AppReport {
     AppReport { message: "exits with code 1".into(), ..app(name, State::Degraded, Some(Reason::CrashLoop)) }
+}
+
+pub fn held(name: &str, reason: Reason) -> AppReport {
+    let change = HeldChange {
+        revision: COMMIT.into(),
+        digest: "5eed".into(),
+        since: Timestamp::constant(1_800_000_000, 0),
+        until: Some(Timestamp::constant(1_800_003_600, 0)),
+        reason,
+        message: "it waits".into(),
+        changes: vec!["its install".into()],
+        approval: None,
+    };
+    AppReport { held: Some(Box::new(change)), ..app(name, State::Held, Some(reason)) }
+}
+
+pub fn approved(app: AppReport) -> AppReport {
+    let approval = Attribution {
+        by: Some("on-call".into()),
+        claimed: true,
+        at: Timestamp::constant(1_800_000_060, 0),
+        reason: Some("hot fix".into()),
+    };
+    AppReport { approval: Some(Box::new(approval)), ..app }
 }
 
 pub fn report(apps: impl IntoIterator<Item = AppReport>) -> Report {

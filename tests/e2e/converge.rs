@@ -229,7 +229,7 @@ fn records_of_a_newer_format_are_refused() {
     let s = Scenario::new("sync-newer-records");
     s.app("web", &[config_map("settings", "one")]);
     s.trueup("sync").ok();
-    s.kubectl(&format!("annotate secret/cluster secret/app.web trueup/format=2 --overwrite -n {}", s.state_ns));
+    s.kubectl(&format!("annotate secret/cluster secret/app.web trueup/format=99 --overwrite -n {}", s.state_ns));
     s.app("web", &[config_map("settings", "two")]);
     s.trueup("sync").exits(2).says("format");
     assert_eq!(s.live_key("settings"), "one");

@@ -156,7 +156,7 @@ fn a_record_of_a_newer_format_is_refused_and_nothing_changes() {
         let mark = |format: u32| {
             s.kubectl(&format!("annotate secret/{record} trueup/format={format} --overwrite -n {}", s.state_ns));
         };
-        mark(2);
+        mark(99);
         let writes = s.writes_during(|| {
             for command in [format!("sync {}", s.url()), "status".into(), "prune --yes".into()] {
                 s.trueup(&command).exits(2).says("newer");

@@ -3,6 +3,7 @@
 use std::mem::discriminant;
 
 use super::gates;
+use super::gates::Answer;
 use super::proposal::{Action, Hold, Intent, Proposal};
 use super::view::AppView;
 use super::world::{Desired, Edit, Lane, Role, StepKind};
@@ -64,6 +65,14 @@ pub fn access(view: &AppView) -> Access {
     wait.map_or(Access::Change, Access::Repair)
 }
 
+/// What the gates say to the change that git asks for, and the edit that puts their answer in force. It outranks every
+/// other, so no concern acts on a change that they hold back.
+pub fn admit(view: &AppView) -> (Answer, Option<Proposal>) {
+    let answer = gates::admission(view);
+    let proposal = gates::end_pauses(view).or_else(|| gates::propose(view, &answer));
+    (answer, proposal)
+}
+
 /// The least access that an intent needs.
 #[derive(Clone, Copy)]
 enum Need {
@@ -77,7 +86,8 @@ enum Need {
 }
 
 /// Every intent, with the most urgent first.
-const RANKS: [(Intent, Need); 14] = [
+const RANKS: [(Intent, Need); 15] = [
+    (Intent::PassGates, Need::Record),
     (Intent::TakeInGit, Need::Record),
     (Intent::RecordOutcome, Need::Record),
     (Intent::RunFailureHooks, Need::Repair),

@@ -7,10 +7,13 @@ use super::assess::Assessment;
 use super::phase::Phase;
 use super::proposal::{Hold, Intent, Proposal};
 use super::rollout::Stage;
+use super::verdict::Verdict;
 use super::view::AppView;
 use super::world::{Desired, Edit, Lane, ObjectRelation};
 use crate::manifest::GroupKind;
 use crate::record::Obstacle;
+use crate::record::Soak;
+use crate::status::State;
 use crate::step::Step;
 
 /// Fingerprints and UIDs can be found again, so saving them may wait for a save that has more to say.
@@ -60,6 +63,22 @@ pub fn record_silence(health: &Assessment) -> Option<Proposal> {
     Intent::RecordOutcome.edit(Edit::NoteSilence(health.silent_kind.clone()?))
 }
 
+/// Other clusters' `gates.after` read from the record how long the app has been Healthy, and on which commit.
+pub fn record_soak(view: &AppView, verdict: &Verdict) -> Option<Proposal> {
+    let (world, app) = (view.world, view.app);
+    let state = verdict.state().filter(|_| app.record.is_proven && !verdict.is_undecided)?;
+    let has_no_commit =
+        || app.record.is_settled() && app.record.settled.as_ref().is_some_and(|it| it.commit.is_empty());
+    Intent::RecordObstacle.edit(match app.record.soak {
+        Soak::Broken if state.claims_health() => Edit::Soak(Soak::Since(view.now.wall)),
+        Soak::Unbroken | Soak::Since(_) if state == State::Degraded && !app.lanes.has_error() => {
+            Edit::Soak(Soak::Broken)
+        }
+        _ if has_no_commit() && !world.stamp(&app.name, view.now).commit.is_empty() => Edit::Restamp,
+        _ => return None,
+    })
+}
+
 /// A Job gets its TTL only once its outcome is saved, so that it cannot vanish unrecorded.
 pub fn release_ttls(view: &AppView) -> Option<Proposal> {
     let finished =
@@ -90,6 +109,7 @@ pub fn save(view: &AppView, phase: &Phase, is_resting: bool) -> Option<Proposal>
     // A new app's record says nothing of use until its first dry run has ended.
     let is_premature = record.inventory.is_empty()
         && record.obstacle.is_none()
+        && record.waiting.is_none()
         && matches!(phase, Phase::RollingOut(Stage::DryRun, _));
     let is_last_chance = process.is_closing || !process.is_lasting() && is_resting;
     let is_due = || saving.is_urgent() || is_last_chance || view.has_passed(saving.since, LAZY_SAVE);

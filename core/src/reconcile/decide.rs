@@ -10,7 +10,7 @@ use super::proposal::{Intent, Proposal};
 use super::view::{AppView, Triggers};
 use super::world::{App, Edit, Lane, PodWatch, Role, Status, World};
 use super::{bookkeeping, drift, preview, prune, rollout, verdict};
-use crate::status::{AppReport, State};
+use crate::status::AppReport;
 use crate::time::Now;
 
 /// A Healthy report is kept for this long while a check is pending, so that a routine relist or repair changes no
@@ -61,12 +61,15 @@ pub fn decide(world: &World, app: &App, now: Now) -> Decision {
 fn find(view: &AppView, access: &Access) -> Findings {
     let mut health = assess(view);
     let phase = phase_of(view, access, &health);
-    let verdict = verdict::judge(view, &phase, &health);
+    let (gates, admission) = arbiter::admit(view);
+    let verdict = verdict::judge(view, &phase, &health, &gates);
     let mut proposals = vec![
+        admission,
         bookkeeping::take_in_git(view),
         bookkeeping::inherit(view, &phase),
         bookkeeping::record_outcome(&health),
         bookkeeping::record_silence(&health),
+        bookkeeping::record_soak(view, &verdict),
         bookkeeping::release_ttls(view),
         bookkeeping::record_obstacle(view, verdict.hold.as_ref()),
         verdict::note_failure(view, &phase, &health, &verdict),
@@ -90,7 +93,7 @@ fn conclude(view: &AppView, verdict: verdict::Verdict, choice: &Choice, is_pruni
     let unjudged_since = (!is_judged).then(|| old.unjudged_since.unwrap_or(view.now.monotonic));
     let is_routine = |since| {
         let is_steady = app.is_up_to_date() && app.record.is_proven && !app.lanes.has_error();
-        is_steady && app.state().is_some_and(|state| state != State::Healthy || !view.has_passed(since, GRACE))
+        is_steady && app.state().is_some_and(|state| !state.claims_health() || !view.has_passed(since, GRACE))
     };
     let keeps_report = unjudged_since.is_some_and(is_routine) || old.report.as_deref() == verdict.report.as_ref();
     let report: Option<Arc<AppReport>> = if keeps_report { old.report.clone() } else { verdict.report.map(Arc::new) };
@@ -99,7 +102,8 @@ fn conclude(view: &AppView, verdict: verdict::Verdict, choice: &Choice, is_pruni
     let is_idle = !is_busy && is_judged && !view.has_work_due() && !app.is_rendering && !world.process.is_lease_lapsed;
     let has_given_up = app.lanes.worst_error(&Lane::ALL).is_some_and(|error| error.count >= TRIES)
         && (world.role != Role::Writer || verdict::is_overdue(view));
-    let is_recorded = verdict.hold.is_none_or(|hold| !hold.is_transient) || app.is_up_to_date();
+    let is_recorded =
+        (verdict.hold.is_none_or(|hold| !hold.is_transient) || app.is_up_to_date()) && app.is_withholding_recorded();
     let unwell_since = match (app.record.is_proven && verdict.is_unwell, is_judged) {
         (true, _) => old.unwell_since.or(Some(view.now.wall)),
         (false, true) => None,

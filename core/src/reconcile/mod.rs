@@ -25,11 +25,11 @@ mod world;
 
 use std::sync::Arc;
 
-use inputs::{Discovery, Inbox, Records, Renders, Scope, Watches};
+use inputs::{Discovery, Inbox, Peers, Records, Renders, Scope, Watches};
 use interface::Finished;
 pub use interface::{
-    Budget, Command, Commit, Earlier, Event, Examination, Examined, Freshness, KnownApp, LeaseState, RenderRequest,
-    Rendered, Task, TaskResult, Unrendered, WatchId,
+    Budget, Command, Commit, Earlier, Event, Examination, Examined, Freshness, KnownApp, LeaseState, PeerRead,
+    RenderRequest, Rendered, Task, TaskResult, Unrendered, WatchId,
 };
 pub use preview::{Action, AppPreview, Change, PruneTime};
 use schedule::Schedule;
@@ -52,6 +52,7 @@ pub struct Reconciler {
     discovery: Discovery,
     records: Records,
     inbox: Inbox,
+    peers: Peers,
     /// Why it cannot go on.
     failure: Option<String>,
 }
@@ -71,6 +72,7 @@ impl Reconciler {
             renders: Renders::default(),
             watches: Watches::default(),
             discovery: Discovery::default(),
+            peers: Peers::default(),
             failure: None,
         })
     }
@@ -91,7 +93,10 @@ impl Reconciler {
             Event::Rendered(rendered) => self.renders.take_rendered(world, rendered, now),
             Event::Notes(notes) => world.change_cluster_record(|cluster| cluster.notes = notes),
             Event::PromotionEnded => world.change_cluster_record(|cluster| cluster.promoted = None),
-            Event::Request(request, name) => self.inbox.take_own(world, &request, name.as_deref(), now)?,
+            Event::Peer(cluster, records) => self.peers.take(world, cluster, *records, now),
+            Event::Request(request, asked, name) => {
+                self.inbox.take_own(world, &request, asked, name.as_deref(), now)?
+            }
             Event::Lease(state) => {
                 world.set_lease_lapsed(state == LeaseState::Lapsed);
                 if state == LeaseState::Lapsed {
@@ -155,13 +160,15 @@ impl Reconciler {
         // Work that visits every app is done in sweeps, so that it takes a bounded share of the time.
         if is_sweep {
             self.watches.align(world);
-            self.renders.sweep(world);
+            self.renders.sweep(world, now);
+            self.peers.sweep(world);
             self.inbox.sweep(world, self.records.is_settled(world));
             world.changes.take(Aspect::Sweep);
         }
         self.watches.poll(world, now, &mut commands);
         self.discovery.poll(world, now, &mut commands);
         self.records.poll(world, is_sweep, now, &mut commands);
+        self.peers.poll(world, is_sweep, now, &mut commands);
         self.inbox.poll(&mut commands);
         commands.extend(world.changes.take(Aspect::Report).then_some(Command::ReportChanged));
         commands
@@ -170,8 +177,13 @@ impl Reconciler {
     /// When to call [`Reconciler::poll`] again, if no event comes first.
     pub fn next_wake(&self) -> Option<Instant> {
         let apps = self.schedule.next_wake(&self.world, self.is_ready());
-        let inputs =
-            [self.renders.next_wake(), self.watches.next_wake(), self.discovery.next_wake(), self.records.next_wake()];
+        let inputs = [
+            self.renders.next_wake(),
+            self.watches.next_wake(),
+            self.discovery.next_wake(),
+            self.records.next_wake(),
+            self.peers.next_wake(),
+        ];
         inputs.into_iter().chain([apps]).flatten().min()
     }
 

@@ -11,6 +11,8 @@ pub enum Phase {
     /// What git asks of it is not known yet.
     Rendering,
     Suspended,
+    /// Nothing of it is meant to be live, as its install waits at a gate.
+    AwaitingInstall,
     /// Its target is not all applied, and this process may not apply it now.
     Waiting(Hold),
     RollingOut(Stage, Progress),
@@ -29,6 +31,7 @@ pub fn phase_of(view: &AppView, access: &Access, health: &Assessment) -> Phase {
     let unfinished = match access {
         _ if view.is_forgotten() => Some(Phase::Forgetting),
         _ if app.is_rendering && view.is_writer() => Some(Phase::Rendering),
+        _ if app.awaits_install() => Some(Phase::AwaitingInstall),
         _ if app.is_removed() => Some(Phase::Removing),
         _ if view.is_suspended() => Some(Phase::Suspended),
         Access::ReadOnly(Stop::Paused) if view.has_new_target() && app.record.obstacle.is_none() => {

@@ -97,7 +97,7 @@ fn shown<S: serde::Serializer>(problem: &Option<Problem>, serializer: S) -> Resu
 pub fn rehearse(view: &AppView) -> (Option<Proposal>, Verdict) {
     let (world, mut is_undecided, mut step) = (view.world, view.awaits_renders(), None);
     view.requeue_on_other_apps();
-    if let Some(content) = view.app.target().filter(|_| !is_undecided && !view.is_suspended()) {
+    if let Some(content) = view.app.target().filter(|_| !is_undecided) {
         gates::requirements(view);
         let pending = rollout::pending(view, content);
         let is_unlisted = |it: &Pending| {
@@ -121,7 +121,7 @@ pub fn rehearse(view: &AppView) -> (Option<Proposal>, Verdict) {
 pub fn preview(view: &AppView) -> AppPreview {
     let app = view.app;
     let mut preview = AppPreview { name: app.name.clone(), ..AppPreview::default() };
-    if let Some(content) = app.target().filter(|_| !view.is_suspended()) {
+    if let Some(content) = app.target() {
         preview.problem = rollout::refusal(view);
         rollout::pending(view, content).iter().for_each(|pending| add_change(view, pending, &mut preview));
         if view.has_new_target()
@@ -140,6 +140,8 @@ pub fn preview(view: &AppView) -> AppPreview {
     if is_frozen && app.desired_content().is_some_and(|desired| !app.is_current(desired)) {
         preview.warnings.push("it differs in git, but that is not applied until it is resumed".into());
     }
+    let held = app.record.waiting.as_ref().and_then(|waiting| waiting.closed.as_ref()).filter(|_| app.has_change());
+    preview.warnings.extend(held.map(|gate| format!("it is Held ({}): {}", gate.problem.reason, gate.problem.message)));
     if let Desired::Faulty(problem, _) = &app.desired {
         preview.problem = Some((**problem).clone());
     }

@@ -13,6 +13,8 @@ pub enum Action {
 /// What an action is for. The arbiter's table ranks these, and says what access each needs.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Intent {
+    /// Withhold a change, or let it through.
+    PassGates,
     TakeInGit,
     RecordOutcome,
     RunFailureHooks,

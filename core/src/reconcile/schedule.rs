@@ -152,7 +152,7 @@ impl Schedule {
         match step {
             Step::Save => {
                 // Content that came from the record has its manifests only in chunks, which must outlive its rollback.
-                let desired = app.desired_content().filter(|content| content.manifests.bytes.is_none());
+                let desired = app.asked_content().filter(|content| content.manifests.bytes.is_none());
                 Job::SaveApp { ticket, store, draft: Draft::new(&app.record, desired), changes: app.saving.changes }
             }
             Step::Erase => Job::EraseApp(ticket, store),

@@ -93,7 +93,7 @@ impl<'a> AppView<'a> {
     }
 
     pub fn is_suspended(&self) -> bool {
-        self.app.is_suspended() || self.world.cluster.is_suspended
+        self.app.is_suspended() || self.world.cluster.controls.is_suspended()
     }
 
     /// Some app that may declare or give up any of its objects is being rendered.

@@ -4,9 +4,12 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use litemap::LiteMap;
 
+use super::controls::Controls;
+use super::gates::{Soak, Stamp, Waiting};
 use super::{Content, Entry, HookEvent, HookPhase};
 use crate::manifest::{Digest, GroupKind, ObjectId};
 use crate::spec::{AppName, Settings};
+use crate::status::Attribution;
 use crate::status::{Kept, Problem, State, list, short_revision};
 
 /// All that is remembered of an app.
@@ -40,20 +43,26 @@ pub struct Record {
     pub obstacle: Option<Obstacle>,
     /// The warnings that the API server gave for each object.
     pub warnings: BTreeMap<ObjectId, Vec<String>>,
-    /// The app was suspended by `trueup suspend`, rather than in git.
-    pub is_suspended: bool,
+    pub controls: Controls,
     pub rollback: Option<Rollback>,
     pub has_left_git: bool,
     /// This record replaces one that could not be read.
     pub was_damaged: bool,
-    /// The digests of the names of the last requests that changed this record, so that none is carried out twice.
-    pub requests: Box<[Digest]>,
+    pub waiting: Option<Box<Waiting>>,
+    /// Who let the last change through, if it was approved.
+    pub approval: Option<Box<Attribution>>,
+    /// The pins of the last change that no earlier cluster had tried, as sentences.
+    pub untried: Box<[String]>,
+    pub soak: Soak,
+    /// When it last came into line with git.
+    pub settled: Option<Box<Stamp>>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Past {
     pub content: Arc<Content>,
     pub healthy_at: Timestamp,
+    pub approval: Option<Box<Attribution>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -124,6 +133,15 @@ pub struct Rollback {
 
 impl Record {
     pub fn contents(&self) -> impl Iterator<Item = &Arc<Content>> {
+        self.begun_contents().chain(self.waiting_content())
+    }
+
+    pub fn waiting_content(&self) -> Option<&Arc<Content>> {
+        self.waiting.as_ref()?.content.as_ref()
+    }
+
+    /// Those whose rollout has begun at some time.
+    pub fn begun_contents(&self) -> impl Iterator<Item = &Arc<Content>> {
         let rollback = self.rollback.iter().flat_map(|rollback| [&rollback.from, &rollback.to]);
         let earlier = self.superseded.iter().chain(self.history.iter().map(|past| &past.content));
         self.current.iter().chain(&self.next).chain(rollback).chain(earlier)
@@ -137,6 +155,7 @@ impl Record {
             .chain(rollback)
             .chain(&mut self.superseded)
             .chain(self.history.iter_mut().map(|past| &mut past.content))
+            .chain(self.waiting.iter_mut().flat_map(|waiting| &mut waiting.content))
     }
 
     /// The run of the `failure` hooks, and the content that has failed.
@@ -150,7 +169,25 @@ impl Record {
         self.wave.zip(entry.wave()).is_some_and(|(open, own)| own > open)
     }
 
-    /// The newest content that git asked for.
+    /// Whether what git asked for is all live and has been Healthy, with nothing else under way.
+    pub fn is_settled(&self) -> bool {
+        let is_pending = self.waiting.is_some() || self.obstacle.is_some() || self.next.is_some();
+        self.is_proven && !is_pending && self.rollback.is_none() && !self.has_left_git
+    }
+
+    /// Since when the current content has been Healthy, or at least not Degraded.
+    pub fn healthy_since(&self) -> Option<Timestamp> {
+        let current = self.current.as_ref().filter(|_| self.is_proven)?;
+        match self.soak {
+            Soak::Unbroken => {
+                self.history.iter().find(|past| past.content.digest == current.digest).map(|past| past.healthy_at)
+            }
+            Soak::Broken => None,
+            Soak::Since(at) => Some(at),
+        }
+    }
+
+    /// The newest content that git asked for, of those that have begun.
     pub fn last_desired(&self) -> Option<&Arc<Content>> {
         self.rollback.as_ref().map(|rollback| &rollback.from).or(self.next.as_ref()).or(self.current.as_ref())
     }
@@ -188,7 +225,10 @@ pub struct ClusterRecord {
     pub unproved: BTreeSet<AppName>,
     /// A commit that `trueup promote` let past `after`.
     pub promoted: Option<String>,
-    pub is_suspended: bool,
+    pub controls: Controls,
+    /// The last commits that every app has accounted for, newest first. A tenant's are under its generator's name, and
+    /// the platform's under the empty one.
+    pub accounted: BTreeMap<AppName, Vec<Stamp>>,
     /// Apps that left git together with every other recorded app.
     pub abandoned: BTreeSet<AppName>,
     /// Why a newer commit is not in force.

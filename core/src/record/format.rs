@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::manifests::{compress, decompress};
 use super::{ClusterRecord, Entry, HookEvent, Record, Request, stored};
 use crate::manifest::stages::Marks;
+use crate::status::Attribution;
 
 /// The highest format that this release reads.
 pub const FORMAT: u32 = 2;
@@ -27,7 +28,8 @@ impl Storable for Record {
         let has_stages = self.failure_run.is_some()
             || self.hook_run.as_ref().is_some_and(|run| run.event == HookEvent::Sync)
             || self.contents().any(|content| content.restarts.is_some() || content.entries.iter().any(is_staged));
-        if has_stages || !self.settings.gates.is_empty() { 2 } else { 1 }
+        let has_gates = !self.settings.gates.is_empty() || self.waiting.is_some() || self.controls.need_format_2();
+        if has_stages || has_gates { 2 } else { 1 }
     }
 }
 
@@ -35,7 +37,7 @@ impl Storable for ClusterRecord {
     type Stored = stored::ClusterRecord;
 
     fn format(&self) -> u32 {
-        1
+        if self.controls.need_format_2() { 2 } else { 1 }
     }
 }
 
@@ -85,4 +87,14 @@ impl Request {
     pub fn decode(text: &str) -> Option<Self> {
         serde_json::from_str::<stored::Request>(text).ok().map(Into::into)
     }
+}
+
+/// The text that is stored beside a request. Earlier releases ignore it.
+pub fn encode_attribution(attribution: &Attribution) -> String {
+    serde_json::to_string(&stored::Attribution::from(attribution)).unwrap_or_default()
+}
+
+/// A request from an earlier release has none.
+pub fn decode_attribution(text: &str) -> Attribution {
+    serde_json::from_str::<stored::Attribution>(text).map(Into::into).unwrap_or_default()
 }

@@ -4,6 +4,7 @@ use serde::Serialize;
 
 use crate::manifest::Digest;
 use crate::spec::AppName;
+use crate::spec::Span;
 use crate::status::KeptObject;
 
 /// A request must fit in an annotation.
@@ -17,6 +18,21 @@ const MAX_LISTED: usize = 5000;
 pub enum Request {
     Suspend {
         app: Option<AppName>,
+        #[serde(rename = "for", skip_serializing_if = "Option::is_none")]
+        span: Option<Span>,
+    },
+    Hold {
+        app: Option<AppName>,
+        #[serde(rename = "for", skip_serializing_if = "Option::is_none")]
+        span: Option<Span>,
+    },
+    Unhold {
+        app: Option<AppName>,
+    },
+    Approve {
+        app: AppName,
+        /// Of the change that waits.
+        digest: Digest,
     },
     Resume {
         app: Option<AppName>,
@@ -47,10 +63,30 @@ impl Request {
         Self::Prune { listed: Some(confirmed.take(MAX_LISTED).map(KeptObject::digest).collect()), app }
     }
 
+    /// The command that asks for it.
+    pub fn action(&self) -> &'static str {
+        match self {
+            Self::Suspend { .. } => "suspend",
+            Self::Resume { .. } => "resume",
+            Self::Hold { .. } => "hold",
+            Self::Unhold { .. } => "unhold",
+            Self::Approve { .. } => "approve",
+            Self::Rollback { .. } => "rollback",
+            Self::Prune { .. } => "prune",
+            Self::Forget { .. } => "forget",
+            Self::Fetch => "fetch",
+            Self::Promote { .. } => "promote",
+        }
+    }
+
     pub fn app(&self) -> Option<&AppName> {
         match self {
-            Self::Suspend { app } | Self::Resume { app } | Self::Prune { app, .. } => app.as_ref(),
-            Self::Rollback { app, .. } | Self::Forget { app } => Some(app),
+            Self::Suspend { app, .. }
+            | Self::Resume { app }
+            | Self::Hold { app, .. }
+            | Self::Unhold { app }
+            | Self::Prune { app, .. } => app.as_ref(),
+            Self::Rollback { app, .. } | Self::Approve { app, .. } | Self::Forget { app } => Some(app),
             Self::Fetch | Self::Promote { .. } => None,
         }
     }

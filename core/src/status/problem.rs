@@ -46,6 +46,10 @@ pub enum Reason {
     NotReady,
     Suspended,
     Requested,
+    AwaitsApproval,
+    AwaitsCluster,
+    OutsideWindow,
+    OnHold,
 }
 
 impl fmt::Display for Reason {

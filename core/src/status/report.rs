@@ -4,6 +4,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::held::{Attribution, HeldChange, PastRequest};
 use super::{KeptObject, Reason};
 use crate::spec::{AppName, Generated};
 
@@ -14,16 +15,29 @@ pub enum State {
     Blocked,
     RolledBack,
     Progressing,
+    Held,
     Suspended,
     Healthy,
 }
 
 impl State {
-    pub const ALL: [Self; 6] =
-        [Self::Degraded, Self::Blocked, Self::RolledBack, Self::Progressing, Self::Suspended, Self::Healthy];
+    pub const ALL: [Self; 7] = [
+        Self::Degraded,
+        Self::Blocked,
+        Self::RolledBack,
+        Self::Progressing,
+        Self::Held,
+        Self::Suspended,
+        Self::Healthy,
+    ];
 
     pub fn is_well(self) -> bool {
-        matches!(self, Self::Healthy | Self::Suspended)
+        matches!(self, Self::Healthy | Self::Held | Self::Suspended)
+    }
+
+    /// Whether it says that what is live, if anything is, was found healthy.
+    pub fn claims_health(self) -> bool {
+        matches!(self, Self::Healthy | Self::Held)
     }
 }
 
@@ -59,6 +73,11 @@ impl Report {
         self.apps.iter().all(|app| app.state.is_well())
     }
 
+    /// Well, and with no change that waits at a gate.
+    pub fn is_converged(&self) -> bool {
+        self.is_well() && self.apps.iter().all(|app| app.state != State::Held)
+    }
+
     /// The number of apps in each state, such as "3 Healthy, 1 Degraded".
     pub fn tally(&self) -> String {
         let counts =
@@ -89,6 +108,12 @@ pub struct AppReport {
     pub needs: Vec<AppName>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub generator: Option<Box<Generated>>,
+    /// It is there whatever the state of what is live.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub held: Option<Box<HeldChange>>,
+    /// Who let the last change through.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approval: Option<Box<Attribution>>,
     #[serde(flatten)]
     pub detail: Option<Box<AppDetail>>,
 }
@@ -119,6 +144,8 @@ pub struct AppDetail {
     pub resources: Vec<ObjectReport>,
     pub sources: Vec<String>,
     pub history: Vec<PastRevision>,
+    /// About this app or the whole cluster, newest first.
+    pub requests: Vec<PastRequest>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize)]
@@ -135,4 +162,6 @@ pub struct PastRevision {
     pub healthy_at: Timestamp,
     pub live: bool,
     pub sources: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub approval: Option<Attribution>,
 }

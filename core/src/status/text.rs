@@ -1,5 +1,6 @@
 use std::sync::LazyLock;
 
+use jiff::Timestamp;
 use regex::Regex;
 
 /// Removes terminal escapes, direction overrides, and control characters other than newlines and tabs.
@@ -42,6 +43,10 @@ pub fn list<T: ToString>(items: impl IntoIterator<Item = T>) -> String {
 
 pub fn short_revision(revision: &str) -> &str {
     revision.get(..7).unwrap_or(revision)
+}
+
+pub fn spoken_time(at: Timestamp) -> String {
+    at.strftime("%Y-%m-%d %H:%M:%S UTC").to_string()
 }
 
 #[cfg(test)]

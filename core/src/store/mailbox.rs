@@ -10,8 +10,11 @@ use crate::api::{Api, ApiError, Call, OrMissing};
 use crate::health::later;
 use crate::manifest::Json;
 use crate::record::Request;
+use crate::record::{decode_attribution, encode_attribution};
+use crate::status::Attribution;
 
 const REQUEST: &str = "trueup/request";
+const ASKED: &str = "trueup/asked";
 const ANSWER: &str = "trueup/answer";
 /// Whoever asked has gone by then, and would be surprised if it were carried out.
 const LIFE: Duration = Duration::from_secs(300);
@@ -31,9 +34,16 @@ impl Mailbox {
     }
 
     /// Gives the Secret's name, which is made from the random `number`.
-    pub async fn post(&self, api: &dyn Api, request: &Request, number: u64) -> Result<String, ApiError> {
+    pub async fn post(
+        &self,
+        api: &dyn Api,
+        request: &Request,
+        asked: &Attribution,
+        number: u64,
+    ) -> Result<String, ApiError> {
         let name = format!("request.{number:016x}");
-        let metadata = json!({"name": name, "labels": {LABEL: "request"}, "annotations": {REQUEST: request.encode()}});
+        let annotations = json!({REQUEST: request.encode(), ASKED: encode_attribution(asked)});
+        let metadata = json!({"name": name, "labels": {LABEL: "request"}, "annotations": annotations});
         api.send(Call::post(&self.collection, &json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata})))
             .await?;
         Ok(name)
@@ -48,6 +58,11 @@ impl Mailbox {
             Request::decode(secret.annotation(REQUEST))
                 .ok_or_else(|| "the daemon is older than this command, and does not know it".into()),
         )
+    }
+
+    /// Anyone who may write the Secret could give any name.
+    pub fn attribution(secret: &Value) -> Attribution {
+        Attribution { claimed: true, ..decode_attribution(secret.annotation(ASKED)) }
     }
 
     pub fn is_expired(secret: &Value, now: Timestamp) -> bool {

@@ -3,9 +3,11 @@
 mod chunks;
 mod heads;
 mod mailbox;
+mod peer;
 mod records;
 mod secret;
 
 pub use mailbox::Mailbox;
+pub use peer::PeerRecords;
 pub use records::{Draft, Loaded, Store};
 pub use secret::{Head, StoreError};

@@ -9,6 +9,7 @@ use super::heads::{Heads, chunked, format_of};
 use super::secret::{APP_KEY, FORMAT_KEY, Head, LABEL, STOPPED_KEY, Secrets, StoreError, field, new_field};
 use crate::api::{Api, ApiError, Call, Pages};
 use crate::manifest::{Digest, Json};
+use crate::record::Controls;
 use crate::record::{self, ClusterRecord, Content, FORMAT, Manifests, Packed, Record, Storable, Unreadable};
 use crate::spec::AppName;
 use crate::status::Kept;
@@ -31,7 +32,7 @@ pub struct Draft {
     encoded: Vec<u8>,
     format: u32,
     manifests: Vec<Packed>,
-    is_stopped: bool,
+    stops: &'static str,
 }
 
 impl Draft {
@@ -41,7 +42,7 @@ impl Draft {
             encoded: record::encode(record),
             format: record.format(),
             manifests: record.contents().chain(also).map(|content| content.manifests.clone()).collect(),
-            is_stopped: record.is_suspended || record.rollback.is_some(),
+            stops: stops(&record.controls, record.rollback.is_some()),
         }
     }
 }
@@ -52,8 +53,20 @@ pub struct Store {
     chunks: Chunks,
 }
 
-fn is_stopped(secret: &Value) -> bool {
-    !secret.annotation(STOPPED_KEY).is_empty()
+/// What must outlast damage to a record, as its annotation has it.
+fn stops(controls: &Controls, is_rolled_back: bool) -> &'static str {
+    match (controls.is_suspended() || is_rolled_back, controls.hold.is_some()) {
+        (true, true) => "true,hold",
+        (true, false) => "true",
+        (false, true) => "hold",
+        (false, false) => "",
+    }
+}
+
+/// For a damaged record. Who asked, and until when, is lost.
+fn stops_of(secret: &Value) -> Controls {
+    let stop = |word: &str| secret.annotation(STOPPED_KEY).split(',').any(|it| it == word).then(Box::default);
+    Controls { suspension: stop("true"), hold: stop("hold"), ..Controls::default() }
 }
 
 impl Store {
@@ -112,7 +125,7 @@ impl Store {
             let again = if chunked(secret).is_some() { self.heads.get(api, head).await? } else { None };
             return match again.filter(|again| chunked(again) != chunked(secret)) {
                 Some(newer) => Box::pin(self.open_app(api, head, &newer)).await,
-                None => Ok(Record { was_damaged: true, is_suspended: is_stopped(secret), ..Record::default() }),
+                None => Ok(Record { was_damaged: true, controls: stops_of(secret), ..Record::default() }),
             };
         };
         // The current content is usually in the history too, and one copy serves both.
@@ -151,7 +164,7 @@ impl Store {
                     Some(head @ Head::Cluster) => {
                         loaded.stored_cluster = self.open(api, head, &secret).await?;
                         is_cluster_damaged = loaded.stored_cluster.is_none();
-                        loaded.cluster.is_suspended = is_stopped(&secret);
+                        loaded.cluster.controls = stops_of(&secret);
                     }
                     None => {}
                 }
@@ -179,7 +192,7 @@ impl Store {
 
     pub async fn load_cluster(&self, api: &dyn Api) -> Result<Option<ClusterRecord>, StoreError> {
         let Some(secret) = self.heads.get(api, &Head::Cluster).await? else { return Ok(None) };
-        let afresh = || ClusterRecord { is_suspended: is_stopped(&secret), ..ClusterRecord::default() };
+        let afresh = || ClusterRecord { controls: stops_of(&secret), ..ClusterRecord::default() };
         Ok(Some(self.open(api, &Head::Cluster, &secret).await?.unwrap_or_else(afresh)))
     }
 
@@ -195,14 +208,14 @@ impl Store {
         unpacked.ok_or(StoreError::LostManifests(packed.digest))
     }
 
-    fn head_secret(&self, head: &Head, data: Map<String, Value>, format: u32, is_stopped: bool) -> Value {
+    fn head_secret(&self, head: &Head, data: Map<String, Value>, format: u32, stops: &str) -> Value {
         let mut secret = self.secrets.make(&head.name(), "head", data);
         secret["metadata"]["annotations"][FORMAT_KEY] = format.to_string().into();
         if let Head::App(app) = head {
             secret["metadata"]["annotations"][APP_KEY] = (**app).into();
         }
-        if is_stopped {
-            secret["metadata"]["annotations"][STOPPED_KEY] = "true".into();
+        if !stops.is_empty() {
+            secret["metadata"]["annotations"][STOPPED_KEY] = stops.into();
         }
         secret
     }
@@ -228,7 +241,7 @@ impl Store {
             used.extend(chunks::names(&head, digest, size));
             data.extend([new_field("chunked", json!([digest, size]).to_string().as_bytes())]);
         }
-        self.heads.write(api, &head, self.head_secret(&head, data, draft.format, draft.is_stopped)).await?;
+        self.heads.write(api, &head, self.head_secret(&head, data, draft.format, draft.stops)).await?;
         self.chunks.remove_unused(api, &head, &used).await;
         Ok(())
     }
@@ -236,7 +249,11 @@ impl Store {
     pub async fn save_cluster(&self, api: &dyn Api, record: &ClusterRecord) -> Result<(), StoreError> {
         let data = Map::from_iter([new_field("record", &record::encode(record))]);
         self.heads
-            .write(api, &Head::Cluster, self.head_secret(&Head::Cluster, data, record.format(), record.is_suspended))
+            .write(
+                api,
+                &Head::Cluster,
+                self.head_secret(&Head::Cluster, data, record.format(), stops(&record.controls, false)),
+            )
             .await
     }
 

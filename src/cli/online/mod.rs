@@ -1,5 +1,6 @@
 //! Commands that talk to a cluster.
 
+mod deliver;
 pub mod diff;
 pub mod install;
 pub mod request;

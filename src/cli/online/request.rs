@@ -1,36 +1,22 @@
-//! Commands that ask something of the holder of the Lease, or take the Lease and do it themselves.
-
-use std::collections::BTreeSet;
-use std::time::{Duration, Instant};
+//! The commands that ask something of the holder of the Lease.
 
 use anyhow::{Result, anyhow, bail};
 use trueup_core::api::{Api, Call, OrMissing};
 use trueup_core::deletion::claims_lost;
 use trueup_core::manifest::Json;
 use trueup_core::manifest::workload::REPLICAS;
-use trueup_core::reconcile::{Event, Options, Role};
-use trueup_core::record::{Entry, Request};
+use trueup_core::record::{Controls, Entry, Request};
 use trueup_core::spec::AppName;
-use trueup_core::status::{KeptObject, Report, count, short_revision};
-use trueup_core::store::Mailbox;
+use trueup_core::status::{KeptObject, Report, count, printable, short_revision, spoken_time};
 
+use super::deliver::{Carrier, LONGEST_WAIT, deliver};
 use super::status::{find_app, observer};
-use super::sync::{interrupted, print_report, write};
-use crate::cli::arguments::{Global, Repo};
+use super::sync::{interrupted, print_report};
+use crate::cli::arguments::{Global, Repo, Why};
 use crate::cli::output::{print, print_json};
 use crate::cli::{Ending, show};
-use crate::cluster::{Attempt, Contender};
 use crate::engine::Engine;
 use crate::source::{Fetcher, Origin};
-
-const LONGEST_WAIT: Duration = Duration::from_secs(280);
-
-#[derive(Clone, Copy, PartialEq)]
-enum Carrier {
-    /// It answers once the request is stored, and goes on working.
-    Holder,
-    ThisProcess,
-}
 
 async fn warn_of_lost_claims(reader: &Engine, name: &AppName, to: Option<&str>) -> Result<()> {
     let Some(past) = reader.world().apps.get(name).and_then(|app| app.record.to_restore(to).ok()) else {
@@ -48,7 +34,7 @@ async fn warn_of_lost_claims(reader: &Engine, name: &AppName, to: Option<&str>) 
 }
 
 /// None if it was interrupted.
-async fn deliver(global: &Global, request: &Request) -> Result<Option<Carrier>> {
+async fn send(global: &Global, request: &Request, why: Why) -> Result<Option<Carrier>> {
     let reader = observer(global, false).await?;
     request.app().map(|name| find_app(&reader, name)).transpose()?;
     if let Request::Rollback { app, to } = request
@@ -56,63 +42,27 @@ async fn deliver(global: &Global, request: &Request) -> Result<Option<Carrier>> 
     {
         tracing::warn!("whether this deletes any claims is not known: {error}");
     }
-    let (api, namespace) = (reader.api.clone(), &global.state_namespace);
+    let api = reader.api.clone();
     drop(reader);
-    let (mut contender, mailbox) = (Contender::new(api.clone(), namespace, "request"), Mailbox::new(namespace));
-    let mut posted: Option<String> = None;
-    let wait = async {
-        let began = Instant::now();
-        loop {
-            let attempt = contender.attempt(|| Some(())).await?;
-            // A holder that answered and then left must not have its work done again.
-            if let Some(answer) =
-                if let Some(posted) = &posted { mailbox.answer_to(&*api, posted).await? } else { None }
-            {
-                if let Attempt::Won(lease, ()) = attempt {
-                    lease.release().await;
-                }
-                return answer.map(|()| None).map_err(|why| anyhow!(why));
-            }
-            match attempt {
-                Attempt::Won(lease, ()) => return Ok(Some(lease)),
-                Attempt::Held { by, .. } if began.elapsed() > LONGEST_WAIT => {
-                    bail!("{by} holds the Lease and has not answered; see its log")
-                }
-                Attempt::Held { .. } if posted.is_none() => {
-                    posted = Some(mailbox.post(&*api, request, fastrand::u64(..)).await?)
-                }
-                Attempt::Held { .. } => {
-                    tokio::time::sleep((began.elapsed() / 4).clamp(Duration::from_millis(50), Duration::from_secs(1)))
-                        .await
-                }
-            }
+    deliver(global, api, request, why).await
+}
+
+/// What stands after a request about holds or suspensions. Someone else's may last longer, or be the cluster's.
+async fn standing(global: &Global, request: &Request) -> Result<String> {
+    let reader = observer(global, false).await?;
+    let (all, subject) = (&reader.world().cluster.controls, request.app().map_or("the cluster", |name| name));
+    let own = request.app().map_or(Ok(all), |name| find_app(&reader, name).map(|app| &app.record.controls))?;
+    let is_suspension = matches!(request, Request::Suspend { .. });
+    let pause = |controls: &Controls| if is_suspension { controls.suspension.clone() } else { controls.hold.clone() };
+    let (state, undo) = if is_suspension { ("suspended", "resume") } else { ("on hold", "unhold") };
+    Ok(match (pause(own), pause(all)) {
+        (Some(own), _) => {
+            let end = own.until.map(|at| format!("{} or ", spoken_time(at))).unwrap_or_default();
+            format!("{subject} is {state}, until {end}`trueup {undo}`")
         }
-    };
-    let waited = tokio::select! {
-        waited = wait => Some(waited),
-        () = interrupted() => None,
-    };
-    if let Some(posted) = &posted {
-        mailbox.discard(&*api, posted).await;
-    }
-    let lease = match waited.transpose()? {
-        Some(Some(lease)) => lease,
-        answered => return Ok(answered.map(|_| Carrier::Holder)),
-    };
-    let only: Option<BTreeSet<AppName>> = match request {
-        Request::Prune { app: None, .. } => None,
-        Request::Rollback { app, .. } | Request::Forget { app } | Request::Prune { app: Some(app), .. } => {
-            Some([app.clone()].into())
-        }
-        _ => Some(BTreeSet::new()),
-    };
-    let prepare = async |engine: &mut Engine| {
-        engine.handle(Event::Request(request.clone(), posted.clone()));
-        engine.handle(Event::NoRepository);
-        Ok(())
-    };
-    let report = write(global, api, lease, Options { only, ..global.engine_options(Role::Writer) }, prepare).await?;
-    Ok(report.map(|_| Carrier::ThisProcess))
+        (None, Some(all)) => format!("the whole cluster is still {state}{}", printable(&all.terms())),
+        (None, None) => format!("{subject} is not {state}"),
+    })
 }
 
 /// The app's report, unless all of the restored revision is applied.
@@ -134,8 +84,8 @@ async fn failed_rollback(global: &Global, name: &AppName, carrier: Carrier) -> R
     Ok((outcome(&engine) != Some(true)).then_some(report))
 }
 
-pub async fn ask(global: &Global, request: Request) -> Result<Ending> {
-    let Some(carrier) = deliver(global, &request).await? else { return Ok(Ending::Interrupted) };
+pub async fn ask(global: &Global, request: Request, why: Why) -> Result<Ending> {
+    let Some(carrier) = send(global, &request, why).await? else { return Ok(Ending::Interrupted) };
     if let Request::Rollback { app, .. } = &request
         && let Some(report) = failed_rollback(global, app, carrier).await?
     {
@@ -144,7 +94,11 @@ pub async fn ask(global: &Global, request: Request) -> Result<Ending> {
     }
     let subject = request.app().map_or("the cluster", |name| name);
     let done = match &request {
-        Request::Suspend { .. } => format!("{subject} is suspended, until `trueup resume`"),
+        Request::Suspend { .. } | Request::Hold { .. } | Request::Unhold { .. } => standing(global, &request).await?,
+        Request::Approve { .. } if carrier == Carrier::ThisProcess => {
+            format!("{subject} is approved, and the next sync applies the change")
+        }
+        Request::Approve { .. } => format!("{subject} is approved; see `trueup status {subject}`"),
         Request::Resume { .. } => format!("{subject} follows git again, unless git or another request suspends it"),
         Request::Rollback { .. } => {
             format!("{subject} is rolled back, until `trueup resume {subject}`; see `trueup status {subject}`")
@@ -156,7 +110,20 @@ pub async fn ask(global: &Global, request: Request) -> Result<Ending> {
     if global.is_json() { print_json(&request) } else { print(&format!("{done}\n")) }.map(|()| Ending::Well)
 }
 
-pub async fn promote(global: &Global, revision: Option<String>, repo: Option<String>) -> Result<Ending> {
+pub async fn approve(global: &Global, name: &str, revision: Option<&str>, why: Why) -> Result<Ending> {
+    let reader = observer(global, false).await?;
+    let (world, app) = (reader.world(), find_app(&reader, name)?);
+    let waiting = world.to_approve(app, revision).map_err(|why| anyhow!(why))?;
+    let request = Request::Approve { app: app.name.clone(), digest: waiting.digest };
+    tracing::info!("approving {name}'s change of {}", short_revision(waiting.revision()));
+    if let Some(hold) = app.record.controls.hold.as_ref().or(world.cluster.controls.hold.as_ref()) {
+        tracing::warn!("no approval passes a hold, and there is one{}", hold.terms());
+    }
+    drop(reader);
+    ask(global, request, why).await
+}
+
+pub async fn promote(global: &Global, revision: Option<String>, repo: Option<String>, why: Why) -> Result<Ending> {
     let config = global.config(&Repo { address: repo, ..Repo::default() })?;
     let branch = config.repo.reference.clone().unwrap_or_else(|| "HEAD".into());
     let (origin, live) =
@@ -176,7 +143,7 @@ pub async fn promote(global: &Global, revision: Option<String>, repo: Option<Str
         }
         Ok(revision)
     })?;
-    ask(global, Request::Promote { revision }).await
+    ask(global, Request::Promote { revision }, why).await
 }
 
 async fn held_back(global: &Global, app: Option<&AppName>) -> Result<Vec<KeptObject>> {
@@ -186,13 +153,13 @@ async fn held_back(global: &Global, app: Option<&AppName>) -> Result<Vec<KeptObj
     Ok(kept)
 }
 
-pub async fn prune(global: &Global, app: Option<AppName>, is_confirmed: bool) -> Result<Ending> {
+pub async fn prune(global: &Global, app: Option<AppName>, is_confirmed: bool, why: Why) -> Result<Ending> {
     if let Some(name) = &app {
         find_app(&observer(global, false).await?, name)?;
     }
     let mut kept = held_back(global, app.as_ref()).await?;
     if is_confirmed {
-        if deliver(global, &Request::prune(app.clone(), &kept)).await?.is_none() {
+        if send(global, &Request::prune(app.clone(), &kept), why).await?.is_none() {
             return Ok(Ending::Interrupted);
         }
         kept = held_back(global, app.as_ref()).await?;

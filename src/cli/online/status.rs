@@ -4,10 +4,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use console::style;
 use trueup_core::reconcile::{App, Event, Options, Role};
 use trueup_core::spec::unknown_name;
-use trueup_core::status::{Report, printable, short_revision};
+use trueup_core::status::Report;
 
 use super::sync::{interrupted, print_report, settle};
 use crate::cli::arguments::Global;
@@ -103,20 +102,17 @@ async fn watch(global: &Global, engine: &mut Engine, app: Option<&str>) -> Resul
 }
 
 pub async fn history(global: &Global, name: &str) -> Result<Ending> {
-    let engine = observer(global, false).await?;
+    let mut engine = observer(global, false).await?;
     let history = find_app(&engine, name)?.history();
     if global.is_json() {
         return print_json(&history).map(|()| Ending::Well);
     }
-    for past in &history {
-        let live = if past.live { style("  live").green().to_string() } else { String::new() };
-        print(&format!(
-            "{}  Healthy at {}{live}\n",
-            style(short_revision(&past.revision)).bold(),
-            past.healthy_at.strftime("%Y-%m-%d %H:%M:%S UTC")
-        ))?;
-        past.sources.iter().try_for_each(|source| print(&format!("    {}\n", printable(source))))?;
+    // What waits is said in the light of holds and of the time, which takes a verdict.
+    if find_app(&engine, name)?.record.waiting.is_some() {
+        settle(global, &mut engine).await?;
     }
+    let held = engine.reconciler.detailed_report(name, now()).and_then(|report| report.held);
+    print(&show::history(held.as_deref(), &history, &engine.world().requests(find_app(&engine, name)?)))?;
     if history.is_empty() {
         tracing::info!("{name} has not been Healthy yet");
     }

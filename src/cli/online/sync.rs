@@ -5,16 +5,16 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use tokio::signal::unix::{SignalKind, signal};
-use trueup_core::reconcile::{Event, Options, Role};
+use trueup_core::reconcile::{Event, Options, PeerRead, Role};
 use trueup_core::status::Report;
-use trueup_core::store::Store;
 
 use crate::cli::arguments::{Apps, Global, LogFormat, Repo};
 use crate::cli::context::Opened;
 use crate::cli::output::{Display, print, print_json};
 use crate::cli::{Ending, show};
-use crate::cluster::{Attempt, Connection, Contender, Lease, Target};
+use crate::cluster::{Attempt, Connection, Contender, Lease};
 use crate::engine::after::{self, Allowed, Progress};
+use crate::engine::peers::Peers;
 use crate::engine::{Engine, log_change};
 
 const REDRAW: Duration = Duration::from_millis(120);
@@ -107,23 +107,14 @@ async fn take_lease(api: &Arc<Connection>, namespace: &str) -> Result<(Lease, bo
 
 /// The commit that this cluster may take, by its `after`.
 async fn allowed(global: &Global, opened: &Opened, engine: &Engine) -> Result<Allowed> {
-    let config = &opened.fetcher.config;
     let head = opened.cluster(global)?;
-    let proved = match head.after().map(|earlier| config.clusters.iter().find(|cluster| cluster.name == earlier)) {
+    let proved = match head.after() {
         None => Ok(Progress::default()),
-        Some(None) => Err("give a --config that lists it under `clusters`".into()),
-        Some(Some(earlier)) => {
-            let read = async {
-                let api = Connection::connect(Target {
-                    kubeconfig: earlier.kubeconfig.clone(),
-                    context: earlier.context.clone(),
-                })
-                .await?;
-                anyhow::Ok(Store::new(&global.state_namespace, fastrand::u64(..)).load_cluster(&*api).await?)
-            };
-            read.await
-                .map_err(|error| error.to_string())
-                .and_then(|record| Progress::of(&earlier.name, record.as_ref()))
+        Some(earlier) => {
+            let read =
+                PeerRead { cluster: earlier.into(), namespace: global.state_namespace.clone(), apps: Vec::new() };
+            let records = Peers::default().read(&opened.fetcher.config, read).await;
+            records.and_then(|records| Progress::of(earlier, Some(&records.cluster)))
         }
     };
     Ok(tokio::task::block_in_place(|| after::allowed(&opened.origin, head, proved, &engine.world().cluster))?)
@@ -159,7 +150,7 @@ pub async fn sync(global: &Global, repo: &Repo, apps: &Apps, timeout: Option<Dur
         report.revision = Some(opened.repository.revision.clone());
     }
     print_report(global, &report)?;
-    Ok(Ending::of(report.is_well() && !is_held_back))
+    Ok(Ending::of(report.is_converged() && !is_held_back))
 }
 
 pub fn print_report(global: &Global, report: &Report) -> Result<()> {

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use maud::{DOCTYPE, Markup, html};
-use trueup_core::status::{Board, State, short_revision};
+use trueup_core::status::{Board, State, short_revision, spoken_time};
 
 pub fn frame(board: &Board, title: &str, content: &Markup) -> Markup {
     html! {
@@ -36,6 +36,7 @@ pub fn glyph(state: State) -> Markup {
         State::Blocked => "M4.8 8h6.4",
         State::RolledBack => "M11.3 8H4.9m2.6-2.8L4.7 8l2.8 2.8",
         State::Progressing => "M8 4.5V8l2.3 1.6",
+        State::Held => "M5 11.2V4.8m6 6.4V4.8M5 6.8h6M5 9.2h6",
         State::Suspended => "M6.3 5.4v5.2m3.4-5.2v5.2",
         State::Healthy => "M4.9 8.3l2.1 2.1 4.1-4.6",
     };
@@ -52,7 +53,7 @@ pub fn revision(revision: &str) -> Markup {
 
 /// A time, which the page's script rewrites as an age.
 pub fn timestamp(at: Timestamp) -> Markup {
-    let spoken = at.strftime("%Y-%m-%d %H:%M:%S UTC").to_string();
+    let spoken = spoken_time(at);
     html! { time datetime=(at.strftime("%Y-%m-%dT%H:%M:%SZ").to_string()) title=(spoken) { (spoken) } }
 }
 

@@ -8,12 +8,17 @@ use super::drift::drift_concern;
 use crate::manifest::ObjectId;
 use crate::reconcile::view::AppView;
 use crate::record::Content;
+use crate::record::Item;
 use crate::step::ObjectTask;
 
 fn postponed<'a>(view: &AppView<'a>) -> HashSet<&'a ObjectId> {
     let record = &view.app.record;
     let current = record.current.iter().filter(|_| record.wave.is_some() && !view.app.is_removed());
-    current.flat_map(|it| it.lasting()).filter(|(_, it)| record.awaits_wave(it)).map(|(_, it)| &it.id).collect()
+    let later = current.flat_map(|it| it.lasting()).filter(|(_, it)| record.awaits_wave(it)).map(|(_, it)| &it.id);
+    // It has left this app for one whose gates are closed.
+    let is_moving =
+        |(id, item): &(&ObjectId, &Item)| item.kept.is_some() && view.world.held_heir(id, &view.app.name).is_some();
+    later.chain(record.inventory.iter().filter(is_moving).map(|(id, _)| id)).collect()
 }
 
 /// Those of one content that may have drifted.
@@ -22,7 +27,7 @@ pub fn drifted(view: &AppView) -> Option<(Arc<Content>, Vec<ObjectTask>)> {
     if postponed.is_empty() || !view.is_writer() {
         return None;
     }
-    record.contents().filter(|content| !view.app.has_lost(content)).find_map(|content| {
+    record.begun_contents().filter(|content| !view.app.has_lost(content)).find_map(|content| {
         let mut found = Assessment::default();
         for (index, entry) in content.lasting().filter(|(_, entry)| postponed.contains(&entry.id)) {
             let is_known = view.world.live.is_current(&entry.id.kind) && view.other_owner(&entry.id).is_none();

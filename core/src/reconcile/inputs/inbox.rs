@@ -9,6 +9,7 @@ use crate::manifest::Json;
 use crate::reconcile::interface::{Command, Job, Task};
 use crate::reconcile::world::{Role, World, requests};
 use crate::record::Request;
+use crate::status::Attribution;
 use crate::store::Mailbox;
 use crate::time::Now;
 
@@ -26,21 +27,29 @@ impl Inbox {
         Self { mailbox: Mailbox::new(namespace), read: BTreeSet::new(), open: Vec::new(), outgoing: Vec::new() }
     }
 
-    fn carry_out(&mut self, world: &mut World, request: &Request, name: Option<&str>, now: Now) -> Result<(), String> {
+    fn carry_out(
+        &mut self,
+        world: &mut World,
+        request: &Request,
+        asked: Attribution,
+        name: Option<&str>,
+        now: Now,
+    ) -> Result<(), String> {
         if matches!(request, Request::Fetch | Request::Promote { .. }) {
             self.outgoing.push(Command::Fetch);
         }
-        if *request == Request::Fetch { Ok(()) } else { requests::carry_out(world, request, name, now) }
+        if *request == Request::Fetch { Ok(()) } else { requests::carry_out(world, request, asked, name, now) }
     }
 
     pub fn take_own(
         &mut self,
         world: &mut World,
         request: &Request,
+        asked: Attribution,
         name: Option<&str>,
         now: Now,
     ) -> Result<(), String> {
-        self.carry_out(world, request, name, now)?;
+        self.carry_out(world, request, asked, name, now)?;
         if matches!(request, Request::Prune { .. }) {
             requests::do_nothing_but_prune(world);
         }
@@ -61,7 +70,8 @@ impl Inbox {
             return self.answer(name, None);
         }
         let Some(request) = Mailbox::read(secret).filter(|_| self.read.insert(name.clone())) else { return };
-        match request.and_then(|request| self.carry_out(world, &request, Some(&name), now).map(|()| request)) {
+        let asked = Mailbox::attribution(secret);
+        match request.and_then(|request| self.carry_out(world, &request, asked, Some(&name), now).map(|()| request)) {
             Ok(Request::Fetch) => self.answer(name, None),
             Ok(request) => {
                 tracing::info!("carrying out a request: {}", request.encode());

@@ -1,7 +1,8 @@
-//! What keeps the world current: renders, watches, discovery, stored records and people's requests.
+//! What keeps the world current: renders, watches, discovery, stored records, other clusters and people's requests.
 
 mod discovery;
 mod inbox;
+mod peers;
 mod records;
 mod renders;
 mod scopes;
@@ -9,6 +10,7 @@ mod watches;
 
 pub use discovery::Discovery;
 pub use inbox::Inbox;
+pub use peers::Peers;
 pub use records::Records;
 pub use renders::Renders;
 pub use scopes::{Scope, absorb_watch_event, has_listed_shared_kinds};

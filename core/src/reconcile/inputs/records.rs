@@ -231,7 +231,7 @@ impl Records {
     fn mend_chunks(&self, world: &mut World, now: Now) {
         let mut lacking = Vec::new();
         for app in world.apps.values() {
-            let all = app.record.contents().chain(app.desired_content()).map(|content| &content.manifests);
+            let all = app.record.contents().chain(app.asked_content()).map(|content| &content.manifests);
             let missing = all.filter(|packed| self.store.lacks_chunks(&app.name, packed));
             lacking.extend(missing.map(|packed| (app.name.clone(), packed.digest, packed.bytes.is_some())));
         }

@@ -38,8 +38,6 @@ pub struct Renders {
     offered: Option<Arc<Commit>>,
     wanted: Option<Cause>,
     examining: Option<(Cause, Arc<Commit>)>,
-    /// The revision that the apps' desired states come from.
-    examined: Option<String>,
     variables: Digest,
     facts_due: Option<Instant>,
     /// The last change of rights for which failed renders have been tried again.
@@ -54,7 +52,7 @@ pub struct Renders {
 }
 
 fn reads_facts(app: &App) -> bool {
-    let chart = app.desired_content().and_then(|content| content.chart.as_ref());
+    let chart = app.asked_content().and_then(|content| content.chart.as_ref());
     chart.is_some_and(|chart| chart.is_provisional || chart.groups.is_some())
 }
 
@@ -62,7 +60,7 @@ fn is_worth_retrying(app: &App) -> bool {
     let may_pass = |reason: Reason| {
         matches!(reason, Reason::FetchFailed | Reason::RenderFailed | Reason::DigestMismatch | Reason::NotVerified)
     };
-    matches!(&app.desired, Desired::Faulty(problem, _) if may_pass(problem.reason))
+    matches!(app.asked(), Desired::Faulty(problem, _) if may_pass(problem.reason))
 }
 
 fn faulty(Unrendered { problem, inputs }: Unrendered) -> Desired {
@@ -80,11 +78,12 @@ fn without_spec(world: &World, name: &AppName) -> Option<Settings> {
 }
 
 fn last_rendered(app: &App) -> Option<&Arc<Content>> {
-    app.desired_content().or(app.record.last_desired())
+    app.asked_content().or(app.record.waiting_content()).or(app.record.last_desired())
 }
 
 fn earlier(app: &App, content: Option<&Arc<Content>>) -> Option<Earlier> {
-    let is_recorded = app.record.contents().any(|recorded| content.is_some_and(|it| it.digest == recorded.digest));
+    let is_recorded =
+        app.record.begun_contents().any(|recorded| content.is_some_and(|it| it.digest == recorded.digest));
     Some(Earlier { content: content?.clone(), is_released: app.record.released.is_some(), is_recorded })
 }
 
@@ -107,11 +106,12 @@ impl Renders {
     }
 
     /// Notes in the cluster's record what follows once every app has been rendered.
-    pub fn sweep(&self, world: &mut World) {
+    pub fn sweep(&self, world: &mut World, now: Now) {
         if world.role == Role::Writer && self.has_begun && !self.is_examining() && !self.has_own_renders(world) {
-            if let Some(revision) = &self.examined {
+            if let Some(revision) = world.commit.revision.clone() {
                 revisions::note_faults(world);
-                revisions::note_revision(world, revision);
+                revisions::note_revision(world, &revision);
+                revisions::note_accounted(world, now);
             }
             revisions::note_untracked(world);
         }
@@ -147,7 +147,7 @@ impl Renders {
     pub fn note_new_facts(&mut self, world: &World, now: Now) {
         let apps = || world.apps.values();
         // CRDs come in bursts, and each render of a large chart takes seconds.
-        let is_urgent = apps().any(|app| app.desired_content().is_some_and(|content| content.is_provisional()));
+        let is_urgent = apps().any(|app| app.asked_content().is_some_and(|content| content.is_provisional()));
         if !self.running.is_empty() || apps().any(|app| reads_facts(app) || is_worth_retrying(app)) {
             self.facts_due = Some(now.monotonic + Duration::from_millis(if is_urgent { 500 } else { 2000 }));
         }
@@ -212,8 +212,8 @@ impl Renders {
         let known = |name: &AppName| {
             let app = world.apps.get(name).map(|app| &**app);
             let is_in_force =
-                |app: &&App| app.desired_content().is_some() && !app.is_rendering && !self.running.contains_key(name);
-            let settings = app.filter(is_in_force).map(|app| Digest::of(app.settings()));
+                |app: &&App| app.asked_content().is_some() && !app.is_rendering && !self.running.contains_key(name);
+            let settings = app.filter(is_in_force).map(|app| Digest::of(app.asked_settings()));
             let content = app.and_then(|app| last_rendered(app).filter(|content| !app.has_lost(content)).cloned());
             KnownApp { name: name.clone(), is_due: is_due(name), content, settings }
         };
@@ -239,13 +239,14 @@ impl Renders {
         world.commit.is_unexamined &= cause != Cause::Commit || self.wanted == Some(Cause::Commit);
         world.changes.mark(Aspect::OtherApps);
         if cause == Cause::Commit {
-            (self.examined, world.commit.generators) = (Some(commit.revision.clone()), commit.generators.clone());
+            (world.commit.revision, world.commit.generators) =
+                (Some(commit.revision.clone()), commit.generators.clone());
             self.note_removals(world, &commit);
             for (name, imposed) in &commit.generators.imposed {
                 let Some(app) = world.apps.get(name).filter(|app| !app.is_rendering) else { continue };
-                let settings = app.settings().clone().under(imposed);
-                if settings != *app.settings() {
-                    world.set_desired(name, app.desired.clone(), Some(settings), now);
+                let settings = app.asked_settings().clone().under(imposed);
+                if settings != *app.asked_settings() {
+                    world.set_desired(name, app.asked().clone(), Some(settings), now);
                 }
             }
         }
@@ -270,15 +271,17 @@ impl Renders {
                     let renamed: Vec<Earlier> =
                         renamed.iter().filter(|(old, _)| is_kin(old)).map(|it| it.1.clone()).collect();
                     let app = world.app_mut(&name);
-                    let own = [app.desired_content(), app.record.last_desired()].map(|content| earlier(app, content));
+                    let newest = app.asked_content().or(app.record.waiting_content());
+                    let own = [newest, app.record.last_desired()].map(|content| earlier(app, content));
                     let earlier = own.into_iter().flatten().chain(renamed).collect();
                     // A faulty app stays faulty, and a followed one keeps its content, until the render ends.
-                    if !matches!(app.desired, Desired::Faulty(..))
-                        && (unless_moved.is_none() || app.desired_content().is_none())
+                    if !matches!(app.asked(), Desired::Faulty(..))
+                        && (unless_moved.is_none() || app.asked_content().is_none())
                     {
                         world.begin_rendering(&name);
                     }
                     if cause == Cause::Commit {
+                        world.commit.rechecking.insert(name.clone());
                         // Until the render ends, the commit may have changed a faulty app too.
                         world.commit.faulty.get_mut(&name).into_iter().for_each(|inputs| *inputs = None);
                     }
@@ -300,7 +303,7 @@ impl Renders {
         staying.extend(commit.apps.iter().cloned());
         revisions::note_apps_in_git(world, &staying);
         let has_left =
-            |app: &&App| !staying.contains(&app.name) && (app.is_rendering || !matches!(app.desired, Desired::Removed));
+            |app: &&App| !staying.contains(&app.name) && (app.is_rendering || !matches!(app.asked(), Desired::Removed));
         self.removals = world.apps.values().map(|app| &**app).filter(has_left).map(|app| app.name.clone()).collect();
         for name in self.removals.clone() {
             self.cancel(&name);

@@ -23,6 +23,8 @@ pub enum Command {
     Render(RenderRequest),
     /// The render with this serial is no longer wanted.
     CancelRender(u64),
+    /// Connect to that cluster, and answer with `Event::Peer`.
+    ReadPeer(PeerRead),
     /// Someone has asked for the repository to be fetched now.
     Fetch,
     /// An app's state, reason or revision has changed.
@@ -83,4 +85,11 @@ pub struct Earlier {
     pub is_released: bool,
     /// False for content that was rendered, but whose rollout has not begun.
     pub is_recorded: bool,
+}
+
+/// What to ask of `PeerRecords::read`.
+pub struct PeerRead {
+    pub cluster: String,
+    pub namespace: String,
+    pub apps: Vec<AppName>,
 }

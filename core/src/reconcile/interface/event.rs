@@ -8,8 +8,10 @@ use crate::manifest::Digest;
 use crate::reconcile::world::{Generators, Lane, Tick};
 use crate::record::{ClusterRecord, Content, Record, Request};
 use crate::spec::{AppName, IMPLICIT_CLUSTER, Settings};
+use crate::status::Attribution;
 use crate::status::{Problem, Reason};
 use crate::step::Effect;
+use crate::store::PeerRecords;
 use crate::store::{Head, StoreError};
 
 pub enum Event {
@@ -23,13 +25,15 @@ pub enum Event {
     Examined(Examined),
     /// The answer to `Command::Render`.
     Rendered(Rendered),
+    /// The answer to `Command::ReadPeer`, by the name of its cluster.
+    Peer(String, Box<Result<PeerRecords, String>>),
     /// Why a newer commit is not in force.
     Notes(Vec<String>),
     /// A later commit has overtaken the promoted one.
     PromotionEnded,
     /// The request that this process took the Lease for, and its Secret's name if it was posted to an earlier holder.
     /// Other people's requests arrive through the watch on the records.
-    Request(Request, Option<String>),
+    Request(Request, Attribution, Option<String>),
     Lease(LeaseState),
     /// Start nothing new, and save what is unsaved.
     Shutdown,

@@ -4,7 +4,7 @@ mod command;
 mod event;
 mod task;
 
-pub use command::{Budget, Command, Earlier, Examination, KnownApp, RenderRequest};
+pub use command::{Budget, Command, Earlier, Examination, KnownApp, PeerRead, RenderRequest};
 pub use event::{Commit, Event, Examined, Freshness, LeaseState, Rendered, TaskResult, Unrendered, WatchId};
 pub(super) use event::{Finished, StoreResult, Ticket};
 pub(super) use task::Job;

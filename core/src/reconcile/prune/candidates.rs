@@ -91,6 +91,7 @@ fn still_declared<'a>(view: &AppView<'a>) -> HashSet<&'a ObjectId> {
         .into_iter()
         .chain(live)
         .chain(&record.next)
+        .chain(app.withheld_content())
         .flat_map(|content| &content.entries)
         .map(|entry| &entry.id);
     // A rollback leaves the Namespaces and CRDs that git still asks for, and the Jobs that `resume` must not run again.
@@ -184,7 +185,7 @@ fn action(view: &AppView, deletion: &Deletion) -> PruneAction {
     };
     // The first object to move ends the release here, so the app that it is renamed to must have taken it over.
     let inherits_release = |name: &AppName| {
-        let release = view.world.apps.get(name).and_then(|other| other.desired_content()?.release());
+        let release = view.world.apps.get(name).and_then(|other| other.asked_content()?.release());
         view.app.is_removed()
             && view.world.bears_on(name, &view.app.name)
             && release.is_some()

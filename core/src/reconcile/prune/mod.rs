@@ -31,7 +31,7 @@ pub fn propose(view: &AppView, phase: &Phase, health: &Assessment, state: Option
     let (app, record) = (view.app, &view.app.record);
     match phase {
         _ if !view.is_writer() => return None,
-        Phase::Rendering => return None,
+        Phase::Rendering | Phase::AwaitingInstall => return None,
         Phase::Forgetting => return forget(view),
         _ => {}
     }

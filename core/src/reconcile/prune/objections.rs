@@ -18,8 +18,13 @@ pub fn objections(view: &AppView, id: &ObjectId, item: &Item) -> Vec<Kept> {
     // What replaces it cannot be made, and so cannot become Healthy, until it has gone.
     let awaits_health = !app.is_removed() && !is_proven && !app.memos.is_awaited(id);
     let found = [
-        view.other_owner(id).map(|new_owner| &new_owner.name).or_else(other_declarer).cloned().map(Kept::MovedTo),
-        view.is_suspended().then_some(Kept::Suspended),
+        view.other_owner(id)
+            .map(|new_owner| &new_owner.name)
+            .or_else(other_declarer)
+            .or_else(|| world.held_heir(id, &app.name))
+            .cloned()
+            .map(Kept::MovedTo),
+        (view.is_suspended() && world.role != Role::Rehearsal).then_some(Kept::Suspended),
         still_in_use(view, id),
         world.cluster.abandoned.contains(&app.name).then_some(Kept::NoAppRemains),
         world.unrendered_heir(id, &app.name).cloned().map(Kept::AwaitsRender),
@@ -84,7 +89,7 @@ fn awaited_new_owner(view: &AppView, id: &ObjectId, item: &Item) -> Option<Kept>
             item.kept.iter().chain(&item.also_kept).any(names_it) || world.commit.arrivals.contains(&other.name);
         let is_namesake = |entry: &Entry| entry.id.name == id.name && !other.record.inventory.contains_key(&entry.id);
         view.app.is_removed() && other.record.current.is_none() && is_arrival
-            || other.desired_content().is_some_and(|desired| desired.entries.iter().any(is_namesake))
+            || other.asked_content().is_some_and(|desired| desired.entries.iter().any(is_namesake))
     };
     // A rehearsal applies nothing, so there only an app that would be refused counts.
     let is_held = |other: &&App| {

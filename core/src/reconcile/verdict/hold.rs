@@ -12,6 +12,7 @@ pub fn hold_of(view: &AppView, phase: &Phase) -> Option<Hold> {
         Phase::Rendering => return Some(Hold::working("it is being rendered")),
         // It has come back to git, and is applied afresh once its objects are let go.
         Phase::Forgetting => return Some(Hold::working("it is being forgotten")),
+        Phase::AwaitingInstall => return None,
         Phase::Suspended => {
             let problem =
                 Problem::new(Reason::NotReady, "it changed in git while suspended, and that is not applied yet");

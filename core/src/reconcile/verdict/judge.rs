@@ -1,9 +1,11 @@
 //! Puts an app's hold, state and report together.
 
+use super::held::with_held_change;
 use super::timeout::is_overdue;
 use super::{hold, report, state};
 use crate::reconcile::assess::Assessment;
 use crate::reconcile::gates;
+use crate::reconcile::gates::Answer;
 use crate::reconcile::phase::Phase;
 use crate::reconcile::proposal::Hold;
 use crate::reconcile::view::AppView;
@@ -30,13 +32,14 @@ impl Verdict {
     }
 }
 
-pub fn judge(view: &AppView, phase: &Phase, health: &Assessment) -> Verdict {
-    if view.app.is_removed() {
+pub fn judge(view: &AppView, phase: &Phase, health: &Assessment, gates: &Answer) -> Verdict {
+    if view.app.is_removed() && !matches!(phase, Phase::AwaitingInstall) {
         return Verdict { is_undecided: health.pending_check.is_some(), is_at_rest: true, ..Verdict::default() };
     }
     let hold = hold::hold_of(view, phase);
     let judged = state::state_of(view, hold.as_ref(), health);
     let is_undecided = judged.is_undecided
+        || gates.is_pending
         || health.pending_check.is_some()
         || matches!(phase, Phase::Rendering)
         || matches!(phase, Phase::Waiting(_))
@@ -48,7 +51,7 @@ pub fn judge(view: &AppView, phase: &Phase, health: &Assessment) -> Verdict {
     let is_at_rest = judged.is_final || !view.is_writer() || !is_excused && is_overdue(view);
     let is_unwell = judged.is_unwell;
     Verdict {
-        report: Some(report::report(view, judged, health)),
+        report: Some(with_held_change(view, report::report(view, judged, health))),
         hold,
         is_undecided,
         is_unwell,

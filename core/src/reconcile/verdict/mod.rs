@@ -1,6 +1,7 @@
 //! From an app's phase and health to one state, one cause and a next step.
 
 mod cause;
+mod held;
 mod hold;
 mod judge;
 mod report;

@@ -46,8 +46,12 @@ pub fn report(view: &AppView, judged: Judged, health: &Assessment) -> AppReport 
     notes.splice(0..0, stage_notes(view));
     notes.extend(advice(view, state));
     let is_shown = |entry: &&Entry| entry.role != Role::Implied && entry.is_lasting();
-    let objects =
-        record.current.as_ref().or(app.desired_content()).map_or(0, |it| it.entries.iter().filter(is_shown).count());
+    let objects = record
+        .current
+        .as_ref()
+        .or(app.asked_content())
+        .or(record.waiting_content())
+        .map_or(0, |it| it.entries.iter().filter(is_shown).count());
     let summary = || match health.unverified {
         0 => count(objects, "object"),
         unverified => format!("{}, {unverified} unverified", count(objects, "object")),
@@ -66,7 +70,13 @@ pub fn report(view: &AppView, judged: Judged, health: &Assessment) -> AppReport 
         objects,
         unverified: health.unverified,
         needs: app.settings().needs.clone(),
-        generator: app.settings().generated.clone().or_else(|| view.world.generated(&app.name).cloned().map(Box::new)),
+        generator: app
+            .asked_settings()
+            .generated
+            .clone()
+            .or_else(|| view.world.generated(&app.name).cloned().map(Box::new)),
+        held: None,
+        approval: record.approval.clone().filter(|_| record.rollback.is_none()),
         detail: None,
     }
 }
@@ -135,6 +145,7 @@ fn advice(view: &AppView, state: State) -> Vec<String> {
     } else if let Desired::Faulty(problem, _) = &app.desired {
         notes.push(format!("in git it is faulty ({}): {}", problem.reason, problem.sentence()));
     }
+    notes.extend(record.untried.iter().filter(|_| record.waiting.is_none() && record.rollback.is_none()).cloned());
     if record.was_damaged {
         notes.push("its record was damaged and begun afresh, so its earlier history is lost".into());
     }
@@ -148,7 +159,12 @@ fn advice(view: &AppView, state: State) -> Vec<String> {
 pub fn detail(view: &AppView) -> AppDetail {
     let (world, record, mut health) = (view.world, &view.app.record, Assessment::default());
     let Some(content) = &record.current else {
-        return AppDetail { resources: Vec::new(), sources: Vec::new(), history: Vec::new() };
+        return AppDetail {
+            resources: Vec::new(),
+            sources: Vec::new(),
+            history: Vec::new(),
+            requests: world.requests(view.app),
+        };
     };
     assess_content(view, content, &mut health);
     let own = content.lasting().filter(|(_, entry)| entry.role != Role::Implied).map(|(_, entry)| entry.id.clone());
@@ -176,5 +192,6 @@ pub fn detail(view: &AppView) -> AppDetail {
         resources: own.chain(expected).map(resource).collect(),
         sources: content.sources(),
         history: view.app.history(),
+        requests: world.requests(view.app),
     }
 }

@@ -7,6 +7,7 @@ use crate::reconcile::gates::explain_needs;
 use crate::reconcile::proposal::Hold;
 use crate::reconcile::view::AppView;
 use crate::reconcile::world::Lane;
+use crate::record::Controls;
 use crate::status::{Problem, Reason, State, list};
 
 pub struct Judged {
@@ -53,13 +54,17 @@ pub fn state_of(view: &AppView, hold: Option<&Hold>, health: &Assessment) -> Jud
 fn suspension(view: &AppView) -> Problem {
     let (app, record) = (view.app, &view.app.record);
     let resume = format!("`trueup resume {}` goes on", app.name);
-    let (message, hint) = match (app.settings().suspend, record.is_suspended) {
-        (true, _) => ("its spec says `suspend: true`", "remove that line to go on".to_owned()),
+    let terms = |controls: &Controls| controls.suspension.as_ref().map(|it| it.terms()).unwrap_or_default();
+    let (message, hint) = match (app.settings().suspend, record.controls.is_suspended()) {
+        (true, _) => ("its spec says `suspend: true`".into(), "remove that line to go on".to_owned()),
         (_, true) if record.was_damaged && record.current.is_none() => {
-            ("it was suspended or rolled back when its record was damaged", resume)
+            ("it was suspended or rolled back when its record was damaged".into(), resume)
         }
-        (_, true) => ("it is suspended on request", resume),
-        _ => ("the whole cluster is suspended on request", "`trueup resume --all` goes on".to_owned()),
+        (_, true) => (format!("it is suspended on request{}", terms(&record.controls)), resume),
+        _ => (
+            format!("the whole cluster is suspended on request{}", terms(&view.world.cluster.controls)),
+            "`trueup resume --all` goes on".to_owned(),
+        ),
     };
     Problem::new(Reason::Suspended, message).with_hint(hint)
 }

@@ -11,6 +11,7 @@ use crate::manifest::{Digest, GroupKind, ObjectId};
 use crate::record::{
     ChartTrace, Content, Entry, HookEvent, HookPhase, HookRun, Item, Obstacle, Outcome, Past, Rollback,
 };
+use crate::record::{Pause, Soak, Waiting};
 use crate::spec::AppName;
 use crate::status::{Kept, Problem};
 use crate::time::Now;
@@ -20,6 +21,16 @@ const MAX_SUPERSEDED: usize = 4;
 
 #[derive(Debug)]
 pub enum Edit {
+    /// Keeps what git asks from the app.
+    Withhold,
+    /// Lets it through, with the pins that no earlier cluster has tried.
+    Admit(Vec<String>),
+    Wait(Option<Box<Waiting>>),
+    /// Ends the holds and suspensions whose time is up, the cluster's too.
+    EndPauses,
+    Soak(Soak),
+    /// Names the commit for a record that came into line while git had not been read.
+    Restamp,
     TakeSettings,
     LeftGit(bool),
     /// The same objects, rendered from other inputs.
@@ -70,7 +81,13 @@ impl Edit {
     pub fn conflicts_with_change_lane(&self) -> bool {
         !matches!(
             self,
-            Self::TakeSettings
+            Self::Withhold
+                | Self::Admit(_)
+                | Self::Wait(_)
+                | Self::EndPauses
+                | Self::Soak(_)
+                | Self::Restamp
+                | Self::TakeSettings
                 | Self::UpdateInputs(_)
                 | Self::Finished(..)
                 | Self::Obstacle(_)
@@ -101,8 +118,12 @@ pub fn apply(world: &mut World, name: &AppName, edit: Edit, now: Now) {
             return world.decide_all_again();
         }
         Edit::Track(pending) | Edit::Begin { pending, .. } => track(world, name, pending),
+        Edit::Withhold | Edit::Admit(_) => return pass_gate(world, name, edit, now),
+        Edit::EndPauses => end_cluster_pauses(world, now),
+        Edit::Wait(_) => world.changes.mark(Aspect::OtherApps),
         _ => {}
     }
+    let stamp = world.stamp(name, now);
     let app = world.app_mut(name);
     if matches!(edit, Edit::Begin { .. } | Edit::LeftGit(true)) {
         // The repair would bring back content that is no longer wanted.
@@ -110,16 +131,63 @@ pub fn apply(world: &mut World, name: &AppName, edit: Edit, now: Now) {
     }
     let can_wait = matches!(edit, Edit::UpdateInputs(_) | Edit::HookDeleted(_)) && app.memos.lost_manifests.is_empty();
     app.saving.touch(!can_wait, now.monotonic);
+    let is_in_line = app.record.is_settled() && !matches!(edit, Edit::TakeSettings | Edit::Restamp);
+    let approval = app.has_change().then(|| app.approval().cloned());
     change_record(app, edit, now);
+    // An approval is spent in the same save that begins its change.
+    if let Some(approval) = approval.filter(|_| !app.has_change()) {
+        (app.record.approval, app.record.waiting) = (approval.map(Box::new), None);
+    }
+    if !is_in_line && app.record.is_settled() {
+        app.record.settled = Some(Box::new(stamp));
+    }
     world.reindex(name);
+}
+
+/// This changes what the app is to have, and nothing that must be saved before its rollout begins.
+fn pass_gate(world: &mut World, name: &AppName, edit: Edit, now: Now) {
+    let app = world.app_mut(name);
+    if let Edit::Admit(untried) = edit {
+        app.admit();
+        app.record.untried = untried.into();
+    } else {
+        app.withhold();
+        app.lanes.cancel_change();
+    }
+    (app.changed_at, app.status.is_judged, app.status.is_acknowledged) = (now.wall, false, false);
+    world.cancel_deletions();
+    world.reindex(name);
+    [Aspect::OtherApps, Aspect::WatchSet, Aspect::Report].into_iter().for_each(|aspect| world.changes.mark(aspect));
+}
+
+fn has_ended(pause: &Pause, now: Now) -> bool {
+    pause.until.is_some_and(|until| until <= now.wall)
+}
+
+fn end_cluster_pauses(world: &mut World, now: Now) {
+    if world.cluster.controls.pauses().any(|pause| has_ended(pause, now)) {
+        world.change_cluster_record(|cluster| cluster.controls.end_pauses(|pause| has_ended(pause, now)));
+        for name in world.apps.keys().cloned().collect::<Vec<_>>() {
+            world.app_mut(&name).changed_at = now.wall;
+        }
+    }
 }
 
 fn change_record(app: &mut App, edit: Edit, now: Now) {
     let record = &mut app.record;
     match edit {
+        Edit::Wait(waiting) => record.waiting = waiting,
+        Edit::EndPauses => {
+            record.controls.end_pauses(|pause| has_ended(pause, now));
+            app.changed_at = now.wall;
+        }
+        Edit::Soak(soak) => record.soak = soak,
         Edit::TakeSettings => {
             record.settings = app.new_settings.take().map_or_else(|| record.settings.clone(), |settings| *settings);
             record.rollback.take_if(|rollback| rollback.cause.is_some());
+            if record.settings.gates.after.is_none() {
+                record.untried = Box::default();
+            }
         }
         Edit::LeftGit(has_left) => {
             (record.has_left_git, record.obstacle, record.rollback, record.hook_run) = (has_left, None, None, None);
@@ -127,7 +195,12 @@ fn change_record(app: &mut App, edit: Edit, now: Now) {
             record.inventory.iter_mut().for_each(|(_, item)| item.waived = Box::default());
         }
         Edit::UpdateInputs(new) => update_inputs(app, new),
-        Edit::Track(_) | Edit::NoteKinds(_) | Edit::NoteSilence(_) => {}
+        Edit::Withhold
+        | Edit::Admit(_)
+        | Edit::Restamp
+        | Edit::Track(_)
+        | Edit::NoteKinds(_)
+        | Edit::NoteSilence(_) => {}
         Edit::Begin { content, is_released, .. } => begin(app, content, is_released, now),
         Edit::OpenWave(wave) => open_wave(app, wave, now),
         Edit::StartFailureHooks(run) => record.failure_run = Some(run.into()),
@@ -157,9 +230,11 @@ fn change_record(app: &mut App, edit: Edit, now: Now) {
         }
         Edit::Prove => {
             (record.is_proven, record.hook_run) = (true, None);
+            // A revision that is restored proves nothing about the time in between.
+            record.soak = if record.rollback.is_some() { Soak::Since(now.wall) } else { Soak::Unbroken };
             if let (Some(content), None) = (record.current.clone(), &record.rollback) {
                 record.history.retain(|past| past.content.digest != content.digest);
-                record.history.insert(0, Past { content, healthy_at: now.wall });
+                record.history.insert(0, Past { content, healthy_at: now.wall, approval: record.approval.clone() });
                 record.history.truncate(HISTORY);
             }
         }

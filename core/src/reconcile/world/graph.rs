@@ -44,6 +44,11 @@ impl World {
         self.owner(&first.1.id, app).and_then(entry_in).or(Some(first))
     }
 
+    /// Another app that is to take the object over, once its own gates are open.
+    pub(crate) fn held_heir(&self, id: &ObjectId, app: &AppName) -> Option<&AppName> {
+        self.relations.apps(id, ObjectRelation::Awaits).find(|other| *other != app && self.bears_on(other, app))
+    }
+
     /// An app that has not rendered, and to which an object of `app` may have moved.
     pub(crate) fn unrendered_heir(&self, id: &ObjectId, app: &AppName) -> Option<&AppName> {
         let may_have_it = |(name, inputs): &(&AppName, &Option<Digest>)| {

@@ -24,4 +24,4 @@ pub use edit::Edit;
 pub use live::{Tick, WatchState};
 pub use process::{Lifetime, Options, Role};
 pub use relations::{ObjectRelation, kind_key};
-pub use state::{Generators, World};
+pub use state::{Generators, Peer, World};

@@ -13,6 +13,8 @@ pub enum ObjectRelation {
     /// The app's record lists the object.
     Holds,
     Declares,
+    /// Content that waits at a gate declares the object, or this kind's CRD.
+    Awaits,
     /// The object is the Namespace that the app's `namespace:` names.
     Implies,
     /// The app declares something in this Namespace.
@@ -121,6 +123,12 @@ fn relations_of(app: &App) -> Vec<(ObjectId, ObjectRelation)> {
             }
             _ => {}
         }
+    }
+    for entry in app.withheld_content().into_iter().flat_map(|content| &content.entries) {
+        let defined = entry.definition().map(|definition| kind_key(&definition.kind));
+        relations.extend([entry.id.clone()].into_iter().chain(defined).map(|id| (id, ObjectRelation::Awaits)));
+        kinds.insert(&entry.id.kind);
+        namespaces.extend(Some(&entry.id.namespace).filter(|name| !name.is_empty()));
     }
     relations.extend(
         kinds

@@ -3,18 +3,20 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use super::app::{App, Desired, Management};
+use super::app::{App, Management};
 use super::changes::Aspect;
 use super::process::Lifetime;
 use super::state::World;
+use crate::health::later;
 use crate::manifest::Digest;
+use crate::record::Waiting;
+use crate::record::{Controls, Pause};
 use crate::record::{Item, Obstacle, Outcome, Request, Rollback};
 use crate::spec::{AppName, unknown_name};
+use crate::status::short_revision;
+use crate::status::{Attribution, PastRequest};
 use crate::status::{Kept, KeptObject, Problem, Reason, State};
 use crate::time::Now;
-
-/// A record remembers this many of the requests that it has taken in.
-const REMEMBERED: usize = 4;
 
 /// Whether a hook has failed, or is listed as holding up its app's removal.
 fn has_failed_hook(app: &App) -> bool {
@@ -29,8 +31,7 @@ fn has_failed_hook(app: &App) -> bool {
 
 /// Makes a chart's content stale, so that its `lookup` reads the cluster again.
 fn forget_inputs(app: &mut App) {
-    let desired = if let Desired::Content(content) = &mut app.desired { Some(content) } else { None };
-    for content in app.record.current.iter_mut().chain(desired).filter(|content| content.chart.is_some()) {
+    for content in app.asked_contents_mut().filter(|content| content.chart.is_some()) {
         Arc::make_mut(content).trace.inputs = Digest::default();
     }
 }
@@ -38,10 +39,10 @@ fn forget_inputs(app: &mut App) {
 fn resume(app: &mut App) {
     if has_failed_hook(app) {
         app.record.hook_run = None;
-    } else if !app.record.is_suspended && app.record.rollback.is_none() {
+    } else if !app.record.controls.is_suspended() && app.record.rollback.is_none() {
         forget_inputs(app);
     }
-    app.record.is_suspended = false;
+    app.record.controls.suspension = None;
     app.record.failure_run.take_if(|_| app.record.rollback.is_some());
     app.memos.checks.clear();
     if app.record.rollback.take().is_some() {
@@ -58,7 +59,7 @@ fn roll_back(app: &mut App, to: Option<&str>) -> Result<(), String> {
         .last_desired()
         .filter(|_| !record.has_left_git)
         .ok_or_else(|| format!("{} has left git; restore it there", app.name))?;
-    if record.is_suspended || record.settings.suspend {
+    if record.controls.is_suspended() || record.settings.suspend {
         return Err(format!("{} is suspended; resume it first", app.name));
     }
     record.rollback = Some(Rollback { to: past.content.clone(), from: from.clone(), cause: None });
@@ -85,13 +86,72 @@ fn waive(app: &mut App, listed: Option<&BTreeSet<Digest>>) -> bool {
     has_waived
 }
 
-/// Says whether the app's record must be saved.
-fn change_app(app: &mut App, request: &Request) -> Result<bool, String> {
+impl World {
+    /// The change that waits for this app, if `revision` names it. That may be its digest, the commit that brought it, or a
+    /// later commit that has left it as it was.
+    pub fn to_approve<'a>(&self, app: &'a App, revision: Option<&str>) -> Result<&'a Waiting, String> {
+        let name = &app.name;
+        let waiting = app.record.waiting.as_deref().ok_or_else(|| {
+            format!("no change of {name} waits at a gate; it can be approved once `trueup status {name}` shows it")
+        })?;
+        let Some(revision) = revision else { return Ok(waiting) };
+        let accounted = self.cluster.accounted.get(&self.tenant_of(name)).into_iter().flatten();
+        let later = accounted.filter(|stamp| stamp.at >= waiting.stamp.at).map(|stamp| &*stamp.commit);
+        let digest = waiting.digest.to_string();
+        match revision.len() >= 4 && later.chain([waiting.revision(), &digest]).any(|it| it.starts_with(revision)) {
+            true => Ok(waiting),
+            false => Err(format!(
+                "what waits for {name} is the change of {}, and not of {revision}; `trueup diff --app {name}` shows it",
+                short_revision(waiting.revision())
+            )),
+        }
+    }
+}
+
+/// Gives the revision that is approved.
+fn approve(app: &mut App, digest: Digest, asked: &Attribution) -> Result<String, String> {
+    let name = &app.name;
+    let waiting = app.record.waiting.as_mut().ok_or_else(|| format!("no change of {name} waits any longer"))?;
+    if waiting.digest != digest {
+        return Err(format!("what waits for {name} has just changed; look at `trueup diff`, and approve it again"));
+    }
+    waiting.approval = Some(asked.clone());
+    Ok(waiting.revision().into())
+}
+
+/// Holds and suspensions work alike on an app and on a cluster.
+fn change_controls(controls: &mut Controls, request: &Request, entry: &PastRequest) {
+    let pause = Pause { until: entry.until, asked: entry.asked.clone() };
+    let longer =
+        |earlier: Option<Box<Pause>>| earlier.filter(|it| it.outlasts(&pause)).or(Some(Box::new(pause.clone())));
     match request {
-        Request::Suspend { app: Some(_) } => app.record.is_suspended = true,
+        Request::Suspend { .. } => controls.suspension = longer(controls.suspension.take()),
+        Request::Hold { .. } => controls.hold = longer(controls.hold.take()),
+        Request::Resume { .. } => controls.suspension = None,
+        Request::Unhold { .. } => controls.hold = None,
+        _ => {}
+    }
+}
+
+/// Says whether the app's record must be saved.
+fn change_app(app: &mut App, request: &Request, entry: &mut PastRequest) -> Result<bool, String> {
+    match request {
+        Request::Suspend { app: Some(_), .. }
+        | Request::Hold { app: Some(_), .. }
+        | Request::Unhold { app: Some(_) } => change_controls(&mut app.record.controls, request, entry),
+        Request::Approve { digest, .. } => entry.revision = Some(approve(app, *digest, &entry.asked)?),
         Request::Resume { app: Some(_) } => resume(app),
-        Request::Rollback { to, .. } => roll_back(app, to.as_deref())?,
+        Request::Rollback { to, .. } => {
+            roll_back(app, to.as_deref())?;
+            entry.revision = app.record.rollback.as_ref().map(|rollback| rollback.to.revision.clone());
+        }
         Request::Forget { .. } if app.is_removed() => app.management = Management::Forgotten,
+        Request::Forget { .. } if app.record.waiting.as_ref().is_some_and(|waiting| waiting.content.is_none()) => {
+            return Err(format!(
+                "the removal of {} waits at a gate, and it can be forgotten only after that",
+                app.name
+            ));
+        }
         Request::Forget { .. } => {
             return Err(format!(
                 "{} is still in git; remove it there with `prune: false` set first, then forget it",
@@ -104,33 +164,56 @@ fn change_app(app: &mut App, request: &Request) -> Result<bool, String> {
     Ok(true)
 }
 
+fn log_entry(request: &Request, asked: Attribution, now: Now) -> PastRequest {
+    let span = if let Request::Suspend { span, .. } | Request::Hold { span, .. } = request { *span } else { None };
+    let revision = if let Request::Promote { revision } = request { Some(revision.clone()) } else { None };
+    let is_for_all = request.app().is_none() && !matches!(request, Request::Promote { .. } | Request::Prune { .. });
+    PastRequest {
+        action: format!("{}{}", request.action(), if is_for_all { " --all" } else { "" }),
+        revision,
+        until: span.map(|span| later(now.wall, span.0)),
+        asked: asked.received(now.wall),
+    }
+}
+
 /// `posted_as` is the name of the request's Secret, if it was ever posted.
-pub fn carry_out(world: &mut World, request: &Request, posted_as: Option<&str>, now: Now) -> Result<(), String> {
+pub fn carry_out(
+    world: &mut World,
+    request: &Request,
+    asked: Attribution,
+    posted_as: Option<&str>,
+    now: Now,
+) -> Result<(), String> {
     let names: Vec<AppName> = match request.app() {
         Some(name) if world.apps.contains_key(name) => vec![name.clone()],
         Some(name) => return Err(unknown_name("app", name, world.apps.keys().map(|name| &**name))),
         None => world.apps.keys().cloned().collect(),
     };
-    match request {
-        Request::Suspend { app: None } => world.cluster.is_suspended = true,
-        Request::Resume { app: None } => world.cluster.is_suspended = false,
-        Request::Resume { app: Some(_) } => world.changes.mark(Aspect::Contents),
-        Request::Rollback { .. } if world.cluster.is_suspended => {
-            return Err("the whole cluster is suspended; `trueup resume --all` comes first".into());
-        }
-        Request::Promote { revision } => world.cluster.promoted = Some(revision.clone()),
-        _ => {}
-    }
-    world.cancel_deletions();
     // An earlier holder may have stored the request's effect and died before it answered. Carried out again, a
     // rollback would go further back, and a `prune --yes` would waive a reason that no one has seen. Forgetting is
     // not stored, and does no harm twice.
     let mark = posted_as.filter(|_| !matches!(request, Request::Forget { .. })).map(|name| Digest::of(&name));
+    let (mut entry, cluster) = (log_entry(request, asked, now), &mut world.cluster);
+    match request {
+        Request::Resume { app: Some(_) } => world.changes.mark(Aspect::Contents),
+        Request::Rollback { .. } if cluster.controls.is_suspended() => {
+            return Err("the whole cluster is suspended; `trueup resume --all` comes first".into());
+        }
+        // Each app's own record has what `prune` changes.
+        _ if request.app().is_some()
+            || matches!(request, Request::Prune { .. })
+            || cluster.controls.has_carried_out(mark) => {}
+        _ => {
+            cluster.promoted = entry.revision.clone().or(cluster.promoted.take());
+            change_controls(&mut cluster.controls, request, &entry);
+            cluster.controls.remember(entry.clone(), mark);
+        }
+    }
+    world.cancel_deletions();
     for name in names {
         let app = world.app_mut(&name);
-        if mark.is_none_or(|mark| !app.record.requests.contains(&mark)) && change_app(app, request)? {
-            app.record.requests =
-                mark.into_iter().chain(app.record.requests.iter().copied()).take(REMEMBERED).collect();
+        if !app.record.controls.has_carried_out(mark) && change_app(app, request, &mut entry)? {
+            app.record.controls.remember(entry.clone(), mark);
             app.saving.touch(true, now.monotonic);
         }
         app.changed_at = now.wall;
@@ -159,6 +242,7 @@ pub fn do_nothing_but_prune(world: &mut World) {
 pub fn is_carried_out(world: &World, request: &Request) -> bool {
     let is_in_force = |app: &App| match request {
         Request::Suspend { .. } => !app.lanes.may_be_writing(),
+        Request::Hold { .. } => app.withheld.is_none() || !app.lanes.is_change_cancelled(),
         Request::Prune { .. } => !app.status.is_pruning || !has_waivers(app),
         _ => app.management != Management::Forgotten,
     };
@@ -166,10 +250,15 @@ pub fn is_carried_out(world: &World, request: &Request) -> bool {
     apps.all(|app| !app.saving.is_urgent() && is_in_force(app))
 }
 
-/// The answer to a request that has been carried out. A suspension ends with the record that held it.
+/// The answer to a request that has been carried out. A suspension or a hold ends with the record that held it.
 pub fn outcome(world: &World, request: &Request, posted_as: &str) -> Result<(), String> {
-    let Request::Suspend { app: Some(name) } = request else { return Ok(()) };
-    let remembers = |app: &App| app.record.is_suspended || app.record.requests.contains(&Digest::of(&posted_as));
+    let (Request::Suspend { app: Some(name), .. } | Request::Hold { app: Some(name), .. }) = request else {
+        return Ok(());
+    };
+    let remembers = |app: &App| {
+        let controls = &app.record.controls;
+        controls.pauses().next().is_some() || controls.has_carried_out(Some(Digest::of(&posted_as)))
+    };
     world
         .apps
         .get(name)

@@ -7,7 +7,9 @@ use super::changes::Aspect;
 use super::relations::ObjectRelation;
 use super::state::World;
 use crate::manifest::ObjectId;
+use crate::record::Stamp;
 use crate::spec::{AppName, Trust};
+use crate::time::Now;
 
 /// The cluster's record lists at most this many untracked objects.
 const MAX_UNTRACKED: usize = 1000;
@@ -15,6 +17,9 @@ const MAX_UNTRACKED: usize = 1000;
 const MAX_DEPARTURES: usize = 1000;
 /// So it does while more apps than this are broken, as they may be over a file that they share.
 const MAX_FAULTS: usize = 10;
+/// A later cluster may be this many commits behind, and still learn what an earlier one made of its commit.
+const ACCOUNTED: usize = 20;
+const ACCOUNTED_BY_TENANT: usize = 2;
 
 /// All of `apps` if git has none of them, and else a generator's several if git has none of those.
 pub fn abandoned_apps<'a>(apps: impl Iterator<Item = &'a App>, in_git: &BTreeSet<AppName>) -> BTreeSet<AppName> {
@@ -75,13 +80,43 @@ pub fn note_revision(world: &mut World, revision: &str) {
     }
     let has_changed = |app: &App| {
         let is_this_commits = is_new && app.record.current.as_ref().is_some_and(|content| content.revision == revision);
-        !app.is_removed() && (!app.is_up_to_date() || !app.record.is_proven || is_this_commits)
+        app.withheld.is_some()
+            || !app.is_removed() && (!app.is_up_to_date() || !app.record.is_proven || is_this_commits)
     };
     cluster.unproved.extend(own().filter(|app| has_changed(app)).map(|app| app.name.clone()));
-    if cluster.unproved.iter().filter_map(|name| apps.get(name)).all(|app| app.is_removed() || app.is_dependable()) {
+    let has_proved = |app: &App| app.is_removed() && app.withheld.is_none() || app.is_dependable();
+    if cluster.unproved.iter().filter_map(|name| apps.get(name)).all(|app| has_proved(app)) {
         cluster.unproved.clear();
         cluster.proved = Some(revision.into());
     }
+}
+
+/// Notes the commit that each tenant's apps, and the platform's, have all accounted for. Another cluster's `gates.after`
+/// reads an app's record only in the light of this.
+pub fn note_accounted(world: &mut World, now: Now) {
+    let generators = world.commit.generators.clone();
+    let is_new = |(tenant, commit): &(AppName, String)| {
+        world.cluster.accounted.get(tenant).and_then(|all| all.first()).is_none_or(|last| last.commit != *commit)
+    };
+    let tenants = generators.versions.keys().cloned().chain([AppName::default()]);
+    let commits = tenants.filter_map(|tenant| world.commit_of(&tenant).map(|commit| (tenant, commit)));
+    let mut due: BTreeMap<AppName, String> = commits.filter(is_new).collect();
+    if due.is_empty() || !world.changes.apps.is_empty() {
+        return;
+    }
+    let is_behind =
+        |app: &App| !app.status.is_acknowledged || app.is_passive() || world.commit.rechecking.contains(&app.name);
+    for app in world.apps.values().filter(|app| is_behind(app)) {
+        due.remove(&world.tenant_of(&app.name));
+    }
+    for (tenant, commit) in due {
+        let most = if tenant.is_empty() { ACCOUNTED } else { ACCOUNTED_BY_TENANT };
+        let stamps = world.cluster.accounted.entry(tenant).or_default();
+        stamps.retain(|stamp| stamp.commit != commit);
+        stamps.insert(0, Stamp { commit, at: now.wall });
+        stamps.truncate(most);
+    }
+    world.cluster.accounted.retain(|tenant, _| tenant.is_empty() || generators.all.contains(tenant));
 }
 
 /// Notes what has left git whenever an app that does not render has changed. Later removals need not wait for it.
@@ -99,7 +134,7 @@ pub fn note_faults(world: &mut World) {
         for app in world.apps.values().filter(|app| app.name != *name) {
             // Another app that does not render may have dropped anything.
             let declared: HashSet<&ObjectId> =
-                app.desired_content().iter().flat_map(|it| &it.entries).map(|it| &it.id).collect();
+                app.asked_content().iter().flat_map(|it| &it.entries).map(|it| &it.id).collect();
             // A rollback or a repair may bring back what has already been pruned.
             let past = app.record.history.iter().map(|past| &past.content).chain(&app.record.current);
             let past = past.flat_map(|content| &content.entries).map(|entry| &entry.id);

@@ -13,8 +13,10 @@ use crate::api::{Catalog, HealthPolicy, Identity, LiveObject};
 use crate::manifest::{Digest, GroupKind, ObjectId, is_builtin_cluster_scoped};
 use crate::record::{ClusterRecord, Content, Record};
 use crate::spec::{AppName, Expected, Generated, Imposed, Settings};
+use crate::status::PastRequest;
 use crate::status::{Kept, KeptObject, Reason, Report, State};
 use crate::store::Loaded;
+use crate::store::PeerRecords;
 use crate::time::{Instant, Now};
 
 /// Of the apps that declare one object, only this many are told of its changes.
@@ -35,8 +37,18 @@ pub struct World {
     pub(crate) relations: Relations,
     /// Live objects that this installation applied, and that no record lists.
     pub(crate) unheld: BTreeSet<ObjectId>,
+    /// What the clusters that `gates.after` names have on record.
+    pub(crate) peers: BTreeMap<String, Peer>,
     pub(crate) commit: CommitProgress,
     pub(crate) changes: Changes,
+}
+
+/// Another cluster's records, as they were last read.
+pub struct Peer {
+    /// An `Err` is why they cannot be read.
+    pub records: Result<PeerRecords, String>,
+    /// From then on, they open no gate.
+    pub stale_at: Instant,
 }
 
 /// What this process has done.
@@ -60,15 +72,23 @@ pub struct Generators {
     pub apps: BTreeMap<AppName, Generated>,
     /// For the teams' apps that are on record, and in no known list.
     pub imposed: BTreeMap<AppName, Imposed>,
+    /// For each tenant whose list has been read, its own commit or a digest of its pull requests.
+    pub versions: BTreeMap<AppName, String>,
 }
 
 /// How far the apps have come with the newest commit.
 #[derive(Default)]
 pub struct CommitProgress {
+    /// The one that the apps' desired states come from.
+    pub revision: Option<String>,
     /// It has not been examined yet, so any app may be about to declare anything.
     pub is_unexamined: bool,
     pub generators: Arc<Generators>,
     pub rendering: BTreeSet<AppName>,
+    /// Apps that keep an earlier commit's content, or its fault, until their render has ended.
+    pub rechecking: BTreeSet<AppName>,
+    /// Apps whose change is kept from them.
+    pub withheld: BTreeSet<AppName>,
     /// With the digest of what git has for each, once that is known.
     pub faulty: BTreeMap<AppName, Option<Digest>>,
     /// Apps whose desired content is not yet their current content.
@@ -99,6 +119,7 @@ impl World {
             live: LiveCache::default(),
             relations: Relations::default(),
             unheld: BTreeSet::new(),
+            peers: BTreeMap::new(),
             commit: CommitProgress::default(),
             changes: Changes::default(),
         }
@@ -137,6 +158,13 @@ impl World {
             kept: kept.chain(untracked.map(|id| KeptObject::new(&AppName::default(), id, &Kept::Untracked))).collect(),
             notes: self.cluster.notes.clone(),
         }
+    }
+
+    /// What has been asked of the app or of the whole cluster, newest first.
+    pub fn requests(&self, app: &App) -> Vec<PastRequest> {
+        let mut all = [&*app.record.controls.log, &*self.cluster.controls.log].concat();
+        all.sort_by_key(|request| std::cmp::Reverse(request.asked.at));
+        all
     }
 
     pub(crate) fn timeout_of(&self, app: &App) -> Duration {
@@ -214,9 +242,11 @@ impl World {
 
     pub(crate) fn remove_app(&mut self, name: &AppName) {
         let app = self.app_mut(name);
-        (app.record, app.desired, app.new_settings) = (Record::default(), Desired::Removed, None);
+        app.record = Record::default();
+        (app.desired, app.new_settings, app.withheld) = (Desired::Removed, None, None);
         self.reindex(name);
         self.apps.remove(name);
+        self.commit.rechecking.remove(name);
         self.changes.mark(Aspect::OtherApps);
     }
 
@@ -244,12 +274,23 @@ impl World {
             Desired::Faulty(_, inputs) => self.commit.faulty.insert(name.clone(), Some(inputs)),
             _ => self.commit.faulty.remove(name),
         };
+        self.commit.rechecking.remove(name);
+        let (is_writer, is_cluster_held) = (self.role == Role::Writer, self.cluster.controls.hold.is_some());
         let app = self.app_mut(name);
-        let is_same = matches!((&app.desired, &desired), (Desired::Content(old), Desired::Content(new)) if old.digest == new.digest);
-        let settings = settings.map(|settings| settings.after(&app.record.settings));
-        let new_settings = settings.filter(|settings| *settings != app.record.settings).map(Box::new);
-        let has_changed = !is_same || new_settings.is_some();
-        (app.desired, app.new_settings, app.is_rendering) = (desired, new_settings, false);
+        let is_same = matches!((app.asked(), &desired), (Desired::Content(old), Desired::Content(new)) if old.digest == new.digest);
+        let (was_withheld, earlier) = (app.withheld.is_some(), app.asked_settings().clone());
+        app.ask(desired, settings);
+        app.is_rendering = false;
+        let has_changed = !is_same || *app.settings() != earlier;
+        // No other app may see the change before its gates have answered. An app with none takes it at once.
+        let is_gated = is_cluster_held || app.record.controls.hold.is_some() || !app.settings().gates.is_empty();
+        if is_writer && (was_withheld || is_gated && has_changed) {
+            if app.has_change() {
+                app.withhold();
+            } else if is_gated && matches!(app.desired, Desired::Faulty(..)) {
+                app.postpone_settings();
+            }
+        }
         if has_changed {
             (app.changed_at, app.status.is_judged, app.status.is_acknowledged) = (now.wall, false, false);
             app.memos.checks.clear();
@@ -267,15 +308,18 @@ impl World {
     pub fn rescope_all(&mut self) {
         for name in self.apps.keys().cloned().collect::<Vec<_>>() {
             let app = &self.apps[&name];
-            let fix = |content: Option<&Arc<Content>>| content.and_then(|content| self.rescoped(content));
-            let (desired, current) = (fix(app.desired_content()), fix(app.record.current.as_ref()));
-            if desired.is_none() && current.is_none() {
+            let contents = app.asked_content().into_iter().chain(&app.record.current);
+            let fixed: Vec<_> = contents.filter_map(|old| Some((old.clone(), self.rescoped(old)?))).collect();
+            if fixed.is_empty() {
                 continue;
             }
             let catalog = self.catalog.clone();
             let app = self.app_mut(&name);
-            app.desired = desired.map_or_else(|| app.desired.clone(), Desired::Content);
-            app.record.current = current.or(app.record.current.take());
+            for content in app.asked_contents_mut() {
+                if let Some((_, new)) = fixed.iter().find(|(old, _)| Arc::ptr_eq(old, content)) {
+                    *content = new.clone();
+                }
+            }
             app.record.inventory.retain(|id, _| id.namespace.is_empty() || !catalog.is_cluster_scoped(&id.kind));
             self.reindex(&name);
         }
@@ -283,14 +327,19 @@ impl World {
 
     /// Brings the indexes up to date after a change to the app's record or desired state.
     pub(super) fn reindex(&mut self, name: &AppName) {
-        let Some(app) = self.apps.get(name) else { return };
-        match app.desired_content().is_some_and(|desired| !app.is_current(desired)) && app.record.rollback.is_none() {
+        let Some(app) = self.apps.get_mut(name) else { return };
+        app.follow_record();
+        match app.withheld.is_some() {
+            true => self.commit.withheld.insert(name.clone()),
+            false => self.commit.withheld.remove(name),
+        };
+        match app.asked_content().is_some_and(|desired| !app.is_current(desired)) && app.record.rollback.is_none() {
             true => self.commit.unapplied.insert(name.clone()),
             false => self.commit.unapplied.remove(name),
         };
         for (id, relation) in self.relations.update(app) {
-            use ObjectRelation::{Declares, Holds, Implies, Scales};
-            if matches!(relation, Holds | Declares | Implies | Scales) {
+            use ObjectRelation::{Awaits, Declares, Holds, Implies, Scales};
+            if matches!(relation, Holds | Declares | Implies | Scales | Awaits) {
                 self.touch(&id);
             }
             if relation == Holds {
@@ -320,7 +369,8 @@ impl World {
         let Some(app) = self.apps.get_mut(name) else { return };
         let verdict = |status: &Status| status.report.as_ref().map(|report| (report.state, report.reason));
         let old = std::mem::replace(&mut app.status, status);
-        let (before, after, is_healthy) = (verdict(&old), verdict(&app.status), app.state() == Some(State::Healthy));
+        let (before, after, is_healthy) =
+            (verdict(&old), verdict(&app.status), app.state().is_some_and(State::claims_health));
         if is_healthy && app.status.is_judged {
             app.memos.masker = None;
             (app.memos.checks, app.memos.cleared) = Default::default();

@@ -7,7 +7,9 @@ use super::app::App;
 use super::relations::ObjectRelation;
 use super::state::World;
 use crate::manifest::ObjectId;
+use crate::record::Stamp;
 use crate::spec::{AppName, Generated, Trust};
+use crate::time::Now;
 
 impl World {
     /// What made the app, by the newest commit or else by its record.
@@ -23,6 +25,24 @@ impl World {
 
     pub(crate) fn is_tenant(&self, name: &AppName) -> bool {
         self.generated(name).is_some_and(|generated| generated.trust.is_tenant())
+    }
+
+    /// The tenant that an app belongs to. It is empty for the platform.
+    pub(crate) fn tenant_of(&self, name: &AppName) -> AppName {
+        self.generated(name).filter(|it| it.trust.is_tenant()).map(|it| it.generator.clone()).unwrap_or_default()
+    }
+
+    /// What decides this tenant's apps, as a `Stamp` names it.
+    pub(crate) fn commit_of(&self, tenant: &AppName) -> Option<String> {
+        let revision = self.commit.revision.as_ref()?;
+        match tenant.is_empty() {
+            true => Some(revision.clone()),
+            false => Some(format!("{}+{revision}", self.commit.generators.versions.get(tenant)?)),
+        }
+    }
+
+    pub(crate) fn stamp(&self, name: &AppName, now: Now) -> Stamp {
+        Stamp { commit: self.commit_of(&self.tenant_of(name)).unwrap_or_default(), at: now.wall }
     }
 
     /// A tenant that can still change its own apps, as its generator is in git.

@@ -6,10 +6,12 @@ use litemap::LiteMap;
 use serde::{Deserialize, Serialize};
 
 use super::content::Content;
+use super::controls::{Attribution, Controls};
 use super::convert::{is_false, list, map, stored_enum};
 use super::id::Id;
 use super::settings::Settings;
 use super::status::{Kept, Problem, State};
+use super::waiting::{Soak, Stamp, Waiting};
 use crate::manifest::Digest;
 use crate::record;
 
@@ -42,6 +44,18 @@ pub struct Record {
     superseded: Vec<Content>,
     #[serde(skip_serializing_if = "Option::is_none")]
     failure_run: Option<HookRun>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    controls: Option<Controls>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    waiting: Option<Waiting>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    approval: Option<Attribution>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    untried: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    soak: Option<Soak>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    settled: Option<Stamp>,
 }
 
 impl From<&record::Record> for Record {
@@ -58,14 +72,18 @@ impl From<&record::Record> for Record {
             released,
             obstacle,
             warnings,
-            is_suspended,
             rollback,
             has_left_git,
             was_damaged,
-            requests,
             wave,
             superseded,
             failure_run,
+            controls,
+            waiting,
+            approval,
+            untried,
+            soak,
+            settled,
         } = record;
         Self {
             settings: settings.into(),
@@ -79,11 +97,17 @@ impl From<&record::Record> for Record {
             released: *released,
             obstacle: obstacle.as_ref().map(Into::into),
             warnings: warnings.iter().map(|(id, lines)| (id.into(), lines.clone())).collect(),
-            is_suspended: *is_suspended,
+            is_suspended: controls.is_suspended(),
             rollback: rollback.as_ref().map(Into::into),
             has_left_git: *has_left_git,
             was_damaged: *was_damaged,
-            requests: requests.to_vec(),
+            requests: controls.marks.to_vec(),
+            controls: Controls::of(controls),
+            waiting: waiting.as_deref().map(Into::into),
+            approval: approval.as_deref().map(Into::into),
+            untried: untried.to_vec(),
+            soak: Soak::of(*soak),
+            settled: settled.as_deref().map(Into::into),
             wave: *wave,
             superseded: list(superseded.iter().map(|content| &**content)),
             failure_run: failure_run.as_deref().map(Into::into),
@@ -113,6 +137,12 @@ impl From<Record> for record::Record {
             wave,
             superseded,
             failure_run,
+            controls,
+            waiting,
+            approval,
+            untried,
+            soak,
+            settled,
         } = record;
         Self {
             settings: settings.into(),
@@ -126,11 +156,15 @@ impl From<Record> for record::Record {
             released,
             obstacle: obstacle.map(Into::into),
             warnings: warnings.into_iter().map(|(id, lines)| (id.into(), list(lines))).collect(),
-            is_suspended,
             rollback: rollback.map(Into::into),
             has_left_git,
             was_damaged,
-            requests: requests.into(),
+            controls: Controls::load(controls, is_suspended, requests),
+            waiting: waiting.map(|it| Box::new(it.into())),
+            approval: approval.map(|it| Box::new(it.into())),
+            untried: untried.into(),
+            soak: Soak::load(soak),
+            settled: settled.map(|it| Box::new(it.into())),
             wave,
             superseded: superseded.into_iter().map(|content| Arc::new(content.into())).collect(),
             failure_run: failure_run.map(|run| Box::new(run.into())),
@@ -143,19 +177,25 @@ impl From<Record> for record::Record {
 pub struct Past {
     content: Content,
     healthy_at: Timestamp,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    approval: Option<Attribution>,
 }
 
 impl From<&record::Past> for Past {
     fn from(past: &record::Past) -> Self {
-        let record::Past { content, healthy_at } = past;
-        Self { content: content.as_ref().into(), healthy_at: *healthy_at }
+        let record::Past { content, healthy_at, approval } = past;
+        Self {
+            content: content.as_ref().into(),
+            healthy_at: *healthy_at,
+            approval: approval.as_deref().map(Into::into),
+        }
     }
 }
 
 impl From<Past> for record::Past {
     fn from(past: Past) -> Self {
-        let Past { content, healthy_at } = past;
-        Self { content: Arc::new(content.into()), healthy_at }
+        let Past { content, healthy_at, approval } = past;
+        Self { content: Arc::new(content.into()), healthy_at, approval: approval.map(|it| Box::new(it.into())) }
     }
 }
 

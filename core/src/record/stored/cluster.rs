@@ -3,8 +3,10 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::controls::Controls;
 use super::convert::list;
 use super::id::{Id, Kind};
+use super::waiting::Stamp;
 use crate::manifest::Digest;
 use crate::record;
 
@@ -28,6 +30,12 @@ pub struct ClusterRecord {
     faults: BTreeMap<Arc<str>, RenderFault>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     silent_kinds: Vec<Kind>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    controls: Option<Controls>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    requests: Vec<Digest>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    accounted: BTreeMap<Arc<str>, Vec<Stamp>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -59,13 +67,14 @@ impl From<&record::ClusterRecord> for ClusterRecord {
             proved,
             unproved,
             promoted,
-            is_suspended,
             abandoned,
             notes,
             written_kinds,
             untracked,
             faults,
             silent_kinds,
+            controls,
+            accounted,
         } = record;
         Self {
             cluster: cluster.clone(),
@@ -74,7 +83,10 @@ impl From<&record::ClusterRecord> for ClusterRecord {
             proved: proved.clone(),
             unproved: unproved.clone(),
             promoted: promoted.clone(),
-            is_suspended: *is_suspended,
+            is_suspended: controls.is_suspended(),
+            controls: Controls::of(controls),
+            requests: controls.marks.to_vec(),
+            accounted: accounted.iter().map(|(name, stamps)| (name.clone(), list(stamps))).collect(),
             abandoned: abandoned.clone(),
             notes: notes.clone(),
             written_kinds: list(written_kinds),
@@ -95,12 +107,15 @@ impl From<ClusterRecord> for record::ClusterRecord {
             unproved,
             promoted,
             is_suspended,
+            requests,
             abandoned,
             notes,
             written_kinds,
             untracked,
             faults,
             silent_kinds,
+            controls,
+            accounted,
         } = record;
         Self {
             cluster,
@@ -109,7 +124,8 @@ impl From<ClusterRecord> for record::ClusterRecord {
             proved,
             unproved,
             promoted,
-            is_suspended,
+            controls: Controls::load(controls, is_suspended, requests),
+            accounted: accounted.into_iter().map(|(name, stamps)| (name, list(stamps))).collect(),
             abandoned,
             notes: list(notes),
             written_kinds: written_kinds.into_iter().map(Into::into).collect(),

@@ -10,6 +10,7 @@
 mod app;
 mod cluster;
 mod content;
+mod controls;
 mod convert;
 mod gates;
 mod generated;
@@ -18,7 +19,9 @@ mod request;
 mod settings;
 mod source;
 mod status;
+mod waiting;
 
 pub use app::Record;
 pub use cluster::ClusterRecord;
+pub use controls::Attribution;
 pub use request::Request;

@@ -1,16 +1,34 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
 use crate::manifest::Digest;
 use crate::record;
+use crate::spec::Span;
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase", tag = "action")]
 pub enum Request {
     Suspend {
         app: Option<Arc<str>>,
+    },
+    /// It has a name of its own, or an earlier release would take it for one that never ends.
+    SuspendFor {
+        app: Option<Arc<str>>,
+        span: Duration,
+    },
+    Hold {
+        app: Option<Arc<str>>,
+        span: Option<Duration>,
+    },
+    Unhold {
+        app: Option<Arc<str>>,
+    },
+    Approve {
+        app: Arc<str>,
+        digest: Digest,
     },
     Resume {
         app: Option<Arc<str>>,
@@ -36,7 +54,11 @@ pub enum Request {
 impl From<&record::Request> for Request {
     fn from(request: &record::Request) -> Self {
         match request {
-            record::Request::Suspend { app } => Self::Suspend { app: app.clone() },
+            record::Request::Suspend { app, span: None } => Self::Suspend { app: app.clone() },
+            record::Request::Suspend { app, span: Some(span) } => Self::SuspendFor { app: app.clone(), span: span.0 },
+            record::Request::Hold { app, span } => Self::Hold { app: app.clone(), span: span.map(|span| span.0) },
+            record::Request::Unhold { app } => Self::Unhold { app: app.clone() },
+            record::Request::Approve { app, digest } => Self::Approve { app: app.clone(), digest: *digest },
             record::Request::Resume { app } => Self::Resume { app: app.clone() },
             record::Request::Rollback { app, to } => Self::Rollback { app: app.clone(), to: to.clone() },
             record::Request::Prune { app, listed } => Self::Prune { app: app.clone(), listed: listed.clone() },
@@ -50,7 +72,11 @@ impl From<&record::Request> for Request {
 impl From<Request> for record::Request {
     fn from(request: Request) -> Self {
         match request {
-            Request::Suspend { app } => Self::Suspend { app },
+            Request::Suspend { app } => Self::Suspend { app, span: None },
+            Request::SuspendFor { app, span } => Self::Suspend { app, span: Some(Span(span)) },
+            Request::Hold { app, span } => Self::Hold { app, span: span.map(Span) },
+            Request::Unhold { app } => Self::Unhold { app },
+            Request::Approve { app, digest } => Self::Approve { app, digest },
             Request::Resume { app } => Self::Resume { app },
             Request::Rollback { app, to } => Self::Rollback { app, to },
             Request::Prune { app, listed } => Self::Prune { app, listed },

@@ -7,7 +7,7 @@ use super::id::Id;
 use crate::status;
 
 stored_enum! {
-    State for status::State { Degraded, Blocked, RolledBack, Progressing, Suspended, Healthy }
+    State for status::State { Degraded, Blocked, RolledBack, Progressing, Held, Suspended, Healthy }
 }
 
 stored_enum! {
@@ -46,6 +46,10 @@ stored_enum! {
         NotReady,
         Suspended,
         Requested,
+        AwaitsApproval,
+        AwaitsCluster,
+        OutsideWindow,
+        OnHold,
     }
 }
 

@@ -65,9 +65,9 @@ impl Default for Settings {
 }
 
 impl Settings {
-    /// Takes `prune` from the recorded settings if no spec sets it, so `prune: false` survives the removal of its spec.
-    pub fn after(self, recorded: &Self) -> Self {
-        Self { prune: if self.inherits_prune { recorded.prune } else { self.prune }, inherits_prune: false, ..self }
+    /// Takes the recorded `prune` if no spec sets it, so `prune: false` survives the removal of its spec.
+    pub fn inheriting(self, prune: bool) -> Self {
+        Self { prune: if self.inherits_prune { prune } else { self.prune }, inherits_prune: false, ..self }
     }
 
     pub fn under(self, imposed: &Imposed) -> Self {

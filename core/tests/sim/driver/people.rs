@@ -124,12 +124,12 @@ impl Simulation {
         }
         let kept = self.reconciler(site).map_or(Vec::new(), |reconciler| reconciler.report().kept);
         let request = match ask {
-            Ask::Suspend(app) => record::Request::Suspend { app: Some(app.into()) },
+            Ask::Suspend(app) => record::Request::Suspend { app: Some(app.into()), span: None },
             Ask::Resume(app) => record::Request::Resume { app: Some(app.into()) },
             Ask::Rollback(app) => record::Request::Rollback { app: app.into(), to: None },
             Ask::Prune(app) => record::Request::prune(Some(app.into()), &kept),
             Ask::Forget(app) => record::Request::Forget { app: app.into() },
-            Ask::SuspendAll => record::Request::Suspend { app: None },
+            Ask::SuspendAll => record::Request::Suspend { app: None, span: None },
             Ask::ResumeAll => record::Request::Resume { app: None },
             Ask::PruneAll => record::Request::prune(None, &kept),
         };
@@ -146,7 +146,8 @@ impl Simulation {
 
     fn post(&mut self, site: Site, request: &record::Request) -> Option<String> {
         let (port, mailbox) = (self.port.clone(), Mailbox::new(site.namespace()));
-        let mut post = pin!(mailbox.post(&*port, request, self.rng.u64(..)));
+        let asked = Default::default();
+        let mut post = pin!(mailbox.post(&*port, request, &asked, self.rng.u64(..)));
         loop {
             let (name, demands) = port.advance(post.as_mut());
             if let Some(name) = name {

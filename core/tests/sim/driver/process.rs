@@ -169,6 +169,7 @@ impl Simulation {
                 Command::Examine(examination) => self.examine(pid, examination),
                 Command::Render(request) => self.render(pid, request),
                 Command::CancelRender(serial) => _ = self.process(pid).cancelled_renders.insert(serial),
+                Command::ReadPeer(_) => unreachable!("no story has a second cluster"),
                 Command::Fetch => self.schedule(self.now(), Due::Fetch(site)),
                 Command::Announce(it) => {
                     log!(self, "{site:?}{pid} says {} is {}: {}", it.name, it.verdict(), it.sentence())

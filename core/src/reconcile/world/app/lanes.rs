@@ -124,6 +124,15 @@ impl Lanes {
         self.errors.last().map(|error| &error.problem)
     }
 
+    /// A step that has been withdrawn is still under way.
+    pub fn is_change_cancelled(&self) -> bool {
+        self.running(Lane::Change).is_some_and(|running| running.cancellation.is_cancelled())
+    }
+
+    pub fn cancel_change(&self) {
+        self.running(Lane::Change).into_iter().for_each(|running| running.cancellation.cancel());
+    }
+
     pub fn cancel_repair(&self) {
         self.running(Lane::Repair).into_iter().for_each(|running| running.cancellation.cancel());
     }

@@ -1,5 +1,6 @@
 //! One app: its record, what git asks of it, and what this process has learnt and begun.
 
+mod change;
 mod lanes;
 mod memos;
 mod state;

@@ -22,6 +22,12 @@ pub enum Desired {
     Removed,
 }
 
+/// What git asks, while a gate keeps it from the app.
+pub struct Withheld {
+    pub desired: Desired,
+    pub settings: Settings,
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Management {
     #[default]
@@ -36,7 +42,9 @@ pub enum Management {
 pub struct App {
     pub name: AppName,
     pub record: Record,
+    /// What git asks, unless that is withheld.
     pub desired: Desired,
+    pub(crate) withheld: Option<Box<Withheld>>,
     /// From git, until the record takes them.
     pub(crate) new_settings: Option<Box<Settings>>,
     /// When git or a request last changed what it should be.
@@ -112,7 +120,7 @@ impl App {
     }
 
     pub fn is_suspended(&self) -> bool {
-        self.record.is_suspended || self.settings().suspend
+        self.record.controls.is_suspended() || self.settings().suspend
     }
 
     /// What should be live.
@@ -150,6 +158,7 @@ impl App {
             healthy_at: past.healthy_at,
             live: self.is_current(&past.content),
             sources: past.content.sources(),
+            approval: past.approval.as_deref().cloned(),
         };
         self.record.history.iter().map(shown).collect()
     }
@@ -163,6 +172,11 @@ impl App {
         self.status.is_judged
             && !self.is_rendering
             && self.state() == Some(State::Healthy)
-            && (self.is_passive() || self.is_up_to_date())
+            && (self.is_passive() || self.is_up_to_date() && self.withheld.is_none())
+    }
+
+    /// A change of its own waits at a gate, and what is live is healthy.
+    pub fn is_held_and_healthy(&self) -> bool {
+        self.status.is_judged && !self.is_rendering && self.state() == Some(State::Held) && !self.awaits_install()
     }
 }

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use super::proposal::Hold;
-use super::view::AppView;
-use super::world::{App, World};
 use crate::api::Catalog;
+use crate::reconcile::proposal::Hold;
+use crate::reconcile::view::AppView;
+use crate::reconcile::world::{App, World};
 use crate::spec::{Range, Requires, parse_version};
 use crate::status::{Problem, Reason, list};
 
@@ -65,7 +65,8 @@ pub fn awaits_distribution(view: &AppView) -> bool {
 /// The needed app that is furthest from Healthy. An `Err` is one that the cluster has no record of.
 fn unmet_need<'a>(world: &'a World, app: &'a App) -> Option<Result<&'a App, &'a str>> {
     let needs = app.settings().needs.iter().map(|name| world.apps.get(name).map(|app| &**app).ok_or(&**name));
-    needs.filter(|need| !need.is_ok_and(App::is_dependable)).min_by_key(|need| need.ok().and_then(App::state))
+    let is_met = |need: &App| need.is_dependable() || need.is_held_and_healthy() && app.approval().is_some();
+    needs.filter(|need| !need.is_ok_and(is_met)).min_by_key(|need| need.ok().and_then(App::state))
 }
 
 /// The hold says only that the app waits, so that its record does not change with every app above it.

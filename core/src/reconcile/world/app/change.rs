@@ -1,0 +1,157 @@
+//! What git asks of an app, beside what has been let through.
+//!
+//! While a gate holds a change back, the app's `desired` state and its settings stay those that last began. So every
+//! other concern goes on as if git had not moved: it repairs, finishes a rollout, rolls back and prunes.
+
+use std::sync::Arc;
+
+use super::state::{App, Desired, Withheld};
+use crate::manifest::Digest;
+use crate::record::Content;
+use crate::spec::{Gates, Settings};
+use crate::status::Attribution;
+
+impl App {
+    pub fn asked(&self) -> &Desired {
+        self.withheld.as_ref().map_or(&self.desired, |withheld| &withheld.desired)
+    }
+
+    pub fn asked_content(&self) -> Option<&Arc<Content>> {
+        if let Desired::Content(content) = self.asked() { Some(content) } else { None }
+    }
+
+    pub fn asked_settings(&self) -> &Settings {
+        self.withheld.as_ref().map_or(self.settings(), |withheld| &withheld.settings)
+    }
+
+    /// Content that waits at a gate. While git gives none, the record says which.
+    pub fn withheld_content(&self) -> Option<&Arc<Content>> {
+        match (&self.withheld, &self.desired) {
+            (Some(_), _) => self.asked_content(),
+            (None, Desired::Unknown | Desired::Faulty(..)) => self.record.waiting_content(),
+            (None, Desired::Content(_) | Desired::Removed) => None,
+        }
+    }
+
+    /// Whether the rollout of this content has begun, and has not been given up.
+    pub fn has_begun(&self, content: &Content) -> bool {
+        let record = &self.record;
+        let from = record.rollback.as_ref().map(|rollback| &rollback.from);
+        !record.has_left_git
+            && record.current.iter().chain(&record.next).chain(from).any(|it| it.digest == content.digest)
+    }
+
+    pub fn changed_keys(&self) -> Vec<String> {
+        self.record.settings.keys_changed_in(self.asked_settings())
+    }
+
+    /// Whether git asks for something that has not begun, and so must pass the gates.
+    pub fn has_change(&self) -> bool {
+        let record = &self.record;
+        match self.asked() {
+            Desired::Content(content) => !self.has_begun(content) || !self.changed_keys().is_empty(),
+            Desired::Removed => !record.has_left_git && (record.current.is_some() || !record.inventory.is_empty()),
+            // Its return would bring back what has been pruned.
+            Desired::Faulty(..) => record.has_left_git,
+            Desired::Unknown => false,
+        }
+    }
+
+    /// Names the change. It depends on nothing but git, so it stays the same while the change is taken in.
+    pub fn change_digest(&self) -> Digest {
+        let settings = Settings { gates: Gates::default(), suspend: false, ..self.asked_settings().clone() };
+        match self.asked() {
+            Desired::Content(content) => Digest::of(&(content.digest, settings)),
+            Desired::Faulty(_, inputs) => *inputs,
+            Desired::Removed | Desired::Unknown => {
+                Digest::of(&(self.record.last_desired().map(|it| it.digest), settings))
+            }
+        }
+    }
+
+    /// Who has approved the change that git asks for.
+    pub fn approval(&self) -> Option<&Attribution> {
+        let waiting = self.record.waiting.as_ref()?;
+        let is_the_same = || matches!(self.asked(), Desired::Unknown) || waiting.digest == self.change_digest();
+        waiting.approval.as_ref().filter(|_| is_the_same())
+    }
+
+    /// Whether a reader can tell from the record that this change waits.
+    pub fn is_withholding_recorded(&self) -> bool {
+        let waiting = self.record.waiting.as_ref();
+        self.withheld.is_none() || waiting.is_some_and(|it| it.closed.is_some() && it.digest == self.change_digest())
+    }
+
+    /// Nothing of it is meant to be live, and its install waits at a gate.
+    pub fn awaits_install(&self) -> bool {
+        let record = &self.record;
+        let is_on_record =
+            matches!(self.desired, Desired::Unknown) && record.waiting.is_some() && record.obstacle.is_none();
+        (self.withheld.is_some() || is_on_record) && (record.last_desired().is_none() || record.has_left_git)
+    }
+
+    /// Takes in what git asks. With no `settings`, the recorded ones stay.
+    pub(in crate::reconcile) fn ask(&mut self, desired: Desired, settings: Option<Settings>) {
+        let is_keeping = self.withheld.take().is_some_and(|withheld| !withheld.settings.prune)
+            || self.record.waiting.as_ref().is_some_and(|waiting| waiting.keeps_objects);
+        // A `prune: false` that still waits was meant for the removal that follows it.
+        let prune = self.record.settings.prune && !is_keeping;
+        let settings = match settings {
+            Some(settings) => Some(settings.inheriting(prune)),
+            None => is_keeping.then(|| Settings { prune, ..self.record.settings.clone() }),
+        };
+        self.desired = desired;
+        self.set_settings(settings);
+    }
+
+    fn set_settings(&mut self, settings: Option<Settings>) {
+        self.new_settings = settings.filter(|settings| *settings != self.record.settings).map(Box::new);
+    }
+
+    /// The settings that go into force whatever the gates say.
+    fn ungated_settings(&self) -> Settings {
+        match self.record.last_desired() {
+            Some(_) => self.record.settings.with_controls_of(self.settings()),
+            // Nothing runs under them yet, and they say whose app it is.
+            None => self.settings().clone(),
+        }
+    }
+
+    /// For a gated app that does not render. Its settings wait to be judged together with its content.
+    pub(in crate::reconcile) fn postpone_settings(&mut self) {
+        let ungated = self.ungated_settings();
+        self.set_settings(Some(Settings { prune: ungated.prune && self.settings().prune, ..ungated }));
+    }
+
+    pub(in crate::reconcile) fn withhold(&mut self) {
+        if self.withheld.is_none() {
+            let (desired, settings) = (std::mem::take(&mut self.desired), self.settings().clone());
+            self.set_settings(Some(self.ungated_settings()));
+            self.withheld = Some(Box::new(Withheld { desired, settings }));
+            self.follow_record();
+        }
+    }
+
+    pub(in crate::reconcile) fn admit(&mut self) {
+        if let Some(Withheld { desired, settings }) = self.withheld.take().map(|withheld| *withheld) {
+            self.desired = desired;
+            self.set_settings(Some(settings));
+        }
+    }
+
+    /// While a change is withheld, the app is to have what last began.
+    pub(in crate::reconcile) fn follow_record(&mut self) {
+        if self.withheld.is_some() {
+            let begun = self.record.last_desired().filter(|_| !self.record.has_left_git);
+            self.desired = begun.cloned().map_or(Desired::Unknown, Desired::Content);
+        }
+    }
+
+    /// The content that git asks for, and the copy of it that is being rolled out or waits on record.
+    pub(in crate::reconcile) fn asked_contents_mut(&mut self) -> impl Iterator<Item = &mut Arc<Content>> {
+        let asked = self.withheld.as_mut().map_or(&mut self.desired, |withheld| &mut withheld.desired);
+        let asked = if let Desired::Content(content) = asked { Some(content) } else { None };
+        let waiting = self.record.waiting.iter_mut().flat_map(|waiting| &mut waiting.content);
+        asked.into_iter().chain(&mut self.record.current).chain(waiting)
+    }
+}
