@@ -1,3 +1,4 @@
+use std::cell::LazyCell;
 use std::collections::BTreeSet;
 use std::sync::Mutex;
 
@@ -15,6 +16,7 @@ use crate::cli::output::{print, print_json};
 use crate::cli::{Ending, show};
 use crate::render::{Pool, Renderer};
 use crate::repository::Cluster;
+use crate::repository::Fleet;
 use crate::source::locked;
 
 fn is_floating(image: &str) -> bool {
@@ -62,14 +64,17 @@ pub fn check(global: &Global, repo: &Repo, apps: &Apps, offline: &Offline) -> Re
     let (only, is_fleet, pool) = (apps.on(&clusters)?, clusters.len() > 1, Pool::default().renewed(clusters.len()));
     let (mut faults, mut warnings) = (Vec::<(AppName, Problem)>::new(), BTreeSet::new());
     let (mut apps, mut assumption, repeated) = (BTreeSet::new(), None, Mutex::default());
-    let mut idle = BTreeSet::new();
+    let (mut idle, variables) = (BTreeSet::new(), offline.variables()?);
+    let fleet = LazyCell::new(|| Fleet::new(&opened.repository, &variables));
     for cluster in clusters {
         let renderer = Renderer { pool: pool.clone(), ..offline.renderer(cluster, &opened.fetcher)? };
         let (name, world) = (&renderer.cluster.name, desired_state(&renderer, only.as_ref()));
         let all: Vec<&App> = world.apps.values().map(|app| &**app).collect();
         for (app, found) in all.iter().zip(in_parallel(&all, |app| warnings_of(&renderer, app, &repeated))) {
             warnings.extend(found.iter().map(|it| (app.name.clone(), it.code.with(one_line(&it.message, 500)))));
-            for problem in faults_of(&world, app) {
+            let after =
+                app.settings().gates.after.as_ref().and_then(|_| fleet.check_after(&renderer.cluster, &app.name));
+            for problem in faults_of(&world, app).into_iter().chain(after) {
                 let is_known =
                     faults.iter().any(|(other, known)| *other == app.name && known.sentence() == problem.sentence());
                 let place = is_fleet.then(|| format!("first found on the cluster {name}"));
