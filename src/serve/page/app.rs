@@ -1,7 +1,9 @@
 //! The page for one app: its root cause, then its objects, sources and history.
 
 use maud::{Markup, html};
-use trueup_core::status::{AppDetail, AppReport, Board, Health, ObjectReport, State, count};
+use trueup_core::status::{
+    AppDetail, AppReport, Attribution, Board, Health, HeldChange, ObjectReport, PastRequest, State, count,
+};
 
 use super::cluster::verdict;
 use super::graph;
@@ -27,6 +29,7 @@ pub fn render(board: &Board, cluster: &str, app: &AppReport) -> Markup {
             }
         }
         @if app.state != State::Healthy { (cause(app)) }
+        @if let Some(change) = &app.held { (held(change)) }
         @if !app.notes.is_empty() {
             section id="notes" class="card" { header { h2 { "Notes" } } (notes(&app.notes)) }
         }
@@ -36,6 +39,7 @@ pub fn render(board: &Board, cluster: &str, app: &AppReport) -> Markup {
         @if let Some(detail) = &app.detail {
             (objects(&detail.resources))
             div id="provenance" class="pair" { (sources(detail)) (history(detail)) }
+            @if !detail.requests.is_empty() { (requests(&detail.requests)) }
         } @else {
             p id="nothing" class="empty" { "Waiting for its objects, sources and history." }
         }
@@ -44,7 +48,8 @@ pub fn render(board: &Board, cluster: &str, app: &AppReport) -> Markup {
 }
 
 fn cause(app: &AppReport) -> Markup {
-    let heading = if matches!(app.state, State::Progressing | State::Suspended) { "Why" } else { "Root cause" };
+    let heading =
+        if matches!(app.state, State::Progressing | State::Held | State::Suspended) { "Why" } else { "Root cause" };
     html! {
         section id="cause" class="card" data-state=(app.state) {
             h2 { (heading) }
@@ -57,6 +62,39 @@ fn cause(app: &AppReport) -> Markup {
                     @for line in &app.changed { dd { (line) } }
                 }
                 @if let Some(hint) = &app.hint { dt { "What to try" } dd { (prose(hint)) } }
+            }
+        }
+    }
+}
+
+fn attribution(asked: &Attribution) -> Markup {
+    html! { "by " (asked.who()) ", " (timestamp(asked.at)) @if let Some(reason) = &asked.reason { ": " (reason) } }
+}
+
+fn held(change: &HeldChange) -> Markup {
+    html! {
+        section id="held" class="card" data-state=(State::Held) {
+            header { h2 { "Held change" } }
+            ul class="list" {
+                li {
+                    (revision(&change.revision))
+                    b { (change.reason) }
+                    span { "held " (timestamp(change.since)) }
+                    small { (prose(&change.message)) }
+                    @if let Some(approval) = &change.approval { small { "approved " (attribution(approval)) } }
+                }
+                @for line in &change.changes { li { (line) } }
+            }
+        }
+    }
+}
+
+fn requests(requests: &[PastRequest]) -> Markup {
+    html! {
+        section id="requests" class="card" {
+            header { h2 { "Requests" } }
+            ol class="list" {
+                @for request in requests { li { code { (request.title()) } span { (attribution(&request.asked)) } } }
             }
         }
     }
@@ -115,6 +153,7 @@ fn history(detail: &AppDetail) -> Markup {
                         (revision(&past.revision))
                         span { "Healthy " (timestamp(past.healthy_at)) }
                         @if past.live { b data-state="Healthy" { "live" } }
+                        @if let Some(approval) = &past.approval { small { "approved " (attribution(approval)) } }
                         @for source in &past.sources { small { (source) } }
                     }
                 }

@@ -91,6 +91,7 @@ fn row(cluster: &str, app: &AppReport) -> Markup {
                 span class="verdict" { (verdict(app)) }
                 span class="cause" { (prose(&app.sentence())) }
                 @if let Some(line) = app.evidence.last() { samp { (line) } }
+                @if let Some(held) = &app.held { samp { "held: " (held.summary()) } }
             }
         }
     }

@@ -74,6 +74,7 @@ fn headline(board: &Board, clusters: &[Cluster<'_>], apps: &[&AppReport]) -> (St
     let troubled = apps.iter().filter(|app| is_in_trouble(app)).count();
     let moving = apps.iter().filter(|app| !app.state.is_well()).count();
     let suspended = apps.iter().filter(|app| app.state == State::Suspended).count();
+    let held = apps.iter().filter(|app| app.state == State::Held).count();
     let is_unjudged =
         |view: &ClusterView| view.duty == Duty::Starting || (view.duty == Duty::Driving && !view.is_judged);
     if failing > 0 {
@@ -88,6 +89,8 @@ fn headline(board: &Board, clusters: &[Cluster<'_>], apps: &[&AppReport]) -> (St
         (State::Progressing, "Checking the apps".to_owned())
     } else if apps.is_empty() {
         (State::Suspended, "This replica drives no apps".to_owned())
+    } else if held > 0 {
+        (State::Held, subject(held, "app", "is Held", "are Held"))
     } else if suspended > 0 {
         (State::Suspended, subject(suspended, "app", "is Suspended", "are Suspended"))
     } else {
