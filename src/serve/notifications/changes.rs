@@ -1,16 +1,16 @@
 //! Compares the board with what has been notified already, to find what to send. Pure.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use serde::Serialize;
 use trueup_core::spec::{AppName, PullRequest, is_commit_id};
-use trueup_core::status::{AppReport, Board, Duty, Reason, Refusal, Report, State, short_revision};
+use trueup_core::status::{AppReport, Board, Duty, Reason, Refusal, Report, State, short_revision, spoken_time};
 
 use crate::serve::{is_authoritative, is_in_trouble};
 
 /// Forges limit the number of statuses on a commit, and the first few causes are enough.
-const MAX_CAUSES_PER_FAILURE: usize = 5;
+const MAX_CAUSES: usize = 5;
 
 #[derive(Debug, Default)]
 pub struct Updates {
@@ -29,6 +29,8 @@ pub struct Change {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Outcome {
     Pending,
+    /// Some of it waits at a gate, and nothing has failed.
+    Held,
     Success,
     Failure,
     /// A newer commit came before this one had a verdict.
@@ -91,6 +93,8 @@ struct Notified {
     report: Arc<Report>,
     troubles: HashMap<AppName, Trouble>,
     status: Option<NotifiedStatus>,
+    /// The apps that have had a change waiting under the commit of `status`.
+    held: HashSet<AppName>,
     /// The commit and outcome that were last sent for each.
     previews: HashMap<AppName, (String, Outcome)>,
     refusal: Option<Refusal>,
@@ -131,7 +135,9 @@ impl Notified {
 
     fn superseded_status(&mut self, cluster: &str) -> Option<CommitStatus> {
         let successor = self.report.revision.as_ref().filter(|revision| is_commit_id(revision))?;
-        let earlier = self.status.take_if(|it| it.commit != *successor && it.outcome == Outcome::Pending)?;
+        let earlier = self
+            .status
+            .take_if(|it| it.commit != *successor && matches!(it.outcome, Outcome::Pending | Outcome::Held))?;
         let description = format!("superseded by {}", short_revision(successor));
         Some(CommitStatus {
             cluster: cluster.into(),
@@ -148,28 +154,50 @@ impl Notified {
             apps: self.report.apps.iter().filter(|app| !app.is_tenant()).cloned().collect(),
             ..Report::default()
         };
+        if self.status.as_ref().is_none_or(|notified| notified.commit != commit) {
+            self.held.clear();
+        }
+        self.held.extend(own.apps.iter().filter(|app| app.held.is_some()).map(|app| app.name.clone()));
         let worst = own.apps.iter().filter(|app| is_in_trouble(app)).min_by_key(|app| app.state);
-        let cause = worst.map(|app| (app.name.clone(), app.reason));
-        let outcome = match worst {
-            Some(_) => Outcome::Failure,
-            None if own.is_well() => Outcome::Success,
-            None => Outcome::Pending,
+        let held = own
+            .apps
+            .iter()
+            .filter(|app| app.state == State::Held)
+            .min_by_key(|app| app.held.as_ref().map(|it| it.since));
+        let cause = worst.or(held).map(|app| (app.name.clone(), app.reason));
+        let outcome = match (worst, held) {
+            (Some(_), _) => Outcome::Failure,
+            (None, Some(_)) => Outcome::Held,
+            (None, None) if own.is_well() => Outcome::Success,
+            (None, None) => Outcome::Pending,
         };
         match self.status.as_mut().filter(|notified| notified.commit == commit) {
             // A commit that has succeeded or failed does not go back to pending when a pod restarts.
-            Some(_) if outcome == Outcome::Pending => return None,
+            Some(notified) if outcome == Outcome::Pending && notified.outcome != Outcome::Held => return None,
+            // What waits then is not the commit's, but a followed source's or a variable's.
+            Some(notified) if outcome == Outcome::Held && notified.outcome == Outcome::Success => return None,
             Some(notified) if notified.outcome == outcome => {
-                let has_room = notified.causes.len() < MAX_CAUSES_PER_FAILURE;
+                let has_room = notified.causes.len() < MAX_CAUSES;
                 let cause = cause.filter(|cause| has_room && !notified.causes.contains(cause))?;
                 notified.causes.push(cause);
             }
-            _ => self.status = Some(NotifiedStatus { commit: commit.clone(), outcome, causes: Vec::from_iter(cause) }),
+            Some(notified) => (notified.outcome, notified.causes) = (outcome, Vec::from_iter(cause)),
+            None => {
+                self.status = Some(NotifiedStatus { commit: commit.clone(), outcome, causes: Vec::from_iter(cause) })
+            }
         }
-        let description = match worst {
-            Some(app) => format!("{} is {}: {}", app.name, app.verdict(), app.sentence()),
-            None => own.tally(),
+        let description = match worst.or(held) {
+            Some(app) => format!("{} is {}", app.name, describe(app)),
+            None => [own.tally()].into_iter().chain(self.approvals(&own, &commit)).collect::<Vec<_>>().join("; "),
         };
         Some(CommitStatus { cluster: cluster.to_owned(), commit, outcome, description, pull_request: None })
+    }
+
+    /// Who let this commit's changes through, and those that have waited under it.
+    fn approvals(&self, own: &Report, commit: &str) -> Vec<String> {
+        let apps =
+            own.apps.iter().filter(|app| app.revision.as_deref() == Some(commit) || self.held.contains(&app.name));
+        apps.filter_map(|app| Some(format!("{} approved by {}", app.name, app.approval.as_ref()?.who()))).collect()
     }
 
     /// One for each preview whose commit or verdict has changed.
@@ -180,6 +208,7 @@ impl Notified {
             let Some(pull_request) = app.generator.as_ref().and_then(|it| it.pull_request.clone()) else { continue };
             let outcome = match app.state {
                 State::Healthy => Outcome::Success,
+                State::Held => Outcome::Held,
                 _ if is_in_trouble(app) => Outcome::Failure,
                 _ => Outcome::Pending,
             };
@@ -188,8 +217,7 @@ impl Notified {
                 *known == commit && [*verdict, Outcome::Pending].contains(&outcome)
             };
             let notified = last.filter(stands).unwrap_or_else(|| {
-                let (cluster, description) =
-                    (format!("{cluster}/{}", app.name), format!("{}: {}", app.verdict(), app.sentence()));
+                let (cluster, description) = (format!("{cluster}/{}", app.name), describe(app));
                 statuses.push(CommitStatus {
                     cluster,
                     commit: commit.clone(),
@@ -203,6 +231,12 @@ impl Notified {
         }
         statuses
     }
+}
+
+fn describe(app: &AppReport) -> String {
+    let held = app.held.as_ref().filter(|_| app.state == State::Held);
+    let since = held.map(|held| format!(" since {}", spoken_time(held.since))).unwrap_or_default();
+    format!("{}{since}: {}", app.verdict(), app.sentence())
 }
 
 impl Trouble {

@@ -20,7 +20,7 @@ pub fn status_body(forge: Forge, status: &CommitStatus) -> Value {
     let state = match (status.outcome, forge) {
         (Outcome::Pending, Forge::Gitlab) => "running",
         (Outcome::Superseded, Forge::Gitlab) => "canceled",
-        (Outcome::Pending | Outcome::Superseded, _) => "pending",
+        (Outcome::Pending | Outcome::Held | Outcome::Superseded, _) => "pending",
         (Outcome::Success, _) => "success",
         (Outcome::Failure, Forge::Gitlab) => "failed",
         (Outcome::Failure, _) => "failure",

@@ -4,7 +4,7 @@ use trueup_core::status::{AppReport, Duty, Reason, State};
 use super::changes::{ChangeDetector, Outcome};
 use super::chat::Batch;
 use super::forge::{status_body, status_url};
-use crate::serve::fixtures::{app, board, crashing, healthy, starting};
+use crate::serve::fixtures::{app, approved, board, crashing, healthy, held, starting};
 
 /// The verdicts and the commit outcomes that are notified as one app goes through `life`.
 fn notified(life: impl IntoIterator<Item = AppReport>) -> (Vec<String>, Vec<Outcome>) {
@@ -28,6 +28,33 @@ fn a_routine_rollout_makes_two_statuses_and_no_message() {
     let (verdicts, outcomes) = notified([waiting, starting("web"), healthy("web"), starting("web"), healthy("web")]);
     assert!(verdicts.is_empty());
     assert_eq!(outcomes, [Outcome::Pending, Outcome::Success]);
+}
+
+#[test]
+fn a_held_commit_is_pending_with_each_cause_and_then_names_who_let_it_through() {
+    let mut detector = ChangeDetector::default();
+    let soaking = || held("web", Reason::AwaitsCluster);
+    let life = [
+        soaking(),
+        soaking(),
+        held("web", Reason::AwaitsApproval),
+        approved(starting("web")),
+        approved(healthy("web")),
+        soaking(),
+    ];
+    let statuses = life.into_iter().flat_map(|app| detector.read(&board([app])).statuses);
+    let said: Vec<_> = statuses.map(|status| (status.outcome, status.description)).collect();
+    let held = |reason| (Outcome::Held, format!("web is Held ({reason}) since 2027-01-15 08:00:00 UTC: "));
+    let after = |outcome, state| (outcome, format!("1 {state}; web approved by on-call (claimed)"));
+    assert_eq!(
+        said,
+        [
+            held("AwaitsCluster"),
+            held("AwaitsApproval"),
+            after(Outcome::Pending, "Progressing"),
+            after(Outcome::Success, "Healthy")
+        ]
+    );
 }
 
 #[test]
