@@ -23,6 +23,33 @@ tests:
           - exp_labels: {severity: info, cluster: prod, app: web}
             exp_annotations: {summary: web on prod has been waiting for an hour.}
 
+  - name: a change that waits for someone alerts after an hour, and one that waits for a window only after a week
+    interval: 1m
+    input_series:
+      - {series: 'trueup_app_held_since_timestamp_seconds{cluster="prod",app="web",reason="AwaitsApproval",revision="4be1c07"}', values: 60x90}
+      - {series: 'trueup_app_held_since_timestamp_seconds{cluster="prod",app="db",reason="OutsideWindow",revision="4be1c07"}', values: -600000x90}
+      - {series: 'trueup_app_held_until_timestamp_seconds{cluster="prod",app="db",reason="OutsideWindow",revision="4be1c07"}', values: 90000x90}
+      - {series: 'trueup_app_approved_timestamp_seconds{cluster="prod",app="api",approver="on-call (claimed)"}', values: 60x90}
+    alert_rule_test:
+      - {alertname: TrueupChangeHeld, eval_time: 59m}
+      - alertname: TrueupChangeHeld
+        eval_time: 65m
+        exp_alerts:
+          - exp_labels: {severity: info, cluster: prod, app: web, reason: AwaitsApproval, revision: 4be1c07}
+            exp_annotations: {summary: "4be1c07 of web on prod has been Held (AwaitsApproval) since 1970-01-01 00:01:00 +0000 UTC."}
+      - {alertname: TrueupChangeStale, eval_time: 65m}
+      - alertname: TrueupChangeStale
+        eval_time: 85m
+        exp_alerts:
+          - exp_labels: {severity: warning, cluster: prod, app: db, reason: OutsideWindow, revision: 4be1c07}
+            exp_annotations: {summary: "db on prod has been Held (OutsideWindow) for over a week, since 1969-12-25 01:20:00 +0000 UTC."}
+      - alertname: TrueupChangeApproved
+        eval_time: 5m
+        exp_alerts:
+          - exp_labels: {severity: info, cluster: prod, app: api, approver: on-call (claimed)}
+            exp_annotations: {summary: "on-call (claimed) let a change of api on prod through at 1970-01-01 00:01:00 +0000 UTC."}
+      - {alertname: TrueupChangeApproved, eval_time: 20m}
+
   - name: a cluster that stays behind and a refused configuration alert
     interval: 1m
     input_series:

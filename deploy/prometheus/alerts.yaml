@@ -17,6 +17,27 @@ groups:
         annotations:
           summary: "{{ $labels.app }} on {{ $labels.cluster }} has been waiting for an hour."
 
+      # A window, a soak or a hold with an end opens by itself. Any other gate waits for someone.
+      - alert: TrueupChangeHeld
+        expr: >
+          min by (cluster, app, reason, revision)
+            (trueup_app_held_since_timestamp_seconds unless trueup_app_held_until_timestamp_seconds) < time() - 3600
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.revision }} of {{ $labels.app }} on {{ $labels.cluster }} has been Held ({{ $labels.reason }}) since {{ $value | humanizeTimestamp }}."
+
+      - alert: TrueupChangeStale
+        expr: min by (cluster, app, reason, revision) (trueup_app_held_since_timestamp_seconds) < time() - 7 * 86400
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.app }} on {{ $labels.cluster }} has been Held ({{ $labels.reason }}) for over a week, since {{ $value | humanizeTimestamp }}."
+
+      - alert: TrueupChangeApproved
+        expr: max by (cluster, app, approver) (trueup_app_approved_timestamp_seconds) > time() - 900
+        labels: {severity: info}
+        annotations:
+          summary: "{{ $labels.approver }} let a change of {{ $labels.app }} on {{ $labels.cluster }} through at {{ $value | humanizeTimestamp }}."
+
       - alert: TrueupClusterNotDriven
         expr: max by (cluster) (trueup_cluster_duty) unless on (cluster) trueup_cluster_duty{duty=~"Driving|Observing"}
         for: 5m

@@ -10,7 +10,7 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::metrics::histogram::Histogram;
 use prometheus_client::registry::Registry;
-use trueup_core::status::{Board, Duty, State};
+use trueup_core::status::{Board, Duty, State, short_revision};
 
 use super::{Sources, duty_name, is_authoritative};
 
@@ -62,6 +62,7 @@ impl Metrics {
     pub(super) fn encode(&self, board: &Board, now: Timestamp) -> Result<String, fmt::Error> {
         let mut registry = Registry::with_prefix("trueup");
         register_apps(&mut registry, board);
+        register_gates(&mut registry, board);
         register_clusters(&mut registry, board);
         self.register_daemon(&mut registry, board, now);
         let mut text = String::new();
@@ -109,6 +110,35 @@ fn register_apps(registry: &mut Registry, board: &Board) {
     registry.register("kept_objects", "Objects that left git and were not deleted", kept);
 }
 
+fn register_gates(registry: &mut Registry, board: &Board) {
+    let (since, until, approved) = (Gauges::default(), Gauges::default(), Gauges::default());
+    for (cluster, view) in board.clusters.iter().filter(|(_, view)| view.duty == Duty::Driving) {
+        for app in &view.report.apps {
+            let (cluster, name) = (("cluster", cluster.as_str()), ("app", &*app.name));
+            if let Some(held) = &app.held {
+                let series = labels([
+                    cluster,
+                    name,
+                    ("reason", &held.reason.to_string()),
+                    ("revision", short_revision(&held.revision)),
+                ]);
+                since.get_or_create(&series).set(held.since.as_second());
+                held.until.into_iter().for_each(|at| _ = until.get_or_create(&series).set(at.as_second()));
+            }
+            if let Some(approval) =
+                app.held.as_ref().and_then(|held| held.approval.as_ref()).or(app.approval.as_deref())
+            {
+                approved
+                    .get_or_create(&labels([cluster, name, ("approver", &approval.who())]))
+                    .set(approval.at.as_second());
+            }
+        }
+    }
+    registry.register("app_held_since_timestamp_seconds", "Since when a change has waited at a gate", since);
+    registry.register("app_held_until_timestamp_seconds", "When that gate opens by itself", until);
+    registry.register("app_approved_timestamp_seconds", "When an app's last change was approved", approved);
+}
+
 fn register_clusters(registry: &mut Registry, board: &Board) {
     let (duties, behind, repairs) = (Gauges::default(), Gauges::default(), Counters::default());
     for (cluster, view) in &board.clusters {
@@ -123,7 +153,9 @@ fn register_clusters(registry: &mut Registry, board: &Board) {
 }
 
 fn labels<const N: usize>(pairs: [(&'static str, &str); N]) -> Labels {
-    pairs.into_iter().map(|(name, value)| (name, value.to_owned())).collect()
+    // The encoder writes a value as it is, and an approver's name may hold anything.
+    let escaped = |value: &str| value.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n");
+    pairs.into_iter().map(|(name, value)| (name, escaped(value))).collect()
 }
 
 fn seconds_between(earlier: Timestamp, later: Timestamp) -> f64 {
@@ -142,7 +174,9 @@ impl RolloutTimer {
             let Some(fetched_at) = view.fetched_at else { continue };
             if is_authoritative(view) && self.0.get(cluster) != Some(&fetched_at) && view.report.is_well() {
                 self.0.insert(cluster.clone(), fetched_at);
-                finished.push((cluster.clone(), seconds_between(fetched_at, now)));
+                // The time that a commit spends at a gate says nothing of its rollout.
+                finished
+                    .extend(view.report.is_converged().then(|| (cluster.clone(), seconds_between(fetched_at, now))));
             }
         }
         finished
