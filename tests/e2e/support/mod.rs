@@ -6,6 +6,7 @@ pub mod browser;
 pub mod charts;
 pub mod fixtures;
 pub mod flaky;
+pub mod fleet;
 mod forward;
 mod gate;
 pub mod gitea;

@@ -23,6 +23,10 @@ impl Report {
         [&app["state"], &app["reason"]].iter().filter_map(|word| word.as_str()).collect::<Vec<_>>().join("/")
     }
 
+    pub fn has_held_change(&self) -> bool {
+        self.json["apps"].as_array().unwrap().iter().any(|app| !app["held"].is_null())
+    }
+
     #[track_caller]
     pub fn all_healthy(self) -> Self {
         let apps = self.json["apps"].as_array().unwrap();

@@ -185,7 +185,9 @@ impl Scenario {
     /// Waits until `commit` is in force and every app is Healthy.
     #[track_caller]
     pub fn await_healthy(&self, commit: &str) -> Report {
-        self.await_status("all is Healthy", |report| report.json["revision"] == commit && report.run.code == 0)
+        self.await_status("all is Healthy", |report| {
+            report.json["revision"] == commit && report.run.code == 0 && !report.has_held_change()
+        })
     }
 
     #[track_caller]

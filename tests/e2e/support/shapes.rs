@@ -49,6 +49,25 @@ pub fn hook(object: Value, events: &str) -> Value {
     with(object, "/metadata/annotations/helm.sh~1hook", events)
 }
 
+/// `marks` are annotations, as `KEY=VALUE` with spaces between them.
+pub fn marked(object: Value, marks: &str) -> Value {
+    let marks = marks.split_whitespace().map(|mark| mark.split_once('=').unwrap());
+    marks.fold(object, |object, (key, value)| {
+        with(object, &format!("/metadata/annotations/{}", key.replace('/', "~1")), value)
+    })
+}
+
+/// What trueup has created, changed or deleted outside the state namespace since `from` requests had been made, in order.
+pub fn changes_since(s: &Scenario, from: usize) -> Vec<String> {
+    let requests = s.requests().into_iter().skip(from);
+    let writes =
+        requests.filter(|it| it.is_write() && it.namespace == s.ns && it.resource != "namespaces" && it.code < 300);
+    let mut changes: Vec<_> =
+        writes.map(|it| format!("{}{}", if it.verb == "delete" { "-" } else { "" }, it.name)).collect();
+    changes.dedup();
+    changes
+}
+
 /// A ConfigMap that Helm treats as a hook for `events`.
 pub fn marker_hook(name: &str, events: &str) -> Value {
     hook(config_map(name, "ran"), events)
