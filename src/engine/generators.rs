@@ -94,7 +94,7 @@ impl Generators {
 
     /// The cluster with the apps that have been listed so far.
     pub fn complete(&self, cluster: &Arc<Cluster>, world: &World) -> Arc<Cluster> {
-        if cluster.generators.is_empty() {
+        if cluster.generators.is_empty() && world.apps.values().all(|app| app.record.settings.generated.is_none()) {
             return cluster.clone();
         }
         let answers = self.asked.iter().map(|(name, asked)| (name.clone(), asked.answer.clone())).collect();

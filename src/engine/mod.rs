@@ -16,7 +16,7 @@ use rendering::{Done, Rendering};
 use tokio::sync::mpsc;
 use tokio::task::{AbortHandle, JoinError, JoinSet};
 use trueup_core::api::WatchEvent;
-use trueup_core::reconcile::{Budget, Command, Commit, Event, Options, Reconciler, WatchId, World};
+use trueup_core::reconcile::{App, Budget, Command, Commit, Event, Options, Reconciler, WatchId, World};
 use trueup_core::status::{AppReport, Reason, State};
 
 use crate::cluster::{Connection, LeaseMonitor, now, watch};
@@ -61,7 +61,12 @@ pub fn log_change(report: &AppReport) -> bool {
     true
 }
 
-fn commit_of(cluster: &Cluster) -> Commit {
+fn commit_of(cluster: &Cluster, world: &World) -> Commit {
+    let removed = world.apps.values().filter(|app| !cluster.apps.contains(&app.name) && !app.record.has_left_git);
+    let gates = |app: &App| {
+        let generator = app.record.settings.generated.as_ref().map(|generated| &*generated.generator);
+        Some((app.name.clone(), cluster.standing_gates(&app.name, generator)?))
+    };
     Commit {
         revision: cluster.repository.revision.clone(),
         cluster: cluster.name.clone(),
@@ -69,6 +74,7 @@ fn commit_of(cluster: &Cluster) -> Commit {
         apps: cluster.apps.clone(),
         generators: cluster.listed.clone(),
         reads_variables: cluster.repository.reads_variables(),
+        gates_of_removed: removed.filter_map(|app| gates(app)).collect(),
     }
 }
 
@@ -109,7 +115,7 @@ impl Engine {
 
     /// Makes a revision the one to converge on, unless the records belong to another repository or cluster.
     pub fn offer(&mut self, cluster: Arc<Cluster>, fetcher: Arc<Fetcher>) -> Outcome<()> {
-        commit_of(&cluster).check(&self.world().cluster)?;
+        commit_of(&cluster, self.world()).check(&self.world().cluster)?;
         self.generators.renew(&cluster);
         self.rendering.offered = Some((cluster, fetcher));
         self.offer_with_answers();
@@ -120,7 +126,7 @@ impl Engine {
     fn offer_with_answers(&mut self) {
         let Some((cluster, _)) = &mut self.rendering.offered else { return };
         *cluster = self.generators.complete(cluster, self.reconciler.world());
-        let commit = commit_of(cluster);
+        let commit = commit_of(cluster, self.reconciler.world());
         self.handle(Event::Commit(commit));
     }
 

@@ -2,9 +2,11 @@
 
 use ring::rand::{SystemRandom, generate};
 use serde_json::Value;
+use trueup_core::manifest::stages::Reader;
 use trueup_core::manifest::stages::readers;
 use trueup_core::manifest::{Digest, Json, ObjectId, set_pointer};
 use trueup_core::record::{Content, Restarts};
+use trueup_core::record::{Entry, Role};
 use trueup_core::spec::WarningCode;
 use trueup_core::status::list;
 
@@ -24,9 +26,25 @@ fn objects_of(content: Option<&Content>, pass: &Pass) -> Outcome<Vec<Value>> {
     Ok(manifests.iter().flat_map(|it| it.all()).collect())
 }
 
+/// Pods that are restarted before their configuration has changed would keep the old one.
+fn check_order(bodies: &[Value], workload: &ObjectId, reader: &Reader) -> Outcome<()> {
+    let wave = |body: &Value| Entry::new(body, Role::of(body, false)).wave();
+    let own = wave(&bodies[reader.index]);
+    let is_late = |body: &&Value| reader.reads.contains_key(&ObjectId::of(body)) && wave(body) > own;
+    let Some(late) = bodies.iter().find(is_late) else { return Ok(()) };
+    let (workload, late) = (workload.spoken(), ObjectId::of(late).spoken());
+    let message =
+        format!("`restartOnChange` would restart {workload} before {late} has changed, as that is in a later wave");
+    Err(render_failed(message).with_hint("put it into the workload's wave, or an earlier one"))
+}
+
 /// Marks the pod template of each workload whose configuration is not what it was at first.
 pub fn mark(bodies: &mut [Value], pass: &Pass) -> Outcome<Box<Restarts>> {
-    let mut restarts = match pass.earlier.iter().find_map(|it| it.content.restarts.clone()) {
+    let readers_now = readers(bodies);
+    // A renamed app goes on with the marks of the app that had its workloads.
+    let known = || pass.earlier.iter().filter_map(|it| it.content.restarts.as_ref());
+    let theirs = known().find(|it| it.baselines.keys().any(|id| readers_now.contains_key(id)));
+    let mut restarts = match theirs.or(known().next()).cloned() {
         Some(restarts) => restarts,
         None => {
             let random = generate::<[u8; 16]>(&SystemRandom::new());
@@ -36,9 +54,9 @@ pub fn mark(bodies: &mut [Value], pass: &Pass) -> Outcome<Box<Restarts>> {
             Box::new(Restarts { salt, baselines: earlier.into_iter().map(|(id, it)| (id, it.digest())).collect() })
         }
     };
-    let readers = readers(bodies);
-    restarts.baselines.retain(|id, _| readers.contains_key(id));
-    for (id, reader) in readers {
+    restarts.baselines.retain(|id, _| readers_now.contains_key(id));
+    for (id, reader) in readers_now {
+        check_order(bodies, &id, &reader)?;
         let digest = reader.digest();
         if *restarts.baselines.entry(id).or_insert(digest) != digest {
             set_pointer(&mut bodies[reader.index], MARK, Digest::of(&(restarts.salt, digest)).to_string().into());

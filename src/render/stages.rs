@@ -29,6 +29,7 @@ pub fn mark(mut objects: Vec<Rendered>, pass: &mut Pass) -> Outcome<Vec<Rendered
         check_marks(&object.body).map_err(|why| render_failed(format!("{}: {why}", object.origin())))?;
         replace_if_generated(&mut object.body);
     }
+    order_post_hooks(&mut objects);
     Ok(without_namesakes(objects))
 }
 
@@ -37,6 +38,23 @@ fn replace_if_generated(body: &mut Value) {
     if let Some(mut hook) = Hook::own(body).filter(|_| body.has("/metadata/generateName")) {
         hook.policies.push("before-hook-creation".into());
         set_pointer(body, &annotation_pointer(HOOK_POLICY), hook.policies.join(",").into());
+    }
+}
+
+/// A `post` hook that lasts goes out before the smoke tests. One that must follow them, or also runs at a failure, does
+/// not last.
+fn order_post_hooks(objects: &mut [Rendered]) {
+    let post = |body: &Value| {
+        Hook::own(body).filter(|hook| hook.has_event("post")).map(|hook| (hook.is_lasting(&GroupKind::of(body)), hook))
+    };
+    let tests = objects.iter().filter_map(|it| post(&it.object.body)).filter(|(lasts, _)| !lasts);
+    let first_test = tests.map(|(_, hook)| hook.weight).min().unwrap_or(i64::MAX);
+    for Rendered { object, .. } in objects {
+        if post(&object.body)
+            .is_some_and(|(lasts, hook)| lasts && (hook.weight > first_test || hook.has_event("failure")))
+        {
+            set_pointer(&mut object.body, &annotation_pointer(HOOK_POLICY), "before-hook-creation".into());
+        }
     }
 }
 
@@ -72,7 +90,10 @@ pub fn note_prerequisites(entries: &mut [Entry], bodies: &[Value], id_of: impl F
             && hook.has_event("pre")
         {
             let objects = prerequisites(body, bodies).into_iter();
-            hook.prerequisites = objects.filter(|it| Hook::own(it).is_none()).map(&id_of).collect();
+            hook.prerequisites = objects
+                .filter(|it| Hook::own(it).is_none_or(|hook| hook.is_lasting(&GroupKind::of(it))))
+                .map(&id_of)
+                .collect();
         }
     }
 }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use trueup_core::manifest::{Fault, Node};
 use trueup_core::spec::{
-    AppName, AppSpec, Definitions, Imposed, Merged, PullRequest, Signer, Trust, Vars, unknown_name,
+    AppName, AppSpec, Definitions, Gates, Imposed, Layer, Merged, PullRequest, Signer, Trust, Vars, unknown_name,
 };
 
 use super::cluster::{Cluster, EXAMPLE_COMMIT, Member};
@@ -120,6 +120,22 @@ impl Cluster {
             if account.contains('/') { account } else { format!("{}/{account}", value("namespace")?.as_str()?) };
         let suspends = value("suspend").is_some_and(|it| it == true);
         Some(Imposed { service_account, suspends, forbids_pruning: value("prune").is_some_and(|it| it == false) })
+    }
+
+    /// What `defaults` and overrides say under `gates` of an app that has no spec. None if they say nothing that can be read.
+    pub fn standing_gates(&self, app: &str, generator: Option<&str>) -> Option<Gates> {
+        let only_gates = |layer: &Layer| {
+            let mut keys = Node::empty_map();
+            keys.set("gates", layer.keys.get("gates")?.clone());
+            Some(Layer { keys, ..layer.clone() })
+        };
+        let layers = [&self.repository.defaults].into_iter().chain(self.stack.overrides(app, generator));
+        let layers: Vec<Layer> = layers.filter_map(only_gates).collect();
+        let stack = AppStack::new(self, app, generator, layers.first()?.clone());
+        let (mut merged, mut vars) = (Merged::default(), Vars::for_cluster(&self.name).for_app(app, None));
+        self.push_vars(&Variables::Offline(None), &mut vars).ok()?;
+        stack.merge(&layers, &mut merged, &mut vars).ok()?;
+        Some(AppSpec::read(&merged, vars).ok()?.settings.gates)
     }
 
     fn check_needs(&self, spec: &AppSpec, merged: &Merged) -> Outcome<()> {

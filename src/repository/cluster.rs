@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use trueup_core::manifest::Digest;
 use trueup_core::manifest::Node;
+use trueup_core::manifest::{Budget, Digest};
 use trueup_core::reconcile::Generators;
 use trueup_core::spec::{
     AppName, Claim, ClusterStack, Definitions, Generated, Items, PullRequest, Roster, Trust, Vars, is_app_name,
@@ -250,6 +250,16 @@ impl Cluster {
                 listed.apps.insert(name.clone(), Generated { generator: own_name, trust, pull_request, inner });
                 members.insert(name, (generator.clone(), member));
             }
+        }
+        // A spec that cannot be read may be a generator's still, and then its apps have not left git.
+        let is_unread = |name: &&AppName| {
+            repository.apps.contains(*name)
+                && !repository.templates.contains_key(*name)
+                && repository.spec(name, &Budget::default()).is_err()
+        };
+        for generator in recorded.values().flatten().collect::<BTreeSet<_>>().into_iter().filter(is_unread) {
+            listed.all.insert(generator.clone());
+            listed.unknown.insert(generator.clone());
         }
         let apps = roster.makers.into_keys().chain(members.keys().cloned()).collect();
         Self { apps, listed: Arc::new(listed), members, ..self.clone() }

@@ -45,7 +45,7 @@ fn an_install_a_change_and_a_removal_each_wait_for_their_own_approval() {
     write_settings(&s, "web", "three");
     s.commit();
     s.sync().has("web", "Held/AwaitsApproval");
-    s.trueup(&format!("approve web --revision {second}")).exits(2).says("and not of");
+    s.trueup(&format!("approve web --revision {second}")).exits(2).says("does not name it");
     assert_eq!(setting(&s, "web"), "one");
 
     // A later commit that leaves the app alone names the same change.
@@ -216,4 +216,55 @@ fn an_object_that_changes_app_passes_both_apps_gates_and_is_repaired_meanwhile()
     s.trueup("approve new").ok();
     await_field(&s, "configmap/moving", "/data/key", "two");
     assert!(s.deletions().is_empty());
+}
+
+#[test]
+fn a_freeze_holds_a_removal_that_comes_with_it_and_ends_no_rollback() {
+    let s = Scenario::new("gates-late-freeze");
+    ["web", "old"].into_iter().for_each(|app| write_settings(&s, app, "one"));
+    s.write_spec("web", "onFailure: rollback");
+    converge(&s);
+    s.app("web", &[config_map("web", "two"), job("check", "false")]);
+    s.commit();
+    s.sync().has("web", "RolledBack/JobFailed");
+    set_gates(&s, FREEZE);
+    s.remove("apps/old");
+    s.commit();
+    s.sync().has("web", "RolledBack/JobFailed").has("old", "Held/OutsideWindow");
+    assert_eq!(setting(&s, "old"), "one");
+}
+
+#[test]
+fn the_revert_of_a_refused_change_needs_no_approval() {
+    let s = Scenario::new("gates-revert");
+    write_settings(&s, "web", "one");
+    converge(&s);
+    s.write_spec("web", "gates: {approval: true}");
+    converge(&s);
+    s.write_spec("web", "{gates: {approval: true}, drift: report}");
+    s.app("web", &[config_map("web", "two"), config_map("Bad_Name", "one")]);
+    s.commit();
+    s.sync().has("web", "Held/AwaitsApproval");
+    s.trueup("approve web").ok();
+    s.sync().has("web", "Blocked/Rejected");
+    s.git("revert --no-edit HEAD");
+    s.kubectl("delete configmap/web");
+    s.sync().all_healthy();
+    assert_eq!(setting(&s, "web"), "one");
+}
+
+#[test]
+fn a_commit_no_longer_names_a_change_that_a_variable_has_added_to() {
+    let s = Scenario::new("gates-variable");
+    s.by_hand("apply", &[namespace(&s.ns), config_map("vars", "one")]);
+    s.write_spec("web", &format!("{{gates: {{approval: true}}, varsFrom: [{{configMap: {}/vars}}]}}", s.ns));
+    write_settings(&s, "web", "${vars.key}");
+    let commit = s.commit();
+    s.sync().has("web", "Held/AwaitsApproval");
+    s.by_hand("apply", &[config_map("vars", "two")]);
+    let digest = s.sync().app("web")["held"]["digest"].as_str().unwrap()[..7].to_owned();
+    s.trueup(&format!("approve web --revision {commit}")).exits(2).says(&digest);
+    s.trueup(&format!("approve web --revision {digest}")).ok();
+    s.sync().all_healthy();
+    assert_eq!(setting(&s, "web"), "two");
 }

@@ -70,6 +70,10 @@ fn sync_takes_only_what_staging_has_proved() {
     write_settings(s, "shop", "one");
     s.commit();
     sync("prod").has("blog", "Held/AwaitsCluster").has("shop", "Healthy");
+    s.trueup("suspend blog").ok();
+    sync("staging");
+    sync("prod").tells("blog", "where it is Suspended");
+    s.trueup("resume blog").ok();
     sync("staging").all_healthy();
     sync("prod").all_healthy();
     assert!(!fleet.on_prod(|prod| prod.exists("configmap/blog")));

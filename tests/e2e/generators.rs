@@ -2,7 +2,7 @@
 
 use crate::support::charts::*;
 use crate::support::fixtures::*;
-use crate::support::shapes::await_gone;
+use crate::support::shapes::{await_gone, converge};
 use crate::support::upstream::manifest;
 use crate::support::*;
 
@@ -102,4 +102,18 @@ fn diff_prunes_nothing_for_a_generator_that_is_broken() {
     s.trueup("check").ok().says("the generator service makes no app");
     s.replace("apps/service.yaml", "folders", "folder");
     s.trueup("diff --base HEAD").exits(1).says("apps/service.yaml:2").never_says("prune");
+}
+
+#[test]
+fn the_apps_of_a_generator_whose_spec_does_not_parse_stay_and_are_repaired() {
+    let s = Scenario::new("each-unparsed");
+    let spec = "each: {list: [{name: one}]}\nname: svc-${each.name}\n";
+    s.write_spec("svc", spec);
+    s.app("svc", &[config_map("settings", "one")]);
+    converge(&s);
+    s.write_spec("svc", &format!("{spec}x: ["));
+    s.commit();
+    s.kubectl("delete configmap/settings");
+    s.sync().has("svc", "Blocked/InvalidSpec").has("svc-one", "Healthy");
+    assert_eq!(s.live_key("settings"), "one");
 }

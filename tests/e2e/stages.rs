@@ -175,3 +175,81 @@ fn a_misspelt_mark_is_a_fault_that_names_its_file() {
         s.check_fault("web", "RenderFailed").says("apps/web/app.yaml").says(words);
     }
 }
+
+#[test]
+fn a_new_commit_lets_a_running_migration_finish() {
+    let (s, gate) = (Scenario::new("stages-overtaken"), Gate::default());
+    let wait = gate.waiter();
+    let server = Server::start(move |_| (wait(), Reply::new(200, "go")).1);
+    let migrate =
+        with(job("migrate", &format!("wget -q -O- {}/go", server.url)), &format!("{TEMPLATE}/hostNetwork"), true);
+    s.app("web", &[config_map("settings", "one"), marked(migrate, "trueup/hook=pre")]);
+    s.commit();
+    let _daemon = s.daemon();
+    until("the migration runs", || gate.arrivals() > 0);
+    write_web(&s, "two", "true", "true");
+    let commit = s.commit();
+    s.await_status("the newer revision waits", |report| report.json["revision"] == commit);
+    catch_up(&s);
+    assert!(s.deletions().is_empty());
+    drop(gate);
+    await_field(&s, "configmap/settings", "/data/key", "two");
+}
+
+#[test]
+fn a_hook_that_lasts_comes_before_what_reads_it_and_is_restored_while_a_migration_has_failed() {
+    let s = Scenario::new("stages-lasting");
+    let migrate = marked(reading(job("migrate", "false"), "configMapRef", "conf"), "trueup/hook=pre trueup/wave=1");
+    s.app("web", &[marked(config_map("conf", "one"), "trueup/hook=pre"), migrate]);
+    s.commit();
+    s.sync().has("web", "Blocked/HookFailed");
+    s.kubectl("delete configmap/conf");
+    s.sync().has("web", "Blocked/HookFailed");
+    assert_eq!((setting(&s, "conf"), job_runs(&s, "migrate")), (json!("one"), 1));
+
+    let migrate = marked(reading(job("migrate", "true"), "configMapRef", "later"), "trueup/hook=pre trueup/wave=-1");
+    let announcement = marked(config_map("announcement", "one"), "trueup/hook=post trueup/wave=5");
+    s.app(
+        "web",
+        &[
+            marked(config_map("later", "one"), "trueup/hook=pre"),
+            migrate,
+            marked(job("smoke", "false"), "trueup/hook=post"),
+            announcement,
+        ],
+    );
+    s.commit();
+    s.trueup("diff").exits(1).says("smoke (a hook)").says("false");
+    s.sync().has("web", "Degraded/HookFailed");
+    assert!(!s.exists("configmap/announcement"));
+}
+
+#[test]
+fn a_renamed_app_runs_no_migration_and_restarts_nothing() {
+    let s = Scenario::new("stages-renamed");
+    let write = |app: &str, value: &str, wave: &str| {
+        s.write_spec(app, "restartOnChange: true");
+        let reader = reading(idle_deployment("reader"), "configMapRef", "conf");
+        s.app(
+            app,
+            &[
+                marked(config_map("conf", value), wave),
+                reader,
+                marked(config_map("ran", "one"), "trueup/hook=pre trueup/hook-delete-policy=hook-succeeded"),
+            ],
+        );
+    };
+    for value in ["one", "two"] {
+        write("web", value, "");
+        converge(&s);
+    }
+    let before = s.requests().len();
+    ["apps/web", "apps/web.yaml"].into_iter().for_each(|path| s.remove(path));
+    write("shop", "two", "");
+    converge(&s);
+    assert_eq!(s.get("deployment/reader")["metadata"]["generation"], 2);
+    assert!(!changes_since(&s, before).contains(&"ran".into()));
+
+    write("shop", "three", "trueup/wave=1");
+    s.check_fault("shop", "RenderFailed").says("as that is in a later wave");
+}

@@ -10,6 +10,7 @@ use super::verdict::Verdict;
 use super::view::AppView;
 use super::world::{App, Desired, Lane};
 use crate::manifest::ObjectId;
+use crate::record::Entry;
 use crate::record::{HookEvent, HookPhase, Role};
 use crate::spec::AppName;
 use crate::status::{Kept, Problem, Reason, list};
@@ -128,6 +129,14 @@ pub fn preview(view: &AppView) -> AppPreview {
             && [HookPhase::Pre, HookPhase::Post].iter().any(|it| rollout::has_chart_hooks(view, content, *it))
         {
             preview.warnings.push("its chart's hooks will run".into());
+        }
+        let is_known =
+            |entry: &Entry| app.record.current.iter().flat_map(|it| &it.entries).any(|it| it.digest == entry.digest);
+        for (index, entry) in content.entries.iter().enumerate() {
+            if entry.own_hook().is_some() && !entry.is_lasting() && !is_known(entry) {
+                let change = Change::new(Action::Create, &entry.id, String::new());
+                preview.changes.push(Change { message: Some("a hook".into()), unchecked: Some(index), ..change });
+            }
         }
         let phases = [HookPhase::Pre, HookPhase::During, HookPhase::Post].into_iter();
         for phase in phases.filter(|_| view.has_new_target() && app.record.rollback.is_none()) {

@@ -53,6 +53,8 @@ pub struct Record {
     pub approval: Option<Box<Attribution>>,
     /// The pins of the last change that no earlier cluster had tried, as sentences.
     pub untried: Box<[String]>,
+    /// Names what git asked for before a change whose settings are in force, and whose content has not begun.
+    pub before_change: Option<Digest>,
     pub soak: Soak,
     /// When it last came into line with git.
     pub settled: Option<Box<Stamp>>,

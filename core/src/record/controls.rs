@@ -3,6 +3,7 @@
 use super::gates::Pause;
 use crate::manifest::Digest;
 use crate::status::PastRequest;
+use jiff::Timestamp;
 
 /// This many requests are remembered by name.
 const MARKS: usize = 4;
@@ -37,9 +38,9 @@ impl Controls {
         self.suspension.iter().chain(&self.hold).map(|pause| &**pause)
     }
 
-    pub fn end_pauses(&mut self, has_ended: impl Fn(&Pause) -> bool) {
-        self.suspension.take_if(|pause| has_ended(pause));
-        self.hold.take_if(|pause| has_ended(pause));
+    pub fn end_pauses(&mut self, now: Timestamp) {
+        self.suspension.take_if(|pause| pause.has_ended(now));
+        self.hold.take_if(|pause| pause.has_ended(now));
     }
 
     /// An earlier release would ignore a hold, and never end a suspension.

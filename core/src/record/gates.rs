@@ -61,6 +61,10 @@ impl Pause {
         until.into_iter().chain(asked).collect()
     }
 
+    pub fn has_ended(&self, now: Timestamp) -> bool {
+        self.until.is_some_and(|until| until <= now)
+    }
+
     /// A pause for an hour does not cut short someone else's for a day.
     pub fn outlasts(&self, other: &Self) -> bool {
         self.until.unwrap_or(Timestamp::MAX) > other.until.unwrap_or(Timestamp::MAX)

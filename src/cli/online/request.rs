@@ -96,7 +96,7 @@ pub async fn ask(global: &Global, request: Request, why: Why) -> Result<Ending> 
     let done = match &request {
         Request::Suspend { .. } | Request::Hold { .. } | Request::Unhold { .. } => standing(global, &request).await?,
         Request::Approve { .. } if carrier == Carrier::ThisProcess => {
-            format!("{subject} is approved, and the next sync applies the change")
+            format!("{subject} is approved, and the next sync takes the change up")
         }
         Request::Approve { .. } => format!("{subject} is approved; see `trueup status {subject}`"),
         Request::Resume { .. } => format!("{subject} follows git again, unless git or another request suspends it"),
@@ -116,7 +116,8 @@ pub async fn approve(global: &Global, name: &str, revision: Option<&str>, why: W
     let waiting = world.to_approve(app, revision).map_err(|why| anyhow!(why))?;
     let request = Request::Approve { app: app.name.clone(), digest: waiting.digest };
     tracing::info!("approving {name}'s change of {}", short_revision(waiting.revision()));
-    if let Some(hold) = app.record.controls.hold.as_ref().or(world.cluster.controls.hold.as_ref()) {
+    let mut holds = app.record.controls.hold.iter().chain(&world.cluster.controls.hold);
+    if let Some(hold) = holds.find(|hold| !hold.has_ended(jiff::Timestamp::now())) {
         tracing::warn!("no approval passes a hold, and there is one{}", hold.terms());
     }
     drop(reader);

@@ -49,19 +49,20 @@ fn proved_since(view: &AppView, cluster: &str, records: &PeerRecords) -> Result<
     let tenant = world.tenant_of(&app.name);
     let commit = world.commit_of(&tenant).ok_or("but its own repository cannot be read")?;
     let accounted = |commit: &str| theirs.accounted.get(&tenant)?.iter().find(|stamp| stamp.commit == commit);
-    let taken = accounted(&commit).ok_or_else(|| format!("which has not taken commit {}", short_revision(&commit)))?;
-    let record =
-        match records.apps[&app.name].as_ref().filter(|record| !record.has_left_git || record.waiting.is_some()) {
-            Some(record) => record,
-            None if matches!(app.asked(), Desired::Removed) => {
-                let first = app.record.waiting.as_ref().filter(|waiting| waiting.content.is_none());
-                return Ok(first.and_then(|waiting| accounted(&waiting.stamp.commit)).unwrap_or(taken).at);
-            }
-            None => return Err("where it does not run".into()),
-        };
-    if theirs.controls.is_suspended() || record.controls.is_suspended() || record.settings.suspend {
+    let taken = accounted(&commit)
+        .ok_or_else(|| format!("which has not taken commit {} for all its apps", short_revision(&commit)))?;
+    let record = records.apps[&app.name].as_ref();
+    if theirs.controls.is_suspended() || record.is_some_and(|it| it.controls.is_suspended() || it.settings.suspend) {
         return Err("where it is Suspended".into());
     }
+    let record = match record.filter(|record| !record.has_left_git || record.waiting.is_some()) {
+        Some(record) => record,
+        None if matches!(app.asked(), Desired::Removed) => {
+            let first = app.record.waiting.as_ref().filter(|waiting| waiting.content.is_none());
+            return Ok(first.and_then(|waiting| accounted(&waiting.stamp.commit)).unwrap_or(taken).at);
+        }
+        None => return Err("where it does not run".into()),
+    };
     let since = healthy_since(record, taken).map_err(|what| format!("where it {what}"))?;
     match pins(view).find_map(|own| Some((own, counterpart(record, own).filter(|it| it.pin.digest != own.pin.digest)?)))
     {

@@ -24,7 +24,7 @@ pub fn linked_gates(view: &AppView) -> Answer {
     let mut queue = VecDeque::from([(view.app, String::from("it"))]);
     while let Some((app, chain)) = queue.pop_front() {
         for (other, link) in
-            links(world, app).into_iter().filter(|(other, _)| other.has_change() && seen.insert(&other.name))
+            links(world, app, view.app).into_iter().filter(|(other, _)| other.has_change() && seen.insert(&other.name))
         {
             view.requeue_on_other_apps();
             let (gates, chain) =
@@ -43,14 +43,14 @@ pub fn linked_gates(view: &AppView) -> Answer {
 }
 
 /// Each with the words that join the two in a sentence.
-fn links<'a>(world: &'a World, app: &'a App) -> Vec<(&'a App, String)> {
+fn links<'a>(world: &'a World, app: &'a App, asker: &'a App) -> Vec<(&'a App, String)> {
     let is_excused = |need: &App| need.is_held_and_healthy() && app.approval().is_some();
     let needs =
         app.asked_settings().needs.iter().filter_map(|name| world.apps.get(name)).filter(|need| !is_excused(need));
     let mut links: Vec<_> = needs.map(|need| (&**need, "needs".to_owned())).collect();
     if let Some(content) = app.asked_content() {
         links.extend(givers(world, app, content));
-        links.extend(founders(world, app, content));
+        links.extend(founders(world, app, content, asker));
     }
     links
 }
@@ -69,8 +69,13 @@ fn givers<'a>(world: &'a World, app: &'a App, content: &'a Content) -> impl Iter
 }
 
 /// The apps whose withheld content has a Namespace or a CRD that the cluster lacks for this one.
-fn founders<'a>(world: &'a World, app: &'a App, content: &'a Content) -> Vec<(&'a App, String)> {
-    let own = content.entries.iter().map(|entry| entry.definition().map_or(entry.id.clone(), |it| kind_key(&it.kind)));
+fn founders<'a>(world: &'a World, app: &'a App, content: &'a Content, asker: &'a App) -> Vec<(&'a App, String)> {
+    // The answer must not depend on whether the asker's own change is withheld.
+    let own = content
+        .entries
+        .iter()
+        .chain(asker.asked_content().into_iter().flat_map(|it| &it.entries))
+        .map(|entry| entry.definition().map_or(entry.id.clone(), |it| kind_key(&it.kind)));
     let mut seen: HashSet<ObjectId> = own.collect();
     let mut found = Vec::new();
     for id in content.entries.iter().map(|entry| &entry.id) {

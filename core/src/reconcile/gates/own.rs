@@ -8,6 +8,7 @@ use crate::reconcile::view::AppView;
 use crate::reconcile::world::Desired;
 use crate::record::{ClosedGate, Pause};
 use crate::spec::{Trust, next_opening};
+use crate::status::short_revision;
 use crate::status::{Problem, Reason, spoken_time};
 
 /// Timers run on the monotonic clock, and the wall clock may be set meanwhile.
@@ -61,6 +62,8 @@ fn approval(view: &AppView) -> Answer {
         return Answer::default();
     }
     let name = &view.app.name;
-    let hint = format!("`trueup diff --app {name}` shows the change, and `trueup approve {name}` lets it through");
+    let digest = view.app.change_digest().to_string();
+    let approve = format!("`trueup approve {name} --revision {}`", short_revision(&digest));
+    let hint = format!("`trueup diff` shows the change, and {approve} lets it through");
     Answer::closed(Problem::new(Reason::AwaitsApproval, "it waits for approval").with_hint(hint), None)
 }

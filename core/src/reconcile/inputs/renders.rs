@@ -10,6 +10,7 @@ use crate::reconcile::interface::{
 };
 use crate::reconcile::world::{App, Aspect, Desired, Role, World, revisions};
 use crate::record::Content;
+use crate::spec::Gates;
 use crate::spec::{AppName, Settings};
 use crate::status::Reason;
 use crate::time::{Instant, Now, backoff};
@@ -38,6 +39,7 @@ pub struct Renders {
     offered: Option<Arc<Commit>>,
     wanted: Option<Cause>,
     examining: Option<(Cause, Arc<Commit>)>,
+    gates_of_removed: BTreeMap<AppName, Gates>,
     variables: Digest,
     facts_due: Option<Instant>,
     /// The last change of rights for which failed renders have been tried again.
@@ -251,7 +253,8 @@ impl Renders {
             }
         }
         let may_be_renamed = |app: &&App| {
-            !commit.apps.contains(&app.name) && app.record.current.as_ref().is_some_and(|it| it.chart.is_some())
+            !commit.apps.contains(&app.name)
+                && app.record.current.as_ref().is_some_and(|it| it.chart.is_some() || it.restarts.is_some())
         };
         let departed = world.apps.values().map(|app| &**app).filter(may_be_renamed);
         let renamed: Vec<(AppName, Earlier)> =
@@ -302,8 +305,15 @@ impl Renders {
         staying.retain(|name| !world.apps[name].is_removed() && !self.removals.contains(name));
         staying.extend(commit.apps.iter().cloned());
         revisions::note_apps_in_git(world, &staying);
-        let has_left =
-            |app: &&App| !staying.contains(&app.name) && (app.is_rendering || !matches!(app.asked(), Desired::Removed));
+        self.gates_of_removed.clone_from(&commit.gates_of_removed);
+        let has_new_gates = |app: &App| {
+            app.has_change()
+                && self.removal_settings(world, &app.name).is_some_and(|it| it.gates != app.settings().gates)
+        };
+        let has_left = |app: &&App| {
+            !staying.contains(&app.name)
+                && (app.is_rendering || !matches!(app.asked(), Desired::Removed) || has_new_gates(app))
+        };
         self.removals = world.apps.values().map(|app| &**app).filter(has_left).map(|app| app.name.clone()).collect();
         for name in self.removals.clone() {
             self.cancel(&name);
@@ -318,9 +328,15 @@ impl Renders {
         if !self.removals.is_empty() && (abandoned.is_empty() || world.role != Role::Writer || is_stored()) {
             for name in std::mem::take(&mut self.removals) {
                 self.retries.remove(&name);
-                world.set_desired(&name, Desired::Removed, None, now);
+                world.set_desired(&name, Desired::Removed, self.removal_settings(world, &name), now);
             }
         }
+    }
+
+    /// A removed app keeps its gates, and meets those that came with its removal or while it did not render.
+    fn removal_settings(&self, world: &World, name: &AppName) -> Option<Settings> {
+        let (recorded, more) = (&world.apps.get(name)?.record.settings, self.gates_of_removed.get(name)?);
+        Some(Settings { gates: recorded.gates.clone().and(more), inherits_prune: true, ..recorded.clone() })
     }
 
     fn cancel(&mut self, name: &AppName) {

@@ -1,12 +1,13 @@
 //! Everything that can happen to a reconciler.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use crate::api::{ApiError, Catalog, WatchEvent};
 use crate::manifest::Digest;
 use crate::reconcile::world::{Generators, Lane, Tick};
 use crate::record::{ClusterRecord, Content, Record, Request};
+use crate::spec::Gates;
 use crate::spec::{AppName, IMPLICIT_CLUSTER, Settings};
 use crate::status::Attribution;
 use crate::status::{Problem, Reason};
@@ -62,6 +63,8 @@ pub struct Commit {
     pub generators: Arc<Generators>,
     /// It has `varsFrom`, so any app may change with no commit.
     pub reads_variables: bool,
+    /// What `defaults` and overrides say under `gates` of the apps that are on record and have left git.
+    pub gates_of_removed: BTreeMap<AppName, Gates>,
 }
 
 impl Commit {

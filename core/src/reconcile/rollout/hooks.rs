@@ -11,6 +11,7 @@ use crate::reconcile::proposal::{Action, Hold, Intent, Progress, Proposal};
 use crate::reconcile::view::AppView;
 use crate::reconcile::world::{App, Edit};
 use crate::record::{Content, Entry, Hook, HookEvent, HookPhase, HookRun, Item, Outcome};
+use crate::status::short_revision;
 use crate::status::{Health, Problem, Reason, State};
 use crate::step::{DeleteCheck, ObjectTask, Pruning, Step, hooks_of};
 
@@ -90,6 +91,16 @@ pub fn run_hooks(
     let clean = |hooks: &[(usize, &Entry)], has_succeeded: bool| {
         clean_up(view, content, hooks.iter().map(|(_, entry)| *entry).filter(is_cleaned_now), has_succeeded)
     };
+    // What is live may mount a hook that lasts, however long a later hook holds the rollout up.
+    let is_lost = |(_, entry): &&(usize, &Entry)| {
+        let (live, has_run) = (&view.world.live, outcome(view, run, entry) == Some(&Outcome::Succeeded));
+        entry.is_lasting() && has_run && live.is_current(&entry.id.kind) && live.get(&entry.id).is_none()
+    };
+    if let Some(next) =
+        hooks.iter().filter(is_lost).find_map(|(index, it)| start_hook(view, content, *index, run.mark(it.digest)).1)
+    {
+        return Some(working(Some(next)));
+    }
     let wave = |entry: &Entry| entry.own_hook().map(|hook| hook.weight);
     let mut finished = 0;
     for group in hooks.chunk_by(|(_, one), (_, other)| wave(one).is_some() && wave(one) == wave(other)) {
@@ -110,6 +121,30 @@ pub fn run_hooks(
         }
     }
     clean(&hooks, true).map(|next| working(Some(next)))
+}
+
+/// A migration that is killed half way may leave a database that no revision can use. So it gets its timeout.
+pub fn await_earlier_hooks(view: &AppView, content: &Content, health: &Assessment) -> Option<Hold> {
+    let (record, earlier) = (&view.app.record, view.running_content().filter(|it| it.digest != content.digest)?);
+    let run = record.hook_run.as_ref().filter(|run| run.phase != HookPhase::Post && record.rollback.is_none())?;
+    let is_running = |entry: &&Entry| {
+        let (id, live) = (&entry.id, &view.world.live);
+        let is_unfinished = health.hooks.get(id).is_some_and(|concern| !concern.is_failing);
+        entry.own_hook().is_some()
+            && id.kind.runs_to_an_end()
+            && is_unfinished
+            && (live.get(id).is_some() || !live.is_current(&id.kind))
+    };
+    let hook = earlier.entries.iter().find(is_running).filter(|_| !has_timed_out(view, run))?;
+    let message = format!(
+        "this hook of {} is still running, and the newer revision waits for it",
+        short_revision(&earlier.revision)
+    );
+    Some(Hold::waiting(Problem::new(Reason::NotReady, message).about(&hook.id).with_hint("delete it to go on at once")))
+}
+
+fn has_timed_out(view: &AppView, run: &HookRun) -> bool {
+    view.has_come(later(run.started, view.world.timeout_of(view.app)))
 }
 
 /// The hook's item, if this run has started it.
@@ -176,6 +211,9 @@ fn hook_hold(view: &AppView, concern: Concern, run: &HookRun) -> Hold {
     if is_final {
         problem.reason = Reason::HookFailed;
         problem.hint = Some(format!("commit a fix, or run the hooks again with `trueup resume {}`", view.app.name));
+    }
+    if !is_failing && has_timed_out(view, run) {
+        problem.hint.get_or_insert("the app's `timeout` has passed; raise it if the hook needs longer".into());
     }
     let mut hold = if is_failing { Hold::blocked(problem, is_final) } else { Hold::waiting(problem) };
     if is_failing && run.phase != HookPhase::Pre {
@@ -263,7 +301,7 @@ pub fn run_failure_hooks(view: &AppView, health: &Assessment) -> Option<Proposal
     let is_running = progress.as_ref().is_some_and(|progress| progress.hold.obstacle.state == State::Progressing);
     let action = progress.and_then(|progress| progress.next);
     let action = action.or_else(|| if is_running { None } else { clean_up_rollout(view, content, false) });
-    if action.is_none() && !is_running || view.has_come(later(run.started, view.world.timeout_of(view.app))) {
+    if action.is_none() && !is_running || has_timed_out(view, run) {
         return None;
     }
     view.mark_work_due();

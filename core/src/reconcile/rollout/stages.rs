@@ -4,7 +4,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::hooks::{clean_up_rollout, has_chart_hooks, run_chart_hooks, run_hooks};
+use super::hooks::{await_earlier_hooks, clean_up_rollout, has_chart_hooks, run_chart_hooks, run_hooks};
 use super::pending::{Pending, apply, dry_run, first_problem, pending, refusals};
 use super::readiness::ApplyReadiness;
 use crate::health::later;
@@ -12,6 +12,7 @@ use crate::reconcile::assess::Assessment;
 use crate::reconcile::gates;
 use crate::reconcile::proposal::{Action, Hold, Intent, Progress, Proposal};
 use crate::reconcile::view::AppView;
+use crate::reconcile::world::App;
 use crate::reconcile::world::{Edit, ObjectRelation};
 use crate::record::{Content, Entry, HookEvent, HookPhase};
 use crate::status::{Problem, Reason, State};
@@ -22,6 +23,8 @@ const A_MOMENT: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Stage {
+    /// Ends when no migration that an earlier revision began is still running.
+    EarlierHooks,
     /// Ends when every object that can be checked has passed.
     DryRun,
     /// Ends when the Namespaces and CRDs are established, and whatever refuses the rest has had its change.
@@ -46,7 +49,8 @@ pub enum Stage {
     SmokeTests,
 }
 
-const STAGES: [Stage; 11] = [
+const STAGES: [Stage; 12] = [
+    Stage::EarlierHooks,
     Stage::DryRun,
     Stage::Foundations,
     Stage::PreHooks,
@@ -96,6 +100,17 @@ pub fn progress(view: &AppView, content: &Arc<Content>, health: &Assessment) -> 
     Some((stage, progress))
 }
 
+/// Whether an app that has left git had proved this very content, so that its migrations have run.
+fn is_renamed(view: &AppView, content: &Content) -> bool {
+    let had_it = |app: &App| {
+        app.is_removed()
+            && app.record.is_proven
+            && app.is_current(content)
+            && view.world.bears_on(&view.app.name, &app.name)
+    };
+    content.has_own_hooks() && view.app.record.current.is_none() && view.world.apps.values().any(|app| had_it(app))
+}
+
 fn is_on_trial(view: &AppView) -> bool {
     !view.app.record.is_proven && view.app.record.rollback.is_none()
 }
@@ -108,6 +123,7 @@ pub fn has_smoke_tests(view: &AppView, content: &Content) -> bool {
 impl Rollout<'_> {
     fn unfinished(&self, stage: Stage) -> Option<Progress> {
         match stage {
+            Stage::EarlierHooks => await_earlier_hooks(self.view, self.content, self.health).map(Progress::held),
             Stage::DryRun => self.dry_run(),
             Stage::Foundations => self.foundations(),
             Stage::PreHooks => self.is_new.then(|| self.pre_hooks())?,
@@ -165,6 +181,7 @@ impl Rollout<'_> {
         let (view, content) = (self.view, self.content);
         let progress = match has_chart_hooks(view, content, HookPhase::Pre) {
             true => run_chart_hooks(view, content, HookPhase::Pre, self.health),
+            false if is_renamed(view, content) => None,
             false => self.own_hooks(HookPhase::Pre),
         }?;
         let has_begun = view.app.record.next.as_ref().is_some_and(|next| next.digest == content.digest);

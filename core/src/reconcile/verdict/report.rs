@@ -43,7 +43,7 @@ pub fn report(view: &AppView, judged: Judged, health: &Assessment) -> AppReport 
         }
         changed = changes_between(&past.content, current);
     }
-    notes.splice(0..0, stage_notes(view));
+    notes.splice(0..0, stage_note(view).into_iter().chain(failure_notes(view, health)));
     notes.extend(advice(view, state));
     let is_shown = |entry: &&Entry| entry.role != Role::Implied && entry.is_lasting();
     let objects = record
@@ -91,23 +91,43 @@ fn rolled_back(view: &AppView, rollback: &Rollback) -> Problem {
     }
 }
 
-/// What the rollout has still to do, and which `failure` hooks have failed themselves.
-fn stage_notes(view: &AppView) -> Vec<String> {
-    let (record, mut notes) = (&view.app.record, Vec::new());
-    let Some(current) = &record.current else { return notes };
+/// What the rollout has still to do.
+fn stage_note(view: &AppView) -> Option<String> {
+    let (record, current) = (&view.app.record, view.app.record.current.as_ref()?);
+    if let Some(next) =
+        record.next.as_ref().filter(|_| record.obstacle.as_ref().is_some_and(|it| it.state == State::Blocked))
+    {
+        let is_read =
+            |entry: &&Entry| next.entries.iter().filter_map(Entry::hook).any(|it| it.prerequisites.contains(&entry.id));
+        let late =
+            next.entries.iter().filter(is_read).filter(|entry| entry.hook().is_none() && !view.is_applied(entry));
+        let late = Some(list(late.map(|entry| entry.id.spoken()))).filter(|late| !late.is_empty())?;
+        return Some(format!("its pre hooks read {late} as it was; with `trueup/hook: pre`, that changes first"));
+    }
     if let Some((open, next)) = record.wave.and_then(|open| Some((open, current.wave_after(open)?))) {
         let waiting = current.entries.iter().filter(|entry| entry.wave() == Some(next));
         let (name, objects) = (wave_name(next), list(waiting.map(|entry| entry.id.spoken())));
-        notes.push(format!("{name} waits until wave {open} is Healthy: {objects}"));
-    } else if record.hook_run.is_none() && has_smoke_tests(view, current) {
-        notes.push("its post hooks wait until the rest is Healthy".into());
+        return Some(format!("{name} waits until wave {open} is Healthy: {objects}"));
     }
+    (record.hook_run.is_none() && has_smoke_tests(view, current))
+        .then(|| "its post hooks wait until the rest is Healthy".into())
+}
+
+/// Nothing waits for the `failure` hooks, so only a note tells that they have failed or cannot start.
+fn failure_notes(view: &AppView, health: &Assessment) -> Vec<String> {
+    let record = &view.app.record;
     let hooks = record.failure().into_iter().flat_map(|(run, content)| hooks_of(content, run.phase, run.event));
-    let has_failed =
-        |id: &&ObjectId| matches!(record.inventory.get(*id), Some(Item { outcome: Some(Outcome::Failed { .. }), .. }));
-    let failed = hooks.map(|(_, entry)| &entry.id).filter(has_failed);
-    notes.extend(failed.map(|id| format!("the failure hook {} has failed too", id.spoken())));
-    notes
+    let note =
+        |id: &ObjectId| match (record.inventory.get(id).and_then(|item| item.outcome.as_ref()), health.hooks.get(id)) {
+            (Some(Outcome::Failed { .. }), _) => Some(format!("the failure hook {} has failed too", id.spoken())),
+            (_, Some(concern)) if concern.is_failing => Some(format!(
+                "the failure hook {} is stuck: {}",
+                id.spoken(),
+                view.masked(concern.problem.clone()).message
+            )),
+            _ => None,
+        };
+    hooks.filter_map(|(_, entry)| note(&entry.id)).collect()
 }
 
 fn wave_name(wave: i32) -> String {

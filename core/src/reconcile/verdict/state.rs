@@ -8,6 +8,7 @@ use crate::reconcile::proposal::Hold;
 use crate::reconcile::view::AppView;
 use crate::reconcile::world::Lane;
 use crate::record::Controls;
+use crate::record::Pause;
 use crate::status::{Problem, Reason, State, list};
 
 pub struct Judged {
@@ -54,7 +55,12 @@ pub fn state_of(view: &AppView, hold: Option<&Hold>, health: &Assessment) -> Jud
 fn suspension(view: &AppView) -> Problem {
     let (app, record) = (view.app, &view.app.record);
     let resume = format!("`trueup resume {}` goes on", app.name);
-    let terms = |controls: &Controls| controls.suspension.as_ref().map(|it| it.terms()).unwrap_or_default();
+    let terms = |controls: &Controls| {
+        let end = |it: &Pause| {
+            if it.has_ended(view.now.wall) { "; that has passed, and the next sync resumes it" } else { "" }
+        };
+        controls.suspension.as_ref().map(|it| it.terms() + end(it)).unwrap_or_default()
+    };
     let (message, hint) = match (app.settings().suspend, record.controls.is_suspended()) {
         (true, _) => ("its spec says `suspend: true`".into(), "remove that line to go on".to_owned()),
         (_, true) if record.was_damaged && record.current.is_none() => {

@@ -11,7 +11,7 @@ use crate::manifest::{Digest, GroupKind, ObjectId};
 use crate::record::{
     ChartTrace, Content, Entry, HookEvent, HookPhase, HookRun, Item, Obstacle, Outcome, Past, Rollback,
 };
-use crate::record::{Pause, Soak, Waiting};
+use crate::record::{Soak, Waiting};
 use crate::spec::AppName;
 use crate::status::{Kept, Problem};
 use crate::time::Now;
@@ -136,7 +136,7 @@ pub fn apply(world: &mut World, name: &AppName, edit: Edit, now: Now) {
     change_record(app, edit, now);
     // An approval is spent in the same save that begins its change.
     if let Some(approval) = approval.filter(|_| !app.has_change()) {
-        (app.record.approval, app.record.waiting) = (approval.map(Box::new), None);
+        (app.record.approval, app.record.waiting, app.record.before_change) = (approval.map(Box::new), None, None);
     }
     if !is_in_line && app.record.is_settled() {
         app.record.settled = Some(Box::new(stamp));
@@ -160,13 +160,9 @@ fn pass_gate(world: &mut World, name: &AppName, edit: Edit, now: Now) {
     [Aspect::OtherApps, Aspect::WatchSet, Aspect::Report].into_iter().for_each(|aspect| world.changes.mark(aspect));
 }
 
-fn has_ended(pause: &Pause, now: Now) -> bool {
-    pause.until.is_some_and(|until| until <= now.wall)
-}
-
-fn end_cluster_pauses(world: &mut World, now: Now) {
-    if world.cluster.controls.pauses().any(|pause| has_ended(pause, now)) {
-        world.change_cluster_record(|cluster| cluster.controls.end_pauses(|pause| has_ended(pause, now)));
+pub(super) fn end_cluster_pauses(world: &mut World, now: Now) {
+    if world.cluster.controls.pauses().any(|pause| pause.has_ended(now.wall)) {
+        world.change_cluster_record(|cluster| cluster.controls.end_pauses(now.wall));
         for name in world.apps.keys().cloned().collect::<Vec<_>>() {
             world.app_mut(&name).changed_at = now.wall;
         }
@@ -178,17 +174,11 @@ fn change_record(app: &mut App, edit: Edit, now: Now) {
     match edit {
         Edit::Wait(waiting) => record.waiting = waiting,
         Edit::EndPauses => {
-            record.controls.end_pauses(|pause| has_ended(pause, now));
+            record.controls.end_pauses(now.wall);
             app.changed_at = now.wall;
         }
         Edit::Soak(soak) => record.soak = soak,
-        Edit::TakeSettings => {
-            record.settings = app.new_settings.take().map_or_else(|| record.settings.clone(), |settings| *settings);
-            record.rollback.take_if(|rollback| rollback.cause.is_some());
-            if record.settings.gates.after.is_none() {
-                record.untried = Box::default();
-            }
-        }
+        Edit::TakeSettings => app.take_settings(),
         Edit::LeftGit(has_left) => {
             (record.has_left_git, record.obstacle, record.rollback, record.hook_run) = (has_left, None, None, None);
             record.failure_run = None;

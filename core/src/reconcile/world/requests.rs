@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::app::{App, Management};
 use super::changes::Aspect;
+use super::edit::end_cluster_pauses;
 use super::process::Lifetime;
 use super::state::World;
 use crate::health::later;
@@ -47,7 +48,7 @@ fn resume(app: &mut App) {
     app.memos.checks.clear();
     if app.record.rollback.take().is_some() {
         let problem =
-            Problem::new(Reason::NotReady, "its rollback has ended, and the next sync applies what git asks for");
+            Problem::new(Reason::NotReady, "its rollback has ended, and the next sync takes up what git asks for");
         app.record.obstacle = Some(Obstacle { state: State::Progressing, problem, is_final: false });
     }
 }
@@ -95,16 +96,21 @@ impl World {
             format!("no change of {name} waits at a gate; it can be approved once `trueup status {name}` shows it")
         })?;
         let Some(revision) = revision else { return Ok(waiting) };
-        let accounted = self.cluster.accounted.get(&self.tenant_of(name)).into_iter().flatten();
-        let later = accounted.filter(|stamp| stamp.at >= waiting.stamp.at).map(|stamp| &*stamp.commit);
+        let accounted = || self.cluster.accounted.get(&self.tenant_of(name)).into_iter().flatten();
+        // A variable or a followed source may have changed what waits since the commit was looked at.
+        let has_come_later =
+            accounted().any(|stamp| stamp.commit == waiting.stamp.commit && stamp.at < waiting.stamp.at);
+        let later = accounted().filter(|stamp| stamp.at >= waiting.stamp.at).map(|stamp| &*stamp.commit);
         let digest = waiting.digest.to_string();
-        match revision.len() >= 4 && later.chain([waiting.revision(), &digest]).any(|it| it.starts_with(revision)) {
-            true => Ok(waiting),
-            false => Err(format!(
-                "what waits for {name} is the change of {}, and not of {revision}; `trueup diff --app {name}` shows it",
-                short_revision(waiting.revision())
-            )),
+        let mut names = later.chain([&*digest]).chain((!has_come_later).then(|| waiting.revision()));
+        if revision.len() >= 4 && names.any(|it| it.starts_with(revision)) {
+            return Ok(waiting);
         }
+        let (when, commit) = (if has_come_later { "after" } else { "with" }, short_revision(waiting.revision()));
+        Err(format!(
+            "what waits for {name} came {when} {commit}, so {revision} does not name it; look at `trueup diff`, and then give `--revision {}`",
+            short_revision(&digest)
+        ))
     }
 }
 
@@ -189,6 +195,10 @@ pub fn carry_out(
         Some(name) => return Err(unknown_name("app", name, world.apps.keys().map(|name| &**name))),
         None => world.apps.keys().cloned().collect(),
     };
+    end_cluster_pauses(world, now);
+    for name in &names {
+        world.app_mut(name).record.controls.end_pauses(now.wall);
+    }
     // An earlier holder may have stored the request's effect and died before it answered. Carried out again, a
     // rollback would go further back, and a `prune --yes` would waive a reason that no one has seen. Forgetting is
     // not stored, and does no harm twice.

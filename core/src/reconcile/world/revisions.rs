@@ -159,7 +159,9 @@ pub fn note_untracked(world: &mut World) {
     let unseen = world.cluster.untracked.iter().filter(|id| !is_known(id));
     let seen = world.unheld.iter().filter(|id| is_known(id));
     let is_declared = |id: &ObjectId| {
-        [ObjectRelation::Declares, ObjectRelation::Implies].into_iter().any(|it| world.relations.any(id, it))
+        [ObjectRelation::Declares, ObjectRelation::Implies, ObjectRelation::Awaits]
+            .into_iter()
+            .any(|it| world.relations.any(id, it))
     };
     let all = unseen.chain(seen).filter(|id| !is_declared(id));
     let untracked: BTreeSet<ObjectId> = all.take(MAX_UNTRACKED).cloned().collect();

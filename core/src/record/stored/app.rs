@@ -56,6 +56,8 @@ pub struct Record {
     soak: Option<Soak>,
     #[serde(skip_serializing_if = "Option::is_none")]
     settled: Option<Stamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    before_change: Option<Digest>,
 }
 
 impl From<&record::Record> for Record {
@@ -84,6 +86,7 @@ impl From<&record::Record> for Record {
             untried,
             soak,
             settled,
+            before_change,
         } = record;
         Self {
             settings: settings.into(),
@@ -108,6 +111,7 @@ impl From<&record::Record> for Record {
             untried: untried.to_vec(),
             soak: Soak::of(*soak),
             settled: settled.as_deref().map(Into::into),
+            before_change: *before_change,
             wave: *wave,
             superseded: list(superseded.iter().map(|content| &**content)),
             failure_run: failure_run.as_deref().map(Into::into),
@@ -143,6 +147,7 @@ impl From<Record> for record::Record {
             untried,
             soak,
             settled,
+            before_change,
         } = record;
         Self {
             settings: settings.into(),
@@ -165,6 +170,7 @@ impl From<Record> for record::Record {
             untried: untried.into(),
             soak: Soak::load(soak),
             settled: settled.map(|it| Box::new(it.into())),
+            before_change,
             wave,
             superseded: superseded.into_iter().map(|content| Arc::new(content.into())).collect(),
             failure_run: failure_run.map(|run| Box::new(run.into())),

@@ -34,6 +34,13 @@ impl Gates {
         *self == Self::default()
     }
 
+    /// These gates, and those of `more` too.
+    pub fn and(mut self, more: &Self) -> Self {
+        let windows: Vec<Window> = more.windows.iter().filter(|it| !self.windows.contains(it)).cloned().collect();
+        self.windows.extend(windows);
+        Self { approval: self.approval || more.approval, after: self.after.or(more.after.clone()), ..self }
+    }
+
     /// The clusters that changes on `own` wait for.
     pub fn earlier_clusters<'a>(&'a self, own: &'a str) -> impl Iterator<Item = &'a String> {
         self.after.iter().flat_map(|after| &after.clusters).filter(move |cluster| *cluster != own)

@@ -11,6 +11,11 @@ use crate::record::Content;
 use crate::spec::{Gates, Settings};
 use crate::status::Attribution;
 
+/// The part of the settings that gates hold back.
+fn gated(settings: &Settings) -> Settings {
+    Settings { gates: Gates::default(), suspend: false, ..settings.clone() }
+}
+
 impl App {
     pub fn asked(&self) -> &Desired {
         self.withheld.as_ref().map_or(&self.desired, |withheld| &withheld.desired)
@@ -49,7 +54,11 @@ impl App {
     pub fn has_change(&self) -> bool {
         let record = &self.record;
         match self.asked() {
-            Desired::Content(content) => !self.has_begun(content) || !self.changed_keys().is_empty(),
+            Desired::Content(content) if !self.has_begun(content) => true,
+            // Taking back a change of which nothing was applied is no change.
+            Desired::Content(_) => {
+                !self.changed_keys().is_empty() && record.before_change != Some(self.change_digest())
+            }
             Desired::Removed => !record.has_left_git && (record.current.is_some() || !record.inventory.is_empty()),
             // Its return would bring back what has been pruned.
             Desired::Faulty(..) => record.has_left_git,
@@ -59,12 +68,12 @@ impl App {
 
     /// Names the change. It depends on nothing but git, so it stays the same while the change is taken in.
     pub fn change_digest(&self) -> Digest {
-        let settings = Settings { gates: Gates::default(), suspend: false, ..self.asked_settings().clone() };
+        let settings = gated(self.asked_settings());
         match self.asked() {
             Desired::Content(content) => Digest::of(&(content.digest, settings)),
             Desired::Faulty(_, inputs) => *inputs,
             Desired::Removed | Desired::Unknown => {
-                Digest::of(&(self.record.last_desired().map(|it| it.digest), settings))
+                Digest::of(&("removal", self.record.last_desired().map(|it| it.digest), settings))
             }
         }
     }
@@ -102,6 +111,23 @@ impl App {
         };
         self.desired = desired;
         self.set_settings(settings);
+    }
+
+    /// Puts git's settings on record.
+    pub(in crate::reconcile) fn take_settings(&mut self) {
+        let Some(new) = self.new_settings.take() else { return };
+        let awaits_content = self.desired_content().is_some_and(|content| !self.has_begun(content));
+        let record = &mut self.record;
+        let old = std::mem::replace(&mut record.settings, *new);
+        let begun = record.last_desired().map(|content| Digest::of(&(content.digest, gated(&old))));
+        record.before_change =
+            record.before_change.or(begun).filter(|_| awaits_content && !record.settings.gates.is_empty());
+        // Other settings may mend what was rolled back, but a freeze must not bring it out again.
+        let is_retry = (Settings { gates: record.settings.gates.clone(), ..old }) != record.settings;
+        record.rollback.take_if(|rollback| rollback.cause.is_some() && is_retry);
+        if record.settings.gates.after.is_none() {
+            record.untried = Box::default();
+        }
     }
 
     fn set_settings(&mut self, settings: Option<Settings>) {
