@@ -65,6 +65,16 @@ fn samples_of_format_1_are_written_back_byte_for_byte() {
     assert_eq!(Request::decode(r#"{"action":"unheardOf"}"#), None);
 }
 
+#[test]
+fn samples_of_format_2_are_written_back_byte_for_byte() {
+    for line in include_str!("../../../tests/fixtures/formats/2/apps.jsonl").lines() {
+        assert_eq!(text_of(&decode::<Record>(2, &compress(line.as_bytes())).unwrap()), line);
+    }
+    for line in include_str!("../../../tests/fixtures/formats/2/clusters.jsonl").lines() {
+        assert_eq!(text_of(&decode::<ClusterRecord>(2, &compress(line.as_bytes())).unwrap()), line);
+    }
+}
+
 fn record_with(item: Item) -> Record {
     Record { inventory: [(ObjectId::of_namespace("shop"), item)].into_iter().collect(), ..Record::default() }
 }
