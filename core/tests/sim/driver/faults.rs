@@ -103,7 +103,9 @@ impl Simulation {
         // What a restore or a late write has brought is listed in the cluster's record alone.
         let owned = self.truth.server.storage.all().filter(|(_, object)| app.is_none() && is_owned_by(object, site));
         loss.objects.extend(owned.map(|(key, _)| key.clone()));
-        loss.holds.extend(own.holds.apps.keys().filter(|name| takes_holds && is_hit(name)).cloned());
+        loss.holds.extend(
+            own.holds.apps.keys().chain(own.holds.on_hold.keys()).filter(|name| takes_holds && is_hit(name)).cloned(),
+        );
         if app.is_none() {
             self.truth.site_mut(site).lost_all_at = Some(self.now());
         }

@@ -98,7 +98,9 @@ impl Simulation {
         let own = self.truth.site_mut(site);
         own.untracked.extend(loss.objects);
         loss.holds.iter().for_each(|app| own.holds.of(app).make_unsure());
+        own.holds.on_hold.retain(|app, _| !loss.holds.contains(app));
         own.runs.0.clear();
+        own.floors.clear();
     }
 
     /// The process ends, and another may have the Lease after `pause`. Its requests in flight still arrive.

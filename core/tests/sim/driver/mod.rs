@@ -11,6 +11,7 @@ mod port;
 mod process;
 mod renders;
 mod settle;
+mod staging;
 mod state;
 mod watches;
 

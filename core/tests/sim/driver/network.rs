@@ -195,6 +195,8 @@ impl Simulation {
                 self.truth.check_delete(sender, *sent_at, written.unwrap())?;
             }
         }
+        let saved = key.filter(|key| flight.is_write && is_record(sender.site, key)).and_then(Record::app_of);
+        let old = saved.and_then(|app| self.truth.site(sender.site).records.get(app)).cloned();
         let response = self.truth.server.handle(request);
         let version = text(&response.body["metadata"]["resourceVersion"]);
         log!(self, "{:?}{pid} {} -> {} {version}", sender.site, describe(request, key), response.code);
@@ -204,6 +206,7 @@ impl Simulation {
         self.spread_changes(Some(sender.site));
         if let Some(key) = key.filter(|key| is_record(sender.site, key) && response.code < 300) {
             self.learn_records(*pid, key, request);
+            saved.map_or(Ok(()), |app| self.truth.check_saved(sender.site, app, old.as_deref()))?;
         }
         if let Some(key) = written.filter(|_| request.is_apply() && response.code < 300) {
             self.truth.check_applied(sender, *sent_at, key, before.as_deref())?;

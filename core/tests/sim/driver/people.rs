@@ -132,6 +132,19 @@ impl Simulation {
             Ask::SuspendAll => record::Request::Suspend { app: None, span: None },
             Ask::ResumeAll => record::Request::Resume { app: None },
             Ask::PruneAll => record::Request::prune(None, &kept),
+            Ask::Hold(app) => record::Request::Hold { app: Some(app.into()), span: None },
+            Ask::Unhold(app) => record::Request::Unhold { app: Some(app.into()) },
+            Ask::HoldAll => record::Request::Hold { app: None, span: None },
+            Ask::UnholdAll => record::Request::Unhold { app: None },
+            Ask::Approve(app) => {
+                let Some(waiting) = self.truth.site(site).records.get(app).and_then(|it| it.waiting.as_ref()) else {
+                    return;
+                };
+                record::Request::Approve {
+                    app: app.into(),
+                    digest: serde_json::from_value(waiting.digest.clone()).unwrap(),
+                }
+            }
         };
         let Some(name) = self.post(site, &request) else { return };
         if let record::Request::Prune { app, .. } = &request {

@@ -33,7 +33,8 @@ pub struct Port {
 
 pub fn time_at(millis: u64) -> Now {
     let elapsed = Duration::from_millis(millis);
-    Now { wall: Timestamp::constant(1_800_000_000, 0) + elapsed, monotonic: Instant(elapsed) }
+    // 2027-03-28 00:50 UTC, ten minutes before Europe's clocks go forward.
+    Now { wall: Timestamp::constant(1_806_195_000, 0) + elapsed, monotonic: Instant(elapsed) }
 }
 
 impl Api for Port {

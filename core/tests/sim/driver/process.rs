@@ -10,9 +10,10 @@ use trueup_core::reconcile::{Budget, Command, Event, LeaseState, Options, Reconc
 use super::lease::TRUSTED_FOR;
 use super::port::{Demand, time_at};
 use super::state::{Due, Ending, Exchange, Input, Pid, Process, SECOND, Simulation, log};
-use crate::oracle::{Knowledge, Suspicions, Verdict, Violation};
+use crate::oracle::{Invariant, Knowledge, Suspicions, Verdict, Violation};
 use crate::story::Site;
 
+const MOST_IDLE_POLLS: u32 = 20;
 const SOURCE_POLL: u64 = 60 * SECOND;
 /// Repairs do not wait longer than this for git.
 const FIRST_FETCH: u64 = 5 * SECOND;
@@ -32,6 +33,7 @@ impl Simulation {
             team_listed: None,
             cancelled_renders: BTreeSet::new(),
             poll_at: None,
+            idle_polls: 0,
             is_closing: false,
             started_at: now,
             fence: now + TRUSTED_FOR,
@@ -147,6 +149,12 @@ impl Simulation {
         let (now, process) = (time_at(self.now()), self.process(pid));
         let (site, reconciler) = (process.knowledge.site, process.reconciler.as_mut().unwrap());
         let commands = reconciler.poll(now, Budget::default());
+        let is_idle = commands.iter().all(|it| matches!(it, Command::ReportChanged | Command::Announce(_)))
+            && reconciler.next_wake().is_some_and(|at| at <= now.monotonic);
+        process.idle_polls = if is_idle { process.idle_polls + 1 } else { 0 };
+        if process.idle_polls > MOST_IDLE_POLLS {
+            return Invariant::Spins.broken("its decisions never come to an end");
+        }
         if process.is_closing && reconciler.is_closed() {
             self.exit(pid, SECOND);
             return Ok(());
@@ -169,7 +177,7 @@ impl Simulation {
                 Command::Examine(examination) => self.examine(pid, examination),
                 Command::Render(request) => self.render(pid, request),
                 Command::CancelRender(serial) => _ = self.process(pid).cancelled_renders.insert(serial),
-                Command::ReadPeer(_) => unreachable!("no story has a second cluster"),
+                Command::ReadPeer(read) => self.read_staging(pid, read),
                 Command::Fetch => self.schedule(self.now(), Due::Fetch(site)),
                 Command::Announce(it) => {
                     log!(self, "{site:?}{pid} says {} is {}: {}", it.name, it.verdict(), it.sentence())
@@ -198,7 +206,7 @@ impl Simulation {
             let teams = commit.apps.iter().filter(|(_, app)| app.spec.is_teams).map(|(name, _)| name);
             let unlisted: Vec<_> = teams.skip(process.team_listed.map_or(usize::MAX, usize::from)).collect();
             report.apps.retain(|app| !unlisted.iter().any(|name| ***name == *app.name));
-            self.truth.check_health(commit, &report, &mut process.suspicions)?;
+            self.truth.check_health(process.knowledge.site, commit, &report, &mut process.suspicions)?;
         }
         if is_excused || !process.suspicions.is_empty() {
             self.audit_soon(pid);

@@ -1,11 +1,14 @@
 //! A whole run: the story, then an end to the faults, then the invariants that need calm.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::rc::Rc;
 
 use trueup_core::reconcile::Role;
+use trueup_core::record::Waiting;
 use trueup_core::status::{Report, State};
 
 use super::state::{SECOND, Simulation, log};
+use crate::oracle::Record;
 use crate::oracle::{Invariant, Truth, Verdict};
 use crate::story::{APPS, Action, Ask, Site};
 
@@ -61,10 +64,12 @@ impl Simulation {
         let webhooks = self.webhooks.values().map(|(_, until)| *until);
         let began = self.replicas.iter().map(|it| it.disturbed_until).chain(webhooks).fold(self.now(), u64::max);
         self.run_until(began)?;
-        let mut resumed = Vec::new();
+        self.check_while_held()?;
+        let (began, mut resumed) = (self.now(), Vec::new());
         loop {
             self.run_until(self.now() + STEP)?;
             self.sites().into_iter().for_each(|site| self.resume_what_is_unsure(site, &mut resumed));
+            self.open_a_gate();
             let is_last_chance = self.now() > began + LONGEST_RECOVERY;
             if self.last_write.0.max(began) + QUIET <= self.now() || is_last_chance {
                 match self.sites().into_iter().try_for_each(|site| self.check_writer(site)) {
@@ -80,6 +85,37 @@ impl Simulation {
                 }
             }
         }
+    }
+
+    /// What waits at a gate causes no requests, and a reader says the same of it as the writer.
+    fn check_while_held(&mut self) -> Verdict {
+        let began = self.now();
+        // A record follows a window that opens every other minute.
+        let is_still =
+            |record: &Rc<Record>| record.waiting.is_none() || record.settings.gates["windows"][0]["denies"] != true;
+        while Some(&self.truth.site(Site::A).records)
+            .is_some_and(|all| all.values().any(|it| it.waiting.is_some()) && all.values().all(is_still))
+        {
+            if self.last_write.0.max(began) + QUIET <= self.now() {
+                return self.check_reader(Site::A);
+            } else if self.now() > began + LONGEST_RECOVERY {
+                return Invariant::NeverQuiet.broken(format!("the last write is {}", self.last_write.1));
+            }
+            self.run_until(self.now() + STEP)?;
+        }
+        Ok(())
+    }
+
+    /// A person ends each hold, and approves what then still waits, so that every rollout can end.
+    fn open_a_gate(&mut self) {
+        let Some(world) = self.reconciler(Site::A).map(|reconciler| reconciler.world()) else { return };
+        let apps = || APPS.into_iter().filter_map(|name| Some((name, &world.apps.get(name)?.record)));
+        let unhold_all = world.cluster.controls.hold.as_ref().map(|_| Ask::UnholdAll);
+        let unhold = apps().find(|(_, record)| record.controls.hold.is_some()).map(|(name, _)| Ask::Unhold(name));
+        let waits = |waiting: &Waiting| waiting.closed.is_some() && waiting.approval.is_none();
+        let approve =
+            apps().find(|(_, it)| it.waiting.as_deref().is_some_and(waits)).map(|(name, _)| Ask::Approve(name));
+        unhold_all.or(unhold).or(approve).into_iter().for_each(|ask| self.ask(Site::A, ask));
     }
 
     /// A person resumes each app that may be held without a promise, and tries once more what a fault rolled back.

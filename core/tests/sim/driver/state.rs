@@ -115,6 +115,8 @@ pub struct Process {
     pub team_listed: Option<u8>,
     pub cancelled_renders: BTreeSet<u64>,
     pub poll_at: Option<u64>,
+    /// How many polls in a row have asked for nothing but another poll.
+    pub idle_polls: u32,
     pub is_closing: bool,
     pub started_at: u64,
     /// Writes stop at this time, unless the Lease is renewed.

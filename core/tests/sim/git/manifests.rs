@@ -13,11 +13,12 @@ pub struct Object {
     pub value: u8,
     pub quirk: Quirk,
     pub hook: Option<Hook>,
+    pub wave: i8,
 }
 
 impl Object {
     pub fn plain(value: u8) -> Self {
-        Self { value, quirk: Quirk::Plain, hook: None }
+        Self { value, quirk: Quirk::Plain, hook: None, wave: 0 }
     }
 
     /// No reconciler could make it work.
@@ -64,7 +65,7 @@ fn pod_template(labels: &Value, Object { value, quirk, .. }: Object) -> Value {
 }
 
 fn body(key: &Key, object: Object) -> Value {
-    let (Object { value, quirk, hook }, mut labels) = (object, json!({"app": key.name}));
+    let (Object { value, quirk, hook, .. }, mut labels) = (object, json!({"app": key.name}));
     let is_immutable = quirk == Quirk::Immutable;
     match key.kind.as_str() {
         NAMESPACE => json!({}),
@@ -98,7 +99,7 @@ pub fn manifest(key: &Key, object: Object, release: &str) -> Value {
         None => (key.kind.as_str(), "v1".into()),
     };
     (manifest["kind"], manifest["apiVersion"]) = (kind.into(), api_version.into());
-    let Object { value, quirk, hook } = object;
+    let Object { value, quirk, hook, wave } = object;
     let mut annotations = json!({STAMP: format!("{value} {quirk:?}")});
     if let Some(hook) = hook {
         annotations[STAMP] = format!("{quirk:?} hook of {release}").into();
@@ -112,6 +113,10 @@ pub fn manifest(key: &Key, object: Object, release: &str) -> Value {
             annotations["helm.sh/hook-delete-policy"] = "before-hook-creation,hook-succeeded".into();
         }
     }
+    if wave != 0 {
+        annotations[STAMP] = format!("{} in wave {wave}", text(&annotations[STAMP])).into();
+        annotations["trueup/wave"] = wave.to_string().into();
+    }
     if quirk == Quirk::Annotated {
         annotations["trueup/prune"] = "false".into();
     }
@@ -120,4 +125,17 @@ pub fn manifest(key: &Key, object: Object, release: &str) -> Value {
         manifest["metadata"]["namespace"] = key.namespace.as_str().into();
     }
     manifest
+}
+
+/// Replaces Helm's marks with trueup's. With a policy, a hook that is no Job does not last either.
+pub fn make_own_hook(manifest: &mut Value) {
+    let annotations = manifest["metadata"]["annotations"].as_object_mut().unwrap();
+    let Some(events) = annotations.remove("helm.sh/hook") else { return };
+    let policy = annotations.remove("helm.sh/hook-delete-policy").unwrap_or("before-hook-creation".into());
+    let event = text(&events).split(',').next().unwrap().trim_end_matches("-install");
+    annotations.extend([("trueup/hook".into(), event.into()), ("trueup/hook-delete-policy".into(), policy)]);
+}
+
+pub fn is_hook(object: &Value) -> bool {
+    ["helm.sh/hook", "trueup/hook"].iter().any(|key| !object["metadata"]["annotations"][key].is_null())
 }

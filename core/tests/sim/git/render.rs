@@ -6,13 +6,16 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use trueup_core::manifest::Digest;
 use trueup_core::record::{ChartTrace, Content, Entry, Packed, Role, Trace};
-use trueup_core::spec::{Generated, OnFailure, Settings, Trust};
+use trueup_core::spec::{Gates, Generated, OnFailure, Settings, Trust};
 use trueup_core::status::{Problem, Reason};
 
-use super::manifests::{Object, manifest};
+use super::manifests::{Object, make_own_hook, manifest};
 use crate::api_server::{Key, NAMESPACE};
+use crate::story::Gate;
 
 pub const TEAM: &str = "team";
+pub const STAGING: &str = "staging";
+pub const SOAK: Duration = Duration::from_secs(10);
 const TIMEOUT: Duration = Duration::from_secs(40);
 /// More than a record holds inline.
 const LARGE: usize = 65 << 10;
@@ -29,6 +32,8 @@ pub struct Spec {
     pub is_large: bool,
     pub is_reversed: bool,
     pub is_teams: bool,
+    pub has_own_hooks: bool,
+    pub gate: Gate,
 }
 
 pub struct App {
@@ -41,10 +46,11 @@ pub struct App {
 
 impl App {
     pub fn new(spec: Spec) -> Self {
-        let release = Digest::of(&format!("{:?}", spec.objects));
+        let release = Digest::of(&format!("{:?} {:?}", spec.objects, spec.has_own_hooks.then_some(spec.home)));
         let short = &release.to_string()[..6];
         let mut manifests: BTreeMap<Key, Value> =
             spec.objects.iter().map(|(key, object)| (key.clone(), manifest(key, *object, short))).collect();
+        manifests.values_mut().filter(|_| spec.has_own_hooks).for_each(make_own_hook);
         if spec.objects.keys().any(|key| key.namespace == spec.home) {
             let implied = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": spec.home}});
             manifests.entry(Key::new(NAMESPACE, "", spec.home)).or_insert(implied);
@@ -58,6 +64,11 @@ impl App {
             spec if spec.is_broken => Some(Problem::new(Reason::RenderFailed, "its YAML is broken")),
             spec => spec.objects.is_empty().then(|| Problem::new(Reason::EmptyRender, "it renders no object")),
         }
+    }
+
+    /// No cluster could prove it.
+    pub fn is_hopeless(&self) -> bool {
+        self.fault().is_some() || self.spec.objects.iter().any(|(key, object)| object.is_hopeless(key))
     }
 
     pub fn is_hook(&self, key: &Key) -> bool {
@@ -79,12 +90,24 @@ impl App {
             on_failure: if spec.rolls_back { OnFailure::Rollback } else { OnFailure::Hold },
             recreate: kinds.into_iter().filter(|_| spec.recreates).map(String::from).collect(),
             prune: !spec.keeps_objects,
+            gates: gates(spec.gate),
             generated: spec.is_teams.then(|| {
                 Box::new(Generated { generator: TEAM.into(), trust: Trust::Team, pull_request: None, inner: None })
             }),
             ..Settings::default()
         }
     }
+}
+
+fn gates(gate: Gate) -> Gates {
+    let keys = match gate {
+        Gate::Open => json!({}),
+        Gate::Approval => json!({"approval": true}),
+        Gate::OddMinutes => json!({"windows": [{"deny": "*/2 * * * *", "for": "1m"}]}),
+        Gate::BerlinNight => json!({"windows": [{"allow": "5 3 * * *", "for": "20h", "zone": "Europe/Berlin"}]}),
+        Gate::AfterStaging => json!({"after": {"clusters": [STAGING], "soak": format!("{}s", SOAK.as_secs())}}),
+    };
+    serde_json::from_value(keys).unwrap()
 }
 
 fn content(spec: &Spec, manifests: &BTreeMap<Key, Value>, release: Digest) -> Content {
@@ -105,7 +128,7 @@ fn content(spec: &Spec, manifests: &BTreeMap<Key, Value>, release: Digest) -> Co
         bytes.resize(LARGE, 0);
         packed = Packed { digest: Digest::of_bytes(&bytes), size: LARGE, bytes: Some(bytes.into()), ..packed };
     }
-    let is_chart = spec.objects.values().any(|object| object.hook.is_some());
+    let is_chart = !spec.has_own_hooks && spec.objects.values().any(|object| object.hook.is_some());
     Content {
         digest: Digest::of(&digests),
         entries,

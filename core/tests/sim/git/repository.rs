@@ -12,6 +12,8 @@ pub struct Commit {
     /// Its place in the history.
     pub index: usize,
     pub revision: String,
+    /// In milliseconds.
+    pub made_at: u64,
     pub apps: BTreeMap<String, Rc<App>>,
 }
 
@@ -40,9 +42,13 @@ impl Repository {
     pub fn edit(&mut self, edit: Edit) {
         self.is_edited = true;
         match edit {
-            Edit::Put(app, name, value, quirk) => self.put(app, key_of(name), Object { value, quirk, hook: None }),
+            Edit::Put(app, name, value, quirk) => self.put(app, key_of(name), Object { quirk, ..Object::plain(value) }),
             Edit::PutHook(app, name, hook, quirk) => {
-                self.put(app, key_of(name), Object { value: 1, quirk, hook: Some(hook) })
+                self.put(app, key_of(name), Object { quirk, hook: Some(hook), ..Object::plain(1) })
+            }
+            Edit::Wave(app, name, wave) => {
+                let object = self.tree.get_mut(app).and_then(|it| it.objects.get_mut(&key_of(name)));
+                object.into_iter().for_each(|object| object.wave = wave);
             }
             Edit::Omit(app, name) => {
                 self.tree.get_mut(app).into_iter().for_each(|it| _ = it.objects.remove(&key_of(name)))
@@ -75,7 +81,7 @@ impl Repository {
     }
 
     /// Says whether there were edits to commit.
-    pub fn commit(&mut self) -> bool {
+    pub fn commit(&mut self, made_at: u64) -> bool {
         if !std::mem::take(&mut self.is_edited) {
             return false;
         }
@@ -87,7 +93,7 @@ impl Repository {
             apps.insert(name.clone(), app);
         }
         let index = self.history.len();
-        self.history.push(Rc::new(Commit { index, revision: format!("c{index:06}"), apps }));
+        self.history.push(Rc::new(Commit { index, made_at, revision: format!("c{index:06}"), apps }));
         true
     }
 }
@@ -103,5 +109,7 @@ fn set(spec: &mut Spec, setting: Setting) {
         Setting::Team => spec.is_teams = true,
         Setting::Large => spec.is_large = true,
         Setting::Reversed => spec.is_reversed = true,
+        Setting::OwnHooks => spec.has_own_hooks = true,
+        Setting::Gated(gate) => spec.gate = gate,
     }
 }

@@ -9,6 +9,7 @@ use super::records::Record;
 use super::truth::{Truth, is_annotated, is_applied_by, is_foundation, is_owned_by};
 use super::violation::{Invariant, Verdict, Violation};
 use crate::api_server::{CLAIM, CRD, Key, NAMESPACE, POD, REPLICA_SET, is_terminating, uid};
+use crate::git::is_hook;
 use crate::git::{App, Commit};
 use crate::story::Hook;
 
@@ -36,6 +37,7 @@ impl Truth {
                 return Invariant::DeletedAnothersObject.broken(format!("{key} is a person's"));
             }
             self.check_undeclared(sender, key, uid(&live))?;
+            self.check_delete_is_admitted(sender, key)?;
             reasons.extend(self.may_have_moved(sender, key).then_some("AwaitsRender"));
             // A reason counts only if it holds for every app that could have sent the delete.
             let each = sender.holders(key).map(|(name, record)| self.reasons_of_app(sender, name, record, key));
@@ -137,7 +139,7 @@ impl Truth {
 
     /// A hook makes way for its next run, or is cleaned up. It never displaces what another app owns and declares.
     fn is_hook_replacement(&self, sender: &Knowledge, key: &Key, live: &Value) -> bool {
-        let is_lasting = is_applied_by(live, sender.site) && live["metadata"]["annotations"]["helm.sh/hook"].is_null();
+        let is_lasting = is_applied_by(live, sender.site) && !is_hook(live);
         let is_holder = |name: &String| sender.holders(key).any(|(holder, _)| holder == name);
         let declarers = || sender.commit.iter().flat_map(|commit| commit.declarers(key));
         // An app that once dropped the object may have lost it to the hook's app.
@@ -185,6 +187,7 @@ impl Truth {
                 && !is_owned_by(live, sender.site.other())
                 && sender.claimants(&claim).len() == 1
                 && !self.versions(sender).any(|(other, app)| other != name && app.manifests.contains_key(&claim))
+                && !sender.records.values().any(|it| self.waits_with(sender.site, it, &claim))
                 && !self.site(sender.site).holds.is_waived(uid(live), "HoldsData")
         };
         let holds_data_itself = self.site(sender.site).holds.is_waived(uid(self.live(key).unwrap()), "HoldsData");

@@ -2,12 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use trueup_core::status::{Report, State};
+use trueup_core::status::{AppReport, Report, State};
 
 use super::truth::{Truth, is_foundation, is_subset};
 use super::violation::{Invariant, Verdict};
 use crate::api_server::{DEPLOYMENT, JOB, has_condition, is_terminating, text};
 use crate::git::{App, Commit, stamp};
+use crate::story::Site;
 
 /// 3 s for a routine relist or a repair under way, and time for the evidence to travel.
 const GRACE: u64 = 4500;
@@ -25,9 +26,10 @@ impl Suspicions {
 impl Truth {
     /// Why the app is not as git has it. It names the object's version, so each new change has a grace of its own.
     pub fn flaw(&self, app: &App) -> Option<String> {
-        if let Some(problem) = app.fault() {
-            return Some(problem.message);
-        }
+        app.fault().map(|problem| problem.message).or_else(|| self.object_flaw(app))
+    }
+
+    fn object_flaw(&self, app: &App) -> Option<String> {
         app.lasting().find_map(|(key, manifest)| {
             if key.kind == JOB && self.succeeded.contains(&(key.clone(), stamp(manifest).into())) {
                 return None;
@@ -47,14 +49,29 @@ impl Truth {
     }
 
     /// For a writer that has been given `commit`, and whose watches are not silently behind.
-    pub fn check_health(&self, commit: &Commit, report: &Report, suspicions: &mut Suspicions) -> Verdict {
+    pub fn check_health(&self, site: Site, commit: &Commit, report: &Report, suspicions: &mut Suspicions) -> Verdict {
         let earlier = std::mem::take(&mut suspicions.0);
-        for name in report.apps.iter().filter(|app| app.state == State::Healthy).map(|app| &*app.name) {
-            let Some(app) = commit.apps.get(name) else { continue };
-            let Some(flaw) = self.flaw(app).map(|flaw| format!("{flaw}, as of {}", commit.revision)) else { continue };
+        for AppReport { name, state, .. } in report.apps.iter().map(|app| &**app) {
+            let (name, own) = (&**name, self.site(site));
+            // Held says that what is live is healthy.
+            let live = || {
+                own.records
+                    .get(name)
+                    .filter(|it| it.waiting.is_some() && it.rollback.is_none())?
+                    .begun()
+                    .map(|it| &own.repository.versions[it])
+            };
+            let app = match state {
+                State::Healthy => commit.apps.get(name),
+                State::Held => live(),
+                _ => None,
+            };
+            let Some(app) = app else { continue };
+            let flaw = if *state == State::Held { self.object_flaw(app) } else { self.flaw(app) };
+            let Some(flaw) = flaw.map(|flaw| format!("{flaw}, as of {}", commit.revision)) else { continue };
             let since = earlier.get(name).filter(|(known, _)| *known == flaw).map_or(self.now, |(_, since)| *since);
             if since + GRACE < self.now {
-                return Invariant::HealthyAgainstEvidence.broken(format!("{name} is Healthy, but {flaw}"));
+                return Invariant::HealthyAgainstEvidence.broken(format!("{name} is {state}, but {flaw}"));
             }
             suspicions.0.insert(name.into(), (flaw, since));
         }

@@ -30,6 +30,10 @@ impl Hold {
 #[derive(Default)]
 pub struct Holds {
     pub apps: BTreeMap<String, Hold>,
+    /// Since when each `trueup hold` has been promised.
+    pub on_hold: BTreeMap<String, u64>,
+    /// An app, the digest of the content that was approved or None for its removal, and when.
+    pub approvals: Vec<(String, Option<String>, u64)>,
     /// The apps that someone has asked to forget.
     pub forgotten: BTreeSet<String>,
     /// An object's UID, and a reason that was listed for it when someone said `prune --yes`.

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use crate::api_server::{Key, has_condition, uid};
+use crate::git::is_hook;
 use crate::git::stamp;
 
 pub struct Run {
@@ -24,7 +25,7 @@ pub struct Runs(pub BTreeMap<Key, Run>);
 impl Runs {
     pub fn start(&mut self, key: &Key, job: &Value, commit: usize) {
         let (uid, stamp) = (uid(job).into(), stamp(job).into());
-        let is_hook = !job["metadata"]["annotations"]["helm.sh/hook"].is_null();
+        let is_hook = is_hook(job);
         self.0.insert(key.clone(), Run { uid, stamp, is_hook, commit, finished_at: None, has_failed: false });
     }
 

@@ -2,16 +2,19 @@
 //! reconciler's own state. An excuse covers only what no reconciler could know, or what the manual allows.
 
 mod deletes;
+mod gates;
 mod health;
 mod holds;
 mod jobs;
 mod knowledge;
 mod outcome;
 mod records;
+mod stages;
 mod truth;
 mod violation;
 mod writes;
 
+pub use gates::STAGING_LAG;
 pub use health::Suspicions;
 pub use knowledge::Knowledge;
 pub use records::{Record, is_record};

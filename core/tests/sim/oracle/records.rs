@@ -1,4 +1,4 @@
-//! Reads stored records as plain JSON of format 1, which no release may change.
+//! Reads stored records as plain JSON, whose fields no release may change.
 
 use std::collections::BTreeMap;
 use std::io::Read;
@@ -20,6 +20,7 @@ pub struct Record {
     pub rollback: Option<Rollback>,
     pub history: Vec<Past>,
     pub has_left_git: bool,
+    pub waiting: Option<Waiting>,
     is_proven: bool,
     released: Option<IgnoredAny>,
     hook_run: Option<IgnoredAny>,
@@ -31,6 +32,14 @@ pub struct Record {
 pub struct Settings {
     pub prune: Option<bool>,
     pub recreate: Vec<String>,
+    pub gates: Value,
+}
+
+#[derive(Deserialize)]
+pub struct Waiting {
+    pub digest: Value,
+    /// None for a removal.
+    pub content: Option<Content>,
 }
 
 #[derive(Deserialize)]
@@ -75,7 +84,7 @@ impl Record {
         }
         let (packed, mut json) = (BASE64_STANDARD.decode(text(&secret["data"]["record"])).ok()?, Vec::new());
         flate2::bufread::GzDecoder::new(&packed[..]).read_to_end(&mut json).ok()?;
-        Some(serde_json::from_slice::<Envelope>(&json).expect("the record is not of format 1").record)
+        Some(serde_json::from_slice::<Envelope>(&json).expect("the record has an unknown shape").record)
     }
 
     pub fn item(&self, key: &Key) -> Option<&Item> {
@@ -95,6 +104,12 @@ impl Record {
             && self.released.is_some()
             && self.hook_run.is_none()
             && self.current.as_ref().is_some_and(|it| it.digest == digest)
+    }
+
+    /// The newest content that git asked for, of those that have begun. None once the app's removal has.
+    pub fn begun(&self) -> Option<&String> {
+        let newest = self.rollback.as_ref().map(|it| &it.from).or(self.next.as_ref()).or(self.current.as_ref());
+        newest.filter(|_| !self.has_left_git).map(|content| &content.digest)
     }
 
     /// What is live, or on its way.

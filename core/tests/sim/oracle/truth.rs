@@ -6,10 +6,13 @@ use std::rc::Rc;
 use serde_json::Value;
 use trueup_core::status::KeptObject;
 
+use super::gates::Floor;
 use super::holds::{CLUSTER, Holds};
 use super::jobs::Runs;
 use super::records::{Record, is_record};
-use crate::api_server::{ApiServer, CRD, Change, JOB, Key, NAMESPACE, Request, has_condition, items, text, uid};
+use crate::api_server::{
+    ApiServer, CRD, Change, DEPLOYMENT, JOB, Key, NAMESPACE, Request, has_condition, items, text, uid,
+};
 use crate::git::{Repository, key_of, stamp};
 use crate::story::{Ask, Site};
 
@@ -20,6 +23,9 @@ pub struct Installation {
     pub records: BTreeMap<String, Rc<Record>>,
     pub holds: Holds,
     pub runs: Runs,
+    pub floors: BTreeMap<String, Floor>,
+    /// Every content that a stored record has begun.
+    pub begun: BTreeSet<String>,
     /// When each object was first declared, and when it last got this installation's label.
     pub declared_at: BTreeMap<Key, u64>,
     pub labelled_at: BTreeMap<Key, u64>,
@@ -40,6 +46,8 @@ pub struct Truth {
     pub protected_at: BTreeMap<Key, u64>,
     /// The Jobs that have succeeded, each with its stamp.
     pub succeeded: BTreeSet<(Key, String)>,
+    /// The versions of objects that have ever been ready.
+    pub ready: BTreeSet<(Key, String)>,
     /// The UIDs of objects that `forget` has let go.
     pub forgotten: BTreeSet<String>,
 }
@@ -69,8 +77,8 @@ pub fn is_subset(manifest: &Value, live: &Value) -> bool {
 
 impl Truth {
     pub fn new(server: ApiServer) -> Self {
-        let (sites, protected_at, succeeded, forgotten) = Default::default();
-        Self { now: 0, server, sites, protected_at, succeeded, forgotten }
+        let (sites, protected_at, succeeded, ready, forgotten) = Default::default();
+        Self { now: 0, server, sites, protected_at, succeeded, ready, forgotten }
     }
 
     pub fn site(&self, site: Site) -> &Installation {
@@ -88,7 +96,7 @@ impl Truth {
     /// Says whether there were edits to commit.
     pub fn commit(&mut self, site: Site) -> bool {
         let (now, own) = (self.now, self.site_mut(site));
-        if !own.repository.commit() {
+        if !own.repository.commit(now) {
             return false;
         }
         let commit = own.repository.history.last().unwrap();
@@ -115,6 +123,9 @@ impl Truth {
         let [before, after] = [&change.before, &change.after].map(|it| it.as_deref().unwrap_or(&Value::Null));
         if change.before.is_none() || is_annotated(before) != is_annotated(after) {
             self.protected_at.insert(key.clone(), now);
+        }
+        if change.after.is_some() && (key.kind != DEPLOYMENT || has_condition(after, "Available")) && key.kind != JOB {
+            self.ready.insert((key.clone(), stamp(after).into()));
         }
         if key.kind == JOB && has_condition(after, "Complete") {
             // A stray apply may have changed the stamp since, but not what the Job ran.
@@ -153,6 +164,8 @@ impl Truth {
             let own = &mut self.sites[site as usize];
             own.records = secrets.filter_map(read).collect();
             own.runs.0.clear();
+            own.floors.clear();
+            own.holds.on_hold.retain(|_, since| *since < backed_up_at);
             own.labelled_at.values_mut().for_each(|at| *at = now);
             own.holds.apps.values_mut().filter(|it| it.changed_at >= backed_up_at).for_each(|it| it.make_unsure());
         }
@@ -161,6 +174,15 @@ impl Truth {
 
     pub fn observe_request(&mut self, site: Site, ask: Ask) {
         let (now, own) = (self.now, self.site_mut(site));
+        match ask {
+            Ask::Unhold(app) => _ = own.holds.on_hold.remove(app),
+            Ask::UnholdAll => _ = own.holds.on_hold.remove(CLUSTER),
+            Ask::Approve(app) => {
+                let content = own.records[app].waiting.as_ref().and_then(|it| it.content.as_ref());
+                own.holds.approvals.push((app.into(), content.map(|it| it.digest.clone()), now));
+            }
+            _ => {}
+        }
         let Some(app) = subject(ask) else { return };
         own.holds.forgotten.extend(matches!(ask, Ask::Forget(_)).then(|| app.into()));
         let hold = own.holds.of(app);
@@ -175,6 +197,13 @@ impl Truth {
     /// `is_done` is None if the person gave up. `commit` is the index of the commit in force when they asked.
     pub fn observe_answer(&mut self, site: Site, ask: Ask, is_done: Option<bool>, commit: usize) {
         let (now, own) = (self.now, self.site_mut(site));
+        match (ask, is_done) {
+            (Ask::Hold(app), Some(true)) if own.records.contains_key(app) => {
+                _ = own.holds.on_hold.entry(app.into()).or_insert(now)
+            }
+            (Ask::HoldAll, Some(true)) => _ = own.holds.on_hold.entry(CLUSTER.into()).or_insert(now),
+            _ => {}
+        }
         let Some(app) = subject(ask) else { return };
         let has_stayed = own.repository.history[commit..].iter().all(|commit| commit.apps.contains_key(app));
         let (record, hold) = (own.records.get(app), own.holds.of(app));
@@ -204,7 +233,7 @@ fn subject(ask: Ask) -> Option<&'static str> {
     match ask {
         Ask::Suspend(app) | Ask::Resume(app) | Ask::Rollback(app) | Ask::Forget(app) => Some(app),
         Ask::SuspendAll | Ask::ResumeAll => Some(CLUSTER),
-        Ask::Prune(_) | Ask::PruneAll => None,
+        _ => None,
     }
 }
 
@@ -253,7 +282,10 @@ impl Installation {
         }
         match new {
             // A removed app's suspension ends with its record.
-            None if is_own_doing => self.holds.of(app).is_suspended = false,
+            None if is_own_doing => {
+                self.holds.apps.get_mut(app).into_iter().for_each(|hold| hold.is_suspended = false);
+                self.holds.on_hold.remove(app);
+            }
             // The promise about Jobs holds only while their record lasts.
             None => self.runs.0.retain(|key, _| old.as_ref().is_none_or(|old| old.item(key).is_none())),
             Some(_) => {}

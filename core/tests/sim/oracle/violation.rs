@@ -11,6 +11,12 @@ pub enum Invariant {
     WroteBeforeRecording,
     WroteWhileSuspended,
     UndidRollback,
+    /// It has met no open gate since it was committed, and has no approval of its own.
+    BeganWhatIsHeld,
+    AppliedWhatIsHeld,
+    DeletedWhatIsHeld,
+    /// It came before a lower wave was ready, or before a `pre` hook had succeeded.
+    SkippedStage,
     ReaderWrote,
     RanJobAgain,
     HealthyAgainstEvidence,

@@ -25,6 +25,8 @@ impl Truth {
         if sender.holders(key).next().is_none() && own.records.values().all(|record| record.item(key).is_none()) {
             return Invariant::WroteBeforeRecording.broken(format!("no stored record lists {key}"));
         }
+        self.check_apply_is_admitted(sender.site, key, stamp(&request.body))?;
+        self.check_stage(sender.site, key, stamp(&request.body))?;
         let is_from = |digest: &String| {
             own.repository.versions[digest].manifests.get(key).map(stamp) == Some(stamp(&request.body))
         };

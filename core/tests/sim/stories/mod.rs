@@ -1,5 +1,6 @@
 //! Stories that seeds have found. `SIM_LOG=1` prints their logs.
 
+mod gates;
 mod health;
 mod hooks;
 mod pruning;

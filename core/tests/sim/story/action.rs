@@ -7,6 +7,7 @@ pub mod words {
     pub use super::Ask::*;
     pub use super::Edit::*;
     pub use super::Fault::*;
+    pub use super::Gate::*;
     pub use super::Hand::*;
     pub use super::Hook::*;
     pub use super::Mishap::*;
@@ -79,6 +80,7 @@ pub enum Edit {
     Put(App, Object, u8, Quirk),
     /// The same for a hook, which makes the app a chart.
     PutHook(App, Object, Hook, Quirk),
+    Wave(App, Object, i8),
     Omit(App, Object),
     /// To this app, from whichever has it.
     Move(Object, App),
@@ -132,6 +134,22 @@ pub enum Setting {
     Team,
     /// Its files come in the opposite order.
     Reversed,
+    /// Its hooks have trueup's marks, so it is no chart.
+    OwnHooks,
+    Gated(Gate),
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Gate {
+    #[default]
+    Open,
+    Approval,
+    /// A window denies the first minute, and every second one after it.
+    OddMinutes,
+    /// A window opens at 03:05 in Berlin, which the change of the clocks brings forward to the 15th minute.
+    BerlinNight,
+    /// The cluster `staging` takes each commit a little later.
+    AfterStaging,
 }
 
 /// What a person does to an object.
@@ -161,6 +179,12 @@ pub enum Ask {
     SuspendAll,
     ResumeAll,
     PruneAll,
+    /// Whatever its stored record says is waiting.
+    Approve(App),
+    Hold(App),
+    Unhold(App),
+    HoldAll,
+    UnholdAll,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

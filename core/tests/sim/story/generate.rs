@@ -8,6 +8,7 @@ use super::action::words::*;
 use super::action::{Action, Ask, Edit, Fault, Hand, Mishap, Quirk, Site};
 use super::races::race;
 use super::team::add_team;
+use super::weave::{add_gates, add_stages};
 
 pub const APPS: [&str; 4] = ["web", "db", "api", "ops"];
 const CRD: &str = "CustomResourceDefinition/widgets.example.test";
@@ -69,6 +70,12 @@ pub fn generate(seed: u64) -> Vec<Action> {
     } else if matches!(author.story[0], Git(A, Put("base", ..))) && author.one_in(4) {
         add_team(&mut author.story, &mut author.rng);
     }
+    if author.one_in(3) {
+        add_stages(&mut author.story, &mut author.rng);
+    }
+    if author.one_in(3) {
+        add_gates(&mut author.story, &mut author.rng, author.apps);
+    }
     author.story
 }
 
@@ -123,7 +130,7 @@ impl Author {
             Rename(app, to) => {
                 self.declared.iter_mut().filter(|it| (it.0, it.1) == (site, app)).for_each(|it| it.1 = to)
             }
-            Set(..) | Crowd(_) => {}
+            Set(..) | Wave(..) | Crowd(_) => {}
         }
         self.story.push(Git(site, edit));
     }

@@ -5,7 +5,8 @@ mod generate;
 mod races;
 mod shrink;
 mod team;
+mod weave;
 
-pub use action::{Action, Aim, Ask, Edit, Fault, Hand, Hook, Mishap, Quirk, Setting, Site, Webhook, words};
+pub use action::{Action, Aim, Ask, Edit, Fault, Gate, Hand, Hook, Mishap, Quirk, Setting, Site, Webhook, words};
 pub use generate::{APPS, generate};
 pub use shrink::{as_test, shrink};

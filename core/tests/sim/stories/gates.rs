@@ -1,0 +1,46 @@
+//! Changes that wait at gates.
+
+use super::check;
+use crate::story::words::*;
+use crate::story::{Action, Gate};
+
+/// The applies and deletes of ConfigMaps that follow an install, in which `web` gets the gate.
+fn writes_after(gate: Gate, story: &[Action]) -> Vec<String> {
+    let install = [
+        Git(A, Put("base", "ConfigMap/default/base", 1, Plain)),
+        Git(A, Put("web", "ConfigMap/default/web", 1, Plain)),
+        Wait(15_000),
+        Git(A, Set("web", Gated(gate))),
+        Wait(5000),
+    ];
+    let requests = check(1, &[&install, story].concat()).into_iter();
+    let writes = requests.filter(|it| it.contains("ConfigMap default/") && !it.starts_with("dry"));
+    writes.skip(2).map(|it| it.replace("ConfigMap default/", "")).collect()
+}
+
+/// A write that shows where in the story the others came.
+fn mark(value: u8) -> [Action; 2] {
+    [Git(A, Put("base", "ConfigMap/default/base", value, Plain)), Wait(3000)]
+}
+
+#[test]
+fn a_window_opens_by_the_local_clock_on_the_night_that_it_goes_forward() {
+    let change = [Git(A, Put("web", "ConfigMap/default/web", 2, Plain)), Wait(60_000)];
+    let repair = [Kubectl(Delete, "ConfigMap/default/web"), Inject(A, Crash(1)), Wait(815_000)];
+    let writes = writes_after(BerlinNight, &[&change[..], &repair, &mark(2), &[Wait(4000)], &mark(3)].concat());
+    assert_eq!(writes, ["APPLY web", "APPLY base", "APPLY web", "APPLY base"]);
+}
+
+#[test]
+fn the_approval_of_a_setting_does_not_pass_the_removal_that_overtakes_it() {
+    let setting = [Trueup(A, Hold("web")), Wait(1000), Git(A, Set("web", RollsBack(true))), Wait(3000)];
+    let removal = [Trueup(A, Approve("web")), Wait(1000), Git(A, Remove("web")), Wait(3000), Trueup(A, Unhold("web"))];
+    let writes = writes_after(Approval, &[&setting[..], &removal, &[Wait(20_000)], &mark(2)].concat());
+    assert_eq!(writes, ["APPLY base", "DELETE web"]);
+}
+
+#[test]
+fn a_removal_soaks_for_itself() {
+    let story = [Git(A, Set("web", Prunes(false))), Wait(3000), Git(A, Remove("web"))];
+    assert!(writes_after(AfterStaging, &story).is_empty());
+}
