@@ -4,6 +4,7 @@ mod cli;
 mod cluster;
 mod daemon;
 mod engine;
+mod import;
 mod process;
 mod render;
 mod repository;

@@ -156,6 +156,38 @@ pub struct NewApp {
 }
 
 #[derive(Args)]
+pub struct Import {
+    /// Each cluster's folder of Flux's or Argo CD's objects, or a file of them [default: as in the last import]
+    #[arg(value_name = "[NAME=]PATH")]
+    pub clusters: Vec<String>,
+    /// The only folder that is written to
+    #[arg(long, value_name = "DIR", default_value = "trueup")]
+    pub into: PathBuf,
+    /// An address of this repository; may be repeated [default: git's remotes]
+    #[arg(long = "self", value_name = "URL")]
+    pub addresses: Vec<String>,
+    /// Write nothing, and fail if something that was copied has changed since
+    #[arg(long)]
+    pub check: bool,
+}
+
+#[derive(Args)]
+pub struct Adoption {
+    /// The app
+    pub app: String,
+    #[command(flatten)]
+    pub repo: Repo,
+    /// Stop the old tool and take the objects over, instead of only showing what that would do
+    #[arg(long)]
+    pub yes: bool,
+    /// Even if that restarts pods
+    #[arg(long)]
+    pub restart: bool,
+    #[command(flatten)]
+    pub why: Why,
+}
+
+#[derive(Args)]
 pub struct Installation {
     #[command(flatten)]
     pub repo: Repo,
@@ -278,6 +310,12 @@ pub enum Command {
         #[arg(default_value = ".")]
         folder: PathBuf,
     },
+    /// Write a trueup repository that deploys what Flux or Argo CD deploys from this one
+    #[command(after_help = "Example:\n  trueup import clusters/staging clusters/production --into trueup")]
+    Import(Import),
+    /// Take an app's objects over from Flux, Argo CD or Helm
+    #[command(after_help = "Example:\n  trueup adopt web --path trueup --cluster prod --yes")]
+    Adopt(Adoption),
     /// Write and pin an app's spec
     #[command(after_help = "Example:\n  trueup add cache redis --repo https://charts.example.com --namespace cache")]
     Add(NewApp),

@@ -50,7 +50,7 @@ fn summary<'a>(changes: impl Iterator<Item = &'a Change> + Clone) -> String {
     if parts.is_empty() { "no changes".into() } else { parts.join(", ") }
 }
 
-fn as_text(difference @ Difference { preview, .. }: &Difference) -> String {
+pub fn as_text(difference @ Difference { preview, .. }: &Difference) -> String {
     let mut text = preview.problem.as_ref().map_or_else(
         || format!("{}\n", console::style(difference.heading()).bold()),
         |problem| show::fault(&difference.heading(), problem),

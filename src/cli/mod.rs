@@ -40,8 +40,8 @@ fn tidy_up_on_signals() -> Result<()> {
 
 pub async fn execute(Cli { global, command }: Cli) -> Result<Ending> {
     global.check_format(&command)?;
-    use Command::{Add, Check, Diff, Graph, Render};
-    if matches!(command, Add(_) | Check { .. } | Diff { .. } | Graph { .. } | Render { .. }) {
+    use Command::{Add, Check, Diff, Graph, Import, Render};
+    if matches!(command, Add(_) | Import(_) | Check { .. } | Diff { .. } | Graph { .. } | Render { .. }) {
         tidy_up_on_signals()?;
     }
     match command {
@@ -65,6 +65,8 @@ pub async fn execute(Cli { global, command }: Cli) -> Result<Ending> {
         Command::Update { repo, apps, offline } => lock::lock(&global, &repo, &offline, Pinning::Renew, &apps),
         Command::Vendor { repo, offline } => lock::vendor(&global, &repo, &offline),
         Command::Init { folder } => init::init(&folder),
+        Command::Import(options) => tokio::task::block_in_place(|| offline::import::import(&global, &options)),
+        Command::Adopt(options) => online::adopt::adopt(&global, options).await,
         Command::Add(new) => add::add(&global, &new),
         Command::Suspend(it) => {
             request::ask(&global, Request::Suspend { app: it.which.app, span: it.span }, it.why).await

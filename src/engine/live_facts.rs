@@ -78,12 +78,21 @@ impl Live for LiveFacts {
         }
     }
 
+    fn foreign(&self, id: &ObjectId, account: Option<&str>) -> Result<Option<Value>, String> {
+        Ok(self.read(id, account)?.filter(|object| !is_managed_by(object, &self.manager)))
+    }
+
     fn applied(&self, id: &ObjectId, account: Option<&str>) -> Result<Option<Value>, String> {
+        Ok(self.read(id, account)?.filter(|object| is_managed_by(object, &self.manager)))
+    }
+}
+
+impl LiveFacts {
+    fn read(&self, id: &ObjectId, account: Option<&str>) -> Result<Option<Value>, String> {
         let read = async { self.api.json(Call::get(self.catalog.path(id, "")?).acting_as(account)).await };
         match self.runtime.block_on(read) {
-            Ok(object) => Ok(Some(object).filter(|object| is_managed_by(object, &self.manager))),
             Err(error) if error.is_transient() => Err(error.to_string()),
-            Err(_) => Ok(None),
+            read => Ok(read.ok()),
         }
     }
 }

@@ -1,11 +1,14 @@
 //! Renders or pins one app.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
+use trueup_core::manifest::Owner;
 use trueup_core::manifest::{Digest, Json, ObjectId};
 use trueup_core::reconcile::Earlier;
+use trueup_core::record::Adoption;
 use trueup_core::record::{Content, Pinned, Trace};
+use trueup_core::spec::Adopt;
 use trueup_core::spec::{AppSpec, Trust, Vars, Warning, WarningCode};
 
 use super::content::Draft;
@@ -33,6 +36,47 @@ fn live_objects(
         }
     }
     Ok(objects)
+}
+
+/// For an app with `adopt: manual` that has never been applied: the live objects of `draft` that another tool manages.
+fn managed_elsewhere(draft: &Draft, pass: &Pass) -> Outcome<Vec<Value>> {
+    let is_new = pass.spec.adopt == Adopt::Manual && !pass.earlier.iter().any(|it| it.is_recorded);
+    let (Some(live), mut objects) = (pass.renderer.facts.live.as_ref().filter(|_| is_new), Vec::new()) else {
+        return Ok(Vec::new());
+    };
+    for body in draft.declared() {
+        let found =
+            live.foreign(&draft.id(body), pass.spec.settings.service_account.as_deref()).map_err(render_failed)?;
+        for mut object in found.into_iter().filter(|object| Owner::of(object).is_some()) {
+            fill_namespace(&mut object, body.text("/metadata/namespace"));
+            objects.push(object);
+        }
+    }
+    Ok(objects)
+}
+
+fn adoption(draft: &Draft, theirs: &[Value], pass: &Pass) -> Option<Box<Adoption>> {
+    if theirs.is_empty() {
+        // The objects lose the old tool's marks one by one, and no hook may run meanwhile.
+        return pass
+            .earlier
+            .iter()
+            .find(|it| it.is_recorded && it.content.digest == draft.digest())?
+            .content
+            .adoption
+            .clone();
+    }
+    // Flux adds to the version of a chart from a registry.
+    let chart = |object: &Value| object.label("helm.sh/chart").split('_').next().unwrap_or_default().to_owned();
+    let differing = |live: &Value| {
+        let own = chart(draft.bodies.iter().find(|body| ObjectId::of(body) == ObjectId::of(live))?);
+        (own != chart(live)).then(|| (chart(live), own))
+    };
+    let versions = pass.other_version.clone().or_else(|| theirs.iter().find_map(differing));
+    let owners: BTreeSet<Owner> = theirs.iter().filter_map(Owner::of).collect();
+    let refusal =
+        versions.map(|(live, own)| format!("the live chart is {live}, and the app's is {own}; pin the live one first"));
+    Some(Box::new(Adoption { owners: owners.into_iter().collect(), refusal }))
 }
 
 /// Content from before trueup set Helm's marks has none, so a chart's `lookup` may take its own objects for someone
@@ -117,19 +161,30 @@ impl Renderer {
             ["", ".yaml", ".yml"].map(|ending| format!("apps/{name}{ending}")).into_iter().chain(local).chain(values);
         let named =
             named.filter_map(|path| Some(repository.tree.resolve(&path).ok().filter(|(_, kind)| kind.is_some())?.0));
-        let reached = spec.iter().filter(|spec| spec.sources.iter().all(|it| it.remote.is_none())).flat_map(|spec| {
-            let mut pass = Pass::new(self, app, spec, &spec.vars.with_budget(spec.vars.budget.trial()), &[]);
-            pass.only_pins = Some(Pinning::Obey);
-            // However far it gets.
-            let _ = sources::render(&mut pass);
-            pass.tree.trace().into_keys()
-        });
+        let reached = spec
+            .iter()
+            .filter(|spec| spec.sources.iter().all(|it| it.remote.is_none()))
+            .flat_map(|spec| self.reached(app, spec).0);
         let paths =
             named.chain(reached).chain(last.into_iter().flat_map(|content| content.trace.paths.iter().cloned()));
         let files: BTreeMap<_, _> = paths.map(|path| (path.clone(), repository.tree.identity(&path).ok())).collect();
         let pins = repository.lock.as_ref().ok().and_then(|lock| lock.apps.get(name));
         let pins: Vec<&String> = pins.into_iter().flatten().map(|(_, pin)| &pin.digest).collect();
         Digest::of(&(spec.map(|spec| spec.inputs_digest(&BTreeMap::new(), &Default::default())), files, pins))
+    }
+
+    /// The files and folders that the app's sources lead to, as far as they can be followed. No program is run.
+    pub fn reached(&self, app: &str, spec: &AppSpec) -> (Vec<String>, Outcome<()>) {
+        let mut pass = Pass::new(self, app, spec, &spec.vars.with_budget(spec.vars.budget.trial()), &[]);
+        pass.only_pins = Some(Pinning::Obey);
+        let outcome = sources::render(&mut pass).map(drop);
+        (pass.tree.trace().into_keys().collect(), outcome)
+    }
+
+    /// The objects as the app's sources give them, with no namespace filled in, no patch and no mark.
+    pub fn unedited(&self, app: &str, spec: &AppSpec) -> Outcome<Vec<Value>> {
+        let objects = sources::render(&mut Pass::new(self, app, spec, &spec.vars, &[]))?;
+        Ok(objects.into_iter().map(|it| it.object.body).collect())
     }
 
     pub fn render(&self, app: &str, spec: &AppSpec, earlier: &[Earlier]) -> Outcome<Content> {
@@ -146,6 +201,7 @@ impl Renderer {
             objects.map(|draft| (draft, pass)).map_err(|problem| problem.masked(&secrets.iter().collect()))
         };
         let (mut draft, mut pass) = once(None)?;
+        let theirs = managed_elsewhere(&draft, &pass)?;
         if let Some(chart) = pass.chart.clone().filter(|chart| !chart.is_provisional) {
             let same = earlier.iter().find(|it| {
                 it.content.chart.as_ref().is_some_and(|old| old.inputs == chart.inputs && !old.is_provisional)
@@ -165,6 +221,8 @@ impl Renderer {
                     Some(manifests) => manifests.all().collect(),
                     None => live_objects(&**live, &draft, spec, |_| true)?,
                 },
+                // Argo CD keeps no release, so only the live objects have the passwords that it made.
+                (None, _) if pass.generates && pass.helm_objects.is_empty() && !theirs.is_empty() => theirs.clone(),
                 // The app's record may have been lost, and its database still has the old password.
                 (None, Some(live))
                     if pass.generates && pass.helm_objects.is_empty() && earlier.iter().all(is_unrelated) =>
@@ -184,9 +242,16 @@ impl Renderer {
             true => Some(restarts::mark(&mut draft.bodies, &pass)?),
             false => restarts::warn_of_stale_pods(&draft.bodies, &mut pass).map(|()| None)?,
         };
+        let adoption = adoption(&draft, &theirs, &pass);
         let (read, vars) = (pass.tree.trace(), pass.vars.used.clone());
         let inputs = spec.inputs_digest(&read.iter().map(|(path, identity)| (path, *identity)).collect(), &vars);
         let trace = Trace { inputs, paths: read.into_keys().collect(), vars, pins: std::mem::take(&mut pass.pins) };
-        Ok(Content { revision: pass.home.repository.revision.clone(), trace, restarts, ..draft.into_content(pass) })
+        Ok(Content {
+            revision: pass.home.repository.revision.clone(),
+            trace,
+            restarts,
+            adoption,
+            ..draft.into_content(pass)
+        })
     }
 }

@@ -63,7 +63,8 @@ impl Draft {
         }
         if draft.bodies.is_empty() && !pass.spec.allows_empty {
             return Err(Problem::new(Reason::EmptyRender, "it renders no object, so nothing is applied or pruned")
-                .with_hint("check its sources and values, or set `allowEmpty: true`; to remove the app, delete its spec and its folder"));
+                .with_hint("check its sources and values, or set `allowEmpty: true`; to remove the app, delete its spec and its folder")
+.with_evidence(pass.unallowed_warnings().filter(|it| it.code == WarningCode::UnusedFile).map(|it| &it.message)));
         }
         if is_preview {
             preview::check_variables(&pass.vars)?;
@@ -85,6 +86,11 @@ impl Draft {
         let index = self.bodies.len() - usize::from(self.has_implied);
         self.bodies.insert(index, body);
         self.from_chart.insert(index, true);
+    }
+
+    /// Without the Namespace that `namespace:` implies.
+    pub fn declared(&self) -> &[Value] {
+        &self.bodies[..self.bodies.len() - usize::from(self.has_implied)]
     }
 
     pub fn id(&self, body: &Value) -> ObjectId {

@@ -36,6 +36,8 @@ pub trait Live: Send + Sync {
     fn may_read(&self, expected: &Expected, namespace: &str, account: &str) -> Result<bool, String>;
     /// None if they are lost.
     fn manifests(&self, packed: &Packed) -> Result<Option<Manifests>, String>;
+    /// The live object, if `account` may read it and this installation has not applied it.
+    fn foreign(&self, id: &ObjectId, account: Option<&str>) -> Result<Option<Value>, String>;
     /// The live object, if this installation applied it and `account` may read it.
     fn applied(&self, id: &ObjectId, account: Option<&str>) -> Result<Option<Value>, String>;
 }

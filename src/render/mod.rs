@@ -19,8 +19,9 @@ mod stages;
 mod unread;
 
 pub use facts::{Facts, HelmAccess, Live};
+pub use helm::chart::merge as merge_values;
 pub use pool::Pool;
-pub use renderer::{Pinning, Renderer};
+pub use renderer::{Pinning, Reach, Renderer};
 use trueup_core::manifest::Fault;
 use trueup_core::status::{Problem, Reason};
 

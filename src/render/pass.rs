@@ -12,6 +12,7 @@ use trueup_core::spec::{AppSpec, Pin, Remote, Signer, Source, Vars, Warning, War
 use trueup_core::status::{Problem, Reason};
 
 use super::generate_name::{hook_annotations, name_hook};
+use super::renderer::Reach;
 use super::{Pinning, Renderer, sops, unrenderable};
 use crate::repository::Home;
 use crate::source::{Fetched, Fetcher, Outcome, Tree, Vendor, render_failed, split};
@@ -40,6 +41,8 @@ pub struct Pass<'a> {
     pub chart: Option<ChartTrace>,
     /// The objects of a Helm release that has this chart's version and values.
     pub helm_objects: Vec<Value>,
+    /// The version of such a release and that of the chart, if they differ.
+    pub other_version: Option<(String, String)>,
     /// A chart may make passwords or keys.
     pub generates: bool,
     /// A chart may leave out an object that lacks Helm's marks of ownership.
@@ -118,6 +121,7 @@ impl<'a> Pass<'a> {
             warnings,
             chart: None,
             helm_objects,
+            other_version: None,
             generates: false,
             checks_ownership: false,
             built,
@@ -203,7 +207,7 @@ impl<'a> Pass<'a> {
         let locate = |fault: Fault| unrenderable(fault.quoting(&name, &text));
         let yaml::Parsed { mut documents, duplicates, surprises } =
             yaml::parse_within(&text, &self.vars.budget).map_err(locate)?;
-        if sops::is_encrypted(&documents) {
+        if sops::is_encrypted(&documents) && self.renderer.reach == Reach::Everything {
             self.decrypting(place, path, |keys| keys.documents(&mut documents))?;
         }
         if place.address.is_none() {

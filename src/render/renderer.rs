@@ -20,6 +20,14 @@ pub struct Renderer {
     pub fetcher: Arc<Fetcher>,
     pub vendor: Vendor,
     pub pool: Pool,
+    pub reach: Reach,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Reach {
+    Everything,
+    /// SOPS files stay encrypted. A kustomization's remote resources, and its generators' missing files, count as empty.
+    PlainFiles,
 }
 
 /// What to do about a source's entry in the lock.
@@ -39,6 +47,7 @@ impl Renderer {
             facts,
             fetcher,
             pool: Pool::default(),
+            reach: Reach::Everything,
         }
     }
 

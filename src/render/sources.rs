@@ -1,7 +1,7 @@
 //! Walks an app's sources, and sends each file or folder to Helm, Kustomize or the YAML reader.
 
 use trueup_core::manifest::{GroupKind, NOT_AN_OBJECT};
-use trueup_core::spec::{Chart, Source};
+use trueup_core::spec::{Chart, Source, WarningCode};
 use trueup_core::status::{Problem, list};
 
 use super::helm::chart;
@@ -83,6 +83,13 @@ fn render_folder(
         _ if path.rsplit('/').next().is_some_and(|name| name.starts_with('.')) => Ok(false),
         Kind::Folder => Ok(!render_chart_or_kustomization(pass, place, path, &Chart::default(), objects)?),
         _ if is_manifest(path) && !inputs.contains(&path) => read_manifest(pass, place, path, objects).map(|()| false),
+        _ if path.ends_with(".jsonnet") => {
+            pass.warn(
+                WarningCode::UnusedFile,
+                format!("{} is skipped, as trueup does not run Jsonnet; commit what it gives", place.name(path)),
+            );
+            Ok(false)
+        }
         _ => Ok(false),
     })
 }

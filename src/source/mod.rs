@@ -17,7 +17,7 @@ mod vendor;
 pub use allow::AllowList;
 pub use cache::cache_folder;
 pub use fetcher::{Fetched, Fetcher};
-pub use files::{Archive, Kind, MAX_FILE, Tree, join, refuse_lfs_pointer, split};
+pub use files::{Archive, Folder, Kind, MAX_FILE, Overlay, Tree, join, refuse_lfs_pointer, split};
 pub use git::{configure_git, is_local};
 pub use http::Http;
 pub use network::{error_chain, is_private, parse_address};

@@ -11,6 +11,7 @@ pub mod leftovers;
 mod mask;
 mod normalise;
 mod object;
+mod owner;
 pub mod stages;
 #[cfg(test)]
 mod tests;
@@ -27,4 +28,5 @@ pub use normalise::normalise;
 pub use object::{
     ARGO_OPTIONS, NOT_AN_OBJECT, Object, Protection, annotation_pointer, objects_in, protection, remove_protection,
 };
+pub use owner::Owner;
 pub use yaml::{Node, Shape};

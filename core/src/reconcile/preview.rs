@@ -38,6 +38,8 @@ pub struct Change {
     /// The entry to show, for an object that the server could not dry-run.
     #[serde(skip)]
     pub unchecked: Option<usize>,
+    #[serde(skip)]
+    pub restarts_pods: bool,
 }
 
 /// When an object that has left git is deleted.
@@ -60,7 +62,15 @@ impl PruneTime {
 
 impl Change {
     pub fn new(action: Action, id: &ObjectId, diff: String) -> Self {
-        Self { action, object: id.to_string(), diff, reason: None, message: None, unchecked: None }
+        Self {
+            action,
+            object: id.to_string(),
+            diff,
+            reason: None,
+            message: None,
+            unchecked: None,
+            restarts_pods: false,
+        }
     }
 
     pub fn pruned(id: &ObjectId, time: PruneTime) -> Self {
@@ -133,13 +143,15 @@ pub fn preview(view: &AppView) -> AppPreview {
         let is_known =
             |entry: &Entry| app.record.current.iter().flat_map(|it| &it.entries).any(|it| it.digest == entry.digest);
         for (index, entry) in content.entries.iter().enumerate() {
-            if entry.own_hook().is_some() && !entry.is_lasting() && !is_known(entry) {
+            if entry.own_hook().is_some() && !entry.is_lasting() && !is_known(entry) && content.adoption.is_none() {
                 let change = Change::new(Action::Create, &entry.id, String::new());
                 preview.changes.push(Change { message: Some("a hook".into()), unchecked: Some(index), ..change });
             }
         }
         let phases = [HookPhase::Pre, HookPhase::During, HookPhase::Post].into_iter();
-        for phase in phases.filter(|_| view.has_new_target() && app.record.rollback.is_none()) {
+        for phase in
+            phases.filter(|_| view.has_new_target() && app.record.rollback.is_none() && content.adoption.is_none())
+        {
             let hooks = list(hooks_of(content, phase, HookEvent::Sync).iter().map(|(_, entry)| entry.id.spoken()));
             let name = phase.name(HookEvent::Sync);
             preview.warnings.extend((!hooks.is_empty()).then(|| format!("its {name} hooks will run: {hooks}")));
@@ -189,7 +201,8 @@ fn add_change(view: &AppView, pending: &Pending, preview: &mut AppPreview) {
                 _ if difference.is_new => Action::Create,
                 _ => Action::Change,
             };
-            preview.changes.push(Change::new(action, id, difference.text.clone()));
+            let restarts_pods = difference.restarts_pods;
+            preview.changes.push(Change { restarts_pods, ..Change::new(action, id, difference.text.clone()) });
             preview.warnings.extend(passed.warnings.iter().map(|text| format!("{}: {text}", id.spoken())));
         }
         (ApplyReadiness::HoldsWholeApp(why) | ApplyReadiness::Deferred(why), _) if !is_applied || !exists => {

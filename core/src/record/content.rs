@@ -4,6 +4,7 @@ use litemap::LiteMap;
 use serde_json::Value;
 
 use super::{Hook, HookEvent, HookPhase, Packed};
+use crate::manifest::Owner;
 use crate::manifest::stages::{ApplyMode, Marks};
 use crate::manifest::{Digest, GroupKind, Json, ObjectId, remove_pointer, set_pointer};
 use crate::spec::{Pin, Remote};
@@ -27,6 +28,15 @@ pub struct Content {
     pub warnings: Vec<String>,
     /// Under `restartOnChange`.
     pub restarts: Option<Box<Restarts>>,
+    /// It is the app's first, and takes its objects over from another tool.
+    pub adoption: Option<Box<Adoption>>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Adoption {
+    pub owners: Vec<Owner>,
+    /// Why it would be more than a change of hands.
+    pub refusal: Option<String>,
 }
 
 /// What each render hands to the next, so that equal values always give a workload the same mark.

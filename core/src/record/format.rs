@@ -27,7 +27,9 @@ impl Storable for Record {
         let is_staged = |entry: &Entry| entry.marks != Marks::default() || entry.own_hook().is_some();
         let has_stages = self.failure_run.is_some()
             || self.hook_run.as_ref().is_some_and(|run| run.event == HookEvent::Sync)
-            || self.contents().any(|content| content.restarts.is_some() || content.entries.iter().any(is_staged));
+            || self.contents().any(|content| {
+                content.restarts.is_some() || content.adoption.is_some() || content.entries.iter().any(is_staged)
+            });
         let has_gates = !self.settings.gates.is_empty() || self.waiting.is_some() || self.controls.need_format_2();
         if has_stages || has_gates { 2 } else { 1 }
     }

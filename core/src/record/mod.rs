@@ -19,7 +19,7 @@ mod tests;
 
 pub use app::{ClusterRecord, HookRun, Item, Obstacle, Outcome, Past, Record, RenderFault, Rollback};
 pub use changes::changes_between;
-pub use content::{ChartTrace, Content, Definition, Entry, LAST_WAVE, Pinned, Restarts, Role, Trace};
+pub use content::{Adoption, ChartTrace, Content, Definition, Entry, LAST_WAVE, Pinned, Restarts, Role, Trace};
 pub use controls::Controls;
 pub use format::{FORMAT, Storable, Unreadable, decode, decode_attribution, encode, encode_attribution};
 pub use gates::{ClosedGate, Pause, Soak, Stamp, Waiting};

@@ -16,8 +16,8 @@ mod tests;
 mod vars;
 
 pub use app::{
-    After, AppKeys, AppSpec, Confinement, Drift, Expected, Gates, HealthRule, Ignore, OnFailure, Requires, Settings,
-    Warning, WarningCode, Window, next_opening,
+    Adopt, After, AppKeys, AppSpec, Confinement, Drift, Expected, Gates, HealthRule, Ignore, OnFailure, Requires,
+    Settings, Warning, WarningCode, Window, next_opening,
 };
 pub use cluster::{ClusterFile, ClusterSpec, ClusterStack, IMPLICIT_CLUSTER, RepoSpec};
 pub use config::{ClusterConfig, Config, Credential, Forge, GithubApp, Notify, RepoConfig};

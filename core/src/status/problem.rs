@@ -50,6 +50,7 @@ pub enum Reason {
     AwaitsCluster,
     OutsideWindow,
     OnHold,
+    AwaitsAdoption,
 }
 
 impl fmt::Display for Reason {

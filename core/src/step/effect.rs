@@ -69,6 +69,8 @@ pub struct Passed {
 #[derive(Clone, Debug)]
 pub struct Difference {
     pub is_new: bool,
+    /// The pod template changes.
+    pub restarts_pods: bool,
     pub text: String,
 }
 

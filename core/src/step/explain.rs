@@ -27,7 +27,7 @@ pub async fn explain(
         if manifest.members("/metadata/labels").next().is_none() {
             remove_pointer(&mut manifest, "/metadata/labels");
         }
-        return Some(Difference { is_new: true, text: unified(Value::Null, manifest, masker) });
+        return Some(Difference { is_new: true, restarts_pods: false, text: unified(Value::Null, manifest, masker) });
     };
     let mut removed = Vec::new();
     if let Some((mut takeover, result)) = worker.taking(task, &manifest, &[]).over(&live).zip(tried.result.as_ref()) {
@@ -44,11 +44,14 @@ pub async fn explain(
         Some(result) => (comparable(live), comparable(result.clone())),
         None => (only_fields_of(&manifest, live), manifest),
     };
+    let is_in_template = |field: &String| field.starts_with("spec.template");
+    let restarts_pods = old.has("/spec/template/spec/containers")
+        && (old.at("/spec/template") != new.at("/spec/template") || removed.iter().any(is_in_template));
     let mut text = unified(old, new, masker);
     if !removed.is_empty() {
         text += &format!("- # set outside git, and so removed or reset to the default: {}\n", list(removed));
     }
-    (!text.is_empty()).then_some(Difference { is_new: false, text })
+    (!text.is_empty()).then_some(Difference { is_new: false, restarts_pods, text })
 }
 
 /// `live` cut down to the fields that `manifest` has, which leaves out the server's defaults.

@@ -7,6 +7,7 @@ pub mod diff;
 pub mod explain;
 pub mod graph;
 pub mod health;
+pub mod import;
 pub mod init;
 pub mod lock;
 pub mod reference;

@@ -1,7 +1,7 @@
 use anyhow::Result;
 use serde_json::Value;
 use trueup_core::manifest::diff::unified;
-use trueup_core::reconcile::{Options, Role};
+use trueup_core::reconcile::{AppPreview, Options, Role};
 
 use super::sync::settle;
 use crate::cli::Ending;
@@ -12,6 +12,12 @@ use crate::cluster::now;
 use crate::engine::Engine;
 
 pub async fn against_cluster(global: &Global, repo: &Repo, apps: &Apps) -> Result<Ending> {
+    let (_, previews) = rehearse(global, repo, apps).await?;
+    finish(global, previews.into_iter().map(|preview| Difference { preview, clusters: Vec::new() }).collect())
+}
+
+/// What a sync would do to each app, and the engine that has found that out.
+pub async fn rehearse(global: &Global, repo: &Repo, apps: &Apps) -> Result<(Engine, Vec<AppPreview>)> {
     let opened = global.open(repo)?;
     let cluster = opened.cluster(global)?;
     let options = Options { only: apps.on([&cluster])?, ..global.engine_options(Role::Rehearsal) };
@@ -29,7 +35,7 @@ pub async fn against_cluster(global: &Global, repo: &Repo, apps: &Apps) -> Resul
                 object.into_iter().for_each(|(_, object)| change.diff = unified(Value::Null, object.take(), &masker));
             }
         }
-        previews.push(Difference { preview, clusters: Vec::new() });
+        previews.push(preview);
     }
-    finish(global, previews)
+    Ok((engine, previews))
 }

@@ -114,6 +114,9 @@ pub async fn approve(global: &Global, name: &str, revision: Option<&str>, why: W
     let reader = observer(global, false).await?;
     let (world, app) = (reader.world(), find_app(&reader, name)?);
     let waiting = world.to_approve(app, revision).map_err(|why| anyhow!(why))?;
+    if app.adoption().is_some() {
+        bail!("another tool still manages the objects of {name}, and would fight over them; use `trueup adopt {name}`");
+    }
     let request = Request::Approve { app: app.name.clone(), digest: waiting.digest };
     tracing::info!("approving {name}'s change of {}", short_revision(waiting.revision()));
     let mut holds = app.record.controls.hold.iter().chain(&world.cluster.controls.hold);

@@ -86,6 +86,11 @@ pub async fn write(
     result
 }
 
+pub async fn is_daemon_in_charge(api: &Arc<Connection>, namespace: &str) -> Result<bool> {
+    let attempt = Contender::new(api.clone(), namespace, "sync").attempt(|| None::<()>).await?;
+    Ok(matches!(attempt, Attempt::Held { by, .. } if by.starts_with("run@")))
+}
+
 /// Says whether it had to wait.
 async fn take_lease(api: &Arc<Connection>, namespace: &str) -> Result<(Lease, bool)> {
     let (mut contender, mut has_waited) = (Contender::new(api.clone(), namespace, "sync"), false);
@@ -121,6 +126,20 @@ async fn allowed(global: &Global, opened: &Opened, engine: &Engine) -> Result<Al
 }
 
 pub async fn sync(global: &Global, repo: &Repo, apps: &Apps, timeout: Option<Duration>) -> Result<Ending> {
+    let Some((report, is_held_back)) = converge(global, repo, apps, timeout).await? else {
+        return Ok(Ending::Interrupted);
+    };
+    print_report(global, &report)?;
+    Ok(Ending::of(report.is_converged() && !is_held_back))
+}
+
+/// Gives the report, and whether `after` holds the commit back. None if it was interrupted.
+pub async fn converge(
+    global: &Global,
+    repo: &Repo,
+    apps: &Apps,
+    timeout: Option<Duration>,
+) -> Result<Option<(Report, bool)>> {
     let mut opened = global.open(repo)?;
     let head = opened.cluster(global)?;
     let options = Options { timeout, only: apps.on([&head])?, ..global.engine_options(Role::Writer) };
@@ -144,13 +163,12 @@ pub async fn sync(global: &Global, repo: &Repo, apps: &Apps, timeout: Option<Dur
         engine.handle(Event::Notes(note.into_iter().collect()));
         Ok(())
     };
-    let Some(mut report) = write(global, api, lease, options, prepare).await? else { return Ok(Ending::Interrupted) };
+    let Some(mut report) = write(global, api, lease, options, prepare).await? else { return Ok(None) };
     report.cluster = head.name;
     if !is_held_back {
         report.revision = Some(opened.repository.revision.clone());
     }
-    print_report(global, &report)?;
-    Ok(Ending::of(report.is_converged() && !is_held_back))
+    Ok(Some((report, is_held_back)))
 }
 
 pub fn print_report(global: &Global, report: &Report) -> Result<()> {

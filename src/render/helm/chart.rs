@@ -123,6 +123,10 @@ fn stage(pass: &mut Pass, key: &str, version: &str, values: &Value) -> Outcome<S
         return Ok(Stage { is_upgrade, revision: Some(last.unwrap_or(0).saturating_add(1)) });
     };
     let installed = template::decode_release(&installed).unwrap_or_default();
+    let live_version = installed.text("/chart/metadata/version");
+    if live_version.split('+').next() != version.split('+').next() {
+        pass.other_version = Some((live_version.into(), version.into()));
+    }
     let objects = template::released_objects(&installed, version, values, namespace);
     // A release that is taken over as it is keeps its number, so that nothing which is named after it changes.
     let revision = u32::try_from(installed.number("/version")).unwrap_or(0).saturating_add(objects.is_none().into());

@@ -4,6 +4,7 @@
 
 use std::collections::HashSet;
 
+use trueup_core::manifest::stages::Dialect;
 use trueup_core::manifest::{Digest, Fault, Node, yaml};
 use trueup_core::spec::{KustomizeEdits, Remote, Vars, WarningCode};
 use trueup_core::status::Problem;
@@ -13,6 +14,7 @@ use super::{edits, helm_charts};
 use crate::process::command_with_cleared_environment;
 use crate::render::exec::{StagingArea, program};
 use crate::render::pass::{Pass, Place, Rendered};
+use crate::render::renderer::Reach;
 use crate::render::{sops, unrenderable};
 use crate::source::{Kind, Outcome, is_local, join, render_failed, split};
 
@@ -99,7 +101,7 @@ impl Layout<'_, '_> {
             let charts = helm_charts::inflate(self.pass, place, root.folder, document).map_err(name_it)?;
             each_reference(document, &mut |reference, used| match parse_remote(reference) {
                 Some((remote, inner)) => self.remote(root, &remote, &inner, used).map(Some),
-                None => self.local(root, reference, used).map(|()| None),
+                None => self.local_or_outside(root, reference, used),
             })
             .map_err(name_it)?;
             if let Some(objects) = charts {
@@ -134,6 +136,10 @@ impl Layout<'_, '_> {
                 "{url} is a folder on this machine, which a remote source may not name"
             )));
         }
+        if self.pass.renderer.reach == Reach::PlainFiles {
+            let name = format!("remote-{}.yaml", Digest::of(&(remote, inner)));
+            return self.staging.add(root.staged(&join(root.folder, &name)), Vec::new()).map(|()| name);
+        }
         self.pass.vars.check_address(&remote.to_string()).map_err(render_failed)?;
         let (place, default) = self.pass.open(remote, root.place.follows, None)?;
         let (key, target) = (format!("remote-{}", &Digest::of(remote).to_string()[..12]), root.staged(root.folder));
@@ -145,6 +151,20 @@ impl Layout<'_, '_> {
         }
         let name = format!("{key}-{}", &Digest::of(&path).to_string()[..6]);
         self.file(root, &place, path, join(&target, &name), used).map(|()| name)
+    }
+
+    /// Flux lets a kustomization read files outside its folder, and Kustomize does not. So they are copied into it.
+    fn local_or_outside(&mut self, root: Root, reference: &str, used: Use) -> Outcome<Option<String>> {
+        let path = join(root.folder, reference);
+        let is_outside = !root.staged(&path).starts_with(&format!("{}/", root.staged(root.folder)));
+        if self.pass.spec.dialect != Some(Dialect::Flux)
+            || !is_outside
+            || root.place.tree.kind(&path)? != Some(Kind::File)
+        {
+            return self.local(root, reference, used).map(|()| None);
+        }
+        let name = format!("outside-{}/{}", &Digest::of(&root.staged(&path)).to_string()[..12], split(&path).1);
+        self.file(root, root.place, &path, root.staged(&join(root.folder, &name)), used).map(|()| Some(name))
     }
 
     fn local(&mut self, root: Root, reference: &str, used: Use) -> Outcome<()> {
@@ -182,8 +202,14 @@ impl Layout<'_, '_> {
         if self.staging.files.contains_key(&target) && used != Use::Plugin {
             return Ok(());
         }
-        let mut bytes = place.tree.read(path)?;
-        if self.pass.only_pins.is_none() && sops::looks_encrypted(&bytes) {
+        let may_lack =
+            self.pass.renderer.reach == Reach::PlainFiles && used == Use::Data && self.pass.only_pins.is_none();
+        let mut bytes =
+            if may_lack && place.tree.kind(path)?.is_none() { Vec::new() } else { place.tree.read(path)? };
+        if self.pass.only_pins.is_none()
+            && self.pass.renderer.reach == Reach::Everything
+            && sops::looks_encrypted(&bytes)
+        {
             bytes = self.pass.decrypting(place, path, |keys| keys.file(path, &bytes))?;
             self.staging.is_secret = true;
         }

@@ -76,6 +76,9 @@ pub fn apply(edits: Node, kustomization: &mut Node) {
             Shape::List(items) if items.is_empty() => {}
             Shape::List(images) if key == "images" => images.iter().for_each(|it| set_image(kustomization, it)),
             Shape::List(_) => kustomization.append(key, value.clone()),
+            Shape::Map(_) if kustomization.get(key).is_some_and(|own| !own.is_null()) => {
+                kustomization.get_mut(key).into_iter().for_each(|own| own.merge(value.clone()));
+            }
             _ => kustomization.set(key, value.clone()),
         }
     }

@@ -31,7 +31,10 @@ pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
 }
 
 pub fn to_text(value: &impl Serialize) -> String {
-    serde_saphyr::to_string(value).unwrap_or_else(|error| format!("# cannot be shown as YAML: {error}\n"))
+    // A long line is easier to search for, and to edit, than a folded one.
+    let options = serde_saphyr::ser_options! { folded_wrap_chars: 100_000 };
+    serde_saphyr::to_string_with_options(value, options)
+        .unwrap_or_else(|error| format!("# cannot be shown as YAML: {error}\n"))
 }
 
 /// Parses a file whose values are soon dropped, and so gives it a budget of its own.

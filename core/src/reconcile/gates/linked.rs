@@ -11,20 +11,23 @@ use crate::reconcile::world::{App, ObjectRelation, World, kind_key};
 use crate::record::ClosedGate;
 use crate::record::Content;
 use crate::status::Problem;
+use crate::status::State;
 
 /// The first closed gate among the apps that this one's change waits for, and those that theirs wait for.
 ///
 /// Only gates of an app's own count, so apps that wait for each other all go once theirs are open.
 pub fn linked_gates(view: &AppView) -> Answer {
     let (world, mut answer) = (view.world, Answer::default());
-    if world.commit.withheld.iter().all(|name| *name == view.app.name) {
+    // Its old manager has been stopped by now, so nothing else may hold it.
+    if view.app.adoption().is_some() || world.commit.withheld.iter().all(|name| *name == view.app.name) {
         return answer;
     }
     let mut seen = BTreeSet::from([&view.app.name]);
     let mut queue = VecDeque::from([(view.app, String::from("it"))]);
     while let Some((app, chain)) = queue.pop_front() {
-        for (other, link) in
-            links(world, app, view.app).into_iter().filter(|(other, _)| other.has_change() && seen.insert(&other.name))
+        for (other, link) in links(world, app, view.app)
+            .into_iter()
+            .filter(|(other, _)| other.has_change() && other.adoption().is_none() && seen.insert(&other.name))
         {
             view.requeue_on_other_apps();
             let (gates, chain) =
@@ -44,7 +47,9 @@ pub fn linked_gates(view: &AppView) -> Answer {
 
 /// Each with the words that join the two in a sentence.
 fn links<'a>(world: &'a World, app: &'a App, asker: &'a App) -> Vec<(&'a App, String)> {
-    let is_excused = |need: &App| need.is_held_and_healthy() && app.approval().is_some();
+    // Letting this app through has the other judged again, so its last verdict must do.
+    let is_excused =
+        |need: &App| need.state() == Some(State::Held) && !need.awaits_install() && app.approval().is_some();
     let needs =
         app.asked_settings().needs.iter().filter_map(|name| world.apps.get(name)).filter(|need| !is_excused(need));
     let mut links: Vec<_> = needs.map(|need| (&**need, "needs".to_owned())).collect();

@@ -65,6 +65,8 @@ pub fn awaits_distribution(view: &AppView) -> bool {
 /// The needed app that is furthest from Healthy. An `Err` is one that the cluster has no record of.
 fn unmet_need<'a>(world: &'a World, app: &'a App) -> Option<Result<&'a App, &'a str>> {
     let needs = app.settings().needs.iter().map(|name| world.apps.get(name).map(|app| &**app).ok_or(&**name));
+    // What another tool still runs is not known to be unwell, and an adoption changes nothing that runs.
+    let needs = needs.filter(|need| app.adoption().is_none() && !need.is_ok_and(|need| need.adoption().is_some()));
     let is_met = |need: &App| need.is_dependable() || need.is_held_and_healthy() && app.approval().is_some();
     needs.filter(|need| !need.is_ok_and(is_met)).min_by_key(|need| need.ok().and_then(App::state))
 }

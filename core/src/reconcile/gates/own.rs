@@ -8,8 +8,8 @@ use crate::reconcile::view::AppView;
 use crate::reconcile::world::Desired;
 use crate::record::{ClosedGate, Pause};
 use crate::spec::{Trust, next_opening};
-use crate::status::short_revision;
 use crate::status::{Problem, Reason, spoken_time};
+use crate::status::{list, short_revision};
 
 /// Timers run on the monotonic clock, and the wall clock may be set meanwhile.
 const LOOK_AGAIN: Duration = Duration::from_secs(300);
@@ -25,6 +25,7 @@ pub fn own_gates(view: &AppView) -> Answer {
     let after = after::gate(view);
     match is_approved {
         true => hold.and(Answer { untried: after.untried, ..Answer::default() }),
+        false if app.adoption().is_some() => hold.and(adoption(view)),
         false => hold.and(after).and(window(view)).and(approval(view)),
     }
 }
@@ -40,6 +41,15 @@ pub fn hold_gate(view: &AppView) -> Option<ClosedGate> {
     let message = format!("{subject} is on hold{}", hold.terms());
     let problem = Problem::new(Reason::OnHold, message).with_hint(format!("`trueup unhold {argument}` ends the hold"));
     Some(ClosedGate { problem, until: hold.until, app: None })
+}
+
+fn adoption(view: &AppView) -> Answer {
+    let owners = list(view.app.adoption().iter().flat_map(|adoption| &adoption.owners));
+    let hint = format!("`trueup adopt {}` shows what taking them over would do", view.app.name);
+    Answer::closed(
+        Problem::new(Reason::AwaitsAdoption, format!("its objects are still managed by {owners}")).with_hint(hint),
+        None,
+    )
 }
 
 fn window(view: &AppView) -> Answer {

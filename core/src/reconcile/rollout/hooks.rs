@@ -32,6 +32,7 @@ pub fn has_chart_hooks(view: &AppView, content: &Content, phase: HookPhase) -> b
     let is_past =
         phase == HookPhase::Pre && view.app.record.current.as_ref().is_some_and(|it| it.release() == content.release());
     content.chart.is_some()
+        && (content.adoption.is_none() || view.app.record.rollback.is_some())
         && !is_past
         && !has_installed(view.app)
         && hooks_of(content, phase, hook_event(view, content)).iter().any(|(_, entry)| entry.own_hook().is_none())

@@ -167,6 +167,15 @@ fn unknown_kind(world: &World, kind: &GroupKind, version: &str) -> Problem {
         let hint = "move the manifest to a served version, or take a newer release of it";
         return Problem::new(Reason::UnknownKind, message).with_hint(hint);
     }
+    let is_argo_cds = kind.group() == "argoproj.io" && kind.kind().starts_with("App");
+    if is_argo_cds || kind.group().ends_with(".fluxcd.io") {
+        let tool = if is_argo_cds { "Argo CD" } else { "Flux" };
+        let hint = format!(
+            "this is one of {tool}'s own objects, which trueup does not need; `trueup import` makes apps of them"
+        );
+        return Problem::new(Reason::UnknownKind, format!("the cluster does not serve {kind} {version}"))
+            .with_hint(hint);
+    }
     let similar = nearest(kind.kind(), kinds.keys().filter(|other| other.group() == kind.group()).map(GroupKind::kind));
     let hint = format!(
         "add an app that has its CRD, or name the kind under `provides` in the app that makes it{}",

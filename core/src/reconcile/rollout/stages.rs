@@ -117,7 +117,10 @@ fn is_on_trial(view: &AppView) -> bool {
 
 /// Whether the current `content` has yet to pass `post` hooks of its own.
 pub fn has_smoke_tests(view: &AppView, content: &Content) -> bool {
-    is_on_trial(view) && content.has_own_hooks() && !hooks_of(content, HookPhase::Post, HookEvent::Sync).is_empty()
+    is_on_trial(view)
+        && content.adoption.is_none()
+        && content.has_own_hooks()
+        && !hooks_of(content, HookPhase::Post, HookEvent::Sync).is_empty()
 }
 
 impl Rollout<'_> {
@@ -171,9 +174,10 @@ impl Rollout<'_> {
         self.is_new.then(|| self.whole_app_wait())?.map(Progress::held)
     }
 
-    /// A rollback runs none, least of all an old migration.
+    /// A rollback runs none, least of all an old migration. Those of what is adopted have run under the old tool.
     fn own_hooks(&self, phase: HookPhase) -> Option<Progress> {
-        let runs = self.view.app.record.rollback.is_none() && self.content.has_own_hooks();
+        let runs =
+            self.view.app.record.rollback.is_none() && self.content.has_own_hooks() && self.content.adoption.is_none();
         runs.then(|| run_hooks(self.view, self.content, phase, HookEvent::Sync, self.health))?
     }
 

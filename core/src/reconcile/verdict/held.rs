@@ -70,6 +70,7 @@ fn closed_gate(view: &AppView, waiting: &Waiting) -> Option<ClosedGate> {
 fn changes(view: &AppView, waiting: &Waiting) -> Vec<String> {
     let live = view.app.record.current.as_ref().filter(|_| !view.app.record.has_left_git);
     let mut lines = match (live, &waiting.content) {
+        (None, Some(new)) if new.adoption.is_some() => vec!["its adoption".into()],
         (None, _) => vec!["its install".into()],
         (Some(_), None) => vec!["its removal".into()],
         (Some(live), Some(new)) => {

@@ -31,7 +31,7 @@ pub struct World {
     /// The cluster's record as it is known to be stored.
     pub(crate) stored_cluster: Option<ClusterRecord>,
     pub(crate) process: Process,
-    pub(crate) catalog: Arc<Catalog>,
+    pub catalog: Arc<Catalog>,
     pub(crate) distributions: Option<Vec<String>>,
     pub(crate) live: LiveCache,
     pub(crate) relations: Relations,
@@ -283,7 +283,10 @@ impl World {
         app.is_rendering = false;
         let has_changed = !is_same || *app.settings() != earlier;
         // No other app may see the change before its gates have answered. An app with none takes it at once.
-        let is_gated = is_cluster_held || app.record.controls.hold.is_some() || !app.settings().gates.is_empty();
+        let is_gated = is_cluster_held
+            || app.record.controls.hold.is_some()
+            || !app.settings().gates.is_empty()
+            || app.adoption().is_some();
         if is_writer && (was_withheld || is_gated && has_changed) {
             if app.has_change() {
                 app.withhold();

@@ -3,7 +3,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use litemap::LiteMap;
 use serde::{Deserialize, Serialize};
 
-use super::convert::{is_false, list, map, stored_enum};
+use super::convert::{is_false, list, map, stored_enum, stored_struct};
 use super::id::{Id, Kind};
 use super::source::Pinned;
 use crate::manifest::Digest;
@@ -24,7 +24,17 @@ pub struct Content {
     warnings: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     restarts: Option<Restarts>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    adoption: Option<Adoption>,
 }
+
+#[derive(Serialize, Deserialize)]
+struct Adoption {
+    owners: Vec<Owner>,
+    refusal: Option<String>,
+}
+
+stored_struct! { Owner for crate::manifest::Owner { kind: String, namespace: String, name: String } }
 
 #[derive(Serialize, Deserialize)]
 pub struct Restarts {
@@ -48,8 +58,18 @@ impl From<Restarts> for record::Restarts {
 
 impl From<&record::Content> for Content {
     fn from(content: &record::Content) -> Self {
-        let record::Content { digest, revision, entries, manifests, trace, chart, images, warnings, restarts } =
-            content;
+        let record::Content {
+            digest,
+            revision,
+            entries,
+            manifests,
+            trace,
+            chart,
+            images,
+            warnings,
+            restarts,
+            adoption,
+        } = content;
         Self {
             digest: *digest,
             revision: revision.clone(),
@@ -60,13 +80,15 @@ impl From<&record::Content> for Content {
             images: images.clone(),
             warnings: warnings.clone(),
             restarts: restarts.as_deref().map(Into::into),
+            adoption: adoption.as_ref().map(|it| Adoption { owners: list(&it.owners), refusal: it.refusal.clone() }),
         }
     }
 }
 
 impl From<Content> for record::Content {
     fn from(content: Content) -> Self {
-        let Content { digest, revision, entries, manifests, trace, chart, images, warnings, restarts } = content;
+        let Content { digest, revision, entries, manifests, trace, chart, images, warnings, restarts, adoption } =
+            content;
         Self {
             digest,
             revision,
@@ -77,6 +99,8 @@ impl From<Content> for record::Content {
             images: map(images.len(), images),
             warnings: list(warnings),
             restarts: restarts.map(|it| Box::new(it.into())),
+            adoption: adoption
+                .map(|Adoption { owners, refusal }| Box::new(record::Adoption { owners: list(owners), refusal })),
         }
     }
 }

@@ -50,6 +50,7 @@ stored_enum! {
         AwaitsCluster,
         OutsideWindow,
         OnHold,
+        AwaitsAdoption,
     }
 }
 

@@ -74,8 +74,18 @@ pub struct AppKeys {
     dialect: Option<Dialect>,
     /// True: roll a workload when a ConfigMap or a Secret of this app that it reads has changed.
     restart_on_change: Option<bool>,
+    /// Whether objects that Flux, Argo CD or Helm manages wait for `trueup adopt`. Default: automatic.
+    adopt: Option<Adopt>,
     /// Warnings to silence.
     allow: Option<Vec<WarningCode>>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Adopt {
+    #[default]
+    Automatic,
+    Manual,
 }
 
 /// An app as one cluster sees it.
@@ -88,6 +98,7 @@ pub struct AppSpec {
     pub allows_empty: bool,
     pub dialect: Option<Dialect>,
     pub restarts_on_change: bool,
+    pub adopt: Adopt,
     pub allowed_warnings: Vec<WarningCode>,
     /// For a team's app or a preview.
     pub confinement: Option<Confinement>,
@@ -140,6 +151,7 @@ impl AppSpec {
             allows_empty: keys.allow_empty.unwrap_or(false),
             dialect: keys.dialect,
             restarts_on_change: keys.restart_on_change.unwrap_or(false),
+            adopt: keys.adopt.unwrap_or_default(),
             allowed_warnings: keys.allow.unwrap_or_default(),
             confinement: None,
         })
@@ -155,6 +167,7 @@ impl AppSpec {
             (None, false) => digest,
             later_keys => Digest::of(&(digest, later_keys)),
         };
+        let digest = if self.adopt == Adopt::Manual { Digest::of(&(digest, "manual")) } else { digest };
         match (self.allows_empty, &self.allowed_warnings[..], &self.confinement) {
             (false, [], None) => digest,
             // A tenant's render checks that its account may read what it expects.

@@ -48,6 +48,11 @@ pub struct KustomizeEdits {
     pub labels: Vec<Labels>,
     /// Each is merged into the kustomization's own entry of that name.
     pub images: Vec<Image>,
+    // Records hold a digest of the source, which these two must not change for one that does not use them.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub common_annotations: BTreeMap<String, String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub replicas: Vec<Replicas>,
     pub components: Vec<String>,
     pub patches: Vec<Patch>,
 }
@@ -68,4 +73,11 @@ pub struct Image {
     #[schemars(extend("type" = ["string", "number", "null"]))]
     new_tag: Option<String>,
     digest: Option<String>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Replicas {
+    name: String,
+    count: u32,
 }

@@ -44,3 +44,22 @@ fn a_removal_soaks_for_itself() {
     let story = [Git(A, Set("web", Prunes(false))), Wait(3000), Git(A, Remove("web"))];
     assert!(writes_after(AfterStaging, &story).is_empty());
 }
+
+#[test]
+fn an_approved_app_that_shares_a_namespace_with_the_held_app_that_it_needs_goes_out() {
+    check(
+        851,
+        &[
+            Git(A, Put("api", "ConfigMap/shop/a", 1, Plain)),
+            Git(A, Put("db", "Namespace/shop", 1, Plain)),
+            Git(A, Put("db", "ConfigMap/default/d", 1, Plain)),
+            Wait(15000),
+            Git(A, Set("api", Gated(Approval))),
+            Git(A, Set("db", Needs(Some("api")))),
+            Git(A, PutHook("api", "Job/shop/hook", Pre, Plain)),
+            Git(A, Omit("db", "Namespace/shop")),
+            Wait(15000),
+            Trueup(A, Approve("db")),
+        ],
+    );
+}

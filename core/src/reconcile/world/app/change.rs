@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use super::state::{App, Desired, Withheld};
 use crate::manifest::Digest;
+use crate::record::Adoption;
 use crate::record::Content;
 use crate::spec::{Gates, Settings};
 use crate::status::Attribution;
@@ -89,6 +90,12 @@ impl App {
     pub fn is_withholding_recorded(&self) -> bool {
         let waiting = self.record.waiting.as_ref();
         self.withheld.is_none() || waiting.is_some_and(|it| it.closed.is_some() && it.digest == self.change_digest())
+    }
+
+    /// The objects that its first content would take over from another tool.
+    pub fn adoption(&self) -> Option<&Adoption> {
+        let content = self.asked_content().or(self.withheld_content())?;
+        content.adoption.as_deref().filter(|_| self.record.current.is_none())
     }
 
     /// Nothing of it is meant to be live, and its install waits at a gate.
