@@ -2,6 +2,7 @@
 
 mod addons;
 mod adopt;
+mod adopt_command;
 mod bastion;
 mod cases_charts;
 mod cases_core;
@@ -27,6 +28,9 @@ mod git;
 mod helm;
 mod helm_differential;
 mod helm_hooks;
+mod import_argo;
+mod import_flux;
+mod import_repos;
 mod in_cluster;
 mod key_stores;
 mod kustomize;

@@ -49,7 +49,9 @@ fn spec_refusal(file: &str, text: &str) -> Option<String> {
     for name in listed.chain(overridden).chain([own]).map(|name| name.replace('*', "stub")) {
         s.app(&name, &[config_map(&name, "stub")]);
     }
-    if let Some(earlier) = spec["after"].as_str() {
+    for earlier in
+        [&spec["after"], &spec["overrides"]["*"]["gates"]["after"]["clusters"][0]].into_iter().filter_map(Value::as_str)
+    {
         s.write(&format!("clusters/{earlier}.yaml"), "{}\n");
     }
     // An override leaves the example's sources parsed and checked, but never fetched.

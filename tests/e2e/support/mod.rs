@@ -12,6 +12,7 @@ mod gate;
 pub mod gitea;
 pub mod gpg;
 mod http;
+pub mod importing;
 pub mod jwt;
 pub mod key_stores;
 mod lab;
