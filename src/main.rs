@@ -10,6 +10,7 @@ mod render;
 mod repository;
 mod serve;
 mod source;
+mod update;
 
 use std::process::ExitCode;
 

@@ -52,6 +52,13 @@ groups:
         annotations:
           summary: "New commits are not arriving: fetches fail, or the newest commit is refused."
 
+      - alert: TrueupUpdatesFailing
+        expr: trueup_update_failures > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "Some pins cannot be moved or pushed. The log says why."
+
       - alert: TrueupClusterBehind
         expr: max by (cluster) (trueup_cluster_behind) == 1
         for: 6h

@@ -136,7 +136,7 @@ pub struct NewApp {
     /// The chart repository's address
     #[arg(long, value_name = "URL")]
     pub repo: Option<String>,
-    /// The chart's version or range [default: the newest, written out]
+    /// The chart's version or range [default: the range of the newest, such as 1.x]
     #[arg(long)]
     pub version: Option<String>,
     /// The git source's branch, tag or commit
@@ -153,6 +153,25 @@ pub struct NewApp {
     pub path: String,
     #[command(flatten)]
     pub offline: Offline,
+}
+
+#[derive(Args)]
+pub struct Updating {
+    #[command(flatten)]
+    pub repo: Repo,
+    #[command(flatten)]
+    pub apps: Apps,
+    #[command(flatten)]
+    pub offline: Offline,
+    /// Only the pins that say `update: auto`, and none that is soaking, was reverted or does not render
+    #[arg(long)]
+    pub auto: bool,
+    /// Commit them on the remote's branch, and leave any work tree alone
+    #[arg(long, requires = "auto")]
+    pub push: bool,
+    /// Keep this branch one commit ahead of the deployed one instead
+    #[arg(long, value_name = "NAME", requires = "push")]
+    pub branch: Option<String>,
 }
 
 #[derive(Args)]
@@ -329,14 +348,7 @@ pub enum Command {
     },
     /// Move pins to what their sources resolve to now
     #[command(after_help = "Example:\n  trueup update --app cert-manager")]
-    Update {
-        #[command(flatten)]
-        repo: Repo,
-        #[command(flatten)]
-        apps: Apps,
-        #[command(flatten)]
-        offline: Offline,
-    },
+    Update(Updating),
     /// Copy pinned bytes into vendor/, so that no upstream is needed
     #[command(after_help = "Example:\n  trueup vendor && git add vendor")]
     Vendor {

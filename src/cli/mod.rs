@@ -62,7 +62,7 @@ pub async fn execute(Cli { global, command }: Cli) -> Result<Ending> {
         Command::Lock { repo, offline } => {
             lock::lock(&global, &repo, &offline, Pinning::AddMissing, &Default::default())
         }
-        Command::Update { repo, apps, offline } => lock::lock(&global, &repo, &offline, Pinning::Renew, &apps),
+        Command::Update(options) => tokio::task::block_in_place(|| lock::update(&global, &options)),
         Command::Vendor { repo, offline } => lock::vendor(&global, &repo, &offline),
         Command::Init { folder } => init::init(&folder),
         Command::Import(options) => tokio::task::block_in_place(|| offline::import::import(&global, &options)),

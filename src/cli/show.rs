@@ -124,6 +124,7 @@ pub fn history(held: Option<&HeldChange>, revisions: &[PastRevision], requests: 
     for past in revisions {
         let live = if past.live { style("  live").green().to_string() } else { String::new() };
         let _ = writeln!(text, "{}  Healthy at {}{live}", title(&past.revision), spoken_time(past.healthy_at));
+        text.extend(past.moved.iter().map(|line| format!("    {}\n", printable(line))));
         text.extend(past.approval.iter().map(|approval| format!("    approved {approval}\n")));
         text.extend(past.sources.iter().map(|source| format!("    {}\n", printable(source))));
     }

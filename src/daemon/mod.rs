@@ -6,6 +6,7 @@ mod follow;
 mod reload;
 mod shared;
 mod systemd;
+mod updates;
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -60,6 +61,7 @@ pub async fn run(mut source: ConfigSource, namespace: &str) -> Result<()> {
     let mut tasks = JoinSet::new();
     tasks.spawn(fetch::keep_fetching(shared.clone()));
     tasks.spawn(daemon.metrics.clone().track(daemon.sources.clone()));
+    tasks.spawn(updates::keep_updating(shared.clone()));
     tasks.spawn(serve::notify(daemon.sources.clone()));
     tasks.spawn(relay_pushes(daemon.sources.clone(), shared.clone()));
     let mut systemd = systemd::Systemd::ready();

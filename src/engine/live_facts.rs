@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::runtime::Handle;
 use trueup_core::api::{Api, Call, Catalog};
 use trueup_core::manifest::fields::is_managed_by;
@@ -46,17 +46,15 @@ impl Live for LiveFacts {
         self.api.target.helm_access(account)
     }
 
-    fn helm_release(&self, namespace: &str, name: &str, account: Option<&str>) -> Result<Option<String>, String> {
-        let call = Call::get(format!("/api/v1/namespaces/{namespace}/secrets"))
+    fn helm_releases(&self, namespace: Option<&str>, name: &str, account: Option<&str>) -> Result<Vec<String>, String> {
+        let scope = namespace.map(|namespace| format!("/namespaces/{namespace}")).unwrap_or_default();
+        let call = Call::get(format!("/api/v1{scope}/secrets"))
             .with("labelSelector", format!("owner=helm,status=deployed,name={name}"))
             .acting_as(account);
         match self.runtime.block_on(self.api.list(call)) {
-            Ok(releases) => Ok(releases
-                .iter()
-                .max_by_key(|it| it.label("version").parse::<u64>().ok())
-                .map(|it| it.text("/data/release").to_owned())),
+            Ok(releases) => Ok(releases.iter().map(|it| it.text("/data/release").to_owned()).collect()),
             Err(error) if error.is_transient() => Err(error.to_string()),
-            Err(_) => Ok(None),
+            Err(_) => Ok(Vec::new()),
         }
     }
 
@@ -79,7 +77,14 @@ impl Live for LiveFacts {
     }
 
     fn foreign(&self, id: &ObjectId, account: Option<&str>) -> Result<Option<Value>, String> {
-        Ok(self.read(id, account)?.filter(|object| !is_managed_by(object, &self.manager)))
+        let is_foreign = |object: &Value| !is_managed_by(object, &self.manager);
+        let own = self.read(id, account)?;
+        if own.is_some() || account.is_none() {
+            return Ok(own.filter(is_foreign));
+        }
+        // The account may get its rights only later. Until then, the app learns who manages the object and no more.
+        let marks = |it: Value| json!({"apiVersion": it["apiVersion"], "kind": it["kind"], "metadata": it["metadata"]});
+        Ok(self.read(id, None)?.filter(is_foreign).map(marks))
     }
 
     fn applied(&self, id: &ObjectId, account: Option<&str>) -> Result<Option<Value>, String> {

@@ -102,5 +102,6 @@ pub fn discover(survey: &Survey, cluster: &str, path: &str) -> Result<Discovery>
         walk.lost.extend(if is_read.is_some() { reading.finish() } else { reading.give_up() });
     }
     argo::apply_projects(&mut walk);
+    flux::apply_image_policies(&mut walk);
     Ok(Discovery { cluster: walk.cluster, units: walk.units, lost: walk.lost, left_out: walk.left_out })
 }

@@ -80,6 +80,8 @@ pub struct Unit {
     pub after: Vec<String>,
     /// The ids of the units that must be ready before it is.
     pub awaits: Vec<String>,
+    /// The ids of the image policies that its files have markers for.
+    pub policies: Vec<String>,
     /// Among the units of its parent, if it is an Application.
     pub wave: Option<i64>,
 }

@@ -34,7 +34,7 @@ fn joined(release: &Value, kustomization: &Value) -> Option<Value> {
         all.extend(release.list(key).iter().filter(|item| !kustomization.list(key).contains(item)).cloned());
         all
     };
-    let lists = json!({"varsFrom": both("/varsFrom"), "health": both("/health"), "sources": [release["sources"][0], kustomization["sources"][0]]});
+    let lists = json!({"varsFrom": both("/varsFrom"), "health": both("/health"), "images": both("/images"), "sources": [release["sources"][0], kustomization["sources"][0]]});
     Some(compact(merged(merged(kustomization.clone(), release.clone()), lists)))
 }
 
@@ -105,11 +105,18 @@ fn order_lost(unit: &Unit, message: String) -> Lost {
 /// One ApplicationSet's app has one name on all clusters, which Argo CD could not give it.
 fn own_name(unit: &Unit) -> String {
     let (name, cluster) = (unit.from.body.name(), unit.from.body.text("/spec/destination/name"));
-    let without =
-        |cluster: &str| name.strip_prefix(&format!("{cluster}-")).or_else(|| name.strip_suffix(&format!("-{cluster}")));
-    let shared =
-        unit.from.member.as_ref().and_then(|_| [&unit.cluster, cluster, "in-cluster"].into_iter().find_map(without));
-    shared.unwrap_or(name).into()
+    let without = |cluster: &str| {
+        let at_an_end = name.strip_prefix(&format!("{cluster}-")).or_else(|| name.strip_suffix(&format!("-{cluster}")));
+        let inside = || name.split_once(&format!("-{cluster}-")).map(|(start, end)| format!("{start}-{end}"));
+        at_an_end.map(String::from).or_else(inside)
+    };
+    // Another repository's folder may be a chart, whose release is named after the app.
+    let may_name_a_release =
+        |it: &Value| (it.has("/git") || it.has("/oci")) && !it.has("/release") && !it.has("/kustomize");
+    let may_rename =
+        unit.from.member.is_some() && !unit.spec.iter().flat_map(|spec| spec.list("/sources")).any(may_name_a_release);
+    let shared = [&unit.cluster, cluster, "in-cluster"].into_iter().filter(|_| may_rename).find_map(without);
+    shared.unwrap_or(name.into())
 }
 
 /// Where names clash, a release keeps its own against a Kustomization.

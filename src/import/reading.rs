@@ -13,7 +13,8 @@ pub struct Reading {
     lost: Vec<Lost>,
 }
 
-fn leaves(value: &Value, pointer: &str, found: &mut Vec<String>) {
+/// The pointers of the fields that are set.
+pub fn leaves(value: &Value, pointer: &str, found: &mut Vec<String>) {
     match value {
         _ if is_empty(value) || *value == false => {}
         Value::Object(map) => map.iter().for_each(|(key, member)| leaves(member, &format!("{pointer}/{key}"), found)),

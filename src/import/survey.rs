@@ -25,7 +25,9 @@ pub struct Survey {
     /// This repository's, as [`address_key`] gives them.
     pub addresses: Vec<String>,
     /// The one that is checked out.
-    pub branch: String,
+    branch: String,
+    /// Where the import writes, which it must not read back.
+    pub output: String,
     folder: Arc<Folder>,
     fetcher: Arc<Fetcher>,
     /// Empty files that stand in for missing ones.
@@ -52,12 +54,19 @@ impl Survey {
             tree: Tree::new(Folder::new(top.into())),
             addresses: addresses.iter().map(|address| address_key(address)).collect(),
             branch,
+            output: String::new(),
             folder: Arc::new(Folder::new(top.into())),
             fetcher: Fetcher::new(Arc::default()),
             stand_ins,
             texts,
             built,
         }
+    }
+
+    /// An import is often made on a branch of its own, which stands for the main one.
+    pub fn is_checked_out(&self, branch: &str) -> bool {
+        let is_main = |branch: &str| ["main", "master"].contains(&branch);
+        branch == "HEAD" || branch == self.branch || is_main(branch) && !is_main(&self.branch)
     }
 
     /// A repository of `files`, in which paths that start with `/` lead to the real ones.
@@ -94,13 +103,13 @@ impl Survey {
         self.tree.kind(path.trim_start_matches('/')).ok().flatten()
     }
 
-    /// What is of this kind at or below `path`, hidden names aside. The paths have no `/` in front.
+    /// What is of this kind at or below `path`, hidden names and the output aside. The paths have no `/` in front.
     pub fn under(&self, path: &str, wanted: Kind) -> Vec<String> {
         let path = path.trim_start_matches('/');
         let mut found = Vec::from_iter((wanted == Kind::File && self.kind(path) == Some(wanted)).then(|| path.into()));
         // A broken link ends the walk, and is reported by the render that meets it.
         let _ = self.tree.walk(path, |path, kind| {
-            let is_hidden = path.rsplit('/').next().is_some_and(|name| name.starts_with('.'));
+            let is_hidden = path == self.output || path.rsplit('/').next().is_some_and(|name| name.starts_with('.'));
             found.extend((kind == wanted && !is_hidden).then(|| path.to_owned()));
             Ok(!is_hidden)
         });

@@ -112,7 +112,10 @@ pub fn set_path(mut values: &mut Value, path: &str, new: Value) -> Option<()> {
 /// Whether it names one release, as opposed to a range or a branch.
 pub fn is_release(version: &str) -> bool {
     let numbers = version.trim_start_matches('v').split(['-', '+', '_']).next().unwrap_or_default();
-    numbers.split('.').count() == 3 && parse_version(numbers).is_some() && !version.contains([' ', '|', ','])
+    numbers.split('.').count() == 3
+        && !numbers.contains(['x', 'X', '*'])
+        && parse_version(numbers).is_some()
+        && !version.contains([' ', '|', ','])
 }
 
 /// `path` below `folder`, from the top of the repository.

@@ -46,26 +46,15 @@ pub struct Walk<'a> {
 
 impl<'a> Walk<'a> {
     pub fn new(survey: &'a Survey, cluster: &str) -> Self {
-        let (objects, queue, units, lost, left_out, unbuilt) = Default::default();
-        let (addresses, branches) =
-            (survey.addresses.clone(), ["HEAD", "main", "master", &survey.branch].map(String::from));
-        Self {
-            survey,
-            cluster: cluster.into(),
-            objects,
-            queue,
-            units,
-            lost,
-            left_out,
-            addresses,
-            branches: branches.into(),
-            unbuilt,
-        }
+        let (objects, queue, units, lost, left_out, branches, unbuilt) = Default::default();
+        let addresses = survey.addresses.clone();
+        Self { survey, cluster: cluster.into(), objects, queue, units, lost, left_out, addresses, branches, unbuilt }
     }
 
     pub fn is_own(&self, address: &str, branch: Option<&str>) -> bool {
-        let is_checked_out = |branch: &str| self.branches.contains(branch.trim_start_matches("refs/heads/"));
-        self.addresses.contains(&address_key(address)) && branch.is_none_or(is_checked_out)
+        let is_checked_out = |branch: &str| self.branches.contains(branch) || self.survey.is_checked_out(branch);
+        self.addresses.contains(&address_key(address))
+            && branch.map(|it| it.trim_start_matches("refs/heads/")).is_none_or(is_checked_out)
     }
 
     /// Gives the unit's index. Its children name it as their parent.

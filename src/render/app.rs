@@ -10,12 +10,14 @@ use trueup_core::record::Adoption;
 use trueup_core::record::{Content, Pinned, Trace};
 use trueup_core::spec::Adopt;
 use trueup_core::spec::{AppSpec, Trust, Vars, Warning, WarningCode};
+use trueup_core::spec::{Remote, Selector};
 
 use super::content::Draft;
+use super::edits::{images, restarts};
 use super::helm::{random, release};
 use super::memory::budgeted;
 use super::pass::{Pass, fill_namespace};
-use super::{Live, Pinning, Renderer, restarts, sources};
+use super::{Live, Pinning, Renderer, sources};
 use crate::source::{Outcome, render_failed};
 
 /// The live objects that this installation applied, of those in `draft` that `pick` chooses.
@@ -128,20 +130,39 @@ fn check_expected(live: &dyn Live, spec: &AppSpec) -> Outcome<()> {
 }
 
 impl Renderer {
-    /// Every remote that the app reaches, at any depth, and warnings about them. No program is run.
-    pub fn pins(&self, app: &str, pinning: Pinning) -> Outcome<(Vec<Pinned>, Vec<Warning>)> {
-        // A value that only the cluster knows should not stop pinning, unless it is part of an address.
-        let spec = self.spec(app).or_else(|problem| {
+    /// A value that only the cluster knows should not stop pinning, unless it is part of an address.
+    pub fn spec_for_pins(&self, app: &str) -> Outcome<AppSpec> {
+        self.spec(app).or_else(|problem| {
             let spec = self.spec_with(app, &Vars::for_cluster(&self.cluster.name).with_placeholders()).ok();
             let is_known = |spec: &AppSpec| {
                 !spec.sources.iter().any(|it| format!("{:?}{}", it.remote, it.path).contains(Vars::PLACEHOLDER))
             };
             spec.filter(is_known).ok_or(problem)
-        })?;
+        })
+    }
+
+    /// Every remote that the app reaches, at any depth, and warnings about them. It is rendered only if some of its
+    /// images keep the tags that they have.
+    pub fn pins(&self, app: &str, pinning: Pinning) -> Outcome<(Vec<Pinned>, Vec<Warning>)> {
+        let spec = self.spec_for_pins(app)?;
         budgeted(&spec.vars, spec.confinement.is_some(), |vars| {
             let mut pass = Pass::new(self, app, &spec, vars, &[]);
             pass.only_pins = Some(pinning);
-            sources::render(&mut pass)?;
+            sources::render(&mut pass).and_then(|_| images::pin_selected(&mut pass))?;
+            if spec.images.iter().any(|image| image.selector.is_none()) {
+                let mut whole = Pass::new(self, app, &spec, vars, &[]);
+                whole.pinning = pinning;
+                let draft = sources::render(&mut whole).and_then(|objects| Draft::new(objects, &mut whole));
+                let mut draft = draft.map_err(|problem| problem.masked(&whole.all_secrets().iter().collect()))?;
+                whole.only_pins = Some(pinning);
+                images::pin_containers(&mut draft.bodies, &mut whole, false)?;
+                pass.pins.extend(
+                    whole
+                        .pins
+                        .into_iter()
+                        .filter(|it| matches!(it.remote, Remote::Image { selector: Selector::Tag(_), .. })),
+                );
+            }
             Ok((pass.pins.clone(), pass.unallowed_warnings().cloned().collect()))
         })
     }
@@ -221,8 +242,6 @@ impl Renderer {
                     Some(manifests) => manifests.all().collect(),
                     None => live_objects(&**live, &draft, spec, |_| true)?,
                 },
-                // Argo CD keeps no release, so only the live objects have the passwords that it made.
-                (None, _) if pass.generates && pass.helm_objects.is_empty() && !theirs.is_empty() => theirs.clone(),
                 // The app's record may have been lost, and its database still has the old password.
                 (None, Some(live))
                     if pass.generates && pass.helm_objects.is_empty() && earlier.iter().all(is_unrelated) =>
@@ -233,11 +252,15 @@ impl Renderer {
                 }
                 _ => std::mem::take(&mut pass.helm_objects),
             };
-            if !recorded.is_empty() {
-                random::keep_recorded(&mut draft.bodies, &once(repeats)?.0.bodies, &recorded);
+            if !recorded.is_empty() || pass.generates && !theirs.is_empty() {
+                let again = once(repeats)?.0.bodies;
+                random::keep_recorded(&mut draft.bodies, &again, &recorded);
+                // Until it is adopted, the old tool or a person may have changed a password since any record.
+                random::keep_live(&mut draft.bodies, &again, &theirs);
             }
         }
         keep_unmarked(&mut draft, &mut pass)?;
+        images::pin_containers(&mut draft.bodies, &mut pass, !theirs.is_empty())?;
         let restarts = match spec.restarts_on_change {
             true => Some(restarts::mark(&mut draft.bodies, &pass)?),
             false => restarts::warn_of_stale_pods(&draft.bodies, &mut pass).map(|()| None)?,

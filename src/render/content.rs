@@ -10,10 +10,11 @@ use trueup_core::record::{Content, Entry, Hook, Packed, Role};
 use trueup_core::spec::{Trust, Warning, WarningCode};
 use trueup_core::status::{Problem, Reason};
 
+use super::edits::stages;
 use super::generate_name::hook_annotations;
 use super::kustomize::patches;
 use super::pass::{Pass, Rendered, fill_namespace};
-use super::{preview, sops, stages};
+use super::{preview, sops};
 use crate::source::{Outcome, render_failed};
 
 const SYSTEM_NAMESPACES: &[&str] = &["default", "kube-system", "kube-public", "kube-node-lease"];

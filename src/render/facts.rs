@@ -30,8 +30,8 @@ pub struct HelmAccess {
 pub trait Live: Send + Sync {
     /// `account` is the app's, if it has one.
     fn helm_access(&self, account: Option<&str>) -> HelmAccess;
-    /// The `release` field of the newest deployed Helm release of this name.
-    fn helm_release(&self, namespace: &str, name: &str, account: Option<&str>) -> Result<Option<String>, String>;
+    /// The `release` field of each deployed Helm release of this name that is stored in `namespace`, or in any.
+    fn helm_releases(&self, namespace: Option<&str>, name: &str, account: Option<&str>) -> Result<Vec<String>, String>;
     /// `namespace` is for an object that names none.
     fn may_read(&self, expected: &Expected, namespace: &str, account: &str) -> Result<bool, String>;
     /// None if they are lost.

@@ -2,6 +2,7 @@
 
 mod app;
 mod content;
+mod edits;
 mod exec;
 mod facts;
 mod generate_name;
@@ -12,15 +13,13 @@ mod pass;
 mod pool;
 mod preview;
 mod renderer;
-mod restarts;
 mod sops;
 mod sources;
-mod stages;
 mod unread;
 
 pub use facts::{Facts, HelmAccess, Live};
 pub use helm::chart::merge as merge_values;
-pub use pool::Pool;
+pub use pool::{Pool, in_parallel};
 pub use renderer::{Pinning, Reach, Renderer};
 use trueup_core::manifest::Fault;
 use trueup_core::status::{Problem, Reason};

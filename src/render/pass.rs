@@ -8,6 +8,7 @@ use serde_json::Value;
 use trueup_core::manifest::{Fault, GroupKind, Json, Node, Object, objects_in, set_pointer, yaml};
 use trueup_core::reconcile::Earlier;
 use trueup_core::record::{ChartTrace, Pinned};
+use trueup_core::spec::Update;
 use trueup_core::spec::{AppSpec, Pin, Remote, Signer, Source, Vars, Warning, WarningCode, envsubst};
 use trueup_core::status::{Problem, Reason};
 
@@ -31,6 +32,8 @@ pub struct Pass<'a> {
     pub vars: Vars,
     /// If this is set, the pass only pins the sources and renders nothing.
     pub only_pins: Option<Pinning>,
+    /// For a pass that does render. Only then are the images known that keep their tags.
+    pub pinning: Pinning,
     /// An earlier render of the same charts and values, whose place in their releases' history this one takes.
     pub repeats: Option<&'a ChartTrace>,
     pub pins: Vec<Pinned>,
@@ -114,6 +117,7 @@ impl<'a> Pass<'a> {
             tree,
             vars,
             only_pins: None,
+            pinning: Pinning::Obey,
             repeats: None,
             pins,
             opened: HashMap::new(),
@@ -162,13 +166,31 @@ impl<'a> Pass<'a> {
         }
     }
 
+    /// `update` is that of the entry which names the remote, or leads to it.
+    pub fn pin(&mut self, remote: &Remote, follow: bool, signer: Option<&Signer>, update: Update) -> Outcome<Pin> {
+        let is_named =
+            matches!(remote, Remote::Image { .. }) || self.source.is_some_and(|it| it.remote.as_ref() == Some(remote));
+        let pinning = match self.only_pins.unwrap_or(self.pinning) {
+            Pinning::Auto if update == Update::Manual => Pinning::Obey,
+            // A newer chart may have other dependencies.
+            Pinning::Auto if !is_named => Pinning::AddMissing,
+            pinning => pinning,
+        };
+        let (mut pin, warning) = self.renderer.pin(self.app, self.spec, remote, follow, pinning)?;
+        let verified = signer.map(|signer| self.verify(&pin, signer)).transpose()?;
+        pin.verified = verified.filter(|_| self.only_pins.is_some());
+        let pinned = Pinned { remote: remote.clone(), pin: pin.clone(), followed: follow };
+        if !self.pins.contains(&pinned) {
+            self.pins.push(pinned);
+            self.warnings.extend(warning.map(|message| WarningCode::MovingLink.with(message)));
+        }
+        Ok(pin)
+    }
+
     /// Fetches a remote. The path that it gives is that of the remote's only file or folder, or else of its root.
     pub fn open(&mut self, remote: &Remote, follow: bool, signer: Option<&Signer>) -> Outcome<(Place, String)> {
         remote.check_login().map_err(render_failed)?;
-        let (mut pin, warning) =
-            self.renderer.pin(self.app, self.spec, remote, follow, self.only_pins.unwrap_or(Pinning::Obey))?;
-        let verified = signer.map(|signer| self.verify(&pin, signer)).transpose()?;
-        pin.verified = verified.filter(|_| self.only_pins.is_some());
+        let pin = self.pin(remote, follow, signer, self.source.map(|source| source.update).unwrap_or_default())?;
         let required = self.spec.confinement.as_ref().and_then(|confinement| confinement.verify.as_ref());
         required
             .filter(|_| pin.address.starts_with("oci://"))
@@ -193,11 +215,6 @@ impl<'a> Pass<'a> {
             follows,
             is_packed_chart: !matches!(remote, Remote::Git { .. }),
         };
-        let pinned = Pinned { remote: remote.clone(), pin, followed: follow };
-        if !self.pins.contains(&pinned) {
-            self.pins.push(pinned);
-            self.warnings.extend(warning.map(|message| WarningCode::MovingLink.with(message)));
-        }
         Ok((place, path))
     }
 

@@ -1,6 +1,7 @@
 //! Shares resolved pins and the output of Helm and Kustomize between the clusters of a fleet.
 
 use std::collections::{BTreeSet, HashMap};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -65,6 +66,30 @@ impl Pool {
         }
         printed
     }
+}
+
+/// Most of a render's time is spent waiting for a server or a program.
+const THREADS: usize = 8;
+
+/// In the order of `items`.
+pub fn in_parallel<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
+    let (next, results, runtime) = (AtomicUsize::new(0), Mutex::new(Vec::new()), tokio::runtime::Handle::current());
+    std::thread::scope(|scope| {
+        for _ in 0..THREADS.min(items.len()) {
+            scope.spawn(|| {
+                let _inside = runtime.enter();
+                while let Some((index, item)) =
+                    Some(next.fetch_add(1, Ordering::Relaxed)).and_then(|index| Some((index, items.get(index)?)))
+                {
+                    let result = work(item);
+                    locked(&results).push((index, result));
+                }
+            });
+        }
+    });
+    let mut results = std::mem::take(&mut *locked(&results));
+    results.sort_by_key(|(index, _)| *index);
+    results.into_iter().map(|(_, result)| result).collect()
 }
 
 #[cfg(test)]

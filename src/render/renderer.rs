@@ -36,6 +36,8 @@ pub enum Pinning {
     Obey,
     AddMissing,
     Renew,
+    /// Renew what says `update: auto`, unless its version is still the newest, and obey the rest.
+    Auto,
 }
 
 impl Renderer {
@@ -71,7 +73,7 @@ impl Renderer {
         if let Some(pin) = Pin::of(remote) {
             return Ok((Pin { verified: locked().ok().flatten().and_then(|it| it.verified.clone()), ..pin }, None));
         }
-        if !follow && pinning != Pinning::Renew {
+        if !follow && matches!(pinning, Pinning::Obey | Pinning::AddMissing) {
             if let Some(pin) = locked().map_err(Clone::clone)? {
                 return fetcher.check_allowed(&pin.address).map(|()| (pin.clone(), None));
             }
@@ -80,7 +82,22 @@ impl Renderer {
                     .with_hint("run `trueup lock`, and commit trueup.lock"));
             }
         }
-        fetcher.resolve(remote, &self.pool.round)
+        let old = locked().ok().flatten().filter(|_| !follow);
+        if let Some((old, known)) = old.and_then(|old| Some((old, old.version.as_ref()?)))
+            && let Some(newest) = fetcher.version(remote, &self.pool.round)?
+        {
+            // A registry that has lost a tag must not take the app back with it.
+            if remote.is_lower(&newest, known) {
+                return Ok((
+                    old.clone(),
+                    Some(format!("{remote} no longer has {known}, and the pin does not go down to {newest}")),
+                ));
+            } else if newest == *known && pinning == Pinning::Auto {
+                return Ok((old.clone(), None));
+            }
+        }
+        let (new, warning) = fetcher.resolve(remote, &self.pool.round)?;
+        Ok((old.filter(|old| old.digest == new.digest && pinning == Pinning::Auto).cloned().unwrap_or(new), warning))
     }
 
     /// Runs a program whose output depends only on `inputs`, or reuses its output from another cluster.

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use trueup_core::manifest::{Fault, Node};
 use trueup_core::spec::{
-    AppName, AppSpec, Definitions, Gates, Imposed, Layer, Merged, PullRequest, Signer, Trust, Vars, unknown_name,
+    AppName, AppSpec, Definitions, Gates, Imposed, Merged, PullRequest, Signer, Trust, Vars, unknown_name,
 };
 
 use super::cluster::{Cluster, EXAMPLE_COMMIT, Member};
@@ -35,6 +35,9 @@ fn rebase_paths(spec: &mut AppSpec, tree: &Tree) {
         }
         paths.extend(source.chart.values_files.iter_mut().chain(&mut source.chart.optional_files));
         paths.extend(if let Some(Signer::Key(path)) = &mut source.verify { Some(path) } else { None });
+    }
+    for image in &mut spec.images {
+        paths.extend(if let Some(Signer::Key(path)) = &mut image.verify { Some(path) } else { None });
     }
     paths.into_iter().for_each(|path| *path = tree.relative(path));
 }
@@ -124,18 +127,10 @@ impl Cluster {
 
     /// What `defaults` and overrides say under `gates` of an app that has no spec. None if they say nothing that can be read.
     pub fn standing_gates(&self, app: &str, generator: Option<&str>) -> Option<Gates> {
-        let only_gates = |layer: &Layer| {
-            let mut keys = Node::empty_map();
-            keys.set("gates", layer.keys.get("gates")?.clone());
-            Some(Layer { keys, ..layer.clone() })
-        };
-        let layers = [&self.repository.defaults].into_iter().chain(self.stack.overrides(app, generator));
-        let layers: Vec<Layer> = layers.filter_map(only_gates).collect();
-        let stack = AppStack::new(self, app, generator, layers.first()?.clone());
-        let (mut merged, mut vars) = (Merged::default(), Vars::for_cluster(&self.name).for_app(app, None));
+        let stack = AppStack::new(self, app, generator, self.repository.defaults.clone());
+        let mut vars = Vars::for_cluster(&self.name).for_app(app, None);
         self.push_vars(&Variables::Offline(None), &mut vars).ok()?;
-        stack.merge(&layers, &mut merged, &mut vars).ok()?;
-        Some(AppSpec::read(&merged, vars).ok()?.settings.gates)
+        Some(stack.only("gates", stack.layers(), &vars).ok()??.settings.gates)
     }
 
     fn check_needs(&self, spec: &AppSpec, merged: &Merged) -> Outcome<()> {

@@ -1,7 +1,9 @@
 //! The layers that one repository has for one app.
 
+use std::collections::BTreeMap;
 use trueup_core::manifest::Node;
 use trueup_core::spec::{AppFolder, Layer, LayerKind, Merged, Vars};
+use trueup_core::spec::{AppSpec, Image, Lock, Pin, Var};
 
 use super::cluster::Cluster;
 use super::layout::invalid;
@@ -55,6 +57,42 @@ impl<'a> AppStack<'a> {
         for layer in self.layers() {
             variables.push(&layer.vars_from(vars).map_err(invalid)?, false, vars);
             layer.push_vars(vars).map_err(invalid)?;
+        }
+        self.push_image_vars(vars)
+    }
+
+    /// The spec that these layers would come to if they had no other key. None if they do not have it.
+    pub fn only<'l>(
+        &self,
+        key: &str,
+        layers: impl Iterator<Item = &'l Layer>,
+        vars: &Vars,
+    ) -> Outcome<Option<AppSpec>> {
+        let narrowed = |layer: &Layer| {
+            let mut keys = Node::empty_map();
+            keys.set(key, layer.keys.get(key)?.clone());
+            Some(Layer { keys, ..layer.clone() })
+        };
+        let (layers, mut merged, mut vars) =
+            (layers.filter_map(narrowed).collect::<Vec<_>>(), Merged::default(), vars.fork());
+        if layers.is_empty() {
+            return Ok(None);
+        }
+        self.merge(&layers, &mut merged, &mut vars)?;
+        AppSpec::read(&merged, vars).map(Some).map_err(invalid)
+    }
+
+    /// An image that has no pin yet gets a stand-in, so that the spec can be read to make one.
+    fn push_image_vars(&self, vars: &mut Vars) -> Outcome<()> {
+        let (lock, app) = (self.cluster.repository.lock.as_ref().ok(), self.folder.trim_start_matches("apps/"));
+        for image in self.only("images", self.all_layers(), vars)?.map(|spec| spec.images).unwrap_or_default() {
+            let Some((name, remote)) = image.var.clone().zip(image.remote()) else { continue };
+            let pin = lock.and_then(|lock| lock.find(app, &remote.to_string()));
+            let tag = pin.map_or(Image::UNPINNED.into(), Pin::label);
+            let reference =
+                format!("{}:{tag}{}", image.name, pin.map(|pin| format!("@{}", pin.digest)).unwrap_or_default());
+            let var = |text: String| Var::plain(Node::text(text), Lock::FILE);
+            vars.push(BTreeMap::from([(format!("{name}_ref"), var(reference)), (name, var(tag))]));
         }
         Ok(())
     }

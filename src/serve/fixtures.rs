@@ -23,6 +23,7 @@ pub fn app(name: &str, state: State, reason: Option<Reason>) -> AppReport {
         objects: 1,
         needs: Vec::new(),
         generator: None,
+        moved: Vec::new(),
         held: None,
         approval: None,
         detail: None,

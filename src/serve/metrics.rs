@@ -82,6 +82,11 @@ impl Metrics {
         let is_failing = ConstGauge::new(i64::from(board.fetch.error.is_some() || has_refusal));
         registry.register("fetch_failing", "1 if the last fetch failed or its commit was refused", is_failing);
         registry.register("fetch_age_seconds", "Time since the last good fetch", age(board.fetch.succeeded_at));
+        registry.register(
+            "update_failures",
+            "What the last pass of updates could not do",
+            ConstGauge::new(board.update_failures.len() as i64),
+        );
         let silence = age(board.heartbeat.or(Some(now)));
         registry.register("heartbeat_age_seconds", "Time since the slowest engine went round its loop", silence);
         let durations = self.push_to_healthy.clone();

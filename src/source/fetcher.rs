@@ -5,7 +5,9 @@ use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use serde_json::Value;
 use trueup_core::manifest::{Budget, Digest, Json};
+use trueup_core::spec::Selector;
 use trueup_core::spec::{ChartLocation, Config, Pin, PullRequest, PullRequests, Remote, Signer};
+use trueup_core::status::list;
 use trueup_core::status::{Problem, Reason};
 
 use super::allow::AllowList;
@@ -85,21 +87,59 @@ impl Fetcher {
     /// What `remote` stands for now, and a warning if that cannot be made permanent.
     pub fn resolve(&self, remote: &Remote, round: &Round) -> Resolution {
         let scope = self.http.allowed.as_ref().map(AllowList::digest);
-        let indexes = || round.indexes.get(scope.unwrap_or_default(), Arc::default);
-        round.pins.get(Digest::of(&(scope, remote)), || self.resolve_now(remote, &indexes()))
+        round.pins.get(Digest::of(&(scope, remote)), || self.resolve_now(remote, round))
     }
 
-    fn resolve_now(&self, remote: &Remote, indexes: &Indexes) -> Resolution {
+    fn indexes(&self, round: &Round) -> Arc<Indexes> {
+        round.indexes.get(self.http.allowed.as_ref().map(AllowList::digest).unwrap_or_default(), Arc::default)
+    }
+
+    fn tags(&self, repository: &str, round: &Round) -> Outcome<Arc<Vec<String>>> {
+        let scope = self.http.allowed.as_ref().map(AllowList::digest);
+        round.tags.get(Digest::of(&(scope, repository)), || self.registry(repository)?.tags().map(Arc::new))
+    }
+
+    /// The version that a range or a pattern stands for now, found with no download. None for any other remote.
+    pub fn version(&self, remote: &Remote, round: &Round) -> Outcome<Option<String>> {
+        Ok(Some(match remote {
+            Remote::Chart { location: ChartLocation::Registry { repository }, version } => {
+                versions::choose_tag(repository, version, &self.tags(repository, round)?)?
+            }
+            Remote::Chart { location: ChartLocation::Index { repo, name }, version } => {
+                self.indexes(round).choose(&self.http, &self.cache, repo, name, version)?.version
+            }
+            Remote::Image { name, selector: selector @ (Selector::Version(_) | Selector::Match(_)) } => {
+                let tags = self.tags(name, round)?;
+                let lacks = || {
+                    fetch_failed(format!("the image {name} has no tag for `{selector}`"))
+                        .with_hint(format!("it has {}", list(tags.iter().rev())))
+                };
+                selector.greatest(tags.iter().map(String::as_str)).ok_or_else(lacks)?.into()
+            }
+            _ => return Ok(None),
+        }))
+    }
+
+    /// A multi-platform image's tag leads to its index. A HEAD does not count as a pull.
+    fn pin_image(&self, name: &str, tag: String) -> Outcome<Pin> {
+        let registry = self.registry(name)?;
+        let digest = registry.digest(&tag)?.map_or_else(|| registry.manifest(&tag).map(|bytes| sha256(&bytes)), Ok)?;
+        Ok(Pin::new(format!("oci://{name}"), digest, Some(tag)))
+    }
+
+    fn resolve_now(&self, remote: &Remote, round: &Round) -> Resolution {
         let pin = match remote {
             Remote::Url { url, .. } => return self.resolve_url(url),
             Remote::Git { url, reference } => Pin::new(url, self.mirrors.get(url).fetch(reference)?.to_string(), None),
+            Remote::Image { name, selector: Selector::Tag(tag) } => self.pin_image(name, tag.clone())?,
+            Remote::Image { name, .. } => self.pin_image(name, self.version(remote, round)?.unwrap_or_default())?,
             Remote::Oci { reference } => self.pin_tag(split_tag(reference).0, split_tag(reference).1, None)?,
             Remote::Chart { location: ChartLocation::Registry { repository }, version } => {
-                let version = versions::choose_tag(repository, version, &self.registry(repository)?.tags()?)?;
+                let version = versions::choose_tag(repository, version, &self.tags(repository, round)?)?;
                 self.pin_tag(repository, &version.replace('+', "_"), Some(version))?
             }
             Remote::Chart { location: ChartLocation::Index { repo, name }, version } => {
-                let chart = indexes.choose(&self.http, &self.cache, repo, name, version)?;
+                let chart = self.indexes(round).choose(&self.http, &self.cache, repo, name, version)?;
                 match chart.address.strip_prefix("oci://").map(split_tag) {
                     Some((repository, tag)) => self.pin_tag(repository, tag, Some(chart.version))?,
                     None => Pin::new(&chart.address, self.keep(&self.get(&chart.address)?.body), Some(chart.version)),

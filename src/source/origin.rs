@@ -1,13 +1,28 @@
 //! The repository that trueup is pointed at.
 
+use git2::Oid;
+use jiff::Timestamp;
+use std::collections::BTreeMap;
+use std::path::Component;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::Mutex;
 
 use trueup_core::manifest::Digest;
+use trueup_core::manifest::yaml;
+use trueup_core::spec::{Credential, Lock};
+use trueup_core::status::{Problem, short_revision};
 
 use super::files::Folder;
+use super::git::signature::Vouches;
 use super::git::{GitStore, Mirror, is_local, may_be_commit_id, parse_commit_id, signature};
+use super::git::{NewCommit, Pushed};
 use super::{Fetcher, Outcome, Tree, Vendor, fetch_failed};
+use super::{locked, parse_address};
+
+/// How far back a revert of a pin is looked for.
+const COMMITS_REMEMBERED: usize = 5000;
+const LOCKS_REMEMBERED: usize = 300;
 
 /// One revision's files.
 #[derive(Clone)]
@@ -21,6 +36,8 @@ pub struct Origin {
     place: Place,
     reference: String,
     root: String,
+    /// The last commit of `updates` that was accepted, and the person's commit beneath it.
+    vouched: Mutex<Option<(Oid, Oid)>>,
 }
 
 enum Place {
@@ -33,7 +50,7 @@ enum Place {
 }
 
 /// The top of the git repository that holds `folder`, and the path from there to it.
-fn work_tree(folder: &Path) -> Option<(PathBuf, PathBuf)> {
+pub fn work_tree(folder: &Path) -> Option<(PathBuf, PathBuf)> {
     let top = git2::Repository::discover(folder).ok()?.workdir()?.canonicalize().ok()?;
     let prefix = folder.canonicalize().ok()?.strip_prefix(&top).ok()?.to_owned();
     Some((top, prefix))
@@ -58,7 +75,13 @@ impl Origin {
             }
         };
         let reference = repo.reference.clone().unwrap_or_else(|| "HEAD".into());
-        Self { fetcher: fetcher.clone(), place, reference, root: repo.path.clone().unwrap_or_default() }
+        Self {
+            fetcher: fetcher.clone(),
+            place,
+            reference,
+            root: repo.path.clone().unwrap_or_default(),
+            vouched: Mutex::default(),
+        }
     }
 
     /// The repository's root on disk, if it is a folder.
@@ -99,9 +122,135 @@ impl Origin {
             }
         };
         let commit = mirror.fetch(reference)?;
-        signature::check(&self.fetcher.config.repo, &mirror, commit)?;
+        if signature::check(&self.fetcher.config, &mirror, commit)? == Vouches::ForPins {
+            let history = if let Place::Git { history, .. } = &self.place { history } else { &mirror };
+            self.check_beneath(history, commit, &prefix)?;
+        }
         let tree = Tree::new(GitStore::new(self.fetcher.mirrors.clone(), Vendor::default(), mirror, commit));
         Ok(Checkout { revision: commit.to_string(), tree: tree.under(&prefix.join(&self.root).to_string_lossy())? })
+    }
+
+    /// A commit of `updates` counts only if it changes nothing but pins, and lies on a commit that counts.
+    fn check_beneath(&self, history: &Mirror, top: Oid, prefix: &Path) -> Outcome<()> {
+        let (root, known) = (self.in_git(prefix, ""), *locked(&self.vouched));
+        let is_pins = |path: &Path| {
+            path.strip_prefix(&root).is_ok_and(|it| it == Path::new(Lock::FILE) || it.starts_with("vendor"))
+        };
+        let mut commit = history.fetch(&top.to_string())?;
+        loop {
+            let parent = history.read(commit, |repository| {
+                let own = repository.find_commit(commit)?;
+                let Some(parent) = own.parents().next().filter(|_| own.parent_count() == 1) else { return Ok(None) };
+                let changes = repository.diff_tree_to_tree(Some(&parent.tree()?), Some(&own.tree()?), None)?;
+                Ok(changes.deltas().all(|it| it.new_file().path().is_some_and(is_pins)).then(|| parent.id()))
+            })?;
+            let short = short_revision(&commit.to_string()).to_owned();
+            let refusal = || {
+                fetch_failed(format!(
+                    "commit {short} is refused, as the key of `updates` counts only for the lock and vendor/"
+                ))
+            };
+            commit = known
+                .filter(|(known, _)| *known == commit)
+                .map(|(_, beneath)| beneath)
+                .or(parent)
+                .ok_or_else(refusal)?;
+            if signature::check(&self.fetcher.config, history, commit)? == Vouches::ForAll {
+                *locked(&self.vouched) = Some((top, commit));
+                return Ok(());
+            }
+        }
+    }
+
+    /// The path from the top of the git repository to `file` in its root.
+    fn in_git(&self, prefix: &Path, file: &str) -> PathBuf {
+        prefix
+            .join(self.root.trim_start_matches('/'))
+            .join(file)
+            .components()
+            .filter(|it| *it != Component::CurDir)
+            .collect()
+    }
+
+    /// The lock's text in each of the last commits that changed it, newest first, with the time of that commit.
+    pub fn lock_history(&self, revision: &str) -> Outcome<Vec<(Timestamp, String)>> {
+        let (history, prefix) = match (&self.place, self.folder().and_then(|folder| work_tree(&folder))) {
+            (Place::Git { history, .. }, _) => (history.clone(), self.in_git(Path::new(""), Lock::FILE)),
+            (_, Some((top, prefix))) => (self.fetcher.mirrors.in_place(top), prefix.join(Lock::FILE)),
+            _ => return Ok(Vec::new()),
+        };
+        let head = match self.folder() {
+            None => history.fetch(revision)?,
+            // A work tree may have no commit yet.
+            Some(_) => match history.fetch("HEAD") {
+                Ok(head) => head,
+                Err(_) => return Ok(Vec::new()),
+            },
+        };
+        history.read(head, |repository| {
+            let commits = std::iter::successors(repository.find_commit(head).ok(), |commit| commit.parent(0).ok());
+            let mut versions = Vec::<(i64, Oid)>::new();
+            for commit in commits.take(COMMITS_REMEMBERED) {
+                let Ok(entry) = commit.tree()?.get_path(&prefix) else { break };
+                versions.pop_if(|(_, newer)| *newer == entry.id());
+                versions.push((commit.time().seconds(), entry.id()));
+            }
+            let text = |(at, blob): (i64, Oid)| {
+                Ok((
+                    Timestamp::from_second(at).unwrap_or_default(),
+                    yaml::decode(repository.find_blob(blob)?.content()).into(),
+                ))
+            };
+            versions.into_iter().take(LOCKS_REMEMBERED).map(text).collect()
+        })
+    }
+
+    /// The branch that is followed.
+    pub fn branch(&self) -> Outcome<String> {
+        let mirror = self.fetcher.mirrors.get(self.address());
+        let (name, refs) = (self.reference.trim_start_matches("refs/heads/"), mirror.refs()?);
+        let branch = if name == "HEAD" { mirror.default_branch()? } else { name.to_owned() };
+        match refs.iter().any(|(full, _)| full.strip_prefix("refs/heads/") == Some(&branch)) {
+            true => Ok(branch),
+            false => {
+                Err(fetch_failed(format!("`{name}` is no branch, so there is nowhere to push to; name one by `ref`")))
+            }
+        }
+    }
+
+    fn address(&self) -> &str {
+        self.fetcher.config.repo.url.as_deref().unwrap_or(".")
+    }
+
+    /// Commits `files`, whose paths start at the repository's root, on top of `revision`.
+    pub fn push(&self, revision: &str, files: BTreeMap<String, Option<Vec<u8>>>, message: String) -> Outcome<Pushed> {
+        let (mut config, deployed) = ((*self.fetcher.config).clone(), self.branch()?);
+        let updates = config.updates.clone().unwrap_or_default();
+        if updates.branch.as_ref() == Some(&deployed) {
+            return Err(fetch_failed(format!(
+                "{deployed} is the deployed branch, which is never replaced; name another, or none"
+            )));
+        }
+        let host = parse_address(self.address()).and_then(|url| url.host_str().map(String::from)).unwrap_or_default();
+        if let Some(credential) = &updates.credential {
+            config.credentials = vec![Credential { host, ..credential.clone() }];
+        }
+        let commit = NewCommit {
+            parent: parse_commit_id(revision).ok_or_else(|| fetch_failed("only a commit can be built on"))?,
+            files: files
+                .into_iter()
+                .map(|(path, bytes)| (self.in_git(Path::new(""), &path).to_string_lossy().into(), bytes))
+                .collect(),
+            message,
+            author: updates.author().map_err(fetch_failed)?,
+            key: signature::updates_key(&config)?,
+        };
+        let mirror = Fetcher::new(config.into()).mirrors.get(self.address());
+        let pushed = mirror.push(&commit, updates.branch.as_ref().unwrap_or(&deployed), updates.branch.is_some());
+        pushed.map_err(|problem| Problem {
+            message: problem.message.replace("cannot be fetched", "cannot be pushed to"),
+            ..problem
+        })
     }
 
     /// Whether `commit` is a descendant of `ancestor`. It is false for a folder, which has no history.

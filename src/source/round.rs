@@ -31,6 +31,7 @@ impl<T: Clone> Answers<T> {
 #[derive(Default)]
 pub struct Round {
     pub(super) pins: Answers<Resolution>,
+    pub(super) tags: Answers<Outcome<Arc<Vec<String>>>>,
     pub(super) indexes: Answers<Arc<Indexes>>,
     pub(super) pull_requests: Answers<Outcome<Vec<Proposal>>>,
 }

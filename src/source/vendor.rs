@@ -30,6 +30,12 @@ impl Vendor {
         Self { filling: None, ..self.clone() }
     }
 
+    /// As opposed to a file that people keep there.
+    pub fn is_copy(name: &str) -> bool {
+        let id = name.strip_prefix("sha256-").or(name.strip_prefix("git-")).unwrap_or_default();
+        id.len() >= 40 && hex::decode(id).is_ok()
+    }
+
     pub fn get(&self, name: &str) -> Option<Vec<u8>> {
         self.tree.as_ref()?.read_up_to(&format!("{FOLDER}/{name}"), MAX_DOWNLOAD).ok()
     }
@@ -57,8 +63,7 @@ impl Vendor {
         let copied = locked(copied).clone();
         for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
             let name = entry.file_name().to_string_lossy().into_owned();
-            let id = name.strip_prefix("sha256-").or(name.strip_prefix("git-")).unwrap_or_default();
-            if id.len() >= 40 && hex::decode(id).is_ok() && !copied.contains(&name) {
+            if Self::is_copy(&name) && !copied.contains(&name) {
                 fs::remove_file(entry.path())?;
             }
         }

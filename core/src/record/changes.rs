@@ -10,8 +10,9 @@ pub fn changes_between(old: &Content, new: &Content) -> Vec<String> {
     let (old_chart, new_chart) = (old.chart.as_ref().unwrap_or(&none), new.chart.as_ref().unwrap_or(&none));
     let versions = new_chart.versions.iter().filter_map(|(release, to)| moved(old_chart.versions.get(release), to));
     let mut lines: Vec<String> = versions.map(|change| format!("chart {change}")).collect();
-    let is_new =
-        |pinned: &&super::Pinned| !matches!(pinned.remote, Remote::Chart { .. }) && !old.trace.pins.contains(pinned);
+    let is_new = |pinned: &&super::Pinned| {
+        !matches!(pinned.remote, Remote::Chart { .. } | Remote::Image { .. }) && !old.trace.pins.contains(pinned)
+    };
     lines.extend(new.trace.pins.iter().filter(is_new).map(|pinned| format!("source {}", pinned.describe())));
 
     let images = new.images.iter().filter_map(|(container, to)| moved(old.images.get(container), to));
@@ -35,6 +36,15 @@ pub fn changes_between(old: &Content, new: &Content) -> Vec<String> {
         lines.extend((!edited.is_empty()).then(|| list(edited)));
     }
     lines
+}
+
+/// The pins that an update has moved, such as "web 1.4.2 → 1.4.3".
+pub fn moved_pins(old: &Content, new: &Content) -> Vec<String> {
+    let moved = |to: &super::Pinned| {
+        let from = old.trace.pins.iter().find(|from| from.remote == to.remote && from.pin.digest != to.pin.digest)?;
+        Some(format!("{} {}", to.remote.short_name(), from.pin.move_to(&to.pin)))
+    };
+    new.trace.pins.iter().filter(|pinned| !pinned.followed).filter_map(moved).collect()
 }
 
 /// "FROM → TO", if there was an earlier value and it differs.

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::manifests::{compress, decompress};
 use super::{ClusterRecord, Entry, HookEvent, Record, Request, stored};
 use crate::manifest::stages::Marks;
+use crate::spec::Remote;
 use crate::status::Attribution;
 
 /// The highest format that this release reads.
@@ -31,7 +32,9 @@ impl Storable for Record {
                 content.restarts.is_some() || content.adoption.is_some() || content.entries.iter().any(is_staged)
             });
         let has_gates = !self.settings.gates.is_empty() || self.waiting.is_some() || self.controls.need_format_2();
-        if has_stages || has_gates { 2 } else { 1 }
+        let has_images =
+            self.contents().flat_map(|it| &it.trace.pins).any(|it| matches!(it.remote, Remote::Image { .. }));
+        if has_stages || has_gates || has_images { 2 } else { 1 }
     }
 }
 

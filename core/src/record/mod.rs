@@ -18,7 +18,7 @@ mod stored;
 mod tests;
 
 pub use app::{ClusterRecord, HookRun, Item, Obstacle, Outcome, Past, Record, RenderFault, Rollback};
-pub use changes::changes_between;
+pub use changes::{changes_between, moved_pins};
 pub use content::{Adoption, ChartTrace, Content, Definition, Entry, LAST_WAVE, Pinned, Restarts, Role, Trace};
 pub use controls::Controls;
 pub use format::{FORMAT, Storable, Unreadable, decode, decode_attribution, encode, encode_attribution};

@@ -33,6 +33,37 @@ pub struct Config {
     /// The address for the read-only status page and GET /api/status.
     pub page: Option<String>,
     pub notify: Vec<Notify>,
+    /// With it, the daemon moves the pins that say `update: auto`, and pushes them.
+    pub updates: Option<Updates>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct Updates {
+    /// Default: 5m.
+    pub every: Option<Span>,
+    /// Keep this branch one commit ahead of the deployed one, for a pull request. Default: push to the deployed one.
+    pub branch: Option<String>,
+    /// As NAME <ADDRESS>. Default: trueup <trueup@localhost>.
+    pub author: Option<String>,
+    /// An SSH private key with no passphrase. It counts only for commits that change just the lock and vendor/.
+    pub signing_key_file: Option<PathBuf>,
+    /// A login that may push, for the repository's host. Default: the one under `credentials`.
+    pub credential: Option<Credential>,
+}
+
+impl Updates {
+    /// The name and the address.
+    pub fn author(&self) -> Result<(&str, &str), String> {
+        let author = self.author.as_deref().unwrap_or("trueup <trueup@localhost>");
+        let parts = author
+            .strip_suffix('>')
+            .and_then(|rest| rest.split_once('<'))
+            .map(|(name, address)| (name.trim(), address));
+        parts
+            .filter(|(name, address)| !name.is_empty() && !address.is_empty())
+            .ok_or("write `updates.author` as NAME <ADDRESS>".into())
+    }
 }
 
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
@@ -64,7 +95,8 @@ pub struct SopsConfig {
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, rename_all = "camelCase")]
 pub struct Credential {
-    /// A host's name, with a port to match only that port.
+    /// A host's name, with a port to match only that port. Only `updates.credential` may leave it out.
+    #[serde(default)]
     pub host: String,
     pub username: Option<String>,
     /// A password or token. With no `username`, downloads send it as a bearer token.
@@ -161,7 +193,9 @@ impl Config {
         for path in config.files_mut() {
             *path = folder.join(&path);
         }
-        let programs = config.credentials.iter_mut().filter_map(|it| it.command.as_mut()?.first_mut());
+        let credentials =
+            config.credentials.iter_mut().chain(config.updates.iter_mut().flat_map(|it| &mut it.credential));
+        let programs = credentials.filter_map(|it| it.command.as_mut()?.first_mut());
         for program in programs.filter(|program| program.contains('/')) {
             *program = folder.join(&program).display().to_string();
         }
@@ -177,13 +211,14 @@ impl Config {
             &mut self.ca_file,
             &mut self.webhook_secret_file,
         ];
-        let credentials = self.credentials.iter_mut().flat_map(|it| {
+        let (key, pusher) = self.updates.as_mut().map(|it| (&mut it.signing_key_file, &mut it.credential)).unzip();
+        let credentials = self.credentials.iter_mut().chain(pusher.into_iter().flatten()).flat_map(|it| {
             let files = [&mut it.password_file, &mut it.ssh_key_file, &mut it.known_hosts_file];
             files.into_iter().flatten().chain(it.github_app.as_mut().map(|app| &mut app.key_file))
         });
         let notify = self.notify.iter_mut().flat_map(|it| [&mut it.url_file, &mut it.token_file]);
         let clusters = self.clusters.iter_mut().map(|cluster| &mut cluster.kubeconfig);
-        own.into_iter().chain(notify).chain(clusters).flatten().chain(credentials)
+        own.into_iter().chain(key).chain(notify).chain(clusters).flatten().chain(credentials)
     }
 
     fn check(&self) -> Result<(), String> {
@@ -192,7 +227,14 @@ impl Config {
                 return Err(format!("`clusters` lists {} twice", cluster.name));
             }
         }
-        self.credentials.iter().try_for_each(Credential::check)?;
+        if self.credentials.iter().any(|it| it.host.is_empty()) {
+            return Err("each entry of `credentials` needs a `host`".into());
+        }
+        self.credentials
+            .iter()
+            .chain(self.updates.iter().flat_map(|it| &it.credential))
+            .try_for_each(Credential::check)?;
+        self.updates.as_ref().map(Updates::author).transpose()?;
         if self.max_clusters == Some(0) {
             return Err("`maxClusters` must be at least 1".into());
         }

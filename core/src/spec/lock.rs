@@ -46,6 +46,15 @@ impl Pin {
         self.version.clone().unwrap_or_else(|| self.digest.trim_start_matches("sha256:").chars().take(12).collect())
     }
 
+    /// Such as "1.4.2 → 1.4.3". A tag that has other bytes now gets its digests too.
+    pub fn move_to(&self, new: &Self) -> String {
+        let digest = |pin: &Self| Self { version: None, ..pin.clone() }.label();
+        match self.version.as_ref().filter(|_| self.version == new.version) {
+            Some(tag) => format!("{tag} {} → {}", digest(self), digest(new)),
+            None => format!("{} → {}", self.label(), new.label()),
+        }
+    }
+
     /// Whether the text is a sha256 digest. The check is strict, because a digest is used as a file's name in the
     /// cache.
     pub fn is_digest(text: &str) -> bool {

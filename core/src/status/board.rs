@@ -14,6 +14,8 @@ pub struct Board {
     pub fetch: Fetching,
     /// The last reload was refused, so the daemon is not using what the configuration file now says.
     pub is_config_refused: bool,
+    /// What the last pass of `updates` could not do.
+    pub update_failures: Vec<String>,
     pub clusters: BTreeMap<String, ClusterView>,
     /// The oldest of the times at which each engine last completed its loop.
     pub heartbeat: Option<Timestamp>,

@@ -108,6 +108,9 @@ pub struct AppReport {
     pub needs: Vec<AppName>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub generator: Option<Box<Generated>>,
+    /// The pins that its live revision has moved.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub moved: Vec<String>,
     /// It is there whatever the state of what is live.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub held: Option<Box<HeldChange>>,
@@ -162,6 +165,8 @@ pub struct PastRevision {
     pub healthy_at: Timestamp,
     pub live: bool,
     pub sources: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub moved: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub approval: Option<Attribution>,
 }

@@ -3,14 +3,24 @@ use std::path::Path;
 use anyhow::{Result, bail};
 use trueup_core::manifest::yaml;
 use trueup_core::spec::is_dns_label;
+use trueup_core::spec::parse_version;
 
-use super::lock::{pin_all, replace_file, write_and_report};
+use super::lock::{replace_file, write_and_report};
 use crate::cli::Ending;
 use crate::cli::arguments::{Global, NewApp, Repo};
 use crate::render::Pinning;
+use crate::update::pin_all;
 
 fn is_chart(new: &NewApp) -> bool {
     new.repo.is_some() || new.source.starts_with("oci://")
+}
+
+fn compatible_range(version: String) -> String {
+    match parse_version(&version).filter(|it| it.pre.is_empty()) {
+        Some(it) if it.major == 0 => format!("0.{}.x", it.minor),
+        Some(it) => format!("{}.x", it.major),
+        None => version,
+    }
 }
 
 fn spec_text(new: &NewApp, version: Option<&str>, has_schema: bool) -> Result<String> {
@@ -61,21 +71,23 @@ pub fn add(global: &Global, new: &NewApp) -> Result<Ending> {
     let pin = |version: Option<&str>| {
         replace_file(&file, &spec_text(new, version, root.join(".trueup/app.schema.json").exists())?)?;
         let opened = global.open(&repo)?;
-        let mut pinned = pin_all(&opened, &new.offline, None, |app| (app == new.name).then_some(Pinning::Renew))?;
+        let mut pinned = pin_all(&new.offline.pinner(&opened.fetcher)?, &opened.repository, None, |app| {
+            (app == new.name).then_some(Pinning::Renew)
+        })?;
         match pinned.faults.pop_first() {
             Some((_, problem)) => Err(anyhow::anyhow!(problem)),
             None => Ok((opened, pinned)),
         }
     };
     let added = pin(new.version.as_deref()).and_then(|(opened, pinned)| {
-        // A spec that says its version can be read, and bumped by a bot.
+        // Within such a range, `trueup update` brings no breaking change.
         let newest = pinned
             .lock
             .apps
             .get(&new.name)
             .and_then(|pins| pins.iter().find(|(source, _)| source.ends_with(" *"))?.1.version.clone());
         if is_chart(new) && new.version.is_none() && newest.is_some() {
-            pin(newest.as_deref())
+            pin(newest.map(compatible_range).as_deref())
         } else {
             Ok((opened, pinned))
         }
@@ -91,7 +103,7 @@ pub fn add(global: &Global, new: &NewApp) -> Result<Ending> {
         );
         return Ok(Ending::Well);
     };
-    let ending = write_and_report(global, &opened, &pinned)?;
+    let ending = write_and_report(global, &opened, &pinned, &[])?;
     // A chart may only lack its values, so this is no reason to take the spec back.
     let opened = global.open(&repo)?;
     let renderer = new.offline.renderer(opened.repository.cluster(Some(cluster))?, &opened.fetcher)?;

@@ -10,10 +10,11 @@ use trueup_core::reconcile::{App, Desired, World};
 use trueup_core::spec::{AppName, Warning, WarningCode};
 use trueup_core::status::{Problem, count, one_line};
 
-use super::desired::{desired_state, in_parallel};
+use super::desired::desired_state;
 use crate::cli::arguments::{Apps, Global, Offline, Repo};
 use crate::cli::output::{print, print_json};
 use crate::cli::{Ending, show};
+use crate::render::in_parallel;
 use crate::render::{Pool, Renderer};
 use crate::repository::Cluster;
 use crate::repository::Fleet;
@@ -40,8 +41,10 @@ fn warnings_of(renderer: &Renderer, app: &App, repeated: &Mutex<BTreeSet<Digest>
     let Some((content, spec)) = app.desired_content().zip(renderer.spec(&app.name).ok()) else { return Vec::new() };
     let floating: BTreeSet<&String> = content.images.values().filter(|image| is_floating(image)).collect();
     let mut warnings: Vec<Warning> = content.warnings.iter().filter_map(|text| Warning::parse(text)).collect();
-    let floats =
-        |image| WarningCode::FloatingImage.with(format!("the image {image} floats; give it a version or a digest"));
+    let floats = |image| {
+        WarningCode::FloatingImage
+            .with(format!("the image {image} floats; give it a version, or pin it under `images`"))
+    };
     warnings.extend(floating.into_iter().map(floats));
     let chart = content.chart.as_ref().filter(|chart| locked(repeated).insert(Digest::of(&(&app.name, chart.inputs))));
     if chart

@@ -1,8 +1,7 @@
 //! Rendering with no cluster.
 
 use std::collections::BTreeSet;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 use anyhow::Result;
 use trueup_core::reconcile::{Desired, World};
@@ -11,12 +10,12 @@ use trueup_core::spec::{AppName, read_document};
 use crate::cli::arguments::Offline;
 use crate::cli::context::read_text;
 use crate::cluster::now;
+use crate::render::Pool;
+use crate::render::in_parallel;
 use crate::render::{Facts, Renderer};
 use crate::repository::{Cluster, Variables};
-use crate::source::{Fetcher, locked};
-
-/// Most of a render's time is spent waiting for a server or a program.
-const THREADS: usize = 8;
+use crate::source::Fetcher;
+use crate::update::Pinner;
 
 impl Offline {
     pub fn variables(&self) -> Result<Variables> {
@@ -27,8 +26,13 @@ impl Offline {
     }
 
     pub fn renderer(&self, cluster: Cluster, fetcher: &Arc<Fetcher>) -> Result<Renderer> {
-        let facts = Facts::offline(self.kube_version.as_deref().unwrap_or(Facts::ASSUMED_VERSION));
-        Ok(Renderer::new(Arc::new(cluster), Arc::new(self.variables()?), Arc::new(facts), fetcher.clone()))
+        let Pinner { fetcher, variables, facts, .. } = self.pinner(fetcher)?;
+        Ok(Renderer::new(Arc::new(cluster), variables, facts, fetcher))
+    }
+
+    pub fn pinner(&self, fetcher: &Arc<Fetcher>) -> Result<Pinner> {
+        let facts = Facts::offline(self.kube_version.as_deref().unwrap_or(Facts::ASSUMED_VERSION)).into();
+        Ok(Pinner { fetcher: fetcher.clone(), variables: self.variables()?.into(), facts, pool: Pool::default() })
     }
 
     /// What was assumed for the charts in `world`, if there are any.
@@ -41,27 +45,6 @@ impl Offline {
             world.apps.values().any(|app| app.desired_content().is_some_and(|content| content.chart.is_some()));
         has_chart.then(|| format!("with no cluster, charts are rendered as a first install on Kubernetes {version}, and `lookup` finds nothing"))
     }
-}
-
-/// In the order of `items`.
-pub fn in_parallel<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
-    let (next, results, runtime) = (AtomicUsize::new(0), Mutex::new(Vec::new()), tokio::runtime::Handle::current());
-    std::thread::scope(|scope| {
-        for _ in 0..THREADS.min(items.len()) {
-            scope.spawn(|| {
-                let _inside = runtime.enter();
-                while let Some((index, item)) =
-                    Some(next.fetch_add(1, Ordering::Relaxed)).and_then(|index| Some((index, items.get(index)?)))
-                {
-                    let result = work(item);
-                    locked(&results).push((index, result));
-                }
-            });
-        }
-    });
-    let mut results = std::mem::take(&mut *locked(&results));
-    results.sort_by_key(|(index, _)| *index);
-    results.into_iter().map(|(_, result)| result).collect()
 }
 
 /// A world that holds nothing but the desired state of `only`, or of every app.

@@ -8,11 +8,11 @@ use serde_json::json;
 use trueup_core::spec::is_app_name;
 use trueup_core::status::{count, list, printable};
 
-use super::desired::in_parallel;
 use crate::cli::Ending;
 use crate::cli::arguments::{Global, Import};
 use crate::cli::output::{print, print_json};
 use crate::import::{Imported, Lost, State, Survey, discover, lay_out};
+use crate::render::in_parallel;
 use crate::source::shown;
 
 /// From `[NAME=]PATH`, with the path as seen from `top`.
@@ -109,6 +109,8 @@ pub fn import(global: &Global, Import { clusters, into, addresses, check: only_c
     }
     let (remotes, branch) = ask_git(&top)?;
     let mut survey = Survey::new(&top, if state.addresses.is_empty() { &remotes } else { &state.addresses }, branch);
+    survey.output =
+        top.join(into).strip_prefix(&top).unwrap_or(into).components().collect::<PathBuf>().to_string_lossy().into();
     // The import leaves Flux's controllers out, so their manifests need not be there.
     survey.stand_ins = state.clusters.values().map(|path| format!("{path}/flux-system/gotk-components.yaml")).collect();
     survey.stand_ins.retain(|file| Path::new(file).is_relative() && Path::new(file).parent().is_some_and(Path::is_dir));

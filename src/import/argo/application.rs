@@ -104,7 +104,7 @@ fn policy(it: &mut Reading) -> Value {
 fn note_annotations(it: &mut Reading) {
     let addons = [
         ("notifications.argoproj.io", "notifications are set under `notify` in the daemon's configuration"),
-        ("argocd-image-updater.argoproj.io", "trueup does not move image tags; use Renovate"),
+        ("argocd-image-updater.argoproj.io", "list the images under `images`, with `update: auto`"),
     ];
     for (prefix, message) in addons {
         if it.found.body.members("/metadata/annotations").any(|(key, _)| key.starts_with(prefix)) {
@@ -160,7 +160,7 @@ pub fn read(walk: &mut Walk, it: &mut Reading) -> Option<()> {
         let (converted, is_local) = sources::convert(walk, it, at.clone())?;
         let is_argo_cd = |source: &Value| {
             source.text("/chart").rsplit('/').next() == Some("argo-cd")
-                || source.text("/git").contains("argoproj/argo-cd")
+                || source.text("/git").contains("argoproj/argo-cd") && source.text("/path").starts_with("manifests")
         };
         if !is_local && converted.iter().any(is_argo_cd) {
             walk.left_out.push(it.found.id());

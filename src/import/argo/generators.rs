@@ -66,6 +66,9 @@ impl Generators<'_, '_> {
                 ));
             }
         };
+        if kind == "git" && generator.has("/selector") {
+            items.iter_mut().for_each(|item| item.each = Value::Null);
+        }
         if keys.has("/values") {
             let values =
                 self.engine.render(&keys["values"], &items.iter().map(|item| &item.parameters).collect::<Vec<_>>())?;
@@ -158,7 +161,12 @@ impl Generators<'_, '_> {
             items.extend(contents.into_iter().map(|content| Item {
                 keys: keys_of(&merged(json!({"name": item_name(pattern, &path)}), content.clone())),
                 parameters: merged(self.shaped(content), own.clone()),
-                each: json!({each: format!("/{pattern}")}),
+                // `each` cannot leave out a folder that is added later.
+                each: if rules.iter().any(|(.., is_excluded)| *is_excluded) {
+                    Value::Null
+                } else {
+                    json!({each: format!("/{pattern}")})
+                },
             }));
         }
         Ok(items)

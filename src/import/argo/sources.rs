@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 use trueup_core::manifest::Json;
 use trueup_core::spec::is_commit_id;
+use trueup_core::spec::parse_version;
 
 use super::generators::glob;
 use super::helm::Place;
@@ -109,7 +110,8 @@ fn directory(walk: &Walk, place: &Place, it: &mut Reading, folder: &str) -> Vec<
     let files: Vec<&String> = all.iter().filter(is_read).filter(is_object).collect();
     let is_special = |name: &str| name == "Chart.yaml" || KUSTOMIZATION_FILES.contains(&name);
     let by_trueup = all.iter().filter(|file| is_manifest(file) && !split(file).1.to_lowercase().starts_with("values"));
-    if by_trueup.eq(files.iter().copied()) && !all.iter().any(|file| is_special(split(file).1)) {
+    // The top folder holds the import's output too.
+    if folder != "/" && by_trueup.eq(files.iter().copied()) && !all.iter().any(|file| is_special(split(file).1)) {
         return vec![json!({"path": folder})];
     }
     it.note(
@@ -153,7 +155,9 @@ fn remote(walk: &Walk, place: &Place, it: &mut Reading, address: &str, revision:
             json!({"oci": format!("{name}{}{tag}", if tag.starts_with("sha256:") { "@" } else { ":" }), "path": path})
         }
         (None, None, revision) => {
-            if revision.as_deref().is_some_and(|it| it.contains(['*', '^', '~', '<', '>'])) {
+            if revision.as_deref().is_some_and(|it| {
+                it.contains(['*', '^', '~', '<', '>']) || it.ends_with(".x") && parse_version(it).is_some()
+            }) {
                 it.lose(&place.field("targetRevision"), "trueup has no ranges of git tags; write the tag under `ref`");
             } else if walk.addresses.is_empty() && walk.survey.kind(&path) == Some(Kind::Folder) {
                 it.note(

@@ -91,7 +91,9 @@ impl Engine<'_> {
         );
         template += "\n{{- end }}\n";
         let objects = self.survey.run_template(template, &json!({"items": parameters}));
-        let objects = objects.map_err(|problem| format!("its template cannot be run: {}", problem.message))?;
+        let objects = objects.map_err(|problem| {
+            format!("its template cannot be run: {}", problem.evidence.last().unwrap_or(&problem.message).trim())
+        })?;
         Ok(objects.iter().flat_map(|object| object.list("/filled")).cloned().collect())
     }
 }

@@ -1,10 +1,11 @@
 //! A Kustomization.
 
+use globset::GlobBuilder;
 use serde_json::{Value, json};
 use trueup_core::manifest::{Json, yaml};
 
 use super::substitution::Substitution;
-use super::{common, health, sources};
+use super::{common, health, images, sources};
 use crate::import::found::{ARGO_KINDS, Found, is_argos, is_fluxs};
 use crate::import::reading::Reading;
 use crate::import::values::{compact, escaped, merge, merged, text_of};
@@ -44,6 +45,20 @@ fn is_for_flux(patch: &Value) -> bool {
         || target.is_null() && is_fluxs(&own())
 }
 
+/// By the `.sourceignore` files above it, in which the last line that matches decides.
+fn is_ignored(walk: &Walk, file: &str) -> bool {
+    let folders = [0].into_iter().chain(file.match_indices('/').map(|(at, _)| at + 1)).map(|at| file.split_at(at));
+    let verdict = |(folder, inner): (&str, &str)| {
+        walk.survey.text(&format!("{folder}.sourceignore")).lines().rev().find_map(|line| {
+            let rule = line.trim().trim_start_matches('!').trim_end_matches('/');
+            let rule = if rule.contains('/') { rule.trim_start_matches('/').into() } else { format!("**/{rule}") };
+            let glob = GlobBuilder::new(&format!("{{{rule},{rule}/**}}")).literal_separator(true).build().ok()?;
+            (!line.trim().is_empty() && glob.compile_matcher().is_match(inner)).then(|| !line.starts_with('!'))
+        })
+    };
+    folders.rev().find_map(verdict).unwrap_or(false)
+}
+
 /// Flux and trueup choose the files of a folder without a kustomization by different rules.
 fn check_plain_folder(walk: &Walk, it: &mut Reading, path: &str, build: &Build) {
     let is_plain =
@@ -56,7 +71,9 @@ fn check_plain_folder(walk: &Walk, it: &mut Reading, path: &str, build: &Build) 
     };
     for file in build.files.iter().filter(is_loose) {
         let name = split(file).1.to_lowercase();
-        if name.ends_with(".json") {
+        if name.ends_with("ml") && is_ignored(walk, file) {
+            it.lose("/path", format!("trueup reads {file}, which a .sourceignore hides from Flux; move it, or list the folder's files in a kustomization.yaml"));
+        } else if name.ends_with(".json") {
             it.lose(
                 "/path",
                 format!("trueup reads {file}, which Flux skips; list the folder's files in a kustomization.yaml"),
@@ -74,15 +91,9 @@ fn check_plain_folder(walk: &Walk, it: &mut Reading, path: &str, build: &Build) 
 fn follow(walk: &mut Walk, it: &mut Reading, source: &mut Value, substitution: &Substitution, unit: usize) -> bool {
     let build = walk.plan(json!([escaped(source)]), "flux", "default", Some(unit));
     check_plain_folder(walk, it, source.text("/path"), &build);
+    walk.units[unit].policies =
+        build.files.iter().flat_map(|file| images::markers(&walk.survey.text(file)).collect::<Vec<_>>()).collect();
     let Some(objects) = walk.build_if_parent(&build, it, "/path") else { return true };
-    let is_copied =
-        |file: &&String| ["$imagepolicy", "HelmRelease"].iter().all(|word| walk.survey.text(file).contains(word));
-    for file in build.files.iter().filter(is_copied) {
-        it.note(
-            "/path",
-            format!("a robot rewrites {file}, whose values are copied; `trueup import --check` tells when"),
-        );
-    }
     let has = |test: fn(&Value) -> bool| objects.iter().any(|found| test(&found.body));
     let mut kinds = Vec::from_iter(has(is_fluxs).then_some("*.fluxcd.io"));
     kinds.extend(

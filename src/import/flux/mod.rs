@@ -2,6 +2,7 @@
 
 mod common;
 mod health;
+mod images;
 mod kustomization;
 mod objects;
 mod release;
@@ -9,4 +10,5 @@ mod sources;
 mod substitution;
 
 pub use common::NAMESPACE;
+pub use images::apply_image_policies;
 pub use objects::{begin_at_folder, has_its_inputs, read};

@@ -4,6 +4,7 @@ use serde_json::json;
 use trueup_core::manifest::Json;
 
 use super::common::NAMESPACE;
+use super::substitution::{Substitution, UNRESOLVED};
 use super::{kustomization, release, sources};
 use crate::import::found::Found;
 use crate::import::reading::Reading;
@@ -13,6 +14,14 @@ use crate::import::walk::Walk;
 
 /// None if the object's other fields are of no interest.
 pub fn read(walk: &mut Walk, it: &mut Reading) -> Option<()> {
+    // Most fields are copied with their variables replaced.
+    if ["Kustomization", "HelmRelease"].contains(&it.found.kind()) {
+        let keeps_variables = |field: &String| {
+            ["/values/", "/postRenderers/", "/postBuild/substitute/"].iter().any(|it| field.starts_with(it))
+        };
+        let fields = Substitution::above(walk, &it.found).unresolved(&it.found.written["spec"]);
+        fields.iter().filter(|field| !keeps_variables(field)).for_each(|field| it.lose(field, UNRESOLVED));
+    }
     match it.found.kind() {
         "Kustomization" => return kustomization::read(walk, it),
         "HelmRelease" => return release::read(walk, it),
@@ -21,8 +30,10 @@ pub fn read(walk: &mut Walk, it: &mut Reading) -> Option<()> {
         "FluxInstance" | "FluxReport" => walk.left_out.push(it.found.id()),
         "Alert" | "Provider" => it.note("", "notifications are set under `notify` in the daemon's configuration"),
         "Receiver" => it.note("", "point the forge's webhook at the daemon's /webhook instead"),
-        "ImageRepository" | "ImagePolicy" | "ImageUpdateAutomation" => {
-            it.note("", "trueup does not move image tags; leave Flux's image controllers running, or use Renovate")
+        // They are read once the apps that they are for have been.
+        "ImageRepository" | "ImagePolicy" => {}
+        "ImageUpdateAutomation" => {
+            it.note("", "set `updates` in the daemon's configuration, and it moves the pins under `images`")
         }
         _ => it.lose("", "the import does not know this kind"),
     }

@@ -37,18 +37,31 @@ fn entry(object: &Found, key: &str) -> Option<String> {
     }
 }
 
+/// Inside a file, quotes around a variable outlast kustomize, so its value stays text.
+fn keep_quoted(values: &mut Value, applied: &Value) {
+    match values {
+        Value::Object(map) => map.iter_mut().for_each(|(key, member)| keep_quoted(member, &applied[key])),
+        Value::Array(items) => items.iter_mut().enumerate().for_each(|(at, item)| keep_quoted(item, &applied[at])),
+        _ if applied.is_string() && !values.is_string() => *values = escaped(applied),
+        _ => {}
+    }
+}
+
 #[derive(Default)]
 struct Values {
     files: Vec<Value>,
     inline: Value,
+    patches: Value,
     vars_from: Vec<Value>,
     /// Text with a variable that cannot be carried over.
     failed: Vec<String>,
+    has_untyped: bool,
 }
 
 impl Values {
     fn translated(&mut self, walk: &mut Walk, holder: &Found, values: &Value) -> Value {
         let substitution = Substitution::above(walk, holder);
+        self.has_untyped |= substitution.has_untyped(values);
         let values = substitution.translate(values, &mut self.failed);
         let is_used = values.to_string().replace("$${vars.", "").contains("${vars.");
         let new: Vec<Value> =
@@ -57,13 +70,13 @@ impl Values {
         values
     }
 
-    /// A generator has made the object of a file that SOPS has encrypted, and trueup can read that where it is.
-    fn add_encrypted(&mut self, walk: &Walk, text: &str) -> Result<(), String> {
+    /// Secret values are never copied. If a generator has made the object of a file, trueup reads that where it is.
+    fn add_secret(&mut self, walk: &Walk, text: &str) -> Result<(), String> {
         let files = walk.survey.under("", Kind::File).into_iter();
         let file = files.filter(|file| file.ends_with("ml")).find(|file| *walk.survey.text(file) == *text);
         let file = file
             .filter(|_| self.inline.is_null())
-            .ok_or("its values are encrypted; put them into a SOPS file under `valuesFiles`")?;
+            .ok_or("its values are secret, so they are not copied; put them into a SOPS file under `valuesFiles`")?;
         self.files.push(format!("/{file}").into());
         Ok(())
     }
@@ -73,11 +86,14 @@ impl Values {
         let key = reference["valuesKey"].as_str().unwrap_or("values.yaml");
         let object = walk.find(&id);
         let value = match object.as_ref().and_then(|object| Some((object, entry(object, key)?))) {
-            Some((_, text)) if text.contains("ENC[") && target.is_empty() => return self.add_encrypted(walk, &text),
+            Some((object, text)) if (object.kind() == "Secret" || text.contains("ENC[")) && target.is_empty() => {
+                return self.add_secret(walk, &text);
+            }
             Some((object, text)) if target.is_empty() => {
                 let values = parse_values(&text).map_err(|why| format!("{key} of {id} holds no values: {why}"))?;
-                let values =
-                    if object.kind() == "Secret" { escaped(&values) } else { self.translated(walk, object, &values) };
+                let mut values = self.translated(walk, object, &values);
+                let applied = Substitution::above(walk, object).resolve(&object.written);
+                keep_quoted(&mut values, &parse_values(applied["data"][key].text("")).unwrap_or_default());
                 merge(&mut self.inline, values);
                 return Ok(());
             }
@@ -118,11 +134,23 @@ impl Values {
                 true => Err("two objects have this key, and trueup's variables go by the key alone; rename one".into()),
                 false => values.add_reference(walk, &it.found, reference),
             };
+            if is_variable && reference["optional"] == true {
+                it.note(
+                    &format!("/valuesFrom/{index}/optional"),
+                    "what `varsFrom` names must exist; remove it where it does not",
+                );
+            }
             added.unwrap_or_else(|why| it.lose(&format!("/valuesFrom/{index}"), why));
         }
         it.pass_over("", "values");
         let own = values.translated(walk, &it.found, it.found.written.at("/spec/values"));
         merge(&mut values.inline, own);
+        let mut written = Reading::new(&Found { body: it.found.written.clone(), ..Found::default() });
+        values.patches = values.translated(walk, &it.found, &post_renderers(&mut written).into());
+        post_renderers(it);
+        if values.has_untyped {
+            it.note("/values", "a value that is only a variable from the cluster is text, where Flux makes a number of digits; write any number into the spec");
+        }
         values.failed.iter().for_each(|text| {
             it.lose("/values", format!("a variable in `{text}` has no value in git, or a form that trueup lacks"))
         });
@@ -130,7 +158,7 @@ impl Values {
     }
 }
 
-fn patches(it: &mut Reading) -> Vec<Value> {
+fn post_renderers(it: &mut Reading) -> Vec<Value> {
     let mut patches = Vec::new();
     for index in 0..it.peek("").list("/postRenderers").len() {
         let field = |name: &str| format!("/postRenderers/{index}/kustomize/{name}");
@@ -142,7 +170,6 @@ fn patches(it: &mut Reading) -> Vec<Value> {
             "trueup cannot replace a chart's images by name; set them by `values` or `patches`",
         );
     }
-    patches.extend(common::metadata_patch(it));
     patches
 }
 
@@ -211,7 +238,7 @@ pub fn read(walk: &mut Walk, it: &mut Reading) -> Option<()> {
         "namespace": target.unwrap_or_else(|| it.found.namespace().into()),
         "sources": [compact(merged(chart, keys))],
         "varsFrom": values.vars_from,
-        "patches": escaped(&patches(it).into()),
+        "patches": ([values.patches.list(""), escaped(&Vec::from_iter(common::metadata_patch(it)).into()).list("")].concat()),
     });
     walk.units[unit].spec = Some(compact(merged(merged(spec, own), behaviour(it))));
     Some(())

@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 use trueup_core::manifest::Json;
 
 use super::common::NAMESPACE;
+use super::substitution::{Substitution, UNRESOLVED};
 use crate::import::found::Found;
 use crate::import::reading::Reading;
 use crate::import::values::{below, compact, is_release};
@@ -39,6 +40,9 @@ fn with_source(
     let id = user.found.referred(&reference, "");
     let mut source = walk.objects.get(&id).map(Reading::new);
     let keys = source.as_mut().and_then(|source| {
+        if !Substitution::above(walk, &source.found).unresolved(&source.found.written["spec"]).is_empty() {
+            user.lose(pointer, format!("{id}: {UNRESOLVED}"));
+        }
         source.pass_over(
             "",
             "interval timeout suspend accessFrom passCredentials type layerSelector recurseSubmodules sparseCheckout",
@@ -76,6 +80,10 @@ fn git(walk: &Walk, it: &mut Reading, path: &str) -> Option<Value> {
     }
     let fixed = commit.or(name.clone().filter(|name| name.starts_with("refs/tags/"))).or(tag).or(range);
     let branch = name.or(branch).map(|name| name.trim_start_matches("refs/heads/").to_owned());
+    let other = fixed.as_ref().or(branch.as_ref().filter(|branch| !walk.survey.is_checked_out(branch)));
+    if let Some(other) = other.filter(|_| is_bootstrap(&it.found.id())) {
+        it.lose("/ref", format!("Flux deploys {other}, and not what is checked out; import there, and set `repo.ref` in the daemon's configuration"));
+    }
     if is_bootstrap(&it.found.id()) || fixed.is_none() && walk.is_own(&url, branch.as_deref()) {
         return Some(json!({"path": below(path, "")}));
     }
@@ -159,6 +167,16 @@ pub fn chart(walk: &mut Walk, user: &mut Reading, at: &str) -> Option<Value> {
         _ => locate(walk, user, &field("sourceRef"), &name)?,
     };
     if is_local(&keys) {
+        let defaults = below(keys.text("/path"), "values.yaml");
+        if !files.is_empty()
+            && walk.survey.kind(&defaults).is_some()
+            && files.iter().all(|it| below(it.text(""), "") != defaults)
+        {
+            user.lose(
+                &field("valuesFiles"),
+                "Flux uses these in place of the chart's values.yaml, and trueup on top of it",
+            );
+        }
         let file = |path: String| if optional { json!({"path": path, "optional": true}) } else { path.into() };
         let files: Vec<Value> = files.iter().map(|path| file(below(path.text(""), ""))).collect();
         keys = json!({"chart": keys["path"], "valuesFiles": files});

@@ -1,6 +1,6 @@
 //! `postBuild`, for the objects that a Kustomization applies and that the import must read.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::LazyLock;
 
 use regex::{Captures, Regex};
@@ -9,14 +9,18 @@ use trueup_core::manifest::{Json, Node};
 use trueup_core::spec::{Var, Vars, envsubst};
 
 use crate::import::found::Found;
+use crate::import::reading::leaves;
 use crate::import::values::{escaped, map_strings, text_of};
 use crate::import::walk::Walk;
 
+pub const UNRESOLVED: &str = "it has a variable whose value is not in git; write the value into the spec";
 const OPT_OUT: &str = "kustomize.toolkit.fluxcd.io/substitute";
 
 /// An escaped `$`, a form that trueup's variables have too, or the start of any other.
 static FORMS: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\$\$|\$\{(\w+)(?:(?::=|:-|=)([^{}$]*))?\}|\$\{").expect("it is valid"));
+
+static NAMES: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\$\$|\$\{#?(\w+)").expect("it is valid"));
 
 #[derive(Default)]
 pub struct Substitution {
@@ -24,6 +28,10 @@ pub struct Substitution {
     written: BTreeMap<String, String>,
     /// Those, and the keys of the ConfigMaps that git has.
     known: BTreeMap<String, String>,
+    /// The keys of the Secrets that git has, and of its encrypted ConfigMaps.
+    hidden: BTreeSet<String>,
+    /// It reads an object that git lacks, which may have any key.
+    reads_unseen: bool,
     vars_from: Vec<Value>,
     is_on: bool,
 }
@@ -35,12 +43,16 @@ impl Substitution {
             let (id, is_secret) = (kustomization.referred(reference, ""), reference["kind"] == "Secret");
             let (_, name) = id.split_once('/').unwrap_or_default();
             it.vars_from.push(json!({if is_secret { "secret" } else { "configMap" }: name}));
-            let map = (!is_secret).then(|| walk.find(&id)).flatten().filter(|map| !map.body.has("/sops"));
-            it.known.extend(
-                map.iter()
-                    .flat_map(|map| map.body.members("/data"))
-                    .map(|(name, value)| (name.clone(), text_of(value))),
-            );
+            match walk.find(&id) {
+                Some(map) if !is_secret && !map.body.has("/sops") => {
+                    it.known.extend(map.body.members("/data").map(|(name, value)| (name.clone(), text_of(value))));
+                }
+                Some(secret) => {
+                    let keys = secret.body.members("/data").chain(secret.body.members("/stringData"));
+                    it.hidden.extend(keys.map(|(name, _)| name.clone()));
+                }
+                None => it.reads_unseen = true,
+            }
         }
         it.written = keys.members("/substitute").map(|(name, value)| (name.clone(), text_of(value))).collect();
         it.known.extend(it.written.clone());
@@ -65,6 +77,31 @@ impl Substitution {
 
     pub fn vars_from(&self) -> &[Value] {
         &self.vars_from
+    }
+
+    /// Whether the text has a variable whose value, or whose absence, only the cluster knows.
+    fn is_open(&self, text: &str) -> bool {
+        let is_open = |name: &str| {
+            !self.written.contains_key(name)
+                && (self.hidden.contains(name) || self.reads_unseen && !self.known.contains_key(name))
+        };
+        NAMES.captures_iter(text).filter_map(|found| found.get(1)).any(|name| is_open(name.as_str()))
+    }
+
+    /// The fields of a spec that git does not tell the value of, as pointers.
+    pub fn unresolved(&self, spec: &Value) -> Vec<String> {
+        let mut fields = Vec::new();
+        leaves(spec, "", &mut fields);
+        let is_unresolved = |text: &str| text.contains("${") && (self.is_open(text) || self.replace(text).is_none());
+        fields.retain(|field| self.is_on && is_unresolved(spec.text(field)));
+        fields
+    }
+
+    /// Whether some value is nothing but a variable whose type git does not show.
+    pub fn has_untyped(&self, values: &Value) -> bool {
+        let is_alone =
+            |text: &str| FORMS.captures(text).is_some_and(|found| &found[0] == text && found.get(2).is_none());
+        self.unresolved(values).iter().any(|field| is_alone(values.text(field)))
     }
 
     /// None if it needs a variable that only the cluster has.
@@ -105,10 +142,11 @@ impl Substitution {
                 }
             });
             let can_follow = is_simple && !self.vars_from.is_empty() && translated.contains("${vars.");
+            // A variable from the cluster is always text, where Flux may make a number of it.
+            let is_text = resolved.as_ref().is_none_or(Value::is_string);
             match resolved {
-                // A variable from the cluster is always text, where Flux may make a number of it.
-                Some(value) if !can_follow || !value.is_string() => escaped(&value),
-                _ if can_follow => translated.into(),
+                _ if can_follow && is_text => translated.into(),
+                Some(value) if !self.is_open(text) => escaped(&value),
                 _ => {
                     failed.push(text.into());
                     text.into()

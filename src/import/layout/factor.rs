@@ -32,7 +32,7 @@ enum Rule {
 
 fn spec_rule(key: &str) -> Rule {
     match key {
-        "patches" | "varsFrom" => Rule::Append,
+        "patches" | "varsFrom" | "images" => Rule::Append,
         "vars" => Rule::Keys(|_| Rule::Replace),
         "gates" => Rule::Keys(|key| if key == "windows" { Rule::Append } else { Rule::Replace }),
         _ => Rule::Replace,

@@ -7,6 +7,7 @@ use trueup_core::manifest::stages::{HELM_HOOK, rewrite_helm_test};
 use trueup_core::manifest::{Digest, GroupKind, Json, ObjectId, yaml};
 use trueup_core::reconcile::Earlier;
 use trueup_core::record::Hook;
+use trueup_core::spec::Adopt;
 use trueup_core::spec::{Chart, PREVIEW_BINDING, Trust, Warning, WarningCode};
 
 use super::cluster_reads::cluster_reads;
@@ -114,15 +115,24 @@ fn stage(pass: &mut Pass, key: &str, version: &str, values: &Value) -> Outcome<S
     let last = recorded.map(|chart| chart.revisions.get(key).copied().unwrap_or(1)).max();
     let is_upgrade = earlier.iter().any(|it| it.is_released) || charts().any(|chart| chart.is_upgrade);
     let installed = match (&pass.renderer.facts.live, last) {
-        (Some(live), None) => live
-            .helm_release(namespace, name, tenant)
-            .map_err(|why| render_failed(format!("Helm's releases cannot be read: {why}")))?,
+        (Some(live), None) => {
+            let stored_in = |scope| {
+                live.helm_releases(scope, name, tenant)
+                    .map_err(|why| render_failed(format!("Helm's releases cannot be read: {why}")))
+            };
+            let decoded = |text: &String| template::decode_release(text).unwrap_or_default();
+            let mut releases: Vec<Value> = stored_in(Some(namespace))?.iter().map(decoded).collect();
+            // Flux stores a release beside its HelmRelease, and not where it is installed.
+            if releases.is_empty() && pass.spec.adopt == Adopt::Manual {
+                releases.extend(stored_in(None)?.iter().map(decoded).filter(|it| it["namespace"] == namespace));
+            }
+            releases.into_iter().max_by_key(|release| release.number("/version"))
+        }
         _ => None,
     };
     let Some(installed) = installed else {
         return Ok(Stage { is_upgrade, revision: Some(last.unwrap_or(0).saturating_add(1)) });
     };
-    let installed = template::decode_release(&installed).unwrap_or_default();
     let live_version = installed.text("/chart/metadata/version");
     if live_version.split('+').next() != version.split('+').next() {
         pass.other_version = Some((live_version.into(), version.into()));

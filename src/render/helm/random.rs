@@ -18,6 +18,14 @@ pub fn keep_recorded(first: &mut [Value], second: &[Value], recorded: &[Value]) 
     }
 }
 
+/// The same for live objects, which are in no order.
+pub fn keep_live(first: &mut [Value], second: &[Value], live: &[Value]) {
+    for (body, again) in first.iter_mut().zip(second) {
+        let id = ObjectId::of(body);
+        live.iter().filter(|live| ObjectId::of(live) == id).for_each(|live| restore(body, again, live));
+    }
+}
+
 fn restore(value: &mut Value, again: &Value, old: &Value) {
     match value {
         _ if value == again || old.is_null() => {}

@@ -18,7 +18,7 @@ pub struct Updates {
     pub statuses: Vec<CommitStatus>,
 }
 
-/// An app has failed, or has recovered.
+/// An app has failed, has recovered, or is Healthy with pins that have moved.
 #[derive(Debug, Serialize)]
 pub struct Change {
     pub cluster: String,
@@ -92,6 +92,8 @@ impl ChangeDetector {
 struct Notified {
     report: Arc<Report>,
     troubles: HashMap<AppName, Trouble>,
+    /// The revision on which each app was last seen Healthy.
+    healthy: HashMap<AppName, Option<String>>,
     status: Option<NotifiedStatus>,
     /// The apps that have had a change waiting under the commit of `status`.
     held: HashSet<AppName>,
@@ -118,19 +120,32 @@ impl Notified {
     fn changed_apps(&mut self) -> Vec<Arc<AppReport>> {
         let mut earlier = std::mem::take(&mut self.troubles);
         let mut changed = Vec::new();
-        for app in &self.report.apps {
+        let report = self.report.clone();
+        self.healthy.retain(|name, _| report.apps.binary_search_by(|app| app.name.cmp(name)).is_ok());
+        for app in &report.apps {
             let mut trouble = earlier.remove(&app.name);
             let has_changed = if is_in_trouble(app) {
                 trouble.get_or_insert_default().record(app)
             } else {
                 app.state.is_well() && trouble.take().is_some()
             };
-            if has_changed {
+            if self.has_moved_pins(app) || has_changed {
                 changed.push(app.clone());
             }
             self.troubles.extend(trouble.map(|trouble| (app.name.clone(), trouble)));
         }
         changed
+    }
+
+    /// Whether the app has just become Healthy on a revision that moves pins. No person need have made that commit.
+    fn has_moved_pins(&mut self, app: &AppReport) -> bool {
+        let is_new = |known: &Option<String>| *known != app.revision;
+        match self.healthy.get(&app.name) {
+            known if app.state.claims_health() && known.is_none_or(is_new) => {
+                self.healthy.insert(app.name.clone(), app.revision.clone()).is_some() && !app.moved.is_empty()
+            }
+            _ => false,
+        }
     }
 
     fn superseded_status(&mut self, cluster: &str) -> Option<CommitStatus> {

@@ -75,6 +75,7 @@ fn describe(change: &Change) -> String {
     let app = &change.app;
     let at = app.revision.as_deref().map(|revision| format!(" at {}", short_revision(revision)));
     let mut lines = vec![format!("{}{}", title(change), at.unwrap_or_default())];
+    lines.extend(app.moved.iter().map(|line| one_line(line, 240)));
     if !app.state.is_well() {
         lines.push(app.sentence());
         // The last lines of a log are the likeliest to name the cause.

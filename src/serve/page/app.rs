@@ -153,6 +153,7 @@ fn history(detail: &AppDetail) -> Markup {
                         (revision(&past.revision))
                         span { "Healthy " (timestamp(past.healthy_at)) }
                         @if past.live { b data-state="Healthy" { "live" } }
+                        @for line in &past.moved { small { (line) } }
                         @if let Some(approval) = &past.approval { small { "approved " (attribution(approval)) } }
                         @for source in &past.sources { small { (source) } }
                     }

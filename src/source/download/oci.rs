@@ -13,7 +13,7 @@ use crate::source::{Outcome, fetch_failed};
 
 const MANIFESTS: &str = "application/vnd.oci.image.manifest.v1+json, application/vnd.oci.image.index.v1+json, \
     application/vnd.docker.distribution.manifest.v2+json, application/vnd.docker.distribution.manifest.list.v2+json";
-const MAX_TAG_PAGES: usize = 100;
+const MAX_TAG_PAGES: usize = 2000;
 
 /// Splits `host/name:tag` into its repository and its tag.
 pub fn split_tag(reference: &str) -> (&str, &str) {
@@ -77,16 +77,17 @@ impl<'a> Registry<'a> {
     }
 
     pub fn tags(&self) -> Outcome<Vec<String>> {
-        let (mut tags, mut page) = (Vec::new(), "tags/list".to_owned());
+        let (mut tags, mut page) = (Vec::new(), "tags/list?n=1000".to_owned());
         for _ in 0..MAX_TAG_PAGES {
             let reply = self.get(&page, "application/json")?;
             let list: Value = serde_json::from_slice(&reply.body).unwrap_or_default();
             tags.extend(list.list("/tags").iter().map(|tag| tag.text("").to_owned()));
             match reply.header("link").strip_prefix('<').and_then(|link| link.split_once('>')) {
                 Some((next, _)) => page = next.into(),
-                None => break,
+                None => return Ok(tags),
             }
         }
-        Ok(tags)
+        // The newest may be among those that are left.
+        Err(fetch_failed(format!("{} lists its tags on more than {MAX_TAG_PAGES} pages", self.auth.base)))
     }
 }

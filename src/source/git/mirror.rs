@@ -131,6 +131,12 @@ impl Mirror {
         copy.is_some_and(|copy| commit_of(&copy, &commit.to_string()).is_some())
     }
 
+    /// The branch that the remote's HEAD names.
+    pub fn default_branch(&self) -> Outcome<String> {
+        let name = self.with_copy(false, |copy| self.connect(copy, |remote| Ok(remote.default_branch()?.to_vec())))?;
+        Ok(String::from_utf8_lossy(&name).trim_start_matches("refs/heads/").into())
+    }
+
     /// Each ref's full name, and its commit.
     pub fn refs(&self) -> Outcome<Refs> {
         self.with_copy(false, |copy| self.connect(copy, |remote| advertised(remote)))
@@ -138,7 +144,11 @@ impl Mirror {
 
     /// Runs `work` on the cached copy, under a lock. After a failure that is not the remote's, it tries again on a new
     /// copy.
-    fn with_copy<T>(&self, afresh: bool, work: impl Fn(&Repository) -> Result<T, git2::Error>) -> Outcome<T> {
+    pub(super) fn with_copy<T>(
+        &self,
+        afresh: bool,
+        work: impl Fn(&Repository) -> Result<T, git2::Error>,
+    ) -> Outcome<T> {
         let folder = self.folder()?;
         let lock = File::create(folder.with_extension("lock")).and_then(|lock| lock.lock().map(|()| lock));
         let _lock = lock.map_err(|error| self.cache.unusable(error))?;
@@ -183,7 +193,7 @@ impl Mirror {
         Ok(result)
     }
 
-    fn fetch_into(&self, copy: &Repository, reference: &str) -> Result<Option<Oid>, git2::Error> {
+    pub(super) fn fetch_into(&self, copy: &Repository, reference: &str) -> Result<Option<Oid>, git2::Error> {
         if is_commit_id(reference)
             && let Some(commit) = commit_of(copy, reference)
         {

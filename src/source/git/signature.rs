@@ -4,33 +4,63 @@ use git2::{ObjectFormat, Oid};
 use jiff::Timestamp;
 use jiff::civil::DateTime;
 use jiff::tz::TimeZone;
-use ssh_key::{HashAlg, PublicKey, SshSig};
-use trueup_core::spec::RepoConfig;
+use ssh_key::{HashAlg, PrivateKey, PublicKey, SshSig};
+use trueup_core::spec::Config;
 use trueup_core::status::short_revision;
 
 use super::{Mirror, gpg};
 use crate::source::{Outcome, fetch_failed, read_configured};
 
-pub fn check(repo: &RepoConfig, mirror: &Mirror, commit: Oid) -> Outcome<()> {
+/// The principal that marks the key of `updates` in an allowed signers file.
+const UPDATES: &str = "trueup-updates";
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Vouches {
+    ForAll,
+    /// The key of `updates` signed it.
+    ForPins,
+}
+
+pub fn updates_key(config: &Config) -> Outcome<Option<PrivateKey>> {
+    let Some(file) = config.updates.as_ref().and_then(|updates| updates.signing_key_file.as_ref()) else {
+        return Ok(None);
+    };
+    let key = PrivateKey::from_openssh(read_configured(file)?).ok().filter(|key| !key.is_encrypted());
+    key.map(Some).ok_or_else(|| fetch_failed(format!("{} is no SSH private key without a passphrase", file.display())))
+}
+
+pub fn check(config: &Config, mirror: &Mirror, commit: Oid) -> Outcome<Vouches> {
+    let repo = &config.repo;
     let files = [&repo.allowed_signers_file, &repo.gpg_keys_file].into_iter().flatten();
     let files: Vec<String> = files.map(|file| file.display().to_string()).collect();
     if files.is_empty() {
-        return Ok(());
+        return Ok(Vouches::ForAll);
     }
     let header = if commit.object_format() == ObjectFormat::Sha256 { "gpgsig-sha256" } else { "gpgsig" };
     let signed = mirror.read(commit, |repository| {
         let found = repository.extract_signature(&commit, Some(header)).ok();
         Ok(found.map(|(signature, payload)| (signature.to_vec(), payload.to_vec())))
     })?;
-    let verdict = match (signed, &repo.allowed_signers_file, &repo.gpg_keys_file) {
-        (None, ..) => Err("it has no signature".into()),
-        (Some((signature, payload)), _, Some(keys)) if signature.starts_with(b"-----BEGIN PGP") => {
-            gpg::verify(keys, &signature, &payload)
+    let verdict = match (signed, &repo.gpg_keys_file) {
+        (None, _) => Err("it has no signature".into()),
+        (Some((signature, payload)), Some(keys)) if signature.starts_with(b"-----BEGIN PGP") => {
+            gpg::verify(keys, &signature, &payload).map(|()| Vouches::ForAll)
         }
-        (Some((signature, payload)), Some(signers), _) => {
-            verify_ssh(&read_configured(signers)?, &signature, &payload, Timestamp::now())
+        (Some((signature, payload)), _) => {
+            let own = updates_key(config)?
+                .and_then(|key| key.public_key().to_openssh().ok())
+                .map(|key| format!("{UPDATES} {key}"));
+            let listed = repo.allowed_signers_file.as_deref().map(read_configured).transpose()?;
+            match own.is_some() || listed.is_some() {
+                true => verify_ssh(
+                    &[own, listed].map(Option::unwrap_or_default).join("\n"),
+                    &signature,
+                    &payload,
+                    Timestamp::now(),
+                ),
+                false => Err("its signature is not a GPG signature".into()),
+            }
         }
-        (Some(_), None, _) => Err("its signature is not a GPG signature".into()),
     };
     verdict.map_err(|why| {
         fetch_failed(format!("commit {} is refused, as {why}", short_revision(&commit.to_string())))
@@ -39,10 +69,11 @@ pub fn check(repo: &RepoConfig, mirror: &Mirror, commit: Oid) -> Outcome<()> {
 }
 
 /// `signers` is the text of an allowed signers file.
-fn verify_ssh(signers: &str, signature: &[u8], payload: &[u8], now: Timestamp) -> Result<(), String> {
+fn verify_ssh(signers: &str, signature: &[u8], payload: &[u8], now: Timestamp) -> Result<Vouches, String> {
     let signature = SshSig::from_pem(signature).map_err(|_| "its signature is not an SSH signature")?;
-    let signer =
-        signers.lines().filter_map(|line| allowed_key(line, now)).find(|key| key.key_data() == signature.public_key());
+    let has_signed = |line: &&str| allowed_key(line, now).is_some_and(|key| key.key_data() == signature.public_key());
+    let is_for_updates = signers.lines().filter(has_signed).any(|line| line.split_whitespace().next() == Some(UPDATES));
+    let signer = signers.lines().find(has_signed).and_then(|line| allowed_key(line, now));
     let stranger = || {
         format!(
             "its signature is by {}, which is not an allowed signer",
@@ -52,6 +83,7 @@ fn verify_ssh(signers: &str, signature: &[u8], payload: &[u8], now: Timestamp) -
     signer
         .ok_or_else(stranger)?
         .verify("git", payload, &signature)
+        .map(|()| if is_for_updates { Vouches::ForPins } else { Vouches::ForAll })
         .map_err(|_| "its signature does not match its content".into())
 }
 

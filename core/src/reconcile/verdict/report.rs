@@ -10,6 +10,7 @@ use crate::reconcile::assess::{Assessment, assess_content};
 use crate::reconcile::rollout::has_smoke_tests;
 use crate::reconcile::view::AppView;
 use crate::reconcile::world::Desired;
+use crate::record::moved_pins;
 use crate::record::{Entry, Item, LAST_WAVE, Outcome, Role, Rollback, changes_between};
 use crate::status::{
     AppDetail, AppReport, Health, ObjectReport, Problem, Reason, State, count, list, one_line, short_revision,
@@ -75,6 +76,12 @@ pub fn report(view: &AppView, judged: Judged, health: &Assessment) -> AppReport 
             .generated
             .clone()
             .or_else(|| view.world.generated(&app.name).cloned().map(Box::new)),
+        moved: record
+            .previous()
+            .zip(record.current.as_ref())
+            .filter(|_| record.rollback.is_none())
+            .map(|(past, live)| moved_pins(&past.content, live))
+            .unwrap_or_default(),
         held: None,
         approval: record.approval.clone().filter(|_| record.rollback.is_none()),
         detail: None,
@@ -140,7 +147,10 @@ fn advice(view: &AppView, state: State) -> Vec<String> {
     let entries = || record.current.iter().flat_map(|content| &content.entries);
     if state == State::Healthy {
         let runs = |entry: &Entry| WORKLOADS.contains(&entry.id.kind.kind()) || !is_builtin(&entry.id.kind);
-        if app.settings().expect.is_empty() && entries().any(|it| it.id.is(GroupKind::JOB)) && !entries().any(runs) {
+        if app.settings().expect.is_empty()
+            && entries().any(|it| it.id.is(GroupKind::JOB) && it.hook().is_none())
+            && !entries().any(runs)
+        {
             notes.push(
                 "it runs nothing but a Job; list what that should make under `expect`, so that it is checked".into(),
             );

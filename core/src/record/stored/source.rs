@@ -30,6 +30,15 @@ pub enum Remote {
     Chart { location: ChartLocation, version: String },
     Oci { reference: String },
     Git { url: String, reference: String },
+    Image { name: String, selector: Selector },
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Selector {
+    Version(String),
+    Match(String),
+    Tag(String),
 }
 
 impl From<&spec::Remote> for Remote {
@@ -41,6 +50,14 @@ impl From<&spec::Remote> for Remote {
             }
             spec::Remote::Oci { reference } => Self::Oci { reference: reference.clone() },
             spec::Remote::Git { url, reference } => Self::Git { url: url.clone(), reference: reference.clone() },
+            spec::Remote::Image { name, selector } => {
+                let selector = match selector.clone() {
+                    spec::Selector::Version(range) => Selector::Version(range),
+                    spec::Selector::Match(pattern) => Selector::Match(pattern),
+                    spec::Selector::Tag(tag) => Selector::Tag(tag),
+                };
+                Self::Image { name: name.clone(), selector }
+            }
         }
     }
 }
@@ -52,6 +69,14 @@ impl From<Remote> for spec::Remote {
             Remote::Chart { location, version } => Self::Chart { location: location.into(), version },
             Remote::Oci { reference } => Self::Oci { reference },
             Remote::Git { url, reference } => Self::Git { url, reference },
+            Remote::Image { name, selector } => {
+                let selector = match selector {
+                    Selector::Version(range) => spec::Selector::Version(range),
+                    Selector::Match(pattern) => spec::Selector::Match(pattern),
+                    Selector::Tag(tag) => spec::Selector::Tag(tag),
+                };
+                Self::Image { name, selector }
+            }
         }
     }
 }

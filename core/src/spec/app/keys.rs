@@ -7,11 +7,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::gates::{Gates, MAX_WINDOWS};
+use super::images::Image;
 use super::settings::{Drift, Expected, HealthRule, Ignore, OnFailure, Requires, Settings};
 use super::warning::WarningCode;
 use crate::manifest::stages::Dialect;
 use crate::manifest::{Digest, Fault, GroupKind};
 use crate::spec::de::{self, Skipped};
+use crate::spec::source::Update;
 use crate::spec::{AppName, Each, Merged, Patch, Range, Signer, Source, Span, Vars, VarsFrom, is_dns_label};
 
 /// An app. Every key is optional.
@@ -34,6 +36,8 @@ pub struct AppKeys {
     /// Secrets and ConfigMaps in the cluster whose keys become variables.
     #[serde(rename = "varsFrom")]
     _vars_from: Option<Vec<VarsFrom>>,
+    /// Container images to pin in the lock.
+    images: Option<Vec<Image>>,
     /// Kustomize patches, over everything that the sources gave.
     patches: Option<Vec<Patch>>,
     /// Render and write with this account's rights: NAME or NAMESPACE/NAME.
@@ -93,6 +97,7 @@ pub enum Adopt {
 pub struct AppSpec {
     pub sources: Vec<Source>,
     pub patches: Vec<Patch>,
+    pub images: Vec<Image>,
     pub settings: Settings,
     pub vars: Vars,
     pub allows_empty: bool,
@@ -146,6 +151,7 @@ impl AppSpec {
         Ok(Self {
             sources: keys.sources.unwrap_or_default(),
             patches: keys.patches.unwrap_or_default(),
+            images: keys.images.unwrap_or_default(),
             settings,
             vars,
             allows_empty: keys.allow_empty.unwrap_or(false),
@@ -168,6 +174,7 @@ impl AppSpec {
             later_keys => Digest::of(&(digest, later_keys)),
         };
         let digest = if self.adopt == Adopt::Manual { Digest::of(&(digest, "manual")) } else { digest };
+        let digest = if self.images.is_empty() { digest } else { Digest::of(&(digest, &self.images)) };
         match (self.allows_empty, &self.allowed_warnings[..], &self.confinement) {
             (false, [], None) => digest,
             // A tenant's render checks that its account may read what it expects.
@@ -218,5 +225,15 @@ impl AppKeys {
             }
         }
         Ok(())
+    }
+}
+
+impl AppSpec {
+    pub fn has_automatic_updates(&self) -> bool {
+        self.sources
+            .iter()
+            .map(|source| source.update)
+            .chain(self.images.iter().map(|image| image.update))
+            .any(|it| it == Update::Auto)
     }
 }

@@ -21,6 +21,7 @@ pub enum WarningCode {
     UncheckedValues,
     UnmarkedObject,
     UnusedFile,
+    UnusedImage,
     UnusedPatch,
     VariableInChart,
 }

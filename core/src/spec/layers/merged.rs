@@ -62,6 +62,7 @@ impl Merged {
                 _ if value.is_null() && (self.keys.get(key).is_some() || is_edit && is_override) => {}
                 _ if is_edit && is_override => edits.push((key, value)),
                 "patches" => self.keys.append(key, value),
+                "images" if matches!(value.shape, Shape::List(_)) => self.merge_images(value),
                 "gates" if matches!(value.shape, Shape::Map(_)) => self.merge_gates(value),
                 _ => self.replace(key, value),
             }
@@ -72,6 +73,16 @@ impl Merged {
         }
         let is_optional = layer.kind == LayerKind::Pattern;
         edit_sources(&mut self.keys, edits, folder, is_optional).map_err(|fault| self.locate(fault))
+    }
+
+    /// An entry replaces the one with its name.
+    fn merge_images(&mut self, more: Node) {
+        let name = |image: &Node| image.get("name").and_then(Node::as_text).map(String::from);
+        let earlier = self.keys.get("images").into_iter().flat_map(Node::items);
+        let kept =
+            earlier.filter(|image| !more.items().is_empty() && more.items().iter().all(|new| name(new) != name(image)));
+        let all = Node { line: more.line, ..Node::list(kept.chain(more.items()).cloned()) };
+        self.replace("images", all);
     }
 
     fn merge_gates(&mut self, more: Node) {

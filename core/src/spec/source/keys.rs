@@ -5,10 +5,12 @@ use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Deserializer, Serialize, de};
 use serde_json::{Map, Value};
 
+use super::image::{Selector, Update};
 use super::kustomize::{KustomizeEdits, Patch};
 use crate::manifest::GroupKind;
 use crate::spec::Range;
 use crate::spec::de::Raw;
+use crate::spec::range::parse_version;
 
 /// One place that an app's objects come from. Give one of `path`, `url`, `chart`, `oci` and `git`.
 #[derive(Deserialize, JsonSchema)]
@@ -49,6 +51,8 @@ struct SourceKeys {
     reference: Option<String>,
     /// Track a git ref, chart range or OCI tag without the lock file.
     follow: Option<bool>,
+    /// With `auto`, `trueup update --auto` and the daemon move its pin.
+    update: Option<Update>,
     /// Decrypt the SOPS files of this `git` source with the platform's keys.
     decrypt: Option<bool>,
     /// The cosign signature that an `oci` source or an oci:// chart must have.
@@ -138,6 +142,8 @@ pub struct Source {
     pub kustomize: Option<Box<KustomizeEdits>>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub envsubst: bool,
+    #[serde(skip)]
+    pub update: Update,
 }
 
 impl Source {
@@ -170,10 +176,26 @@ pub struct Chart {
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Remote {
-    Url { url: String, sha256: Option<String> },
-    Chart { location: ChartLocation, version: String },
-    Oci { reference: String },
-    Git { url: String, reference: String },
+    Url {
+        url: String,
+        sha256: Option<String>,
+    },
+    Chart {
+        location: ChartLocation,
+        version: String,
+    },
+    Oci {
+        reference: String,
+    },
+    Git {
+        url: String,
+        reference: String,
+    },
+    /// A container image, with its registry in its name. It is pinned, and never fetched.
+    Image {
+        name: String,
+        selector: Selector,
+    },
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
@@ -200,9 +222,31 @@ impl Remote {
             Self::Url { url, .. } | Self::Git { url, .. } => url.clone(),
             Self::Chart { location: ChartLocation::Index { repo, .. }, .. } => repo.clone(),
             Self::Chart { location: ChartLocation::Registry { repository: name }, .. }
-            | Self::Oci { reference: name } => {
+            | Self::Oci { reference: name }
+            | Self::Image { name, .. } => {
                 format!("oci://{name}")
             }
+        }
+    }
+
+    /// The last part of its name, for people.
+    pub fn short_name(&self) -> &str {
+        let name = match self {
+            Self::Chart { location: ChartLocation::Index { name, .. }, .. } => name,
+            Self::Chart { location: ChartLocation::Registry { repository: name }, .. }
+            | Self::Oci { reference: name }
+            | Self::Image { name, .. } => name,
+            Self::Url { url, .. } | Self::Git { url, .. } => url,
+        };
+        name.trim_end_matches('/').rsplit('/').next().unwrap_or(name).trim_end_matches(".git")
+    }
+
+    /// Whether its own order puts the version `one` below `other`. A tag or a branch has no order.
+    pub fn is_lower(&self, one: &str, other: &str) -> bool {
+        match self {
+            Self::Chart { .. } => parse_version(one).zip(parse_version(other)).is_some_and(|(one, other)| one < other),
+            Self::Image { selector, .. } => one != other && selector.greatest([one, other]) == Some(other),
+            _ => false,
         }
     }
 
@@ -241,6 +285,7 @@ impl fmt::Display for Remote {
             }
             Self::Oci { reference } => write!(f, "oci {reference}"),
             Self::Git { url, reference } => write!(f, "git {url} {reference}"),
+            Self::Image { name, selector } => write!(f, "image {name} {selector}"),
         }
     }
 }
@@ -283,6 +328,10 @@ impl SourceKeys {
                     .flatten()
                     .any(|kind| kind.contains('/') || !kind.starts_with(char::is_uppercase) && !kind.starts_with("*.")),
                 "`exclude` takes kinds, such as Secret, Kustomization.kustomize.toolkit.fluxcd.io or *.fluxcd.io",
+            ),
+            (
+                self.update == Some(Update::Auto) && (self.follow == Some(true) || !can_follow && self.url.is_none()),
+                "`update: auto` moves a pin, so it needs a remote source with no `follow`",
             ),
             (self.decrypt.is_some() && self.git.is_none(), "`decrypt` goes only with `git`"),
             (self.verify.is_some() && !is_in_registry, "`verify` goes only with `oci` or an oci:// `chart`"),
@@ -382,6 +431,7 @@ impl SourceKeys {
             exclude: self.exclude.unwrap_or_default(),
             kustomize: self.kustomize.map(Box::new),
             envsubst: self.envsubst.unwrap_or(false),
+            update: self.update.unwrap_or_default(),
         })
     }
 }

@@ -27,3 +27,9 @@ pub fn login_refused() -> Problem {
 pub fn decoded(text: &str) -> String {
     percent_encoding::percent_decode_str(text).decode_utf8_lossy().into()
 }
+
+/// The program that the server runs for a step.
+pub fn program_of(step: git2::transport::Service) -> &'static str {
+    use git2::transport::Service::{UploadPack, UploadPackLs};
+    if matches!(step, UploadPack | UploadPackLs) { "git-upload-pack" } else { "git-receive-pack" }
+}

@@ -1,4 +1,4 @@
-//! git's smart HTTP protocol: each step of a fetch is one request.
+//! git's smart HTTP protocol: each step of a fetch or a push is one request.
 
 use std::io::{self, Read, Write};
 use std::sync::{Arc, Mutex};
@@ -11,13 +11,12 @@ use reqwest::{Client, Proxy, Response};
 use trueup_core::status::Problem;
 use url::Url;
 
-use super::context::{Context, decoded, login_refused};
+use super::context::{Context, decoded, login_refused, program_of};
 use crate::source::http::{Http, MAX_REDIRECTS};
 use crate::source::login::{Login, from_config, from_git_helper};
 use crate::source::network::{client_builder, error_chain, setup_failed};
 use crate::source::{Outcome, fetch_failed, locked};
 
-const ADVERTISEMENT: &str = "/info/refs?service=git-upload-pack";
 /// Some forges speak the smart protocol only to a client whose name starts so.
 const USER_AGENT: &str = concat!("git/2.0 (trueup/", env!("CARGO_PKG_VERSION"), ")");
 
@@ -40,6 +39,7 @@ struct Exchange {
     context: Arc<Context>,
     remote: Arc<Mutex<Option<Remote>>>,
     address: String,
+    program: &'static str,
     /// None asks for the list of refs.
     body: Option<Vec<u8>>,
     response: Option<Response>,
@@ -54,13 +54,18 @@ impl HttpTransport {
 
 impl SmartSubtransport for HttpTransport {
     fn action(&self, url: &str, action: Service) -> Result<Box<dyn SmartSubtransportStream>, git2::Error> {
-        let body = match action {
-            Service::UploadPackLs => None,
-            Service::UploadPack => Some(Vec::new()),
-            Service::ReceivePackLs | Service::ReceivePack => return Err(git2::Error::from_str("trueup never pushes")),
-        };
+        let (program, body) =
+            (program_of(action), matches!(action, Service::UploadPack | Service::ReceivePack).then(Vec::new));
         let (context, remote) = (self.context.clone(), self.remote.clone());
-        Ok(Box::new(Exchange { context, remote, address: url.into(), body, response: None, unread: Bytes::new() }))
+        Ok(Box::new(Exchange {
+            context,
+            remote,
+            address: url.into(),
+            program,
+            body,
+            response: None,
+            unread: Bytes::new(),
+        }))
     }
 
     fn close(&self) -> Result<(), git2::Error> {
@@ -119,16 +124,16 @@ impl Remote {
         Ok(login.map(|login| Login { username: named.or(login.username).or_else(|| Some("git".into())), ..login }))
     }
 
-    fn send_once(&self, http: &Http, body: Option<&[u8]>) -> Outcome<Response> {
+    fn send_once(&self, http: &Http, program: &str, body: Option<&[u8]>) -> Outcome<Response> {
         let mut url = self.url.clone();
         let _ = (url.set_username(""), url.set_password(None));
         let base = url.as_str().trim_end_matches('/');
         http.check_allowed(base)?;
         let mut request = match body {
-            None => self.client.get(format!("{base}{ADVERTISEMENT}")),
-            Some(body) => (self.client.post(format!("{base}/git-upload-pack")).body(body.to_vec()))
-                .header(CONTENT_TYPE, "application/x-git-upload-pack-request")
-                .header(ACCEPT, "application/x-git-upload-pack-result"),
+            None => self.client.get(format!("{base}/info/refs?service={program}")),
+            Some(body) => (self.client.post(format!("{base}/{program}")).body(body.to_vec()))
+                .header(CONTENT_TYPE, format!("application/x-{program}-request"))
+                .header(ACCEPT, format!("application/x-{program}-result")),
         };
         if let Some(login) = &self.login {
             request = request.header(AUTHORIZATION, login.authorization(&url)?);
@@ -153,10 +158,10 @@ impl Remote {
         Ok(())
     }
 
-    fn send(&mut self, http: &Http, body: Option<&[u8]>) -> Outcome<Response> {
+    fn send(&mut self, http: &Http, program: &str, body: Option<&[u8]>) -> Outcome<Response> {
         let mut has_renewed = false;
         for _ in 0..MAX_REDIRECTS {
-            let response = self.send_once(http, body)?;
+            let response = self.send_once(http, program, body)?;
             match (response.status().as_u16(), &self.login) {
                 (200, _) if header(&response, CONTENT_TYPE).starts_with("application/x-git-") => return Ok(response),
                 (200, _) => return Err(fetch_failed("it answers with something other than git's smart protocol")),
@@ -188,7 +193,7 @@ impl Exchange {
             unsent => {
                 let mut known = locked(&self.remote);
                 let remote = known.take().map_or_else(|| Remote::new(http, &self.address), Ok)?;
-                unsent.insert(known.insert(remote).send(http, self.body.as_deref())?)
+                unsent.insert(known.insert(remote).send(http, self.program, self.body.as_deref())?)
             }
         };
         http.block_on(response.chunk()).map_err(broke)

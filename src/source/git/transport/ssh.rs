@@ -1,4 +1,4 @@
-//! git over SSH: one channel that runs `git-upload-pack`.
+//! git over SSH: one channel that runs `git-upload-pack` or `git-receive-pack`.
 
 use std::io::{self, Read, Write};
 use std::net::{TcpStream, ToSocketAddrs};
@@ -10,6 +10,7 @@ use ssh2::{Channel, MethodType, Session};
 use trueup_core::status::{Problem, one_line};
 use url::Url;
 
+use super::context::program_of;
 use super::context::{Context, decoded, login_refused};
 use super::host_keys::KnownHosts;
 use crate::source::http::Http;
@@ -20,7 +21,7 @@ const SILENCE_IN_MILLISECONDS: u32 = 60_000;
 
 pub struct SshTransport(pub Arc<Context>);
 
-struct UploadPack {
+struct Conversation {
     context: Arc<Context>,
     channel: Channel,
     started: Instant,
@@ -28,12 +29,9 @@ struct UploadPack {
 
 impl SmartSubtransport for SshTransport {
     fn action(&self, url: &str, action: Service) -> Result<Box<dyn SmartSubtransportStream>, git2::Error> {
-        if action != Service::UploadPackLs {
-            return Err(git2::Error::from_str("trueup never pushes"));
-        }
-        let channel =
-            open(&self.0.http, url).map_err(|problem| git2::Error::from_str(&self.0.fail(problem).to_string()))?;
-        Ok(Box::new(UploadPack { context: self.0.clone(), channel, started: Instant::now() }))
+        let channel = open(&self.0.http, url, program_of(action))
+            .map_err(|problem| git2::Error::from_str(&self.0.fail(problem).to_string()))?;
+        Ok(Box::new(Conversation { context: self.0.clone(), channel, started: Instant::now() }))
     }
 
     fn close(&self) -> Result<(), git2::Error> {
@@ -47,7 +45,7 @@ fn broke(error: impl Into<io::Error>) -> Problem {
 }
 
 /// The command for the server's shell. In `host:path` and `ssh://host/~/path`, the path starts at the user's home.
-fn upload_pack_command(address: &str, url: &Url) -> Outcome<String> {
+fn command(program: &str, address: &str, url: &Url) -> Outcome<String> {
     let path = match address.split_once(':').filter(|_| !address.contains("://")) {
         Some((_, path)) => path.into(),
         None => decoded(url.path().strip_prefix('/').filter(|rest| rest.starts_with('~')).unwrap_or(url.path())),
@@ -55,7 +53,7 @@ fn upload_pack_command(address: &str, url: &Url) -> Outcome<String> {
     if path.is_empty() || path.starts_with('-') || path.contains(char::is_control) {
         return Err(fetch_failed("its path does not name a repository"));
     }
-    Ok(format!("git-upload-pack '{}'", path.replace('\'', r"'\''").replace('!', r"'\!'")))
+    Ok(format!("{program} '{}'", path.replace('\'', r"'\''").replace('!', r"'\!'")))
 }
 
 fn connect(host: &str, port: u16) -> io::Result<TcpStream> {
@@ -66,10 +64,10 @@ fn connect(host: &str, port: u16) -> io::Result<TcpStream> {
     stream.and_then(|stream| stream.set_nodelay(true).map(|()| stream))
 }
 
-fn open(http: &Http, address: &str) -> Outcome<Channel> {
+fn open(http: &Http, address: &str, program: &str) -> Outcome<Channel> {
     let url = parse_address(address).ok_or_else(|| fetch_failed("it is not an SSH address"))?;
     let (host, port) = (url.host_str().unwrap_or_default().trim_matches(['[', ']']), url.port().unwrap_or(22));
-    let command = upload_pack_command(address, &url)?;
+    let command = command(program, address, &url)?;
     let file = login::find(&http.config, &url).and_then(|it| it.known_hosts_file.as_deref());
     let known = KnownHosts::read(file, host, port);
 
@@ -113,7 +111,7 @@ fn authenticate(http: &Http, session: &Session, url: &Url) -> Outcome<()> {
     if is_in { Ok(()) } else { Err(login_refused()) }
 }
 
-impl UploadPack {
+impl Conversation {
     fn receive(&mut self, buffer: &mut [u8]) -> Outcome<usize> {
         if self.started.elapsed() > TRANSFER_DEADLINE {
             return Err(fetch_failed("it timed out"));
@@ -131,13 +129,13 @@ impl UploadPack {
     }
 }
 
-impl Read for UploadPack {
+impl Read for Conversation {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         self.receive(buffer).map_err(|problem| self.context.fail(problem))
     }
 }
 
-impl Write for UploadPack {
+impl Write for Conversation {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
         self.channel.write(bytes)
     }
@@ -154,7 +152,7 @@ mod tests {
 
     #[test]
     fn a_path_stays_one_word_for_the_servers_shell() {
-        let command = |address: &str| upload_pack_command(address, &parse_address(address).unwrap()).ok();
+        let command = |address: &str| command("git-upload-pack", address, &parse_address(address).unwrap()).ok();
         for (address, path) in [
             ("git@example.test:ops/fleet.git", "ops/fleet.git"),
             ("example.test:/srv/fleet", "/srv/fleet"),

@@ -5,6 +5,7 @@ use jiff::Timestamp;
 use super::lanes::{Lanes, Saving};
 use super::memos::Memos;
 use crate::manifest::{Digest, GroupKind, ObjectId};
+use crate::record::moved_pins;
 use crate::record::{Content, Entry, Past, Record};
 use crate::spec::{AppName, Settings};
 use crate::status::{AppReport, PastRevision, Problem, State};
@@ -153,14 +154,19 @@ impl App {
     }
 
     pub fn history(&self) -> Vec<PastRevision> {
-        let shown = |past: &Past| PastRevision {
+        let history = &self.record.history;
+        let shown = |(index, past): (usize, &Past)| PastRevision {
             revision: past.content.revision.clone(),
             healthy_at: past.healthy_at,
             live: self.is_current(&past.content),
             sources: past.content.sources(),
+            moved: history
+                .get(index + 1)
+                .map(|earlier| moved_pins(&earlier.content, &past.content))
+                .unwrap_or_default(),
             approval: past.approval.as_deref().cloned(),
         };
-        self.record.history.iter().map(shown).collect()
+        history.iter().enumerate().map(shown).collect()
     }
 
     pub fn state(&self) -> Option<State> {

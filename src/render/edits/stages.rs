@@ -8,7 +8,7 @@ use trueup_core::manifest::{GroupKind, Json, ObjectId, annotation_pointer, set_p
 use trueup_core::record::{Entry, Hook, Role};
 use trueup_core::spec::WarningCode;
 
-use super::pass::{Pass, Rendered};
+use crate::render::pass::{Pass, Rendered};
 use crate::source::{Outcome, render_failed};
 
 pub fn mark(mut objects: Vec<Rendered>, pass: &mut Pass) -> Outcome<Vec<Rendered>> {

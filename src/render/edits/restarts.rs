@@ -10,7 +10,7 @@ use trueup_core::record::{Entry, Role};
 use trueup_core::spec::WarningCode;
 use trueup_core::status::list;
 
-use super::pass::Pass;
+use crate::render::pass::Pass;
 use crate::source::{Outcome, render_failed};
 
 const MARK: &str = "/spec/template/metadata/annotations/trueup~1config";
