@@ -183,3 +183,75 @@ fn a_real_helm_release_is_adopted_only_at_its_own_version() {
     converge(&s);
     assert!(s.exists("configmap/upgraded"));
 }
+
+#[test]
+fn a_release_that_is_stored_elsewhere_is_found_and_a_password_that_changes_during_the_wait_is_kept() {
+    let s = scenario("adopt-stored");
+    let objects =
+        [opaque_secret("login", "{{ randAlphaNum 9 }}"), config_map("stage", "install {{ .Release.IsInstall }}")];
+    write_chart(&s, "web", "1.0.0", &objects);
+    ["install", "upgrade"]
+        .iter()
+        .for_each(|verb| drop(run(s.program("helm").args([verb, "stored", "charts/web", "-n", &s.ns])).ok()));
+    let stored = s.get("secret/sh.helm.release.v1.stored.v2");
+    let metadata = json!({"name": "stored", "namespace": "adopt-storage", "labels": stored["metadata"]["labels"]});
+    s.by_hand("create", &[namespace("adopt-storage")]);
+    s.kubectl(&format!(
+        "create -n adopt-storage -f {}",
+        s.write("../stored.json", with(stored, "/metadata", metadata).to_string()).display()
+    ));
+    s.kubectl("delete secrets -l owner=helm");
+    s.write_spec("web", "{adopt: manual, sources: [{chart: charts/web, release: stored}]}");
+    s.commit();
+    let _daemon = s.daemon();
+    s.await_verdict("web", "Held/AwaitsAdoption");
+
+    s.kubectl(r#"patch secret/login -p {"data":{"key":"cm90YXRlZA=="}}"#);
+    let adopt = format!("adopt web {} --yes", s.url());
+    s.trueup(&adopt).exits(2).says("trueup resume web");
+    s.trueup("resume web").ok();
+    eventually("it is adopted", || {
+        Some(s.trueup(&adopt)).filter(|it| it.stdout.contains("Healthy")).ok_or("not yet".into())
+    });
+    assert_eq!([&s.get("secret/login")["data"]["key"], &setting(&s, "stage")], ["cm90YXRlZA==", "install false"]);
+}
+
+#[test]
+fn an_account_that_gets_its_rights_late_and_argo_cds_other_label_do_not_skip_the_wait() {
+    let s = scenario("adopt-unseen");
+    let labelled = with(config_map("cache", "old"), "/metadata/labels/argocd.argoproj.io~1instance", "elsewhere");
+    s.by_hand("create", &[by_flux(&s, config_map("web", "old"), "kustomize", "web"), labelled]);
+    s.write_spec("web", "{adopt: manual, serviceAccount: deployer}");
+    s.write_spec("cache", "adopt: manual");
+    ["web", "cache"].iter().for_each(|app| write_settings(&s, app, "new"));
+    s.commit();
+    s.sync().has("web", "Held/AwaitsAdoption").has("cache", "Held/AwaitsAdoption");
+    s.trueup("adopt cache").ok().says("the Application elsewhere is not in this cluster");
+}
+
+#[test]
+fn nothing_is_left_without_a_manager_unsaid_and_a_second_run_stops_nothing() {
+    let s = scenario("adopt-split");
+    s.by_hand("create", &[old("Kustomization", &format!("{}/all", s.ns), "prune: true")]);
+    let (sick, late) = (job("sick", "false"), marked(config_map("late", "one"), "trueup/wave=1"));
+    let objects = [with(sick, "/spec/backoffLimit", 0), late, config_map("two", "one")];
+    s.by_hand(
+        "apply --server-side --field-manager kustomize-controller",
+        &objects.clone().map(|it| by_flux(&s, it, "kustomize", "all")),
+    );
+    ["one", "two"].iter().for_each(|app| s.write_spec(app, "adopt: manual"));
+    s.app("two", &[objects[2].clone(), widget_crd("adopt-split.example.test")]);
+    s.app("one", &[&objects[..2], &[widget("adopt-split.example.test", "new")]].concat());
+    s.trueup("adopt one --yes").exits(1).says("does not serve");
+    s.app("one", &objects[..2]);
+    s.trueup("adopt one").ok().says("the app two, which has no manager");
+    s.trueup("adopt one --yes").exits(1).never_says("from git");
+    assert!(!s.get("configmap/late").to_string().contains("kustomize"));
+
+    s.trueup("adopt two --yes").ok();
+    s.kubectl(r#"patch kustomization/all --type merge -p {"spec":{"suspend":false}}"#);
+    s.trueup("adopt two --yes").ok();
+    write_settings(&s, "two", "changed");
+    s.trueup("adopt two --yes").exits(2).says("already");
+    assert_eq!(s.get("kustomization/all")["spec"]["suspend"], false);
+}

@@ -33,7 +33,8 @@ impl Owner {
             let is_argos =
                 object.list("/metadata/managedFields").iter().any(|it| it.text("/manager").starts_with("argocd"));
             let tracked = object.annotation("argocd.argoproj.io/tracking-id").split_once(':').map(|(app, _)| app);
-            let app = tracked.or(is_argos.then(|| object.label("app.kubernetes.io/instance")))?;
+            let custom = Some(object.label("argocd.argoproj.io/instance")).filter(|app| !app.is_empty());
+            let app = tracked.or(custom).or(is_argos.then(|| object.label("app.kubernetes.io/instance")))?;
             let (namespace, name) = app.split_once(['_', '/']).unwrap_or(("", app));
             owner("Application", namespace, name)
         };

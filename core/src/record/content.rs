@@ -216,7 +216,8 @@ impl Content {
 
     /// None if it is all applied at once.
     pub fn first_wave(&self) -> Option<i32> {
-        let first = self.entries.iter().filter_map(Entry::wave).min()?;
+        // What is adopted runs already, and a later wave must not be left with no manager.
+        let first = self.entries.iter().filter_map(Entry::wave).min().filter(|_| self.adoption.is_none())?;
         let has_sync_hook = self.entries.iter().any(|entry| entry.hook().is_some() && entry.wave().is_some());
         (has_sync_hook || self.wave_after(first).is_some()).then_some(first)
     }

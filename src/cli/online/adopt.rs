@@ -5,6 +5,7 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 use jiff::Timestamp;
 use serde_json::json;
+use trueup_core::manifest::GroupKind;
 use trueup_core::manifest::{Digest, Owner};
 use trueup_core::reconcile::{Action, App, AppPreview, Change};
 use trueup_core::record::{Adoption, Request};
@@ -45,9 +46,22 @@ impl Plan {
                 None => bail!("{name} has no `adopt: manual`, or no other tool manages its objects; a sync applies it"),
             }
         };
+        if app.record.current.is_some() && app.desired_content().is_some_and(|desired| !app.is_current(desired)) {
+            bail!("trueup manages {name} already; a sync applies what has changed");
+        }
         let all = old_tool::managers(&*engine.api, &engine.world().catalog).await?;
         let chain = old_tool::chain(&all, &adoption.owners);
-        let frozen = old_tool::siblings(&all, &chain).iter().map(ToString::to_string).collect();
+        let mut frozen: Vec<String> = old_tool::siblings(&all, &chain).iter().map(ToString::to_string).collect();
+        let is_stopped = |owner: &Owner| chain.iter().any(|manager| manager.is(owner));
+        let shares_a_manager = |other: &&App| {
+            let adoption =
+                other.desired_content().filter(|_| other.record.current.is_none()).and_then(|it| it.adoption.as_ref());
+            other.name != app.name && adoption.is_some_and(|it| it.owners.iter().any(is_stopped))
+        };
+        let others = engine.world().apps.values().map(Box::as_ref).filter(shares_a_manager);
+        frozen.extend(
+            others.map(|other| format!("the app {}, which has no manager until it is adopted too", other.name)),
+        );
         Ok(Self { engine, preview, adoption, chain, frozen })
     }
 
@@ -64,7 +78,12 @@ impl Plan {
         };
         let mut pauses = app.record.controls.pauses().chain(self.engine.world().cluster.controls.pauses());
         let is_paused = app.settings().suspend || pauses.any(|pause| !pause.has_ended(Timestamp::now()));
+        let (world, entries) = (self.engine.world(), app.desired_content().map_or(&[][..], |it| &it.entries));
+        let is_own = |kind: &GroupKind| entries.iter().filter_map(|it| it.definition()).any(|it| it.kind == *kind);
+        let unserved =
+            entries.iter().map(|it| &it.id.kind).find(|kind| !world.catalog.kinds.contains_key(*kind) && !is_own(kind));
         let refusals = [
+            unserved.map(|kind| format!("the cluster does not serve {kind} yet, so none of it would be applied")),
             self.preview.problem.as_ref().map(|problem| format!("the cluster would refuse it: {problem}")),
             self.adoption.refusal.clone(),
             is_paused.then(|| "it is suspended or on hold, so nothing would manage it".into()),
@@ -98,7 +117,18 @@ impl Plan {
         own.iter().map(removal).chain(releases).chain(resumption).collect()
     }
 
-    fn show(self, global: &Global, refusals: &[String]) -> Result<()> {
+    fn warnings(&self) -> Vec<String> {
+        let is_missing = |owner: &&Owner| owner.kind != Owner::RELEASE && !self.chain.iter().any(|it| it.is(owner));
+        let warning = |owner| {
+            format!(
+                "{owner} is not in this cluster, so it is not stopped; if it runs elsewhere or by another name, stop it there first"
+            )
+        };
+        self.adoption.owners.iter().filter(is_missing).map(warning).collect()
+    }
+
+    fn show(mut self, global: &Global, refusals: &[String]) -> Result<()> {
+        self.preview.warnings.extend(self.warnings());
         let (stops, clean_up): (Vec<String>, _) =
             (self.chain.iter().map(|it| it.id.to_string()).collect(), self.clean_up());
         if global.is_json() {
@@ -153,10 +183,12 @@ pub async fn adopt(global: &Global, options: Options) -> Result<Ending> {
         return plan.show(global, &refusals).map(|()| Ending::of(refusals.is_empty()));
     } else if is_new(&plan)? {
         bail!(
-            "what waits for {name} in the cluster is not what this repository gives; check out the commit that `trueup status` names"
+            "what waits for {name} in the cluster is not what this repository gives; check out the commit that `trueup status` names, or run `trueup resume {name}` if a generated password has changed"
         );
     }
-    for manager in &plan.chain {
+    plan.warnings().iter().for_each(|warning| tracing::warn!("{warning}"));
+    // They were stopped before anything was applied, and a person may have started one again since.
+    for manager in plan.chain.iter().filter(|_| app.record.current.is_none()) {
         manager.stop(&*api).await?;
         tracing::info!("stopped {}", manager.id);
     }
@@ -172,6 +204,7 @@ pub async fn adopt(global: &Global, options: Options) -> Result<Ending> {
     };
     let Some(mut report) = report else { return Ok(Ending::Interrupted) };
     report.apps.retain(|app| *app.name == **name);
-    (report.kept, report.notes) = (Vec::new(), plan.clean_up());
+    let unfinished = || vec!["keep the old tool's objects until it is Healthy, and then run this again".into()];
+    (report.kept, report.notes) = (Vec::new(), if report.is_converged() { plan.clean_up() } else { unfinished() });
     print_report(global, &report).map(|()| Ending::of(report.is_converged()))
 }

@@ -46,7 +46,7 @@ pub async fn managers(api: &dyn Api, catalog: &Catalog) -> Result<Vec<Manager>> 
 }
 
 impl Manager {
-    fn is(&self, owner: &Owner) -> bool {
+    pub fn is(&self, owner: &Owner) -> bool {
         (&self.id.kind, &self.id.name) == (&owner.kind, &owner.name)
             && [&self.id.namespace, ""].contains(&&*owner.namespace)
     }

@@ -216,7 +216,12 @@ impl Renders {
             let is_in_force =
                 |app: &&App| app.asked_content().is_some() && !app.is_rendering && !self.running.contains_key(name);
             let settings = app.filter(is_in_force).map(|app| Digest::of(app.asked_settings()));
-            let content = app.and_then(|app| last_rendered(app).filter(|content| !app.has_lost(content)).cloned());
+            // What waits on record for an adoption was made of live objects, which the old tool may have changed since.
+            let is_outdated = |app: &App, content: &Content| {
+                content.adoption.is_some() && app.record.current.is_none() && app.asked_content().is_none()
+            };
+            let content =
+                app.and_then(|app| last_rendered(app).filter(|it| !app.has_lost(it) && !is_outdated(app, it)).cloned());
             KnownApp { name: name.clone(), is_due: is_due(name), content, settings }
         };
         let chunk_owners = world.apps.values().flat_map(|app| {
