@@ -6,6 +6,7 @@ use crate::reconcile::rollout;
 use crate::reconcile::view::AppView;
 use crate::reconcile::world::{App, Desired, ObjectRelation, Role, kind_key};
 use crate::record::{Entry, Item};
+use crate::spec::AppName;
 use crate::status::Kept;
 use crate::step::grants_rights;
 
@@ -27,7 +28,7 @@ pub fn objections(view: &AppView, id: &ObjectId, item: &Item) -> Vec<Kept> {
         (view.is_suspended() && world.role != Role::Rehearsal).then_some(Kept::Suspended),
         still_in_use(view, id),
         world.cluster.abandoned.contains(&app.name).then_some(Kept::NoAppRemains),
-        world.unrendered_heir(id, &app.name).cloned().map(Kept::AwaitsRender),
+        world.unrendered_heir(id, &app.name).or_else(|| unlisted_heir(view, item)).cloned().map(Kept::AwaitsRender),
         (awaits_health && world.role != Role::Rehearsal).then_some(Kept::AwaitsHealth),
         awaited_new_owner(view, id, item),
         old_pods(view, id),
@@ -42,6 +43,15 @@ pub fn objections(view: &AppView, id: &ObjectId, item: &Item) -> Vec<Kept> {
     }
 
     all
+}
+
+/// The app that the object was kept for, while its generator cannot say what has become of it.
+fn unlisted_heir<'a>(view: &AppView, item: &'a Item) -> Option<&'a AppName> {
+    let is_unlisted = |app: &App| matches!(app.desired, Desired::Unknown) && !app.is_removed();
+    item.kept.iter().chain(&item.also_kept).find_map(|kept| match kept {
+        Kept::AwaitsRender(name) if view.world.apps.get(name).is_some_and(|app| is_unlisted(app)) => Some(name),
+        _ => None,
+    })
 }
 
 /// With no commit read, what the last writer listed still stands.

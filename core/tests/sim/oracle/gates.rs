@@ -105,7 +105,15 @@ impl Truth {
         // An app that returns is marked so before its new content is on record.
         if old.is_some_and(|old| old.has_left_git) && !new.has_left_git && self.has_gates(site) {
             let mut versions = self.site(site).repository.history.iter().filter_map(|commit| commit.apps.get(name));
-            if !versions.any(|app| self.admitting_commit(site, name, Some(&digest_of(app))).is_some()) {
+            // A return that renders nothing has no content for its approval to name.
+            let is_approved_empty = |commit: &Rc<Commit>| {
+                let is_empty = commit.apps.get(name).is_some_and(|app| app.manifests.is_empty());
+                let mut approvals = self.site(site).holds.approvals.iter();
+                is_empty && approvals.any(|(it, digest, at)| it == name && digest.is_none() && *at >= commit.made_at)
+            };
+            if !versions.any(|app| self.admitting_commit(site, name, Some(&digest_of(app))).is_some())
+                && !self.site(site).repository.history[floor.content..].iter().any(is_approved_empty)
+            {
                 return Invariant::BeganWhatIsHeld.broken(format!("{name} has returned"));
             }
         }

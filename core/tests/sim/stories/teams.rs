@@ -35,3 +35,22 @@ fn a_team_that_is_away_or_slow_loses_nothing_and_delays_no_pruning() {
         assert!(writes.last().unwrap().contains("team-b"), "{trouble:?}: {writes:#?}");
     }
 }
+
+#[test]
+fn what_is_kept_for_a_broken_app_stays_while_half_a_list_leaves_that_app_out() {
+    let put = |app, object| [Git(A, Put(app, object, 1, Plain)), Git(A, Set(app, Team))];
+    let apps = [
+        put("team.a", "ConfigMap/default/team-a"),
+        put("team.b", "ConfigMap/default/team-b"),
+        put("team.c", "ConfigMap/default/team-c"),
+    ];
+    let trouble = [
+        Wait(15000),
+        Git(A, Remove("team.a")),
+        Git(A, Set("team.c", Broken(true))),
+        Wait(15000),
+        Inject(A, TeamAway(1, 8)),
+        Inject(A, Crash(1)),
+    ];
+    check(3816, &[&apps.concat()[..], &trouble].concat());
+}
