@@ -264,3 +264,52 @@ fn sets_over_clusters_become_overrides() {
     );
     assert_eq!(run(s.program("grep").args(["-r", "top secret", "trueup"])).code, 1);
 }
+
+#[test]
+fn a_name_that_may_be_a_releases_is_kept_and_what_is_excluded_stays_so() {
+    let s = Scenario::offline("import-edges");
+    s.write_objects("apps/web/all.yaml", &[config_map("web", "one")]);
+    let own = "repoURL: 'https://git.example.test/ops/fleet'";
+    let folders = format!(
+        "generators: [{{git: {{{own}, directories: [{{path: 'apps/*'}}, {{path: 'apps/wip-*', exclude: true}}]}}}}]"
+    );
+    let one = "generators: [{list: {elements: [{on: prod}]}}]";
+    let report = import(
+        &s,
+        &[
+            set("folders", &folders, "{{path.basename}}", &format!("{HERE}, source: {{{own}, path: '{{{{path}}}}'}}")),
+            set(
+                "far",
+                one,
+                "prod-far",
+                &format!(
+                    "{HERE}, source: {{repoURL: 'https://git.example.test/other', path: far, targetRevision: 1.2.x}}"
+                ),
+            ),
+            set(
+                "near",
+                one,
+                "addon-prod-near",
+                &format!(
+                    "{HERE}, source: {{repoURL: 'https://charts.example.test', chart: near, targetRevision: 1.0.0}}"
+                ),
+            ),
+            application("example", "source: {repoURL: 'https://git.example.test/argoproj/argo-cd', path: examples}"),
+        ],
+    );
+    let names: Vec<&Value> = report["apps"].as_array().unwrap().iter().map(|app| &app["name"]).collect();
+    assert_eq!(names, ["addon-near", "example", "prod-far", "web"]);
+    assert_eq!(losses(&report), ["!Application/argocd/prod-far spec.source.targetRevision"]);
+    assert!(!s.read("trueup/apps/web.yaml").contains("each"));
+}
+
+#[test]
+fn the_import_does_not_read_its_own_output() {
+    let s = Scenario::offline("import-top");
+    s.write_objects("web/all.yaml", &[config_map("web", "one")]);
+    let own = "repoURL: 'https://git.example.test/ops/fleet'";
+    let folders = format!("generators: [{{git: {{{own}, directories: [{{path: '*'}}]}}}}]");
+    import(&s, &[set("folders", &folders, "{{path}}", &format!("{HERE}, source: {{{own}, path: '{{{{path}}}}'}}"))]);
+    s.trueup("import --check").ok();
+    assert_eq!(deployed(&s, ""), ["shop/web one"]);
+}

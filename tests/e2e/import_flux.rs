@@ -262,3 +262,124 @@ fn the_old_tools_objects_in_an_app_get_a_hint_to_import_and_jsonnet_is_named() {
         .tells("flux", "`trueup import`")
         .tells("jsonnet", "main.jsonnet is skipped");
 }
+
+#[test]
+fn a_variable_that_only_the_cluster_has_is_followed_or_listed_and_never_guessed() {
+    let s = Scenario::offline("import-hidden");
+    let renderers = "postRenderers: [{kustomize: {patches: [{target: {kind: Ingress}, patch: \"- op: add\\n  path: /host\\n  value: a.${DOMAIN}\"}]}}]";
+    s.write_objects("web/all.yaml", &[config_map("web", "one")]);
+    s.write_objects(
+        "base/all.yaml",
+        &[
+            repository(),
+            release("shop/patched", renderers),
+            release("shop/switched", "values: {on: '${ON:=false}'}"),
+            release("shop/counted", "values: {replicas: '${REPLICAS}'}"),
+            kustomization("web", "path: '${FOLDER:=web}'"),
+        ],
+    );
+    s.write_objects(
+        "prod/all.yaml",
+        &[kustomization("base", "path: base, postBuild: {substituteFrom: [{kind: Secret, name: hidden}]}")],
+    );
+    assert_eq!(
+        losses(&s.import("prod")),
+        [
+            "HelmRelease/shop/counted spec.values",
+            "!HelmRelease/shop/switched spec.values",
+            "!Kustomization/flux-system/web spec.path"
+        ]
+    );
+    let spec = s.read("trueup/apps/patched.yaml");
+    assert!(spec.contains("a.${vars.DOMAIN}") && spec.contains("flux-system/hidden"), "{spec}");
+}
+
+#[test]
+fn a_values_file_keeps_its_quotes_and_a_secret_one_is_never_copied() {
+    let s = Scenario::offline("import-files");
+    let from = "valuesFrom: [{kind: Secret, name: login}, {kind: ConfigMap, name: values}]";
+    s.write_objects("base/all.yaml", &[repository(), release("shop/cache", from)]);
+    s.write("base/values.yaml", "tag: \"${VERSION}\"\nsize: ${SIZE}\n");
+    s.write("base/login.yaml", "password: hunter2\n");
+    s.write(
+        "base/kustomization.yaml",
+        "{resources: [all.yaml], generatorOptions: {disableNameSuffixHash: true},
+          configMapGenerator: [{name: values, namespace: shop, files: [values.yaml]}],
+          secretGenerator: [{name: login, namespace: shop, files: [values.yaml=login.yaml]}]}",
+    );
+    s.write_objects(
+        "prod/all.yaml",
+        &[kustomization("base", "path: base, postBuild: {substitute: {VERSION: '1.20', SIZE: '3'}}")],
+    );
+    assert_eq!(s.import("prod")["lost"], json!([]));
+    assert_eq!(
+        s.explained("cache", "")["sources"][0]["values"],
+        json!({"password": "hunter2", "size": 3, "tag": "1.20"})
+    );
+    assert!(!s.read("trueup/apps/cache.yaml").contains("hunter2"));
+}
+
+#[test]
+fn another_branch_an_ignored_file_and_replaced_defaults_are_listed() {
+    let s = Scenario::offline("import-unseen");
+    ["web/a.yaml", "web/old/b.yaml", "web/old/kept.yaml"]
+        .iter()
+        .enumerate()
+        .for_each(|(at, file)| s.write_objects(file, &[config_map(&format!("m{at}"), "")]));
+    s.write(".sourceignore", "# Not for Flux.\n\nold/\n!kept.yaml\n");
+    write_chart(&s, "own", "1.0.0", &map_template("\"own\"", ".Release.Name"));
+    s.write("own/values.yaml", "debug: true");
+    s.write("own/prod.yaml", "size: 2");
+    s.write_objects(
+        "prod/all.yaml",
+        &[
+            old(
+                "GitRepository",
+                "flux-system/flux-system",
+                "{url: 'https://git.example.test/fleet', ref: {branch: production}}",
+            ),
+            kustomization("web", "path: web"),
+            old(
+                "HelmRelease",
+                "flux-system/own",
+                &format!("{{chart: {{spec: {{chart: own, valuesFiles: [own/prod.yaml], {OWN}}}}}}}"),
+            ),
+        ],
+    );
+    s.commit();
+    let report = s.import("prod");
+    assert_eq!(
+        losses(&report),
+        [
+            "!GitRepository/flux-system/flux-system spec.ref",
+            "!HelmRelease/flux-system/own spec.chart.spec.valuesFiles",
+            "!Kustomization/flux-system/web spec.path"
+        ]
+    );
+    assert!(report.to_string().contains("web/old/b.yaml"));
+}
+
+#[test]
+fn an_image_policy_becomes_an_entry_of_the_app_that_has_its_marker() {
+    let s = Scenario::offline("import-images");
+    let image =
+        |kind: &str, spec: &str| with(old(kind, "flux-system/web", spec), "/apiVersion", "image.toolkit.fluxcd.io/v1");
+    let pod = "apiVersion: v1\nkind: Pod\nmetadata: {name: web}\nspec:\n  containers:\n  - name: web\n    image:";
+    s.write(
+        "web/pod.yaml",
+        format!("{pod} registry.example.test/web:1.0.0 # {{\"$imagepolicy\": \"flux-system:web\"}}\n"),
+    );
+    s.write_objects(
+        "prod/all.yaml",
+        &[
+            kustomization("web", "path: web"),
+            image("ImageRepository", "image: registry.example.test/web"),
+            image("ImagePolicy", "{imageRepositoryRef: {name: web}, policy: {semver: {range: 1.x}}}"),
+        ],
+    );
+    assert_eq!(s.import("prod")["lost"], json!([]));
+    assert_eq!(
+        s.explained("web", "")["images"],
+        json!([{"name": "registry.example.test/web", "update": "auto", "version": "1.x"}])
+    );
+}

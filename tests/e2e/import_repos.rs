@@ -2,11 +2,10 @@
 //! tests run on the lab's network.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use regex::{Captures, Regex};
 
-use crate::support::authoring::files_under;
 use crate::support::importing::*;
 use crate::support::*;
 
@@ -51,15 +50,19 @@ fn assert_same(app: &str, ours: Vec<Value>, theirs: Vec<Value>) {
     ours.iter().for_each(|(name, object)| assert_eq!(*object, theirs[name], "{name} of {app}"));
 }
 
+/// Flux takes a folder with a kustomization whole, and looks into any other.
+fn resources_in(path: &Path) -> Vec<PathBuf> {
+    if path.is_file() || path.join("kustomization.yaml").exists() {
+        return vec![Path::new("..").join(path.iter().skip_while(|part| *part != "repo").skip(1).collect::<PathBuf>())];
+    }
+    std::fs::read_dir(path).unwrap().flat_map(|entry| resources_in(&entry.unwrap().path())).collect()
+}
+
 /// What Flux applies for a Kustomization.
 fn build(s: &Scenario, kustomization: &Value, folder: &str) -> Vec<Value> {
     let (spec, up) = (&kustomization["spec"], |path: &str| format!("../{folder}/{path}"));
     let components: Vec<_> = spec["components"].as_array().into_iter().flatten().map(|it| up(text(it))).collect();
-    let mut resources: Vec<_> =
-        files_under(&s.repo.join(folder)).iter().map(|it| up(it.file_name().unwrap().to_str().unwrap())).collect();
-    if resources.contains(&up("kustomization.yaml")) {
-        resources = vec![up("")];
-    }
+    let resources = resources_in(&s.repo.join(folder));
     let edits = json!({"resources": resources, "components": components, "namespace": spec["targetNamespace"], "patches": spec["patches"]});
     s.write("oracle/kustomization.yaml", edits.to_string());
     let built =
@@ -134,6 +137,7 @@ fn compare(s: &Scenario, report: &Value, cluster: &str, kustomization: &Value, o
     let mut spec = s.explained(app, &flags);
     spec["sources"].as_array_mut().unwrap().retain(|source| source["chart"].is_null());
     spec["needs"].take();
+    spec["vars"].as_object_mut().into_iter().for_each(|vars| vars.retain(|_, value| value != "***"));
     s.write("alone/apps/alone.yaml", spec.to_string());
     assert_same(
         app,
@@ -187,7 +191,8 @@ fn a_home_cluster_of_nested_kustomizations_comes_over() {
     assert!(losses(&report).iter().all(|lost| !lost.starts_with('!')), "{report:#}");
     let top = build(&s, &documents(&s.read("kubernetes/flux/cluster/ks.yaml"))[0], "kubernetes/apps");
     let each = |it: &Value| compare(&s, &report, "home", it, build(&s, it, text(&it["spec"]["path"])));
-    assert_eq!(top.iter().filter(|it| it["kind"] == "Kustomization").map(each).sum::<usize>(), 67);
+    // Of its 69 releases, two are Flux itself and one is commented out.
+    assert_eq!(top.iter().filter(|it| it["kind"] == "Kustomization").map(each).sum::<usize>(), 66);
 }
 
 #[test]
