@@ -63,13 +63,13 @@ fn cosign(s: &Scenario, words: &str) {
 }
 
 /// Makes `keys/NAME.pub` in the repository, and the private key outside it.
-fn generate_key(s: &Scenario, name: &str) {
+pub fn generate_key(s: &Scenario, name: &str) {
     cosign(s, &format!("generate-key-pair --output-key-prefix ../{name}"));
     s.write(&format!("keys/{name}.pub"), fs::read(s.dir.join(format!("{name}.pub"))).unwrap());
 }
 
 /// `is_bundle` chooses cosign 3's format over that of cosign 2.
-fn sign(s: &Scenario, key: &str, reference: &str, is_bundle: bool) {
+pub fn sign(s: &Scenario, key: &str, reference: &str, is_bundle: bool) {
     let offline = "--yes --use-signing-config=false --tlog-upload=false --allow-http-registry";
     cosign(s, &format!("sign {offline} --new-bundle-format={is_bundle} --key ../{key}.key {reference}"));
 }

@@ -57,6 +57,10 @@ impl<'a> Gitea<'a> {
         made["sha1"].as_str().unwrap_or_else(|| panic!("{made}")).into()
     }
 
+    pub fn pull(&self, into: &Scenario) {
+        into.git(&format!("pull -q --ff-only http://ci:{PASSWORD}@{}/ci/team.git main", self.host));
+    }
+
     pub fn push(&self, from: &Scenario) {
         self.push_branch(from, "main");
     }

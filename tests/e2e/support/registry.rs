@@ -67,6 +67,25 @@ impl<'a> Registry<'a> {
         self.push_manifest(name, tag, &layers)
     }
 
+    /// Pushes an image that a pod can run, and that only sleeps. `build` makes its bytes differ. Gives its digest.
+    pub fn push_image(&self, name: &str, tag: &str, build: &str) -> String {
+        let pack = "tar -chf ../layer.tar /bin/sleep $(ldd /bin/sleep | grep -o '/[^ ]*')";
+        run(self.scenario.program("sh").args(["-c", pack])).ok();
+        let bytes = std::fs::read(self.scenario.dir.join("layer.tar")).unwrap();
+        let layer = self.push_blob(name, "application/vnd.oci.image.layer.v1.tar", &bytes);
+        let config = json!({
+            "os": "linux", "architecture": if cfg!(target_arch = "aarch64") { "arm64" } else { "amd64" },
+            "config": {"Entrypoint": ["/bin/sleep", "inf"], "Labels": {"build": build}},
+            "rootfs": {"type": "layers", "diff_ids": [layer["digest"]]},
+        });
+        let config = self.push_blob(name, "application/vnd.oci.image.config.v1+json", config.to_string().as_bytes());
+        self.put_manifest(
+            name,
+            tag,
+            &json!({"schemaVersion": 2, "mediaType": MANIFEST_TYPE, "config": config, "layers": [layer]}),
+        )
+    }
+
     /// Pushes a version of the chart `demo` to `charts/demo`.
     pub fn push_demo_chart(&self, version: &str) {
         let package = package_chart(self.scenario, "demo", version);
