@@ -11,6 +11,7 @@ import rows_addons
 import rows_daemon
 import rows_scale
 import rows_sync
+import rows_updates
 from options import Options, parse
 from process import PATH, TRUEUP
 from report import Report
@@ -23,6 +24,7 @@ GROUPS = [
     (rows_daemon.SHARED, rows_daemon.shared),
     (("addons",), rows_addons.addons),
     (("scale",), rows_scale.scale),
+    (("updates",), rows_updates.updates),
 ]
 
 

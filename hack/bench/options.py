@@ -16,6 +16,7 @@ ROWS = {
     "foreign": "memory beside 20 x N objects that are not trueup's",
     "addons": "memory with the real add-ons in $TRUEUP_DATA",
     "scale": "10 x N one-ConfigMap apps against N",
+    "updates": "a pass over N/2 unchanged images, and over one of 50 x N tags",
 }
 
 
