@@ -11,7 +11,6 @@ use crate::reconcile::world::{App, ObjectRelation, World, kind_key};
 use crate::record::ClosedGate;
 use crate::record::Content;
 use crate::status::Problem;
-use crate::status::State;
 
 /// The first closed gate among the apps that this one's change waits for, and those that theirs wait for.
 ///
@@ -47,9 +46,8 @@ pub fn linked_gates(view: &AppView) -> Answer {
 
 /// Each with the words that join the two in a sentence.
 fn links<'a>(world: &'a World, app: &'a App, asker: &'a App) -> Vec<(&'a App, String)> {
-    // Letting this app through has the other judged again, so its last verdict must do.
-    let is_excused =
-        |need: &App| need.state() == Some(State::Held) && !need.awaits_install() && app.approval().is_some();
+    // Letting this app through has the other judged again, so the answer must not depend on its verdict.
+    let is_excused = |need: &App| need.withheld.is_some() && !need.awaits_install() && app.approval().is_some();
     let needs =
         app.asked_settings().needs.iter().filter_map(|name| world.apps.get(name)).filter(|need| !is_excused(need));
     let mut links: Vec<_> = needs.map(|need| (&**need, "needs".to_owned())).collect();
