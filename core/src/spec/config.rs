@@ -3,6 +3,7 @@ use std::path::{Path, PathBuf};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+use super::console::{ConsoleLogin, Names};
 use super::scalars::Size;
 use super::{Span, read_file};
 use crate::manifest::Fault;
@@ -30,8 +31,10 @@ pub struct Config {
     pub listen: Option<String>,
     /// Without it there is no /webhook.
     pub webhook_secret_file: Option<PathBuf>,
-    /// The address for the read-only status page and GET /api/status.
+    /// The address for the page and GET /api/status.
     pub page: Option<String>,
+    /// With it, the page needs a sign-in, and shows and does what `roles` grant. Without it, the page is read-only.
+    pub login: Option<ConsoleLogin>,
     pub notify: Vec<Notify>,
     /// With it, the daemon moves the pins that say `update: auto`, and pushes them.
     pub updates: Option<Updates>,
@@ -138,18 +141,40 @@ pub struct ClusterConfig {
 pub struct Notify {
     #[serde(rename = "type")]
     pub kind: Forge,
-    /// For slack and webhook: a file that holds the address.
+    /// For slack, teams and webhook: a file that holds the address.
     pub url_file: Option<PathBuf>,
     /// For github, gitlab and gitea. For github, the default is the `githubApp` of the repository's host.
     pub token_file: Option<PathBuf>,
     /// The forge's API, such as https://git.example.com/api/v4. Default: worked out from `repo.url`.
     pub api_url: Option<String>,
+    /// For slack, teams and webhook. Default: every app.
+    #[serde(default)]
+    pub apps: Names,
+    /// Default: every cluster.
+    #[serde(default)]
+    pub clusters: Names,
+    /// For slack, teams and webhook. Default: failed, recovered and updated.
+    pub events: Option<Vec<NotifyEvent>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum NotifyEvent {
+    Failed,
+    Recovered,
+    /// A change has begun to wait at a gate.
+    Held,
+    /// A new revision has become Healthy.
+    Deployed,
+    /// A new revision that moves pins has become Healthy.
+    Updated,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Forge {
     Slack,
+    Teams,
     Webhook,
     Github,
     Gitlab,
@@ -179,7 +204,13 @@ impl Credential {
 
 impl Notify {
     pub fn is_chat(&self) -> bool {
-        matches!(self.kind, Forge::Slack | Forge::Webhook)
+        matches!(self.kind, Forge::Slack | Forge::Teams | Forge::Webhook)
+    }
+
+    pub fn wants(&self, cluster: &str, app: &str, events: &[NotifyEvent]) -> bool {
+        let usual = [NotifyEvent::Failed, NotifyEvent::Recovered, NotifyEvent::Updated];
+        let wanted = self.events.as_deref().unwrap_or(&usual);
+        self.clusters.has(cluster) && self.apps.has(app) && events.iter().any(|event| wanted.contains(event))
     }
 }
 
@@ -218,7 +249,11 @@ impl Config {
         });
         let notify = self.notify.iter_mut().flat_map(|it| [&mut it.url_file, &mut it.token_file]);
         let clusters = self.clusters.iter_mut().map(|cluster| &mut cluster.kubeconfig);
-        own.into_iter().chain(key).chain(notify).chain(clusters).flatten().chain(credentials)
+        let login = self
+            .login
+            .iter_mut()
+            .flat_map(|it| it.oidc.client_secret_file.iter_mut().chain([&mut it.session_key_file]));
+        own.into_iter().chain(key).chain(notify).chain(clusters).flatten().chain(credentials).chain(login)
     }
 
     fn check(&self) -> Result<(), String> {
@@ -235,13 +270,21 @@ impl Config {
             .chain(self.updates.iter().flat_map(|it| &it.credential))
             .try_for_each(Credential::check)?;
         self.updates.as_ref().map(Updates::author).transpose()?;
+        self.login.iter().try_for_each(ConsoleLogin::check)?;
+        if self.notify.iter().any(|it| !it.is_chat() && (!it.apps.is_all() || it.events.is_some())) {
+            return Err(
+                "a commit's status covers all of its apps; remove `apps` and `events` from the forge's entry".into()
+            );
+        }
         if self.max_clusters == Some(0) {
             return Err("`maxClusters` must be at least 1".into());
         }
         let has_app = self.credentials.iter().any(|it| it.github_app.is_some());
         let has_login = |it: &Notify| it.token_file.is_some() || it.kind == Forge::Github && has_app;
         match self.notify.iter().find(|it| if it.is_chat() { it.url_file.is_none() } else { !has_login(it) }) {
-            Some(notify) if notify.is_chat() => Err("a slack or webhook entry of `notify` needs a `urlFile`".into()),
+            Some(notify) if notify.is_chat() => {
+                Err("a slack, teams or webhook entry of `notify` needs a `urlFile`".into())
+            }
             Some(_) => Err("a github, gitlab or gitea entry of `notify` needs a `tokenFile`".into()),
             None => Ok(()),
         }

@@ -3,6 +3,7 @@
 mod app;
 mod cluster;
 mod config;
+mod console;
 mod de;
 mod generator;
 mod layers;
@@ -20,7 +21,8 @@ pub use app::{
     Requires, Settings, Warning, WarningCode, Window, next_opening,
 };
 pub use cluster::{ClusterFile, ClusterSpec, ClusterStack, IMPLICIT_CLUSTER, RepoSpec};
-pub use config::{ClusterConfig, Config, Credential, Forge, GithubApp, Notify, RepoConfig, Updates};
+pub use config::{ClusterConfig, Config, Credential, Forge, GithubApp, Notify, NotifyEvent, RepoConfig, Updates};
+pub use console::{ConsoleLogin, ConsoleRole, Grant, Names, Oidc, is_confidential};
 pub use de::{read, read_document, read_document_within, read_file};
 pub use generator::{
     Claim, Each, Generated, Imposed, Items, Naming, PREVIEW_BINDING, PullRequest, PullRequests, Roster, TeamRepository,

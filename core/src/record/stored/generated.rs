@@ -32,7 +32,7 @@ stored_enum! {
 
 stored_enum! {
     #[serde(rename_all = "lowercase")]
-    Forge for spec::Forge { Slack, Webhook, Github, Gitlab, Gitea }
+    Forge for spec::Forge { Slack, Teams, Webhook, Github, Gitlab, Gitea }
 }
 
 impl From<&spec::Generated> for Generated {

@@ -110,7 +110,7 @@ impl TryFrom<EachKeys> for Each {
             return Err("`each` takes one of `list`, `folders`, `files`, `pullRequests` and `repository`".into());
         };
         let own = match &items {
-            Items::PullRequests(PullRequests { forge: Forge::Slack | Forge::Webhook, .. }) => {
+            Items::PullRequests(PullRequests { forge: Forge::Slack | Forge::Teams | Forge::Webhook, .. }) => {
                 return Err("`forge` must be github, gitlab, gitea or forgejo".into());
             }
             Items::PullRequests(PullRequests { repo: url, .. })
