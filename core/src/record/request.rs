@@ -1,7 +1,10 @@
 use std::collections::BTreeSet;
 
 use serde::Serialize;
+use serde_json::{Value, json};
 
+use super::app::Record;
+use super::gates::Pause;
 use crate::manifest::Digest;
 use crate::spec::AppName;
 use crate::spec::Span;
@@ -61,6 +64,29 @@ impl Request {
     pub fn prune(app: Option<AppName>, kept: &[KeptObject]) -> Self {
         let confirmed = kept.iter().filter(|kept| kept.prunable && app.as_ref().is_none_or(|app| kept.app == *app));
         Self::Prune { listed: Some(confirmed.take(MAX_LISTED).map(KeptObject::digest).collect()), app }
+    }
+
+    /// Names all that decides what this request does to an app. `commit` is the one in force on the cluster.
+    ///
+    /// A request that carries its basis is refused once that has changed, so it does only what its sender was shown.
+    pub fn basis(&self, record: &Record, commit: Option<&str>) -> Digest {
+        let (controls, live) = (&record.controls, record.current.as_ref().map(|content| content.digest));
+        let terms = |pause: &Option<Box<Pause>>| {
+            pause.as_ref().map(|it| (it.asked.at.as_second(), it.until.map(|until| until.as_second())))
+        };
+        let facts = match self {
+            Self::Suspend { .. } => json!(terms(&controls.suspension)),
+            Self::Hold { .. } => json!(terms(&controls.hold)),
+            Self::Unhold { .. } => json!([terms(&controls.hold), record.waiting.as_ref().map(|it| it.digest)]),
+            Self::Resume { .. } => json!([terms(&controls.suspension), record.rollback.is_some(), live, commit]),
+            Self::Approve { digest, .. } => json!([digest, live]),
+            Self::Rollback { to, .. } => {
+                json!([live, record.to_restore(to.as_deref()).ok().map(|it| it.content.digest)])
+            }
+            Self::Prune { listed, .. } => json!(listed),
+            Self::Forget { .. } | Self::Fetch | Self::Promote { .. } => Value::Null,
+        };
+        Digest::of(&(self.action(), self.app(), facts))
     }
 
     /// The command that asks for it.

@@ -2,50 +2,73 @@
 
 use std::time::Duration;
 
+use hmac::{Hmac, KeyInit, Mac};
 use jiff::Timestamp;
 use serde_json::{Value, json};
+use sha2::Sha256;
 
 use super::secret::LABEL;
 use crate::api::{Api, ApiError, Call, OrMissing};
 use crate::health::later;
-use crate::manifest::Json;
+use crate::manifest::{Digest, Json};
 use crate::record::Request;
 use crate::record::{decode_attribution, encode_attribution};
 use crate::status::Attribution;
 
 const REQUEST: &str = "trueup/request";
 const ASKED: &str = "trueup/asked";
+const BASIS: &str = "trueup/basis";
+const SIGNATURE: &str = "trueup/signature";
 const ANSWER: &str = "trueup/answer";
 /// Whoever asked has gone by then, and would be surprised if it were carried out.
 const LIFE: Duration = Duration::from_secs(300);
 
+/// With it, a replica vouches for the name of a person who has signed in there.
+#[derive(Clone)]
+pub struct SigningKey(pub [u8; 32]);
+
 #[derive(Clone)]
 pub struct Mailbox {
     collection: String,
+    pub key: Option<SigningKey>,
 }
 
 impl Mailbox {
     pub fn new(namespace: &str) -> Self {
-        Self { collection: format!("/api/v1/namespaces/{namespace}/secrets") }
+        Self { collection: format!("/api/v1/namespaces/{namespace}/secrets"), key: None }
+    }
+
+    /// Covers the Secret's name, so that a copy under another name is not vouched for.
+    fn signature(&self, secret: &Value) -> Option<Hmac<Sha256>> {
+        let fields = [REQUEST, ASKED, BASIS].map(|key| secret.annotation(key));
+        let signed = json!([secret.name(), fields]);
+        Some(Hmac::<Sha256>::new_from_slice(&self.key.as_ref()?.0).ok()?.chain_update(signed.to_string()))
     }
 
     fn path(&self, name: &str) -> String {
         format!("{}/{name}", self.collection)
     }
 
-    /// Gives the Secret's name, which is made from the random `number`.
+    /// Gives the Secret's name, which is made from the random `number`. See [`Request::basis`].
     pub async fn post(
         &self,
         api: &dyn Api,
         request: &Request,
         asked: &Attribution,
+        basis: Option<Digest>,
         number: u64,
     ) -> Result<String, ApiError> {
         let name = format!("request.{number:016x}");
         let annotations = json!({REQUEST: request.encode(), ASKED: encode_attribution(asked)});
         let metadata = json!({"name": name, "labels": {LABEL: "request"}, "annotations": annotations});
-        api.send(Call::post(&self.collection, &json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata})))
-            .await?;
+        let mut secret = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata});
+        if let Some(basis) = basis {
+            secret["metadata"]["annotations"][BASIS] = basis.to_string().into();
+        }
+        if let Some(signature) = self.signature(&secret) {
+            secret["metadata"]["annotations"][SIGNATURE] = hex::encode(signature.finalize().into_bytes()).into();
+        }
+        api.send(Call::post(&self.collection, &secret)).await?;
         Ok(name)
     }
 
@@ -60,9 +83,15 @@ impl Mailbox {
         )
     }
 
-    /// Anyone who may write the Secret could give any name.
-    pub fn attribution(secret: &Value) -> Attribution {
-        Attribution { claimed: true, ..decode_attribution(secret.annotation(ASKED)) }
+    /// Anyone who may write the Secret could give any name, so one that is not signed for is only claimed.
+    pub fn attribution(&self, secret: &Value) -> Attribution {
+        let given = hex::decode(secret.annotation(SIGNATURE)).unwrap_or_default();
+        let is_signed = self.signature(secret).is_some_and(|expected| expected.verify_slice(&given).is_ok());
+        Attribution { claimed: !is_signed, ..decode_attribution(secret.annotation(ASKED)) }
+    }
+
+    pub fn basis(secret: &Value) -> Option<Digest> {
+        secret.annotation(BASIS).to_owned().try_into().ok()
     }
 
     pub fn is_expired(secret: &Value, now: Timestamp) -> bool {

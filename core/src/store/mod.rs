@@ -3,11 +3,13 @@
 mod chunks;
 mod heads;
 mod mailbox;
+mod notified;
 mod peer;
 mod records;
 mod secret;
 
-pub use mailbox::Mailbox;
+pub use mailbox::{Mailbox, SigningKey};
+pub use notified::NotifiedSecret;
 pub use peer::PeerRecords;
 pub use records::{Draft, Loaded, Store};
 pub use secret::{Head, StoreError};

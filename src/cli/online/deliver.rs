@@ -62,7 +62,7 @@ pub async fn deliver(global: &Global, api: Arc<Connection>, request: &Request, w
                     bail!("{by} holds the Lease and has not answered; see its log")
                 }
                 Attempt::Held { .. } if posted.is_none() => {
-                    posted = Some(mailbox.post(&*api, request, &asked, fastrand::u64(..)).await?)
+                    posted = Some(mailbox.post(&*api, request, &asked, None, fastrand::u64(..)).await?)
                 }
                 Attempt::Held { .. } => {
                     tokio::time::sleep((began.elapsed() / 4).clamp(Duration::from_millis(50), Duration::from_secs(1)))

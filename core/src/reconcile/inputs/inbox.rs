@@ -10,7 +10,7 @@ use crate::reconcile::interface::{Command, Job, Task};
 use crate::reconcile::world::{Role, World, requests};
 use crate::record::Request;
 use crate::status::Attribution;
-use crate::store::Mailbox;
+use crate::store::{Mailbox, SigningKey};
 use crate::time::Now;
 
 pub struct Inbox {
@@ -25,6 +25,10 @@ pub struct Inbox {
 impl Inbox {
     pub fn new(namespace: &str) -> Self {
         Self { mailbox: Mailbox::new(namespace), read: BTreeSet::new(), open: Vec::new(), outgoing: Vec::new() }
+    }
+
+    pub fn set_key(&mut self, key: Option<SigningKey>) {
+        self.mailbox.key = key;
     }
 
     fn carry_out(
@@ -70,8 +74,12 @@ impl Inbox {
             return self.answer(name, None);
         }
         let Some(request) = Mailbox::read(secret).filter(|_| self.read.insert(name.clone())) else { return };
-        let asked = Mailbox::attribution(secret);
-        match request.and_then(|request| self.carry_out(world, &request, asked, Some(&name), now).map(|()| request)) {
+        let asked = self.mailbox.attribution(secret);
+        let carried_out = request.and_then(|request| {
+            requests::check_basis(world, &request, Mailbox::basis(secret), &name)?;
+            self.carry_out(world, &request, asked, Some(&name), now).map(|()| request)
+        });
+        match carried_out {
             Ok(Request::Fetch) => self.answer(name, None),
             Ok(request) => {
                 tracing::info!("carrying out a request: {}", request.encode());

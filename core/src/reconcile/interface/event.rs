@@ -13,7 +13,7 @@ use crate::status::Attribution;
 use crate::status::{Problem, Reason};
 use crate::step::Effect;
 use crate::store::PeerRecords;
-use crate::store::{Head, StoreError};
+use crate::store::{Head, SigningKey, StoreError};
 
 pub enum Event {
     /// The commit to converge on. One that [`Commit::check`] refuses ends the reconciler.
@@ -35,6 +35,8 @@ pub enum Event {
     /// The request that this process took the Lease for, and its Secret's name if it was posted to an earlier holder.
     /// Other people's requests arrive through the watch on the records.
     Request(Request, Attribution, Option<String>),
+    /// Requests that are signed with this key come from people who have signed in to the console.
+    ConsoleKey(Option<SigningKey>),
     Lease(LeaseState),
     /// Start nothing new, and save what is unsaved.
     Shutdown,

@@ -182,6 +182,17 @@ fn log_entry(request: &Request, asked: Attribution, now: Now) -> PastRequest {
     }
 }
 
+/// Refuses a request whose sender was shown something else. One that an earlier holder carried out has changed its own
+/// basis.
+pub fn check_basis(world: &World, request: &Request, basis: Option<Digest>, posted_as: &str) -> Result<(), String> {
+    let Some((app, basis)) = request.app().and_then(|name| world.apps.get(name)).zip(basis) else { return Ok(()) };
+    let is_repeated = app.record.controls.has_carried_out(Some(Digest::of(&posted_as)));
+    if is_repeated || request.basis(&app.record, world.cluster.revision.as_deref()) == basis {
+        return Ok(());
+    }
+    Err(format!("{} has changed since you looked, so nothing was done; look again", app.name))
+}
+
 /// `posted_as` is the name of the request's Secret, if it was ever posted.
 pub fn carry_out(
     world: &mut World,

@@ -160,7 +160,7 @@ impl Simulation {
     fn post(&mut self, site: Site, request: &record::Request) -> Option<String> {
         let (port, mailbox) = (self.port.clone(), Mailbox::new(site.namespace()));
         let asked = Default::default();
-        let mut post = pin!(mailbox.post(&*port, request, &asked, self.rng.u64(..)));
+        let mut post = pin!(mailbox.post(&*port, request, &asked, None, self.rng.u64(..)));
         loop {
             let (name, demands) = port.advance(post.as_mut());
             if let Some(name) = name {
