@@ -3,8 +3,8 @@
 pub mod api;
 pub mod deletion;
 pub mod health;
+pub mod inspect;
 pub mod manifest;
-
 pub mod reconcile;
 pub mod record;
 pub mod spec;

@@ -15,4 +15,4 @@ pub use connection::Connection;
 pub use events::announce;
 pub use fence::LeaseMonitor;
 pub use lease::{Attempt, Contender, Lease};
-pub use watch::watch;
+pub use watch::{await_trigger, watch};

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
+use trueup_core::inspect::Trigger;
 
 use http_body_util::BodyExt;
 use serde_json::Value;
@@ -84,5 +85,20 @@ impl Watcher {
             _ => self.tell(WatchEvent::Present(self.query.typed(object))).await,
         }
         Ok(version)
+    }
+}
+
+/// Ends once the trigger's stream has news. One that fails or ends without any never does.
+pub async fn await_trigger(api: Arc<Connection>, trigger: Trigger) {
+    let has_news = async {
+        let (mut body, mut known) = (api.open(&trigger.call).await.ok()?.into_body(), trigger.known.as_slice());
+        loop {
+            let Ok(data) = body.frame().await?.ok()?.into_data() else { continue };
+            let Some(rest) = known.strip_prefix(&*data) else { return Some(()) };
+            known = rest;
+        }
+    };
+    if has_news.await.is_none() {
+        std::future::pending().await
     }
 }

@@ -108,6 +108,14 @@ impl ObjectId {
         Self::new(GroupKind::of(object), object.text("/metadata/namespace"), object.name())
     }
 
+    /// Reads `Kind.group/namespace/name`, which is what an identity becomes as a `String`.
+    pub fn parse(text: &str) -> Option<Self> {
+        let [kind, namespace, name] = text.split('/').collect::<Vec<_>>().try_into().ok()?;
+        let is_segment = |text: &str| !matches!(text, "." | "..");
+        (!name.is_empty() && is_segment(name) && is_segment(namespace))
+            .then(|| Self::new(GroupKind::parse(kind), namespace, name))
+    }
+
     pub fn of_namespace(name: &str) -> Self {
         Self::new(GroupKind::parse(GroupKind::NAMESPACE), "", name)
     }

@@ -39,6 +39,7 @@ pub use world::{App, Desired, Generators, Options, Role, World};
 use world::{Aspect, observe};
 
 use crate::api::{Api, WatchEvent, discover};
+use crate::inspect::Subject;
 use crate::status::{AppReport, Report};
 use crate::store::{Store, StoreError};
 use crate::time::{Instant, Now};
@@ -97,6 +98,7 @@ impl Reconciler {
             Event::Request(request, asked, name) => {
                 self.inbox.take_own(world, &request, asked, name.as_deref(), now)?
             }
+            Event::ConsoleKey(key) => self.inbox.set_key(key),
             Event::Lease(state) => {
                 world.set_lease_lapsed(state == LeaseState::Lapsed);
                 if state == LeaseState::Lapsed {
@@ -196,6 +198,19 @@ impl Reconciler {
         let app = self.world.apps.get(app)?;
         let detail = Some(Box::new(verdict::detail(&AppView::new(&self.world, app, now))));
         Some(AppReport { detail, ..app.status.report.as_deref()?.clone() })
+    }
+
+    /// A copy of what is known of an app, which may have left git.
+    pub fn subject(&self, name: &str, now: Now) -> Option<Subject> {
+        let (app, cluster) = (self.world.apps.get(name)?, &self.world.cluster);
+        Some(Subject {
+            name: app.name.clone(),
+            record: app.record.clone(),
+            report: self.detailed_report(name, now),
+            catalog: self.world.catalog.clone(),
+            commit: cluster.revision.clone(),
+            cluster_controls: cluster.controls.clone(),
+        })
     }
 
     /// What a writer would do to each app, as far as [`Role::Rehearsal`] has found out.

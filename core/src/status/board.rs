@@ -32,7 +32,7 @@ pub struct Fetching {
 #[derive(Clone, Debug, Default)]
 pub struct ClusterView {
     pub duty: Duty,
-    /// Empty unless this replica drives the cluster.
+    /// Empty unless this replica drives the cluster, or stands by for it and serves the page.
     pub report: Arc<Report>,
     /// Every app has been judged at `report.revision`. Until then, states may be placeholders.
     pub is_judged: bool,

@@ -63,12 +63,17 @@ pub enum Health {
 pub struct Report {
     pub cluster: String,
     pub revision: Option<String>,
+    /// Sorted by name.
     pub apps: Vec<Arc<AppReport>>,
     pub kept: Vec<KeptObject>,
     pub notes: Vec<String>,
 }
 
 impl Report {
+    pub fn app(&self, name: &str) -> Option<&Arc<AppReport>> {
+        self.apps.binary_search_by(|app| (*app.name).cmp(name)).ok().map(|index| &self.apps[index])
+    }
+
     pub fn is_well(&self) -> bool {
         self.apps.iter().all(|app| app.state.is_well())
     }

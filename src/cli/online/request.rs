@@ -1,11 +1,8 @@
 //! The commands that ask something of the holder of the Lease.
 
 use anyhow::{Result, anyhow, bail};
-use trueup_core::api::{Api, Call, OrMissing};
-use trueup_core::deletion::claims_lost;
-use trueup_core::manifest::Json;
-use trueup_core::manifest::workload::REPLICAS;
-use trueup_core::record::{Controls, Entry, Request};
+use trueup_core::inspect::Inspector;
+use trueup_core::record::{Controls, Request};
 use trueup_core::spec::AppName;
 use trueup_core::status::{KeptObject, Report, count, printable, short_revision, spoken_time};
 
@@ -15,21 +12,15 @@ use super::sync::{interrupted, print_report};
 use crate::cli::arguments::{Global, Repo, Why};
 use crate::cli::output::{print, print_json};
 use crate::cli::{Ending, show};
+use crate::cluster::now;
 use crate::engine::Engine;
 use crate::source::{Fetcher, Origin};
 
-async fn warn_of_lost_claims(reader: &Engine, name: &AppName, to: Option<&str>) -> Result<()> {
-    let Some(past) = reader.world().apps.get(name).and_then(|app| app.record.to_restore(to).ok()) else {
-        return Ok(());
-    };
-    for (index, Entry { id, .. }) in past.content.lasting().filter(|(_, entry)| entry.id.is("StatefulSet.apps")) {
-        let manifests = reader.reconciler.store().manifests(&*reader.api, name, &past.content.manifests).await?;
-        let path = format!("/apis/apps/v1/namespaces/{}/statefulsets/{}", id.namespace, id.name);
-        let live = reader.api.json(Call::get(path)).await.or_missing()?.unwrap_or_default();
-        if let Some(loss) = claims_lost(&manifests.get(index), live.number(REPLICAS)) {
-            tracing::warn!("{}: {loss}", id.spoken());
-        }
-    }
+async fn warn_of_lost_claims(global: &Global, reader: &Engine, name: &AppName, to: Option<&str>) -> Result<()> {
+    let Some(subject) = reader.reconciler.subject(name, now()) else { return Ok(()) };
+    let Ok(past) = subject.record.to_restore(to) else { return Ok(()) };
+    let inspector = Inspector::new(&*reader.api, &global.state_namespace, &subject);
+    inspector.claims_lost_by(&past.content).await?.iter().for_each(|loss| tracing::warn!("{loss}"));
     Ok(())
 }
 
@@ -38,7 +29,7 @@ async fn send(global: &Global, request: &Request, why: Why) -> Result<Option<Car
     let reader = observer(global, false).await?;
     request.app().map(|name| find_app(&reader, name)).transpose()?;
     if let Request::Rollback { app, to } = request
-        && let Err(error) = warn_of_lost_claims(&reader, app, to.as_deref()).await
+        && let Err(error) = warn_of_lost_claims(global, &reader, app, to.as_deref()).await
     {
         tracing::warn!("whether this deletes any claims is not known: {error}");
     }
