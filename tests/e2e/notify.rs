@@ -172,3 +172,43 @@ fn a_real_gitea_shows_the_status_of_each_commit() {
     await_status(s.commit(), "success");
     await_status(commit_bad_spec(&s, "web"), "failure");
 }
+
+#[test]
+fn each_channel_hears_its_own_apps_and_a_new_leader_repeats_nothing_and_misses_nothing() {
+    let (s, chat) = (Scenario::new("notify-teams"), receiver());
+    for channel in ["shop", "blog", "prod"] {
+        s.write(&format!("../{channel}"), format!("{}/{channel}", chat.url));
+    }
+    let config = "notify:
+      - {type: webhook, urlFile: shop, apps: ['shop.*'], events: [failed, recovered, held, deployed]}
+      - {type: teams, urlFile: blog, apps: ['*', '!shop.*']}
+      - {type: slack, urlFile: prod, clusters: [prod]}";
+    for app in ["shop.web", "blog"] {
+        s.app(app, &[config_map(app, "one")]);
+        commit_bad_spec(&s, app);
+    }
+    let leader = Serving::start(&s, &s.url(), "300ms", config);
+    await_words(&chat, "/shop", "shop.web on default is Blocked");
+    await_words(&chat, "/blog", "AdaptiveCard");
+    let stored = || s.get(&format!("secret/notified -n {}", s.state_ns));
+    until("what was told is stored", || !stored().is_null());
+    drop(leader);
+
+    s.remove("apps/shop.web.yaml");
+    s.commit();
+    let _next = Serving::start(&s, &s.url(), "300ms", config);
+    await_words(&chat, "/shop", "deployed");
+    s.write_spec("shop.web", "gates: {approval: true}");
+    s.app("shop.web", &[config_map("shop.web", "two")]);
+    s.commit();
+    let told = await_words(&chat, "/shop", "AwaitsApproval");
+    let changes = told.iter().flat_map(|message| message["changes"].as_array().unwrap());
+    let events: Vec<_> = changes.map(|change| json!([change["name"], change["events"]])).collect();
+    assert_eq!(
+        events,
+        [json!(["failed"]), json!(["recovered", "deployed"]), json!(["held"])].map(|it| json!(["shop.web", it]))
+    );
+    let blog = bodies(&chat, "/blog");
+    assert!(blog.len() == 1 && !json!(blog).to_string().contains("shop"), "{blog:?}");
+    assert!(bodies(&chat, "/prod").is_empty());
+}

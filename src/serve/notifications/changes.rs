@@ -1,11 +1,11 @@
 //! Compares the board with what has been notified already, to find what to send. Pure.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
-use serde::Serialize;
-use trueup_core::spec::{AppName, PullRequest, is_commit_id};
-use trueup_core::status::{AppReport, Board, Duty, Reason, Refusal, Report, State, short_revision, spoken_time};
+use serde::{Deserialize, Serialize};
+use trueup_core::spec::{AppName, NotifyEvent, PullRequest, is_commit_id};
+use trueup_core::status::{AppReport, Board, Duty, Report, State, short_revision, spoken_time};
 
 use crate::serve::{is_authoritative, is_in_trouble};
 
@@ -18,15 +18,17 @@ pub struct Updates {
     pub statuses: Vec<CommitStatus>,
 }
 
-/// An app has failed, has recovered, or is Healthy with pins that have moved.
-#[derive(Debug, Serialize)]
+/// What has happened to an app.
+#[derive(Clone, Debug, Serialize)]
 pub struct Change {
     pub cluster: String,
+    pub events: Vec<NotifyEvent>,
     #[serde(flatten)]
     pub app: Arc<AppReport>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// Its variants' names are stored.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Outcome {
     Pending,
     /// Some of it waits at a gate, and nothing has failed.
@@ -53,27 +55,41 @@ pub struct ChangeDetector {
 }
 
 impl ChangeDetector {
-    pub fn read(&mut self, board: &Board) -> Updates {
+    /// The clusters that this replica has begun to speak for. Each is read only after [`Self::resume`].
+    pub fn newly_driven(&mut self, board: &Board) -> Vec<String> {
         // A standby forgets what it has sent, because another replica may send more meanwhile. An outage does not cause
         // that.
         self.clusters
             .retain(|name, _| board.clusters.get(name).is_some_and(|view| !matches!(view.duty, Duty::StandingBy(_))));
+        let driven = board.clusters.iter().filter(|(_, view)| is_authoritative(view)).map(|(name, _)| name);
+        driven.filter(|name| !self.clusters.contains_key(*name)).cloned().collect()
+    }
+
+    /// Goes on from what the last holder of the Lease has stored.
+    pub fn resume(&mut self, cluster: String, notified: Notified) {
+        self.clusters.insert(cluster, notified);
+    }
+
+    pub fn notified(&self, cluster: &str) -> Option<&Notified> {
+        self.clusters.get(cluster)
+    }
+
+    pub fn read(&mut self, board: &Board) -> Updates {
         let mut updates = Updates::default();
         for (cluster, view) in board.clusters.iter().filter(|(_, view)| is_authoritative(view)) {
-            let notified = self.clusters.entry(cluster.clone()).or_default();
+            let Some(notified) = self.clusters.get_mut(cluster) else { continue };
             if !Arc::ptr_eq(&notified.report, &view.report) {
                 notified.report = view.report.clone();
-                updates
-                    .changes
-                    .extend(notified.changed_apps().into_iter().map(|app| Change { cluster: cluster.clone(), app }));
+                updates.changes.extend(notified.changed_apps(cluster));
                 updates.statuses.extend(notified.preview_statuses(cluster));
             }
             if !view.is_between_commits {
                 updates.statuses.extend(notified.superseded_status(cluster));
                 updates.statuses.extend(notified.changed_status(cluster));
             }
-            if notified.refusal != view.refusal {
-                notified.refusal.clone_from(&view.refusal);
+            let refusal = view.refusal.as_ref().map(|refusal| (refusal.commit.clone(), refusal.why.clone()));
+            if notified.refusal != refusal {
+                notified.refusal = refusal;
                 let refused = view.refusal.iter().filter(|refusal| is_commit_id(&refusal.commit));
                 updates.statuses.extend(refused.map(|refusal| CommitStatus {
                     cluster: cluster.clone(),
@@ -88,64 +104,83 @@ impl ChangeDetector {
     }
 }
 
-#[derive(Default)]
-struct Notified {
+/// What has been told of one cluster. It is stored as JSON, so fields may be added and never renamed.
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Notified {
+    #[serde(skip)]
     report: Arc<Report>,
-    troubles: HashMap<AppName, Trouble>,
-    /// The revision on which each app was last seen Healthy.
-    healthy: HashMap<AppName, Option<String>>,
+    /// None until the apps have been seen once. What was Healthy by then is no news.
+    apps: Option<BTreeMap<AppName, NotifiedApp>>,
     status: Option<NotifiedStatus>,
     /// The apps that have had a change waiting under the commit of `status`.
-    held: HashSet<AppName>,
+    held: BTreeSet<AppName>,
     /// The commit and outcome that were last sent for each.
-    previews: HashMap<AppName, (String, Outcome)>,
-    refusal: Option<Refusal>,
+    previews: BTreeMap<AppName, (String, Outcome)>,
+    /// The commit, and why.
+    refusal: Option<(String, String)>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+struct NotifiedApp {
+    /// The revision on which it was last seen Healthy.
+    healthy: Option<Box<str>>,
+    trouble: Option<Box<Trouble>>,
+    /// The digest of the change that waits.
+    waiting: Option<Box<str>>,
 }
 
 /// The failures that were notified for an app. They are kept until it recovers, so a pod that flaps between two reasons
 /// causes only two notifications.
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
 struct Trouble {
     revision: Option<String>,
-    verdicts: Vec<(State, Option<Reason>)>,
+    verdicts: Vec<String>,
 }
 
+#[derive(Serialize, Deserialize)]
 struct NotifiedStatus {
     commit: String,
     outcome: Outcome,
-    causes: Vec<(AppName, Option<Reason>)>,
+    /// Each is an app and its reason.
+    causes: Vec<String>,
+}
+
+impl NotifiedApp {
+    fn events(&mut self, app: &AppReport, is_first_look: bool) -> Vec<NotifyEvent> {
+        let mut events = Vec::new();
+        if is_in_trouble(app) && self.trouble.get_or_insert_default().record(app) {
+            events.push(NotifyEvent::Failed);
+        } else if app.state.is_well() && self.trouble.take().is_some() {
+            events.push(NotifyEvent::Recovered);
+        }
+        let revision = app.revision.as_deref().map(short_revision);
+        if app.state.claims_health() && revision != self.healthy.as_deref() {
+            self.healthy = revision.map(Into::into);
+            events.extend((!is_first_look).then_some(NotifyEvent::Deployed));
+            events.extend((!is_first_look && !app.moved.is_empty()).then_some(NotifyEvent::Updated));
+        }
+        let waiting = app.held.as_ref().map(|held| short_revision(&held.digest));
+        // A change is absent from the report for a moment while its gates are checked again.
+        if waiting != self.waiting.as_deref() && (waiting.is_some() || app.state == State::Healthy) {
+            self.waiting = waiting.map(Into::into);
+            events.extend(waiting.map(|_| NotifyEvent::Held));
+        }
+        events
+    }
 }
 
 impl Notified {
-    fn changed_apps(&mut self) -> Vec<Arc<AppReport>> {
-        let mut earlier = std::mem::take(&mut self.troubles);
-        let mut changed = Vec::new();
-        let report = self.report.clone();
-        self.healthy.retain(|name, _| report.apps.binary_search_by(|app| app.name.cmp(name)).is_ok());
-        for app in &report.apps {
-            let mut trouble = earlier.remove(&app.name);
-            let has_changed = if is_in_trouble(app) {
-                trouble.get_or_insert_default().record(app)
-            } else {
-                app.state.is_well() && trouble.take().is_some()
-            };
-            if self.has_moved_pins(app) || has_changed {
-                changed.push(app.clone());
-            }
-            self.troubles.extend(trouble.map(|trouble| (app.name.clone(), trouble)));
-        }
-        changed
-    }
-
-    /// Whether the app has just become Healthy on a revision that moves pins. No person need have made that commit.
-    fn has_moved_pins(&mut self, app: &AppReport) -> bool {
-        let is_new = |known: &Option<String>| *known != app.revision;
-        match self.healthy.get(&app.name) {
-            known if app.state.claims_health() && known.is_none_or(is_new) => {
-                self.healthy.insert(app.name.clone(), app.revision.clone()).is_some() && !app.moved.is_empty()
-            }
-            _ => false,
-        }
+    fn changed_apps(&mut self, cluster: &str) -> Vec<Change> {
+        let (is_first_look, report) = (self.apps.is_none(), &self.report);
+        let apps = self.apps.get_or_insert_default();
+        apps.retain(|name, _| report.app(name).is_some());
+        let change = |app: &Arc<AppReport>| {
+            let events = apps.entry(app.name.clone()).or_default().events(app, is_first_look);
+            (!events.is_empty()).then(|| Change { cluster: cluster.into(), events, app: app.clone() })
+        };
+        report.apps.iter().filter_map(change).collect()
     }
 
     fn superseded_status(&mut self, cluster: &str) -> Option<CommitStatus> {
@@ -179,7 +214,9 @@ impl Notified {
             .iter()
             .filter(|app| app.state == State::Held)
             .min_by_key(|app| app.held.as_ref().map(|it| it.since));
-        let cause = worst.or(held).map(|app| (app.name.clone(), app.reason));
+        let cause = worst
+            .or(held)
+            .map(|app| format!("{} {}", app.name, app.reason.map(|it| it.to_string()).unwrap_or_default()));
         let outcome = match (worst, held) {
             (Some(_), _) => Outcome::Failure,
             (None, Some(_)) => Outcome::Held,
@@ -260,7 +297,7 @@ impl Trouble {
         if self.revision != app.revision {
             *self = Self { revision: app.revision.clone(), verdicts: Vec::new() };
         }
-        let verdict = (app.state, app.reason);
+        let verdict = app.verdict();
         let is_new = !self.verdicts.contains(&verdict);
         if is_new {
             self.verdicts.push(verdict);

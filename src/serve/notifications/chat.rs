@@ -1,4 +1,4 @@
-//! The bodies of Slack and plain webhook messages. Pure.
+//! The bodies of Slack, Teams and plain webhook messages. Pure.
 
 use std::collections::HashSet;
 
@@ -12,6 +12,8 @@ const MAX_IN_JSON: usize = 100;
 const MAX_EVIDENCE_LINES: usize = 5;
 /// Slack refuses a section of more than 3,000 characters.
 const MAX_SECTION: usize = 2900;
+/// Teams refuses a message of more than 28 KB.
+const MAX_TEAMS_PARAGRAPH: usize = 1200;
 
 /// The changes that are sent as one message, with the worst state first.
 #[derive(Debug)]
@@ -57,6 +59,18 @@ impl Batch {
         json!({"text": escape(&self.headline), "mrkdwn": false, "unfurl_links": false, "blocks": blocks})
     }
 
+    /// An Adaptive Card, for a Teams workflow. A `TextRun` takes no Markdown, so nothing can become a link.
+    pub fn for_teams(&self) -> Value {
+        let headline = (self.total > 1).then(|| self.headline.clone());
+        let block = |text: String| {
+            let text = &text[..text.floor_char_boundary(MAX_TEAMS_PARAGRAPH)];
+            json!({"type": "RichTextBlock", "inlines": [{"type": "TextRun", "text": text}]})
+        };
+        let body: Vec<Value> = headline.into_iter().chain(self.paragraphs()).map(block).collect();
+        let card = json!({"type": "AdaptiveCard", "version": "1.4", "msteams": {"width": "Full"}, "body": body});
+        json!({"type": "message", "attachments": [{"contentType": "application/vnd.microsoft.card.adaptive", "content": card}]})
+    }
+
     fn paragraphs(&self) -> Vec<String> {
         let mut paragraphs: Vec<_> = self.changes.iter().take(MAX_IN_WORDS).map(describe).collect();
         if self.total > MAX_IN_WORDS {
@@ -76,6 +90,9 @@ fn describe(change: &Change) -> String {
     let at = app.revision.as_deref().map(|revision| format!(" at {}", short_revision(revision)));
     let mut lines = vec![format!("{}{}", title(change), at.unwrap_or_default())];
     lines.extend(app.moved.iter().map(|line| one_line(line, 240)));
+    lines.extend(
+        app.held.iter().flat_map(|held| [format!("held: {}", one_line(&held.summary(), 400)), held.message.clone()]),
+    );
     if !app.state.is_well() {
         lines.push(app.sentence());
         // The last lines of a log are the likeliest to name the cause.

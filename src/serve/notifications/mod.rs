@@ -4,6 +4,7 @@ mod changes;
 mod chat;
 mod forge;
 mod outbox;
+mod saving;
 mod send;
 #[cfg(test)]
 mod tests;
@@ -13,6 +14,7 @@ use std::time::Duration;
 
 use changes::ChangeDetector;
 use outbox::Outboxes;
+use saving::Saving;
 use tokio::time::sleep;
 
 use super::Sources;
@@ -27,16 +29,23 @@ const MAX_SAMPLES_PER_BATCH: usize = 30;
 pub async fn notify(mut sources: Sources) {
     let clients = tokio::sync::watch::Sender::new(Http::new(sources.config.borrow().clone()));
     let (mut detector, mut outboxes) = (ChangeDetector::default(), Outboxes::new(clients.subscribe()));
+    let mut saving = Saving::default();
     loop {
         let mut batch = Vec::new();
         for _ in 0..MAX_SAMPLES_PER_BATCH {
             let board = sources.board.borrow_and_update().clone();
             let config = sources.config.borrow().clone();
             outboxes.configure(&config.notify);
+            if config.notify.is_empty() {
+                detector = ChangeDetector::default();
+                break;
+            }
             if !Arc::ptr_eq(&clients.borrow().config, &config) {
                 clients.send_replace(Http::new(config));
             }
+            saving.resume(&sources, &board, &mut detector).await;
             let updates = detector.read(&board);
+            saving.note(&updates);
             outboxes.post_statuses(&board.repository, &updates.statuses);
             if updates.changes.is_empty() {
                 break;
@@ -44,9 +53,13 @@ pub async fn notify(mut sources: Sources) {
             batch.extend(updates.changes);
             sleep(SAMPLE_INTERVAL).await;
         }
-        outboxes.post_batch(batch);
+        outboxes.post_batch(&batch);
         sleep(SAMPLE_INTERVAL).await;
-        if sources.board.changed().await.is_err() {
+        // Saving after delivery means that a crash repeats a message, and never loses one.
+        if outboxes.is_idle() {
+            saving.save(&sources, &detector).await;
+        }
+        if !saving.is_behind() && sources.board.changed().await.is_err() {
             return;
         }
     }

@@ -1,6 +1,8 @@
 //! A bounded queue and a task for each receiver, so that none waits for another.
 
 use std::collections::VecDeque;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use tokio::task::JoinHandle;
@@ -21,6 +23,7 @@ pub type Clients = tokio::sync::watch::Receiver<Arc<Http>>;
 pub struct Outboxes {
     clients: Clients,
     outboxes: Vec<Outbox>,
+    entries: Vec<Notify>,
 }
 
 /// A receiver's token goes only to its own forge: that of `apiUrl`, or else of the main `repository`.
@@ -32,10 +35,10 @@ fn is_forge_of(receiver: &Notify, repository: &str, pull_request: &PullRequest) 
 
 impl Outboxes {
     pub fn new(clients: Clients) -> Self {
-        Self { clients, outboxes: Vec::new() }
+        Self { clients, outboxes: Vec::new(), entries: Vec::new() }
     }
 
-    /// A receiver that stays in the configuration keeps its queue.
+    /// A receiver whose entry still names the same address keeps its queue.
     pub fn configure(&mut self, receivers: &[Notify]) {
         self.outboxes.retain(|outbox| receivers.iter().any(|receiver| outbox.serves(receiver)));
         for receiver in receivers {
@@ -43,20 +46,37 @@ impl Outboxes {
                 self.outboxes.push(Outbox::open(receiver.clone(), self.clients.clone()));
             }
         }
+        self.entries = receivers.to_vec();
     }
 
-    pub fn post_batch(&self, changes: Vec<Change>) {
-        let Some(batch) = Batch::of(changes).map(Arc::new) else { return };
+    /// Whether all that was posted has been delivered, or given up.
+    pub fn is_idle(&self) -> bool {
+        self.outboxes.iter().all(|outbox| outbox.queue.pending().is_empty() && !outbox.queue.is_sending.load(Relaxed))
+    }
+
+    /// Several entries may name one address, which then hears what any of them wants, once.
+    fn is_wanted(&self, outbox: &Outbox, wants: impl Fn(&Notify) -> bool) -> bool {
+        self.entries.iter().any(|entry| outbox.serves(entry) && wants(entry))
+    }
+
+    pub fn post_batch(&self, changes: &[Change]) {
         for outbox in self.outboxes.iter().filter(|outbox| outbox.receiver.is_chat()) {
-            outbox.post(Notification::Batch(batch.clone()), MAX_QUEUED_BATCHES);
+            let is_wanted =
+                |it: &&Change| self.is_wanted(outbox, |entry| entry.wants(&it.cluster, &it.app.name, &it.events));
+            if let Some(batch) = Batch::of(changes.iter().filter(is_wanted).cloned().collect()) {
+                outbox.post(Notification::Batch(batch), MAX_QUEUED_BATCHES);
+            }
         }
     }
 
     pub fn post_statuses(&self, repository: &str, statuses: &[CommitStatus]) {
         for outbox in self.outboxes.iter().filter(|outbox| !outbox.receiver.is_chat()) {
             // GitLab keeps a pipeline running until its status ends. The others have no state for this.
-            let is_wanted =
-                |it: &&CommitStatus| it.outcome != Outcome::Superseded || outbox.receiver.kind == Forge::Gitlab;
+            let is_wanted = |it: &&CommitStatus| {
+                let cluster = it.cluster.split('/').next().unwrap_or_default();
+                (it.outcome != Outcome::Superseded || outbox.receiver.kind == Forge::Gitlab)
+                    && self.is_wanted(outbox, |entry| entry.clusters.has(cluster))
+            };
             for status in statuses.iter().filter(is_wanted) {
                 let repository = match &status.pull_request {
                     None => repository,
@@ -112,6 +132,7 @@ impl Drop for Outbox {
 struct Queue {
     pending: Mutex<VecDeque<Notification>>,
     filled: tokio::sync::Notify,
+    is_sending: AtomicBool,
 }
 
 impl Queue {
@@ -120,7 +141,9 @@ impl Queue {
     }
 
     fn take(&self) -> Option<Notification> {
-        self.pending().pop_front()
+        let mut pending = self.pending();
+        self.is_sending.store(!pending.is_empty(), Relaxed);
+        pending.pop_front()
     }
 }
 

@@ -23,7 +23,7 @@ const PAUSES_IN_SECONDS: [u64; 4] = [1, 4, 15, 40];
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 
 pub enum Notification {
-    Batch(Arc<Batch>),
+    Batch(Batch),
     Status { repository: String, status: CommitStatus },
 }
 
@@ -99,7 +99,12 @@ async fn prepare(
             let address = secret::read(file).await?;
             let url = Url::parse(&address).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
             let url = url.with_context(|| format!("{} does not hold an HTTP address", file.display()))?;
-            (client.post(url), if receiver.kind == Forge::Slack { batch.for_slack() } else { batch.for_webhook() })
+            let body = match receiver.kind {
+                Forge::Slack => batch.for_slack(),
+                Forge::Teams => batch.for_teams(),
+                _ => batch.for_webhook(),
+            };
+            (client.post(url), body)
         }
         Notification::Status { repository, status } => {
             let login = login.context("it has no `tokenFile`, and the repository's host has no `githubApp`")?;

@@ -1,4 +1,4 @@
-use trueup_core::spec::Forge;
+use trueup_core::spec::{Forge, NotifyEvent};
 use trueup_core::status::{AppReport, Duty, Reason, State};
 
 use super::changes::{ChangeDetector, Outcome};
@@ -6,20 +6,33 @@ use super::chat::Batch;
 use super::forge::{status_body, status_url};
 use crate::serve::fixtures::{app, approved, board, crashing, healthy, held, starting};
 
+fn detector() -> ChangeDetector {
+    let mut detector = ChangeDetector::default();
+    detector.resume("prod".into(), Default::default());
+    detector
+}
+
 /// The verdicts and the commit outcomes that are notified as one app goes through `life`.
 fn notified(life: impl IntoIterator<Item = AppReport>) -> (Vec<String>, Vec<Outcome>) {
-    let mut detector = ChangeDetector::default();
+    let mut detector = detector();
+    let usual: trueup_core::spec::Notify = serde_json::from_str(r#"{"type": "slack"}"#).unwrap();
     let (mut verdicts, mut outcomes) = (Vec::new(), Vec::new());
     for app in life {
         let updates = detector.read(&board([app]));
-        verdicts.extend(updates.changes.iter().map(|change| change.app.verdict()));
+        verdicts.extend(
+            updates
+                .changes
+                .iter()
+                .filter(|it| usual.wants("prod", "web", &it.events))
+                .map(|change| change.app.verdict()),
+        );
         outcomes.extend(updates.statuses.iter().map(|status| status.outcome));
     }
     (verdicts, outcomes)
 }
 
 fn batch(apps: impl IntoIterator<Item = AppReport>) -> Batch {
-    Batch::of(ChangeDetector::default().read(&board(apps)).changes).unwrap()
+    Batch::of(detector().read(&board(apps)).changes).unwrap()
 }
 
 #[test]
@@ -32,7 +45,7 @@ fn a_routine_rollout_makes_two_statuses_and_no_message() {
 
 #[test]
 fn a_held_commit_is_pending_with_each_cause_and_then_names_who_let_it_through() {
-    let mut detector = ChangeDetector::default();
+    let mut detector = detector();
     let soaking = || held("web", Reason::AwaitsCluster);
     let life = [
         soaking(),
@@ -79,7 +92,7 @@ fn only_a_driven_and_judged_cluster_causes_notifications() {
         let mut board = board([crashing("web")]);
         let view = board.clusters.get_mut("prod").unwrap();
         (view.duty, view.is_judged) = (duty, is_judged);
-        let updates = ChangeDetector::default().read(&board);
+        let updates = detector().read(&board);
         assert!(updates.changes.is_empty() && updates.statuses.is_empty());
     }
 }
@@ -119,7 +132,7 @@ fn the_api_is_worked_out_from_the_repository() {
 #[test]
 fn a_status_fits_each_forge() {
     let wordy = AppReport { message: "é".repeat(500), ..crashing("web") };
-    let status = ChangeDetector::default().read(&board([wordy])).statuses.remove(0);
+    let status = detector().read(&board([wordy])).statuses.remove(0);
     let (github, gitlab) = (status_body(Forge::Github, &status), status_body(Forge::Gitlab, &status));
     assert_eq!([&github["state"], &github["context"]], ["failure", "trueup/prod"]);
     assert_eq!([&gitlab["state"], &gitlab["name"]], ["failed", "trueup/prod"]);
@@ -141,7 +154,7 @@ fn the_folder_that_gitlab_is_served_under_is_no_part_of_the_project() {
 
 #[test]
 fn a_commit_that_is_replaced_before_its_verdict_is_canceled_on_gitlab() {
-    let mut detector = ChangeDetector::default();
+    let mut detector = detector();
     let mut read = |digit: &str, app: AppReport| {
         let mut board = board([app]);
         std::sync::Arc::make_mut(&mut board.clusters.get_mut("prod").unwrap().report).revision = Some(digit.repeat(40));
@@ -154,4 +167,37 @@ fn a_commit_that_is_replaced_before_its_verdict_is_canceled_on_gitlab() {
     assert_eq!(read("a", starting("web")), [r#"a "running""#]);
     assert_eq!(read("b", healthy("web")), [r#"a "canceled""#, r#"b "success""#]);
     assert_eq!(read("c", starting("web")), [r#"c "running""#]);
+}
+
+#[test]
+fn each_event_is_told_once_however_often_the_leader_changes() {
+    use NotifyEvent::*;
+    let next = |app: AppReport| AppReport { revision: Some("next".into()), ..app };
+    let waiting = || held("web", Reason::AwaitsApproval);
+    let life = [healthy("web"), waiting(), starting("web"), waiting(), next(crashing("web")), next(healthy("web"))];
+    let (mut stored, mut told) = ("{}".to_owned(), Vec::new());
+    for app in life.iter().flat_map(|app| [app, app]) {
+        let mut detector = ChangeDetector::default();
+        detector.resume("prod".into(), serde_json::from_str(&stored).unwrap());
+        told.extend(detector.read(&board([app.clone()])).changes.into_iter().flat_map(|change| change.events));
+        stored = serde_json::to_string(detector.notified("prod").unwrap()).unwrap();
+    }
+    assert_eq!(told, [Held, Failed, Recovered, Deployed]);
+}
+
+#[test]
+fn what_was_stored_in_format_1_still_keeps_a_message_from_being_repeated() {
+    let stored = include_str!("../../../tests/fixtures/formats/notified-1.json");
+    let mut detector = ChangeDetector::default();
+    detector.resume("prod".into(), serde_json::from_str(stored).unwrap());
+    let updates = detector.read(&board([crashing("web")]));
+    assert!(updates.changes.is_empty() && updates.statuses.is_empty(), "{updates:?}");
+}
+
+#[test]
+fn a_teams_message_takes_no_markdown_and_fits_its_limit() {
+    let wordy = |number| AppReport { message: "[é](x)".repeat(900), ..crashing(&format!("app-{number}")) };
+    let message = batch((0..1000).map(wordy)).for_teams();
+    assert_eq!(message["attachments"][0]["content"]["body"][1]["inlines"][0]["type"], "TextRun");
+    assert!(message.to_string().len() < 28_000);
 }
