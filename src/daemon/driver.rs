@@ -11,28 +11,29 @@ use tokio::time::sleep;
 use tracing::Instrument;
 use trueup_core::reconcile::{Event, Options, Role};
 use trueup_core::record::Request;
-use trueup_core::spec::{AppName, ClusterConfig, IMPLICIT_CLUSTER};
+use trueup_core::spec::{AppName, ClusterConfig};
 use trueup_core::status::{AppReport, ClusterView, Duty, Reason, State};
 use trueup_core::store::{Mailbox, Store};
 
 use super::follow::Follower;
-use super::shared::{Question, Shared};
+use super::publisher::{PUBLISH_GAP, Publisher};
+use super::shared::Shared;
+use super::standby;
 use crate::cluster::{Attempt, Connection, Contender, Lease, Target, announce, now};
-use crate::engine::after::{Progress, Upstream};
+use crate::engine::after::Progress;
 use crate::engine::{Engine, log_change};
+use crate::serve::{Contact, signing_key};
 use crate::source::locked;
 
 const STANDBY_POLL: Duration = Duration::from_secs(1);
 const RECONNECT_GAP: Duration = Duration::from_secs(5);
-const PUBLISH_GAP: Duration = Duration::from_millis(100);
 /// Repairs do not wait longer than this for a git server that hangs.
 const FIRST_FETCH: Duration = Duration::from_secs(5);
 
 struct Driver {
     shared: Arc<Shared>,
     cluster: ClusterConfig,
-    /// On the board. A cluster that the configuration does not name gets the repository's name for it.
-    name: String,
+    publisher: Publisher,
     stopped: watch::Receiver<bool>,
 }
 
@@ -46,10 +47,9 @@ impl Drop for ClusterSlot {
 }
 
 pub async fn drive(shared: Arc<Shared>, cluster: ClusterConfig, stopped: watch::Receiver<bool>) {
-    let (key, name) =
-        (cluster.name.clone(), if cluster.name.is_empty() { IMPLICIT_CLUSTER.into() } else { cluster.name.clone() });
+    let key = cluster.name.clone();
     let span = if key.is_empty() { tracing::Span::none() } else { tracing::info_span!("cluster", name = %key) };
-    let mut driver = Driver { shared: shared.clone(), cluster, name, stopped };
+    let driver = Driver { shared: shared.clone(), cluster, publisher: Publisher::new(shared.clone(), &key), stopped };
     // The heartbeat shares the engine's task, so it stops if the engine ever fails to yield.
     let heartbeat = async {
         loop {
@@ -62,35 +62,11 @@ pub async fn drive(shared: Arc<Shared>, cluster: ClusterConfig, stopped: watch::
         () = heartbeat => {}
     }
     locked(&shared.heartbeats).remove(&key);
-    driver.leave_board();
+    driver.publisher.leave();
 }
 
 impl Driver {
-    fn leave_board(&self) {
-        locked(&self.shared.questions).remove(&self.name);
-        self.shared.proved.send_modify(|proved| drop(proved.remove(&self.name)));
-        self.shared.board.send_modify(|board| drop(board.clusters.remove(&self.name)));
-    }
-
-    fn set_duty(&self, duty: Duty) {
-        self.shared.board.send_if_modified(|board| {
-            let view = board.clusters.entry(self.name.clone()).or_default();
-            match &duty {
-                _ if view.duty == duty => return false,
-                Duty::Failing(why) => tracing::error!("{why}"),
-                Duty::StandingBy(why) => tracing::info!("standing by: {why}"),
-                _ => {}
-            }
-            *view = ClusterView { duty, repairs: view.repairs, ..ClusterView::default() };
-            true
-        });
-    }
-
-    fn set_proved(&self, seen: Upstream) {
-        self.shared.proved.send_if_modified(|proved| proved.insert(self.name.clone(), seen.clone()) != Some(seen));
-    }
-
-    async fn run(&mut self) {
+    async fn run(&self) {
         let mut failures: u32 = 0;
         loop {
             let (began, mut stopped) = (Instant::now(), self.stopped.clone());
@@ -108,8 +84,8 @@ impl Driver {
             }) else {
                 return;
             };
-            self.set_duty(Duty::Failing(format!("{error:#}")));
-            self.set_proved(Err(format!("{error:#}")));
+            self.publisher.set_duty(Duty::Failing(format!("{error:#}")));
+            self.publisher.set_proved(Err(format!("{error:#}")));
             failures = if began.elapsed() > Duration::from_secs(60) { 0 } else { failures + 1 };
             tokio::select! {
                 () = sleep(Duration::from_millis(250 << failures.min(5))) => {}
@@ -130,6 +106,18 @@ impl Driver {
             context: self.cluster.context.clone(),
         })
         .await?;
+        let contacted = watch::Sender::new(tokio::time::Instant::now());
+        tokio::select! {
+            won = self.contend(api.clone(), &contacted) => won,
+            never = standby::observe(&self.shared, &self.publisher, api.clone(), contacted.subscribe()) => match never {},
+        }
+    }
+
+    async fn contend(
+        &self,
+        api: Arc<Connection>,
+        contacted: &watch::Sender<tokio::time::Instant>,
+    ) -> Result<(Arc<Connection>, Lease, ClusterSlot)> {
         let namespace = &self.shared.namespace;
         let (store, mut contender, mut pushes) = (
             Store::new(namespace, fastrand::u64(..)),
@@ -153,13 +141,17 @@ impl Driver {
                 },
             };
             if self.cluster.observe || self.shared.config.borrow().clusters.len() > 1 {
-                self.set_proved(Progress::of(&self.name, store.load_cluster(&*api).await?.as_ref()));
+                self.publisher
+                    .set_proved(Progress::of(&self.publisher.name(), store.load_cluster(&*api).await?.as_ref()));
             }
             // A Service hands a webhook to any replica.
             if pushes.borrow_and_update().has_changed() && has_holder {
-                Mailbox::new(namespace).post(&*api, &Request::Fetch, &Default::default(), fastrand::u64(..)).await?;
+                Mailbox::new(namespace)
+                    .post(&*api, &Request::Fetch, &Default::default(), None, fastrand::u64(..))
+                    .await?;
             }
-            self.set_duty(duty);
+            contacted.send_replace(tokio::time::Instant::now());
+            self.publisher.set_duty(duty);
             let _ = tokio::time::timeout(
                 if self.cluster.observe { STANDBY_POLL * 5 } else { STANDBY_POLL },
                 pushes.clone().changed(),
@@ -169,9 +161,10 @@ impl Driver {
     }
 
     /// Ends well only when told to stop.
-    async fn lead(&mut self, api: Arc<Connection>, lease: &mut Lease) -> Result<()> {
+    async fn lead(&self, api: Arc<Connection>, lease: &mut Lease) -> Result<()> {
         let mut term = Term::new(Follower::new(self.shared.clone(), &self.cluster.name));
         self.shared.fetch_now.notify_one();
+        self.publisher.forget_apps();
         let options = Options {
             role: Role::Writer,
             namespace: self.shared.namespace.clone(),
@@ -193,7 +186,8 @@ impl Driver {
         let (mut heads, mut proved, mut stopped) =
             (self.shared.head.subscribe(), self.shared.proved.subscribe(), self.stopped.clone());
         heads.mark_changed();
-        let (ask, mut questions) = mpsc::channel(16);
+        let ((contact, mut questions), mut configs) = (Contact::new(api.clone()), self.shared.config.subscribe());
+        self.give_console_key(&mut engine).await;
         let (events, mut unsent) = mpsc::channel::<Arc<AppReport>>(1000);
         let mut moved = std::pin::pin!(moved_away(api.clone()));
         let namespace = self.shared.namespace.clone();
@@ -205,19 +199,17 @@ impl Driver {
         loop {
             let pause = if engine.has_changed { PUBLISH_GAP } else { Duration::from_secs(5) };
             tokio::select! {
-                            turned = engine.turn() => turned?,
-                            why = lease.lost() => return Err(anyhow!(why)),
-                            () = &mut moved => return Err(anyhow!("its kubeconfig names another server now")),
-            _ = stopped.changed() => break,
-                            _ = heads.changed() => term.follower.follow(&mut engine, true),
-                            _ = proved.changed() => term.follower.follow(&mut engine, false),
-            choice = term.follower.chosen() => term.follower.take_choice(&mut engine, choice?)?,
-                            Some((app, answer)) = questions.recv() => {
-                                let (app, answer): Question = (app, answer);
-                                let _ = answer.send(engine.reconciler.detailed_report(&app, now()));
-                            }
-                            () = sleep(pause) => {}
-                        }
+                turned = engine.turn() => turned?,
+                why = lease.lost() => return Err(anyhow!(why)),
+                () = &mut moved => return Err(anyhow!("its kubeconfig names another server now")),
+                _ = stopped.changed() => break,
+                _ = heads.changed() => term.follower.follow(&mut engine, true),
+                _ = proved.changed() => term.follower.follow(&mut engine, false),
+                _ = configs.changed() => self.give_console_key(&mut engine).await,
+                choice = term.follower.chosen() => term.follower.take_choice(&mut engine, choice?)?,
+                Some((app, answer)) = questions.recv() => drop(answer.send(engine.reconciler.subject(&app, now()))),
+                () = sleep(pause) => {}
+            }
             if term.first_fetch_ends.take_if(|at| *at <= Instant::now()).is_some() {
                 engine.handle(Event::NoRepository);
             }
@@ -236,44 +228,37 @@ impl Driver {
             if engine.api.fence.closed_for().is_some() {
                 // What was last seen of the apps may no longer be true.
                 let why = format!("the Lease cannot be renewed at {}", engine.api.server);
-                self.set_proved(Err(why.clone()));
-                self.set_duty(Duty::Failing(why));
+                self.publisher.set_proved(Err(why.clone()));
+                self.publisher.set_duty(Duty::Failing(why));
                 engine.has_changed = true;
             } else if engine.has_changed && term.published.elapsed() >= PUBLISH_GAP {
-                self.publish(&mut engine, &mut term, &ask);
+                self.publish(&mut engine, &mut term, &contact);
             }
         }
         engine.close().await;
         Ok(())
     }
 
-    fn publish(&mut self, engine: &mut Engine, term: &mut Term, ask: &mpsc::Sender<Question>) {
+    /// Without the key, people's requests are still carried out, under claimed names.
+    async fn give_console_key(&self, engine: &mut Engine) {
+        let config = self.shared.config.borrow().clone();
+        engine.handle(Event::ConsoleKey(signing_key(&config).await.ok().flatten()));
+    }
+
+    fn publish(&self, engine: &mut Engine, term: &mut Term, contact: &Contact) {
         (engine.has_changed, term.published) = (false, Instant::now());
-        let report = engine.reconciler.report();
-        if self.cluster.name.is_empty() && !report.cluster.is_empty() && report.cluster != self.name {
-            self.leave_board();
-            self.name.clone_from(&report.cluster);
-        }
-        locked(&self.shared.questions).insert(self.name.clone(), ask.clone());
-        self.set_proved(Progress::of(&self.name, Some(&engine.world().cluster)));
-        let fetched_at = report.revision.as_deref().and_then(|revision| term.follower.fetched_at(revision));
-        let is_between_commits = engine.offered().is_some_and(|offered| report.revision.as_deref() != Some(offered));
-        let refusal = term.follower.refusal.clone();
-        let (is_judged, total) = (engine.reconciler.is_judged(), engine.world().counts.repairs);
-        let repairs = total - std::mem::replace(&mut term.repairs, total);
-        self.shared.board.send_modify(|board| {
-            let view = board.clusters.entry(self.name.clone()).or_default();
-            let report = if *view.report == report { view.report.clone() } else { Arc::new(report) };
-            *view = ClusterView {
-                duty: Duty::Driving,
-                report,
-                is_judged,
-                is_between_commits,
-                refusal,
-                fetched_at,
-                repairs: view.repairs + repairs,
-            };
-        });
+        let (report, repairs) = (Arc::new(engine.reconciler.report()), engine.world().counts.repairs);
+        let view = ClusterView {
+            duty: Duty::Driving,
+            is_judged: engine.reconciler.is_judged(),
+            is_between_commits: engine.offered().is_some_and(|offered| report.revision.as_deref() != Some(offered)),
+            refusal: term.follower.refusal.clone(),
+            fetched_at: report.revision.as_deref().and_then(|revision| term.follower.fetched_at(revision)),
+            repairs: repairs - std::mem::replace(&mut term.repairs, repairs),
+            report,
+        };
+        self.publisher.publish(view, contact);
+        self.publisher.set_proved(Progress::of(&self.publisher.name(), Some(&engine.world().cluster)));
         if engine.is_at_rest() || term.trimmed.elapsed() > Duration::from_secs(2) {
             term.trimmed = Instant::now();
             term.announced.retain(|name, _| engine.world().apps.contains_key(name));
@@ -296,7 +281,6 @@ struct Term {
     repairs: u64,
     published: Instant,
     trimmed: Instant,
-
     follower: Follower,
     announced: HashMap<AppName, (State, Option<Reason>, Option<String>)>,
 }

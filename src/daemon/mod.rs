@@ -3,8 +3,10 @@
 mod driver;
 mod fetch;
 mod follow;
+mod publisher;
 mod reload;
 mod shared;
+mod standby;
 mod systemd;
 mod updates;
 
@@ -12,13 +14,12 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use futures::FutureExt;
 use jiff::Timestamp;
 pub use reload::ConfigSource;
 use shared::Shared;
 use tokio::net::TcpListener;
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::{Notify, oneshot, watch};
+use tokio::sync::{Notify, watch};
 use tokio::task::{JoinHandle, JoinSet};
 use trueup_core::spec::{ClusterConfig, Config};
 
@@ -48,7 +49,7 @@ pub async fn run(mut source: ConfigSource, namespace: &str) -> Result<()> {
         proved: watch::Sender::default(),
         driving: Mutex::default(),
         heartbeats: Mutex::default(),
-        questions: Mutex::default(),
+        contacts: Arc::default(),
     });
     let mut daemon = Daemon {
         sources: sources(&shared),
@@ -93,21 +94,12 @@ pub async fn run(mut source: ConfigSource, namespace: &str) -> Result<()> {
 }
 
 fn sources(shared: &Arc<Shared>) -> Sources {
-    let asked = shared.clone();
-    let detail = move |cluster: String, app: String| {
-        let driver = locked(&asked.questions).get(&cluster).cloned();
-        async move {
-            let (answer, answered) = oneshot::channel();
-            driver?.send((app, answer)).await.ok()?;
-            answered.await.ok()?
-        }
-        .boxed()
-    };
     Sources {
         board: shared.board.subscribe(),
         config: shared.config.subscribe(),
         fetch_now: Arc::default(),
-        detail: Arc::new(detail),
+        contacts: shared.contacts.clone(),
+        state_namespace: shared.namespace.clone(),
     }
 }
 
@@ -126,6 +118,7 @@ async fn bind(address: &str) -> Result<TcpListener> {
 impl Daemon {
     /// All that can fail comes first and is undone, so that a refused configuration changes nothing.
     async fn apply(&mut self, config: Arc<Config>) -> Result<()> {
+        serve::signing_key(&config).await?;
         let before = self.servers.each_ref().map(|server| server.as_ref().map(|(address, _)| address.clone()));
         if let Err(error) = self.listen([config.listen.clone(), config.page.clone()]).await {
             return self.listen(before).await.and(Err(error));
@@ -163,7 +156,7 @@ impl Daemon {
                 tokio::spawn(serve::operations(listener, self.sources.clone(), self.metrics.clone()))
             } else {
                 tracing::info!("status page on {bound}");
-                tokio::spawn(serve::page(listener, self.sources.clone()))
+                tokio::spawn(serve::console(listener, self.sources.clone()))
             };
             self.servers[index] = Some((address, server));
         }

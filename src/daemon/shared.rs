@@ -3,17 +3,15 @@ use std::sync::{Arc, Mutex};
 use std::time::Instant;
 
 use jiff::Timestamp;
-use tokio::sync::{Notify, mpsc, oneshot, watch};
+use tokio::sync::{Notify, watch};
 use trueup_core::spec::Config;
-use trueup_core::status::{AppReport, Board, Refusal};
+use trueup_core::status::{Board, Refusal};
 
 use crate::engine::after::Upstream;
 use crate::render::Pool;
 use crate::repository::Repository;
+use crate::serve::Contact;
 use crate::source::{Fetcher, Origin};
-
-/// A request for one app's detailed report, and where to send it.
-pub type Question = (String, oneshot::Sender<Option<AppReport>>);
 
 /// What the fetcher, the drivers and the servers share.
 pub struct Shared {
@@ -29,7 +27,7 @@ pub struct Shared {
     /// How many clusters this replica drives, or is about to.
     pub driving: Mutex<usize>,
     pub heartbeats: Mutex<HashMap<String, Timestamp>>,
-    pub questions: Mutex<HashMap<String, mpsc::Sender<Question>>>,
+    pub contacts: Arc<Mutex<HashMap<String, Contact>>>,
 }
 
 /// The result of the last fetch.

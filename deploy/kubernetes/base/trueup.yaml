@@ -40,6 +40,9 @@ spec:
     - name: http
       port: 8484
       targetPort: http
+    # Nothing listens here until the configuration says `page: 0.0.0.0:8485`.
+    - name: page
+      port: 8485
 ---
 apiVersion: apps/v1
 kind: Deployment
