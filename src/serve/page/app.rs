@@ -1,25 +1,39 @@
 //! The page for one app: its root cause, then its objects, sources and history.
 
 use maud::{Markup, html};
+use trueup_core::inspect::Subject;
+use trueup_core::spec::Grant;
 use trueup_core::status::{
-    AppDetail, AppReport, Attribution, Board, Health, HeldChange, ObjectReport, PastRequest, State, count,
+    AppDetail, AppReport, Attribution, HeldChange, KeptObject, PastRequest, Reason, State, count,
 };
 
-use super::cluster::verdict;
+use super::cluster::{kept_list, verdict};
+use super::compare::{self, LIVE, PREVIOUS, WAITING};
 use super::graph;
-use super::parts::{frame, mark, notes, prose, revision, timestamp};
-use super::query::Query;
+use super::parts::{Place, clock_time, frame, mark, notes, prose, revision, timestamp};
+use super::query::{Query, View};
+use crate::serve::plan::{Action, offered};
 
-const MAX_OBJECTS: usize = 500;
-
-pub fn render(board: &Board, cluster: &str, app: &AppReport) -> Markup {
-    let picture = board.clusters.get(cluster).and_then(|view| graph::around(cluster, &view.report, &app.name));
-    let content = html! {
+fn trail(place: Place<'_>, here: Option<&str>) -> Markup {
+    html! {
         nav id="trail" aria-label="Breadcrumb" {
-            a href="./" { "All clusters" }
-            a href=(Query::for_cluster(cluster).href()) { (cluster) }
-            span { (&*app.name) }
+            a href="./" data-list { "All clusters" }
+            a href=(Query::for_cluster(place.cluster).href()) data-list { (place.cluster) }
+            @match here {
+                Some(here) => { a href=(place.href(View::Summary)) { (place.app) } span { (here) } }
+                None => span { (place.app) },
+            }
         }
+    }
+}
+
+/// `subject` is there if the viewer may look closer than the report.
+pub fn render(place: Place<'_>, app: &AppReport, subject: Option<&Subject>, objects: &Markup) -> Markup {
+    let picture = place.report().and_then(|report| graph::around(place.cluster, report, &app.name));
+    let kept = place.report().map_or(&[][..], |report| &report.kept);
+    let own_kept: Vec<&KeptObject> = kept.iter().filter(|kept| kept.app == app.name).collect();
+    let content = html! {
+        (trail(place, None))
         section id="summary" data-state=(app.state) {
             h1 { (mark(app.state)) (&*app.name) }
             p class="facts" {
@@ -28,53 +42,94 @@ pub fn render(board: &Board, cluster: &str, app: &AppReport) -> Markup {
                 @if let Some(commit) = &app.revision { span { "last changed in " (revision(commit)) } }
             }
         }
-        @if app.state != State::Healthy { (cause(app)) }
-        @if let Some(change) = &app.held { (held(change)) }
+        @if app.state != State::Healthy { (cause(place, app)) }
+        @if let Some(subject) = subject {
+            div id="actions" class="actions" {
+                @if subject.record.previous().is_some() {
+                    a id="compare" class="button" href=(compare::href(place, PREVIOUS, LIVE)) { "Compare with the last Healthy" }
+                }
+                @for action in offered(subject, kept).filter(|action| *action != Action::Prune) { (place.button(action, None)) }
+            }
+        }
+        @if let Some(change) = &app.held { (held(place, change)) }
         @if !app.notes.is_empty() {
             section id="notes" class="card" { header { h2 { "Notes" } } (notes(&app.notes)) }
         }
+        @if !own_kept.is_empty() {
+            section id="kept" class="card" {
+                header { h2 { "Kept after leaving git" } }
+                (kept_list(place.visit, place.cluster, &own_kept))
+            }
+        }
+        @if app.detail.is_some() { (objects) }
         @if let Some(picture) = picture {
             section id="dependencies" class="card" { header { h2 { "Dependencies" } } (picture) }
         }
         @if let Some(detail) = &app.detail {
-            (objects(&detail.resources))
-            div id="provenance" class="pair" { (sources(detail)) (history(detail)) }
+            div id="provenance" class="pair" { (sources(detail)) (history(place, detail, subject)) }
             @if !detail.requests.is_empty() { (requests(&detail.requests)) }
         } @else {
             p id="nothing" class="empty" { "Waiting for its objects, sources and history." }
         }
     };
-    frame(board, &format!("{} on {cluster} is {}", app.name, app.state), &content)
+    frame(place.visit, &format!("{} on {} is {}", app.name, place.cluster, app.state), &content)
 }
 
-fn cause(app: &AppReport) -> Markup {
+/// A closer look at the app, under its present verdict.
+pub fn subpage(place: Place<'_>, app: Option<&AppReport>, title: &str, part: &Markup) -> Markup {
+    let content = html! {
+        (trail(place, Some(title)))
+        section id="summary" data-state=[app.map(|app| app.state)] {
+            h1 { (title) }
+            @if let Some(app) = app { p class="facts" { span class="verdict" { (place.app) " is " (verdict(app)) } } }
+        }
+        (part)
+    };
+    frame(place.visit, &format!("{title} · {}", place.app), &content)
+}
+
+/// The app that a hint sends the reader to.
+fn referred_app(hint: &str) -> Option<&str> {
+    hint.strip_prefix("see `trueup status ")?.strip_suffix('`')
+}
+
+fn cause(place: Place<'_>, app: &AppReport) -> Markup {
     let heading =
         if matches!(app.state, State::Progressing | State::Held | State::Suspended) { "Why" } else { "Root cause" };
+    let referred = app.hint.as_deref().and_then(referred_app).filter(|other| *other != place.app);
+    let reasons = [Reason::WaitingForApp, Reason::WaitingForKind, Reason::OwnedByAnotherApp, Reason::DependencyCycle];
+    let names_apps = referred.is_some() || app.reason.is_some_and(|reason| reasons.contains(&reason));
     html! {
         section id="cause" class="card" data-state=(app.state) {
             h2 { (heading) }
             @if let Some(object) = &app.object { code class="object" { (object) } }
-            p class="message" { (prose(&app.message)) }
+            p class="message" { @if names_apps { (place.linked(&app.message)) } @else { (prose(&app.message)) } }
             @if !app.evidence.is_empty() { pre aria-label="Evidence" { (app.evidence.join("\n")) } }
             dl {
                 @if !app.changed.is_empty() {
                     dt { "What changed" }
                     @for line in &app.changed { dd { (line) } }
                 }
-                @if let Some(hint) = &app.hint { dt { "What to try" } dd { (prose(hint)) } }
+                @if let Some(hint) = &app.hint {
+                    dt { "What to try" }
+                    dd { @if let Some(other) = referred { (place.linked(&format!("see {other}"))) } @else { (prose(hint)) } }
+                }
             }
         }
     }
 }
 
 fn attribution(asked: &Attribution) -> Markup {
-    html! { "by " (asked.who()) ", " (timestamp(asked.at)) @if let Some(reason) = &asked.reason { ": " (reason) } }
+    html! { "by " (asked.who()) ", " (clock_time(asked.at)) @if let Some(reason) = &asked.reason { ": " (reason) } }
 }
 
-fn held(change: &HeldChange) -> Markup {
+fn held(place: Place<'_>, change: &HeldChange) -> Markup {
     html! {
         section id="held" class="card" data-state=(State::Held) {
-            header { h2 { "Held change" } }
+            header {
+                h2 { "Held change" }
+                @if place.may(Grant::View) { a class="button" href=(compare::href(place, LIVE, WAITING)) { "Read the diff" } }
+            }
             ul class="list" {
                 li {
                     (revision(&change.revision))
@@ -100,38 +155,6 @@ fn requests(requests: &[PastRequest]) -> Markup {
     }
 }
 
-/// The app state whose colour, shape and sort order are used for an object's health.
-fn display_state(health: Health) -> State {
-    match health {
-        Health::Failed => State::Degraded,
-        Health::Progressing => State::Progressing,
-        Health::Suspended | Health::Unknown => State::Suspended,
-        Health::Healthy => State::Healthy,
-    }
-}
-
-fn objects(resources: &[ObjectReport]) -> Markup {
-    let mut sorted: Vec<&ObjectReport> = resources.iter().collect();
-    sorted.sort_by_key(|resource| display_state(resource.health));
-    let unlisted = sorted.len().saturating_sub(MAX_OBJECTS);
-    html! {
-        section id="objects" class="card" {
-            header { h2 { "Objects" } }
-            @if sorted.is_empty() { p class="note" { "Nothing has been applied." } }
-            ul class="list objects" {
-                @for resource in sorted.iter().take(MAX_OBJECTS) {
-                    li data-state=(display_state(resource.health)) {
-                        b { (format!("{:?}", resource.health)) }
-                        code { (resource.object) }
-                        span { (resource.message) }
-                    }
-                }
-            }
-            @if unlisted > 0 { p class="more" { (count(unlisted, "more object")) } }
-        }
-    }
-}
-
 fn sources(detail: &AppDetail) -> Markup {
     html! {
         section id="sources" class="card" {
@@ -142,17 +165,19 @@ fn sources(detail: &AppDetail) -> Markup {
     }
 }
 
-fn history(detail: &AppDetail) -> Markup {
+fn history(place: Place<'_>, detail: &AppDetail, subject: Option<&Subject>) -> Markup {
+    let digest_at = |index: usize| Some(subject?.record.history.get(index)?.content.digest.to_string());
     html! {
         section id="history" class="card" {
             header { h2 { "History" } }
             @if detail.history.is_empty() { p class="note" { "It has not been Healthy yet." } }
             ol class="list" {
-                @for past in &detail.history {
+                @for (index, past) in detail.history.iter().enumerate() {
                     li {
                         (revision(&past.revision))
-                        span { "Healthy " (timestamp(past.healthy_at)) }
+                        span { "Healthy " (clock_time(past.healthy_at)) }
                         @if past.live { b data-state="Healthy" { "live" } }
+                        @else if let Some(digest) = digest_at(index) { a class="link" href=(compare::href(place, &digest, LIVE)) { "Compare" } }
                         @for line in &past.moved { small { (line) } }
                         @if let Some(approval) = &past.approval { small { "approved " (attribution(approval)) } }
                         @for source in &past.sources { small { (source) } }

@@ -1,11 +1,14 @@
 //! One cluster's card. Its size is bounded, however many apps the cluster has.
 
 use maud::{Markup, html};
-use trueup_core::status::{AppReport, ClusterView, Duty, Report, State, count};
+use trueup_core::spec::Grant;
+use trueup_core::status::{AppReport, ClusterView, Duty, KeptObject, Report, State, count};
 
+use super::compare::{self, LIVE, WAITING};
 use super::graph;
-use super::parts::{mark, notes, prose, revision};
-use super::query::Query;
+use super::parts::{Place, Visit, mark, notes, prose, revision};
+use super::query::{Only, Query};
+use crate::serve::plan::Action;
 
 const MAX_KEPT: usize = 50;
 
@@ -18,31 +21,57 @@ pub struct CardLimits {
 }
 
 impl CardLimits {
-    pub fn among(clusters: usize) -> Self {
+    /// Whoever narrows the list wants to see what is left of it.
+    pub fn among(clusters: usize, query: &Query) -> Self {
         match clusters {
-            0 | 1 => Self { rows: 200, tiles: 400, has_graph: true },
+            _ if query.is_filtering() => {
+                let rows = (200 / clusters.max(1)).max(25);
+                Self { rows, tiles: rows, has_graph: false }
+            }
+            0 | 1 => Self { rows: 200, tiles: 100, has_graph: true },
             2..=5 => Self { rows: 25, tiles: 40, has_graph: true },
             _ => Self { rows: 5, tiles: 0, has_graph: false },
         }
     }
 }
 
+/// What the filter's words find on one cluster.
+pub struct Matches<'a> {
+    pub name: &'a str,
+    pub view: &'a ClusterView,
+    pub apps: Vec<&'a AppReport>,
+    pub kept: Vec<&'a KeptObject>,
+}
+
+impl<'a> Matches<'a> {
+    pub fn of(name: &'a str, view: &'a ClusterView, query: &Query) -> Self {
+        let apps = view.report.apps.iter().map(|app| &**app).filter(|app| query.finds_app(name, app)).collect();
+        Self { name, view, apps, kept: view.report.kept.iter().filter(|kept| query.finds_kept(name, kept)).collect() }
+    }
+
+    pub fn count(&self, only: Only) -> usize {
+        if only == Only::Kept { self.kept.len() } else { self.apps.iter().filter(|app| only.admits(app)).count() }
+    }
+}
+
 /// Gives None if the filter hides the whole cluster.
-pub fn card(name: &str, view: &ClusterView, query: &Query, limits: CardLimits) -> Option<Markup> {
-    let report: &Report = &view.report;
-    let mut apps: Vec<&AppReport> =
-        report.apps.iter().map(|app| &**app).filter(|app| query.admits(name, app)).collect();
-    let is_whole = !query.is_filtering();
-    if apps.is_empty() && !is_whole {
+pub fn card(visit: Visit<'_>, matches: &Matches<'_>, query: &Query, limits: CardLimits) -> Option<Markup> {
+    let (name, report, is_whole) = (matches.name, &*matches.view.report, !query.is_filtering());
+    let apps = matches.apps.iter().copied().filter(|app| query.only.is_none_or(|only| only.admits(app)));
+    let (healthy, mut unhealthy): (Vec<&AppReport>, Vec<&AppReport>) =
+        apps.partition(|app| app.state == State::Healthy);
+    let kept = if query.only.is_none_or(|only| only == Only::Kept) { &matches.kept[..] } else { &[] };
+    let duty = duty(matches.view);
+    // A cluster that cannot be seen may have more of what is looked for.
+    let is_unknown = !matches.view.is_judged && matches.view.duty != Duty::Observing;
+    if healthy.is_empty() && unhealthy.is_empty() && kept.is_empty() && !is_whole && !is_unknown {
         return None;
     }
-    apps.sort_by(|a, b| (a.state, &a.name).cmp(&(b.state, &b.name)));
-    let (unhealthy, healthy) = apps.split_at(apps.partition_point(|app| app.state != State::Healthy));
-    let tiles = if is_whole { limits.tiles } else { limits.tiles.max(limits.rows) };
-    let (rows, tiles) = (&unhealthy[..unhealthy.len().min(limits.rows)], &healthy[..healthy.len().min(tiles)]);
-    let unlisted = apps.len() - rows.len() - tiles.len();
+    unhealthy.sort_by_key(|app| app.state);
+    let (rows, tiles) = (&unhealthy[..unhealthy.len().min(limits.rows)], &healthy[..healthy.len().min(limits.tiles)]);
+    let unlisted = unhealthy.len() + healthy.len() - rows.len() - tiles.len();
     let alone = Query { cluster: Some(name.to_owned()), ..query.clone() }.href();
-    let picture = if is_whole && limits.has_graph { graph::of_cluster(name, report) } else { None };
+    let picture = if limits.has_graph { graph::of_cluster(name, report) } else { None };
     Some(html! {
         section id=(format!("cluster/{name}")) class="card" {
             header {
@@ -50,39 +79,45 @@ pub fn card(name: &str, view: &ClusterView, query: &Query, limits: CardLimits) -
                 @if let Some(commit) = &report.revision { (revision(commit)) }
                 @if !report.apps.is_empty() { span class="tally" { (report.tally()) } (bar(report)) }
             }
-            (duty(view))
+            (duty)
             (notes(&report.notes))
             @if !rows.is_empty() {
-                ul id=(format!("rows/{name}")) class="rows" { @for app in rows { (row(name, app)) } }
+                ul id=(format!("rows/{name}")) class="rows" { @for app in rows { (row(Place { visit, cluster: name, app: &app.name }, app)) } }
+            }
+            @if !kept.is_empty() {
+                details id=(format!("kept/{name}/{is_whole}")) open[!is_whole] {
+                    summary { (count(kept.len(), "object")) " kept after leaving git" }
+                    (kept_list(visit, name, kept))
+                }
             }
             @if !tiles.is_empty() {
                 ul id=(format!("tiles/{name}")) class="tiles" { @for app in tiles { (tile(name, app)) } }
             }
-            @if unlisted > 0 && limits.has_graph {
+            @if unlisted > 0 && !(rows.is_empty() && tiles.is_empty()) {
                 p class="more" { a href=(alone) { (count(unlisted, "more app")) } ". The filter searches them all." }
-            } @else if unlisted > 0 && !(rows.is_empty() && tiles.is_empty()) {
-                p class="more" { a href=(alone) { (count(unlisted, "more app")) } }
             }
             @if let Some(picture) = picture {
                 details id=(format!("graph/{name}")) open { summary { "Dependencies" } (picture) }
             }
-            @if is_whole && !report.kept.is_empty() { (kept(name, report)) }
         }
     })
 }
 
+/// A standby that has judged the apps shows what the holder would, so a tab does not flicker between replicas.
 fn duty(view: &ClusterView) -> Markup {
     match &view.duty {
-        Duty::Driving if view.is_judged && view.report.apps.is_empty() => html! { p class="note" { "No apps." } },
-        Duty::Driving => html! {},
-        Duty::Starting => html! { p class="note" { "Connecting." } },
         Duty::Observing => html! { p class="note" { "Only observed, for the clusters that come after it." } },
-        Duty::StandingBy(why) => html! { p class="note" { "Standing by: " (prose(why)) } },
         Duty::Failing(why) => html! { p class="alert" { strong { "Not being driven. " } (prose(why)) } },
+        _ if view.is_judged && view.report.apps.is_empty() => html! { p class="note" { "No apps." } },
+        _ if view.is_judged => html! {},
+        Duty::Driving => html! { p class="note" { "Checking its apps." } },
+        Duty::Starting => html! { p class="note" { "Connecting." } },
+        Duty::StandingBy(why) => html! { p class="note" { "Checking its apps. Standing by: " (prose(why)) } },
     }
 }
 
-fn row(cluster: &str, app: &AppReport) -> Markup {
+fn row(place: Place<'_>, app: &AppReport) -> Markup {
+    let cluster = place.cluster;
     html! {
         li id=(format!("item/{cluster}/{}", app.name)) data-state=(app.state) {
             a id=(format!("app/{cluster}/{}", app.name)) class="app" href=(Query::for_app(cluster, &app.name).href()) {
@@ -92,6 +127,9 @@ fn row(cluster: &str, app: &AppReport) -> Markup {
                 span class="cause" { (prose(&app.sentence())) }
                 @if let Some(line) = app.evidence.last() { samp { (line) } }
                 @if let Some(held) = &app.held { samp { "held: " (held.summary()) } }
+            }
+            @if app.held.is_some() && place.may(Grant::View) {
+                p class="actions" { a class="button diff" href=(compare::href(place, LIVE, WAITING)) { "Read the diff" } }
             }
         }
     }
@@ -107,7 +145,7 @@ fn tile(cluster: &str, app: &AppReport) -> Markup {
     html! {
         li id=(format!("item/{cluster}/{}", app.name)) data-state=(app.state) {
             a id=(format!("app/{cluster}/{}", app.name)) class="app" href=(Query::for_app(cluster, &app.name).href())
-                title=(format!("{}, {}", app.state, count(app.objects, "object"))) {
+                title=(format!("{}: {}, {}", app.name, app.state, count(app.objects, "object"))) {
                 (mark(app.state))
                 span class="name" { (&*app.name) }
                 @if !app.notes.is_empty() { small { (count(app.notes.len(), "note")) } }
@@ -135,16 +173,28 @@ fn bar(report: &Report) -> Markup {
     }
 }
 
-fn kept(cluster: &str, report: &Report) -> Markup {
+pub fn kept_list(visit: Visit<'_>, cluster: &str, kept: &[&KeptObject]) -> Markup {
+    let way_out = |kept: &KeptObject| match (kept.prunable, &*kept.app) {
+        (true, app) => format!("`trueup prune {app} --yes` deletes it for good, with any data in it."),
+        (false, "") => String::new(),
+        (false, app) => {
+            format!("No command deletes it. Once {app} has left git, `trueup forget {app}` leaves it running.")
+        }
+    };
     html! {
-        details id=(format!("kept/{cluster}")) {
-            summary { (count(report.kept.len(), "object")) " kept after leaving git" }
-            ul class="list" {
-                @for kept in report.kept.iter().take(MAX_KEPT) {
-                    li { code { (kept.object) } span { (prose(&kept.message)) } }
+        ul class="list" {
+            @for kept in kept.iter().take(MAX_KEPT) {
+                li {
+                    code { (kept.object) }
+                    @if !kept.app.is_empty() { span { "of " a class="link" href=(Query::for_app(cluster, &kept.app).href()) { (&*kept.app) } } }
+                    span { (prose(&kept.message)) }
+                    small {
+                        (prose(&way_out(kept))) " "
+                        @if kept.prunable { (Place { visit, cluster, app: &kept.app }.button(Action::Prune, None)) }
+                    }
                 }
             }
-            p class="more" { (prose("`trueup prune` lists them all.")) }
         }
+        @if kept.len() > MAX_KEPT { p class="more" { (count(kept.len() - MAX_KEPT, "more object")) ". The filter searches them all." } }
     }
 }

@@ -1,63 +1,84 @@
 //! The front page: a summary, then each cluster, with the worst first.
 
+use jiff::Timestamp;
 use maud::{Markup, html};
-use trueup_core::status::{AppReport, Board, ClusterView, Duty, State, count};
+use trueup_core::spec::Grant;
+use trueup_core::status::{AppReport, Board, ClusterView, Duty, Reason, State, count};
 
-use super::cluster::{self, CardLimits};
-use super::parts::{frame, mark, timestamp};
-use super::query::Query;
+use super::cluster::{self, CardLimits, Matches};
+use super::parts::{Visit, frame, hidden_fields, mark, timestamp};
+use super::query::{Only, Query, View};
 use crate::serve::is_in_trouble;
 
 type Cluster<'a> = (&'a String, &'a ClusterView);
 
-pub fn render(board: &Board, query: &Query) -> Markup {
-    let is_chosen = |name: &String| query.cluster.as_ref().is_none_or(|chosen| chosen == name);
+pub fn render(visit: Visit<'_>, query: &Query) -> Markup {
+    let (board, is_chosen) = (visit.board, |name: &String| query.cluster.as_ref().is_none_or(|chosen| chosen == name));
     let mut clusters: Vec<Cluster<'_>> = board.clusters.iter().filter(|(name, _)| is_chosen(name)).collect();
     clusters.sort_by_cached_key(|(_, view)| urgency(view));
     let apps: Vec<&AppReport> = clusters.iter().flat_map(|(_, view)| &view.report.apps).map(|app| &**app).collect();
     let (state, headline) = headline(board, &clusters, &apps);
-    let limits = CardLimits::among(clusters.len());
-    let cards: Vec<Markup> =
-        clusters.iter().filter_map(|(name, view)| cluster::card(name, view, query, limits)).collect();
+    let limits = CardLimits::among(clusters.len(), query);
+    let matches: Vec<Matches<'_>> = clusters.iter().map(|(name, view)| Matches::of(name, view, query)).collect();
+    let cards: Vec<Markup> = matches.iter().filter_map(|it| cluster::card(visit, it, query, limits)).collect();
+    let waiting =
+        apps.iter().filter(|app| app.state == State::Blocked && app.reason == Some(Reason::WaitingForApp)).count();
     let content = html! {
         @if let Some(cluster) = &query.cluster {
             nav id="trail" aria-label="Breadcrumb" { a href="./" { "All clusters" } span { (cluster) } }
         }
         section id="summary" data-state=(state) {
             h1 { (mark(state)) (headline) }
-            p class="facts" {
+            div class="facts" {
                 span { (count(apps.len(), "app")) " on " (count(clusters.len(), "cluster")) }
-                @if let Some(at) = board.fetch.succeeded_at { span { "fetched " (timestamp(at)) } }
+                @if waiting > 0 { span { (waiting) " only blocked by another app" } }
+                // Replicas fetch at different seconds, and should give the same page.
+                @if let Some(at) = board.fetch.succeeded_at.and_then(|at| Timestamp::from_second(at.as_second() / 60 * 60).ok()) {
+                    span { "fetched " (timestamp(at)) }
+                }
+                @if visit.viewer.may_anywhere(Grant::Operate) {
+                    form id="fetch" method="post" action="request" data-done="Fetching." {
+                        input type="hidden" name="ask" value="fetch";
+                        button class="link" { "Fetch now" }
+                    }
+                }
             }
         }
         @if let Some(error) = &board.fetch.error {
             p id="fetch-error" class="alert" { strong { "New commits are not arriving. " } (error) }
         }
-        (filter(query, &apps))
+        (filter(query, &matches))
         @for card in &cards { (card) }
         @if cards.is_empty() && query.is_filtering() {
-            p id="nothing" class="empty" { "No app matches. " a href="./" { "Show everything" } }
+            p id="nothing" class="empty" { "Nothing matches. " a href="./" { "Show everything" } }
         }
     };
-    frame(board, &headline, &content)
+    frame(visit, &headline, &content)
 }
 
-pub fn missing(board: &Board, query: &Query) -> Markup {
-    let cluster = query.cluster.as_deref().unwrap_or_default();
+pub fn missing(visit: Visit<'_>, query: &Query) -> Markup {
     let content = html! {
         section id="summary" {
             h1 { "Not here" }
             p class="facts" {
                 span {
-                    "This replica knows of no "
-                    @if let Some(app) = &query.app { "app " code { (app) } " on the " }
-                    "cluster " code { (cluster) } "."
+                    "This replica knows of no such "
+                    @match (&query.view, &query.app) {
+                        (View::Summary, Some(app)) => { "app as " code { (app) } }
+                        (_, Some(app)) => { "object or revision of " code { (app) } }
+                        (_, None) => "cluster",
+                    }
+                    @if let (Some(cluster), Some(_)) = (&query.cluster, &query.app) { " on " code { (cluster) } }
+                    "."
+                }
+                @if let (Some(cluster), Some(app), false) = (&query.cluster, &query.app, query.view == View::Summary) {
+                    span { a href=(Query::for_app(cluster, app).href()) { "Show the app" } }
                 }
                 span { a href="./" { "Show everything" } }
             }
         }
     };
-    frame(board, "Not here", &content)
+    frame(visit, "Not here", &content)
 }
 
 /// Sorts failing clusters first, then the others by their worst app, then those with nothing to show.
@@ -75,8 +96,7 @@ fn headline(board: &Board, clusters: &[Cluster<'_>], apps: &[&AppReport]) -> (St
     let moving = apps.iter().filter(|app| !app.state.is_well()).count();
     let suspended = apps.iter().filter(|app| app.state == State::Suspended).count();
     let held = apps.iter().filter(|app| app.state == State::Held).count();
-    let is_unjudged =
-        |view: &ClusterView| view.duty == Duty::Starting || (view.duty == Duty::Driving && !view.is_judged);
+    let is_unjudged = |view: &ClusterView| view.duty != Duty::Observing && !view.is_judged;
     if failing > 0 {
         (State::Degraded, subject(failing, "cluster", "needs attention", "need attention"))
     } else if troubled > 0 {
@@ -88,7 +108,7 @@ fn headline(board: &Board, clusters: &[Cluster<'_>], apps: &[&AppReport]) -> (St
     } else if clusters.iter().any(|(_, view)| is_unjudged(view)) {
         (State::Progressing, "Checking the apps".to_owned())
     } else if apps.is_empty() {
-        (State::Suspended, "This replica drives no apps".to_owned())
+        (State::Suspended, "There are no apps to show".to_owned())
     } else if held > 0 {
         (State::Held, subject(held, "app", "is Held", "are Held"))
     } else if suspended > 0 {
@@ -98,27 +118,31 @@ fn headline(board: &Board, clusters: &[Cluster<'_>], apps: &[&AppReport]) -> (St
     }
 }
 
-fn filter(query: &Query, apps: &[&AppReport]) -> Markup {
+fn filter(query: &Query, matches: &[Matches<'_>]) -> Markup {
     html! {
         form id="filters" role="search" action="./" {
             input id="filter" type="search" name="q" value=(query.words) placeholder="Filter by name, reason or message"
                 aria-label="Filter apps" aria-keyshortcuts="/" autocomplete="off" spellcheck="false";
-            @if let Some(cluster) = &query.cluster { input type="hidden" name="cluster" value=(cluster); }
-            @if let Some(state) = query.state { input type="hidden" name="state" value=(state); }
-            div class="chips" { @for state in State::ALL { (chip(query, apps, state)) } }
+            (hidden_fields(&Query { words: String::new(), ..query.clone() }))
+            div class="chips" { @for only in Only::all() { (chip(query, matches, only)) } }
         }
     }
 }
 
-/// A filter button that shows only the apps in one state, or clears the filter if that state is already chosen.
-fn chip(query: &Query, apps: &[&AppReport], state: State) -> Markup {
-    let number = apps.iter().filter(|app| app.state == state).count();
-    let is_chosen = query.state == Some(state);
-    let target = Query { state: (!is_chosen).then_some(state), ..query.clone() };
+/// Narrows the list to as many as it counts, or widens it again if it is chosen already.
+fn chip(query: &Query, matches: &[Matches<'_>], only: Only) -> Markup {
+    let number: usize = matches.iter().map(|it| it.count(only)).sum();
+    let is_chosen = query.only == Some(only);
+    let target = Query { only: (!is_chosen).then_some(only), ..query.clone() };
+    let (state, label) = match only {
+        Only::State(state) => (Some(state), state.to_string()),
+        Only::Failing => (None, if number == 1 { "needs attention" } else { "need attention" }.into()),
+        Only::Kept => (None, "kept".into()),
+    };
     html! {
         @if number > 0 || is_chosen {
-            a id=(format!("only-{state}")) class="chip" data-state=(state) href=(target.href())
-                aria-current=[is_chosen.then_some("true")] { (mark(state)) b { (number) } (state) }
+            a id=(format!("only-{only}")) class="chip" data-state=[state] href=(target.href())
+                aria-current=[is_chosen.then_some("true")] { @if let Some(state) = state { (mark(state)) } b { (number) } (label) }
         }
     }
 }

@@ -1,28 +1,51 @@
-use trueup_core::status::{AppReport, State};
+use trueup_core::status::{AppReport, Reason, State};
 
-use super::layout::{Layout, NODE_HEIGHT};
-use super::query::Query;
-use super::{names_loopback, overview};
-use crate::serve::fixtures::{board, crashing, healthy};
+use super::query::{Asked, Only, Query, View};
+use super::{Place, Visit, overview};
+use crate::serve::access::Viewer;
+use crate::serve::fixtures::{app, board, crashing, healthy, held};
+use crate::serve::plan::Action;
 
 fn overview_of(apps: impl IntoIterator<Item = AppReport>, query: &str) -> String {
-    overview::render(&board(apps), &Query::parse(query)).into_string()
-}
-
-#[test]
-fn only_loopback_names_count_as_loopback() {
-    for host in ["localhost", "LOCALHOST:8485", "127.0.0.1:1", "[::1]:8485"] {
-        assert!(names_loopback(host), "{host}");
-    }
-    for host in ["", "example.test", "localhost.example.test", "127.0.0.1.example.test:80", "192.0.2.1"] {
-        assert!(!names_loopback(host), "{host}");
-    }
+    overview::render(Visit { board: &board(apps), viewer: &Viewer::Anonymous }, &Query::parse(query)).into_string()
 }
 
 #[test]
 fn an_address_gives_back_its_view() {
-    let query = Query { state: Some(State::Blocked), words: "a&b #c".into(), ..Query::for_app("prod", "web") };
-    assert_eq!(Query::parse(&query.href()[1..]), query);
+    let text = || Some("a&b #c".to_owned());
+    let views = [
+        View::Summary,
+        View::Object("Pod/shop/web".into()),
+        View::Log { pod: "Pod/shop/web".into(), container: text(), is_previous: true },
+        View::Compare { from: text(), to: None },
+        View::Confirm(Asked { action: Action::Rollback, to: text() }),
+    ];
+    for (view, only) in views.into_iter().cycle().zip(Only::all()) {
+        let query = Query { only: Some(only), words: "a&b #c".into(), view, ..Query::for_app("prod", "web") };
+        assert_eq!(Query::parse(&query.encoded()), query);
+    }
+}
+
+#[test]
+fn each_count_is_the_length_of_the_list_that_it_leads_to() {
+    let blocked = |name, reason| app(name, State::Blocked, Some(reason));
+    let apps = [
+        crashing("api"),
+        AppReport { held: held("", Reason::AwaitsApproval).held, ..crashing("db") },
+        blocked("web-a", Reason::WaitingForApp),
+        blocked("web-b", Reason::InvalidSpec),
+        held("web-c", Reason::OnHold),
+    ];
+    let chip = regex::Regex::new(r#"class="chip"[^>]*href="\./\?([^"]*)".*?<b>(\d+)</b>"#).unwrap();
+    for (words, chips) in [("", 4), ("q=web", 3)] {
+        let page = overview_of(apps.clone(), words);
+        assert!(page.contains("3 apps need attention") && page.contains("1 only blocked by another app"));
+        assert_eq!(chip.captures_iter(&page).count(), chips);
+        for found in chip.captures_iter(&page) {
+            let listed = overview_of(apps.clone(), &found[1].replace("&amp;", "&")).matches(r#"class="app""#).count();
+            assert_eq!(listed.to_string(), found[2], "{}", &found[1]);
+        }
+    }
 }
 
 #[test]
@@ -48,7 +71,12 @@ fn markup_in_any_field_stays_text() {
         ..crashing(&markup())
     };
     let apps = [app.clone(), healthy("base")];
-    assert!(!super::app::render(&board(apps.clone()), "prod", &app).into_string().contains("<marquee"));
+    let place = Place {
+        visit: Visit { board: &board(apps.clone()), viewer: &Viewer::Anonymous },
+        cluster: "prod",
+        app: &app.name,
+    };
+    assert!(!super::app::render(place, &app, None, &maud::html! {}).into_string().contains("<marquee"));
     assert!(!overview_of(apps, "").contains("<marquee"));
     assert!(!overview_of([], "q=%22%3E%3Cmarquee%3E").contains("<marquee"));
 }
@@ -57,14 +85,6 @@ fn markup_in_any_field_stays_text() {
 fn ten_thousand_chained_apps_make_a_small_page() {
     let link = |at: usize| AppReport { needs: vec![format!("app-{}", at + 1).into()], ..healthy(&format!("app-{at}")) };
     let page = overview_of((0..10_000).map(link), "");
-    assert!(page.len() < 300_000, "{}", page.len());
-    assert!(page.contains("9600 more apps") && page.contains("Not drawn: 9960 apps"));
-}
-
-#[test]
-fn a_long_edge_goes_round_the_nodes_between_and_a_cycle_is_still_placed() {
-    let layout = Layout::of(&[vec![], vec![0], vec![0, 1]]);
-    assert_eq!(layout.column_of, [0, 1, 2]);
-    assert!(layout.middle(0, 1).abs_diff(layout.middle(1, 1)) > NODE_HEIGHT / 2);
-    assert_eq!(Layout::of(&[vec![1], vec![0]]).column_of, [0, 1]);
+    assert!(page.len() < 100_000, "{}", page.len());
+    assert!(page.contains("9900 more apps") && page.contains("Not drawn: 9960 apps"));
 }

@@ -81,3 +81,16 @@ fn assign_columns(needs: &[Vec<usize>]) -> Vec<usize> {
     }
     columns.into_iter().map(Option::unwrap_or_default).collect()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_long_edge_goes_round_the_nodes_between_and_a_cycle_is_still_placed() {
+        let layout = Layout::of(&[vec![], vec![0], vec![0, 1]]);
+        assert_eq!(layout.column_of, [0, 1, 2]);
+        assert!(layout.middle(0, 1).abs_diff(layout.middle(1, 1)) > NODE_HEIGHT / 2);
+        assert_eq!(Layout::of(&[vec![1], vec![0]]).column_of, [0, 1]);
+    }
+}

@@ -1,13 +1,15 @@
 //! The `needs` of apps as inline SVG, coloured by state.
 
+mod layout;
+
 use std::collections::{HashMap, HashSet, VecDeque};
 
 use maud::{Markup, html};
 use trueup_core::status::{AppReport, Report, count, one_line};
 
-use super::layout::{Layout, NODE_HEIGHT};
 use super::parts::glyph;
 use super::query::Query;
+use layout::{Layout, NODE_HEIGHT};
 
 /// A graph with more nodes than this is unreadable.
 const MAX_NODES: usize = 40;
@@ -18,10 +20,12 @@ const GAP: usize = 56;
 /// An edge runs level for this long before it ends, so that its arrowhead sits straight.
 const ARROW: usize = 6;
 const MARGIN: usize = 4;
+/// The edge that closes a cycle keeps this far from the nodes that it goes round.
+const DETOUR: usize = 14;
 
 /// Draws every app that needs or is needed. If there are too many, it draws those in the worst state and their needs.
 pub fn of_cluster(cluster: &str, report: &Report) -> Option<Markup> {
-    let links = Links::of(report);
+    let links = Links::of(report)?;
     let mut linked: Vec<usize> = (0..report.apps.len()).filter(|&app| links.has_any(app)).collect();
     linked.sort_by_key(|&app| report.apps[app].state);
     let mut seen = HashSet::new();
@@ -32,7 +36,7 @@ pub fn of_cluster(cluster: &str, report: &Report) -> Option<Markup> {
 
 /// Draws one app, all that it needs and all that needs it.
 pub fn around(cluster: &str, report: &Report, name: &str) -> Option<Markup> {
-    let links = Links::of(report);
+    let links = Links::of(report)?;
     let centre = report.apps.iter().position(|app| &*app.name == name).filter(|&app| links.has_any(app))?;
     let mut seen = HashSet::new();
     let related = reach(centre, &links.needs).chain(reach(centre, &links.needed_by));
@@ -47,7 +51,9 @@ struct Links {
 }
 
 impl Links {
-    fn of(report: &Report) -> Self {
+    /// None if there are none.
+    fn of(report: &Report) -> Option<Self> {
+        report.apps.iter().find(|app| !app.needs.is_empty())?;
         let positions: HashMap<&str, usize> =
             report.apps.iter().enumerate().map(|(at, app)| (&*app.name, at)).collect();
         let mut links =
@@ -58,7 +64,7 @@ impl Links {
                 links.needed_by[need].push(at);
             }
         }
-        links
+        Some(links)
     }
 
     fn has_any(&self, app: usize) -> bool {
@@ -91,10 +97,10 @@ fn draw(
     let needs: Vec<Vec<usize>> =
         chosen.iter().map(|&app| links.needs[app].iter().filter_map(node_of).collect()).collect();
     let picture = Picture::of(chosen.iter().map(|&app| &*report.apps[app]).collect(), &needs);
-    let width = picture.spans.last()?.1 + MARGIN;
+    let (width, height) = (picture.spans.last()?.1 + MARGIN + picture.border, picture.layout.height + picture.border);
     Some(html! {
         figure class="graph" {
-            svg width=(width) height=(picture.layout.height) role="group" aria-label="Each app needs those to its left" {
+            svg width=(width) height=(height) role="group" aria-label="Each app needs those to its left" {
                 @for (node, needed) in needs.iter().enumerate() {
                     @for need in needed {
                         path class="edge" data-state=(picture.apps[*need].state) d=(picture.route(*need, node)) {}
@@ -112,25 +118,35 @@ struct Picture<'a> {
     layout: Layout,
     /// The left and right of each column.
     spans: Vec<(usize, usize)>,
+    /// Room at the sides and below, if an edge runs backwards.
+    border: usize,
 }
 
 impl<'a> Picture<'a> {
     fn of(apps: Vec<&'a AppReport>, needs: &[Vec<usize>]) -> Self {
         let layout = Layout::of(needs);
+        let runs_backwards =
+            |node: usize| needs[node].iter().any(|&need| layout.column_of[need] >= layout.column_of[node]);
+        let border = if (0..needs.len()).any(runs_backwards) { DETOUR } else { 0 };
         let mut spans: Vec<(usize, usize)> = Vec::new();
         for column in 0..apps.len() {
             let members = apps.iter().zip(&layout.column_of).filter(|(_, at)| **at == column);
             let Some(longest) = members.map(|(app, _)| app.name.chars().count().min(MAX_LABEL)).max() else { break };
-            let left = spans.last().map_or(MARGIN, |(_, right)| right + GAP);
+            let left = spans.last().map_or(MARGIN + border, |(_, right)| right + GAP);
             spans.push((left, left + NODE_PADDING + longest * CHARACTER_WIDTH));
         }
-        Self { apps, layout, spans }
+        Self { apps, layout, spans, border }
     }
 
     /// The path of an edge: from the right side of `need`, along its lane, to the left side of `node`.
     fn route(&self, need: usize, node: usize) -> String {
         let (first, last) = (self.layout.column_of[need], self.layout.column_of[node]);
         let (mut x, mut y) = (self.spans[first].1, self.layout.middle(need, first));
+        if last <= first {
+            let (left, below, end) =
+                (self.spans[last].0, self.layout.height + DETOUR / 2, self.layout.middle(node, last));
+            return format!("M{x} {y}h{DETOUR}V{below}H{}V{end}H{left}m-5-4l5 4-5 4", left - DETOUR);
+        }
         let mut steps = vec![format!("M{x} {y}")];
         for column in (first + 1..last).chain([last]) {
             let (left, right) = self.spans[column];
