@@ -149,7 +149,9 @@ fn register_clusters(registry: &mut Registry, board: &Board) {
     for (cluster, view) in &board.clusters {
         let cluster = ("cluster", cluster.as_str());
         duties.get_or_create(&labels([cluster, ("duty", duty_name(&view.duty))])).set(1);
-        behind.get_or_create(&labels([cluster])).set(i64::from(!view.report.notes.is_empty()));
+        behind
+            .get_or_create(&labels([cluster]))
+            .set(i64::from(view.duty == Duty::Driving && !view.report.notes.is_empty()));
         repairs.get_or_create(&labels([cluster])).inc_by(view.repairs);
     }
     registry.register("cluster_duty", "1 for what this replica does for a cluster", duties);

@@ -1,28 +1,59 @@
-//! The webhook, metrics, the status page and notifications. They only read the daemon's state, the [`Board`].
+//! The webhook, metrics, the console and notifications. They read the daemon's state, the [`Board`].
 
+mod access;
+mod console;
 #[cfg(test)]
 mod fixtures;
 mod metrics;
 mod notifications;
 mod operations;
 mod page;
+mod plan;
 mod secret;
 mod server;
 mod webhook;
 
-use std::sync::Arc;
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex};
 
-use futures::future::BoxFuture;
+pub use console::{console, signing_key};
 pub use metrics::Metrics;
 pub use notifications::notify;
 pub use operations::operations;
-pub use page::page;
-use tokio::sync::{Notify, watch};
+use tokio::sync::{Notify, Semaphore, mpsc, oneshot, watch};
+use trueup_core::inspect::Subject;
 use trueup_core::spec::Config;
 use trueup_core::status::{AppReport, Board, ClusterView, Duty, Reason, State};
 
-/// Gives the report of a cluster's app, with its `detail` filled.
-type Detail = dyn Fn(String, String) -> BoxFuture<'static, Option<AppReport>> + Send + Sync;
+use crate::cluster::Connection;
+use crate::source::locked;
+
+/// More would take request slots and memory that the reconciler needs.
+const READINGS_AT_ONCE: usize = 4;
+
+/// An app's name, and where to send what is known of it.
+pub type Question = (String, oneshot::Sender<Option<Subject>>);
+
+/// How a cluster on the board, and this replica's engine for it, are reached.
+#[derive(Clone)]
+pub struct Contact {
+    api: Arc<Connection>,
+    questions: mpsc::Sender<Question>,
+    readings: Arc<Semaphore>,
+}
+
+impl Contact {
+    pub fn new(api: Arc<Connection>) -> (Self, mpsc::Receiver<Question>) {
+        let (questions, receiver) = mpsc::channel(16);
+        (Self { api, questions, readings: Arc::new(Semaphore::new(READINGS_AT_ONCE)) }, receiver)
+    }
+
+    async fn subject(&self, app: &str) -> Option<Subject> {
+        let (answer, answered) = oneshot::channel();
+        self.questions.send((app.into(), answer)).await.ok()?;
+        answered.await.ok()?
+    }
+}
 
 /// The parts of the daemon that this module reads or signals.
 #[derive(Clone)]
@@ -30,13 +61,18 @@ pub struct Sources {
     pub board: watch::Receiver<Board>,
     pub config: watch::Receiver<Arc<Config>>,
     pub fetch_now: Arc<Notify>,
-    pub detail: Arc<Detail>,
+    pub contacts: Arc<Mutex<HashMap<String, Contact>>>,
+    pub state_namespace: String,
 }
 
 impl Sources {
     /// Copies the board, which is cheap because reports are shared. Holding a borrow would block the engines.
     fn snapshot(&self) -> Board {
         self.board.borrow().clone()
+    }
+
+    fn contact(&self, cluster: &str) -> Option<Contact> {
+        locked(&self.contacts).get(cluster).cloned()
     }
 }
 

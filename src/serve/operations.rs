@@ -9,11 +9,12 @@ use tokio::net::TcpListener;
 use super::server::{Reply, not_found, only_allows, plain, reply, serve};
 use super::{Metrics, Sources, webhook};
 
+const MAX_CONNECTIONS: usize = 128;
 const MAX_HEARTBEAT_AGE: SignedDuration = SignedDuration::from_secs(60);
 
 /// Serves POST /webhook and GET /metrics, /healthz and /readyz until dropped.
 pub async fn operations(listener: TcpListener, sources: Sources, metrics: Metrics) {
-    serve(listener, move |request| route(request, sources.clone(), metrics.clone())).await;
+    serve(listener, MAX_CONNECTIONS, move |request| route(request, sources.clone(), metrics.clone())).await;
 }
 
 async fn route(request: Request<Incoming>, sources: Sources, metrics: Metrics) -> Reply {

@@ -16,7 +16,6 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{sleep, timeout};
 
-const MAX_CONNECTIONS: usize = 128;
 const MAX_BUFFER: usize = 64 * 1024;
 const HEADER_DEADLINE: Duration = Duration::from_secs(10);
 const CONNECTION_DEADLINE: Duration = Duration::from_secs(30);
@@ -25,7 +24,7 @@ const ACCEPT_PAUSE: Duration = Duration::from_millis(200);
 pub type Reply = Response<Full<Bytes>>;
 
 /// Runs until dropped, which also closes its connections.
-pub async fn serve<H, F>(listener: TcpListener, handler: H)
+pub async fn serve<H, F>(listener: TcpListener, max_connections: usize, handler: H)
 where
     H: Fn(Request<Incoming>) -> F + Clone + Send + Sync + 'static,
     F: Future<Output = Reply> + Send + 'static,
@@ -46,7 +45,7 @@ where
         while connections.try_join_next().is_some() {}
         oldest_first.retain(|connection| !connection.is_finished());
         // The oldest connection is closed to make room, so that idle clients cannot shut out a liveness probe.
-        if oldest_first.len() >= MAX_CONNECTIONS
+        if oldest_first.len() >= max_connections
             && let Some(oldest) = oldest_first.pop_front()
         {
             oldest.abort();
