@@ -1,20 +1,17 @@
 //! The status page, in a real browser against a real daemon.
 
-use std::fs;
-use std::path::Path;
-
-use crate::support::browser::Browser;
+use crate::support::browser::{Browser, SLOW_LINK};
 use crate::support::fixtures::{config_map, deployment};
 use crate::support::serving::{Serving, exchange, get, post};
 use crate::support::shapes::service;
 use crate::support::upstream::{manifest, sha256};
 use crate::support::*;
 
-const MARKUP: &str = "<marquee id=injected>boom</marquee><script>window.injected=1</script>";
-const APP_NAMES: &str = "[...document.querySelectorAll('a.app .name')].map(name => name.textContent).join()";
+pub const MARKUP: &str = "<marquee id=injected>boom</marquee><script>window.injected=1</script>";
+pub const APP_NAMES: &str = "[...document.querySelectorAll('a.app .name')].map(name => name.textContent).join()";
 
 /// A daemon whose apps each hold one ConfigMap and are Healthy.
-fn serving_apps(name: &str, apps: &[&str]) -> (Scenario, Serving) {
+pub fn serving_apps(name: &str, apps: &[&str]) -> (Scenario, Serving) {
     let s = Scenario::new(name);
     for app in apps {
         s.app(app, &[config_map(app, "one")]);
@@ -46,6 +43,7 @@ fn the_page_is_read_only_and_refuses_a_foreign_host() {
 fn updates_arrive_live_and_keep_the_filter_and_the_focus() {
     let (s, serving) = serving_apps("page-live", &["db", "web-a", "web-b"]);
     let mut browser = Browser::start(&s);
+    browser.set_link(Some(SLOW_LINK));
     browser.open(&serving.page, "");
     browser.await_text("Every app is Healthy");
     browser.press("/");
@@ -142,10 +140,7 @@ fn a_platform_in_trouble_shows_its_cause_and_its_graph_on_any_screen() {
         assert_eq!(browser.eval("document.documentElement.scrollWidth"), width, "{name} scrolls sideways");
         let is_dark = browser.eval("getComputedStyle(document.body).backgroundColor.match(/\\d+/)[0] < 128");
         assert_eq!(is_dark, scheme == "dark");
-        if let Some(folder) = std::env::var_os("TRUEUP_SCREENSHOTS") {
-            fs::create_dir_all(&folder).unwrap();
-            fs::write(Path::new(&folder).join(format!("{name}.png")), browser.screenshot()).unwrap();
-        }
+        browser.keep_picture(name);
     }
     for words in ["Service/shop/payments", "v2.4.1/rules.yaml"] {
         browser.await_text(words);

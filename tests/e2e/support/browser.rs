@@ -6,11 +6,16 @@ use std::process::{Child, ChildStdout, Stdio};
 use base64::Engine;
 
 use super::authoring::locate;
+use super::gitea::PASSWORD;
 use super::{Scenario, Value, eventually, json};
 
 const FLAGS: &str = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking \
                      --disable-component-update --disable-sync --disable-dev-shm-usage --no-proxy-server \
                      --hide-scrollbars --remote-debugging-pipe";
+
+/// What is added to each request, in milliseconds.
+pub const FAST_LINK: u64 = 0;
+pub const SLOW_LINK: u64 = 250;
 
 /// One tab. The browser stops when this is dropped.
 pub struct Browser {
@@ -63,9 +68,82 @@ impl Browser {
     /// Loads a page of trueup's, and waits until its script runs.
     #[track_caller]
     pub fn open(&mut self, address: &str, query: &str) {
+        self.visit(&format!("http://{address}/{query}"));
+        self.await_live();
+    }
+
+    /// Loads any page.
+    #[track_caller]
+    pub fn visit(&mut self, url: &str) {
+        self.leave(|browser| drop(browser.call("Page.navigate", json!({"url": url}))));
+    }
+
+    /// Waits until `action` has led to another page.
+    #[track_caller]
+    pub fn leave(&mut self, action: impl FnOnce(&mut Self)) {
         self.eval("window.left = true");
-        self.call("Page.navigate", json!({"url": format!("http://{address}/{query}")}));
-        self.await_true("!window.left && document.getElementById('connection').textContent == 'Live'");
+        action(self);
+        self.await_true("!window.left && document.readyState == 'complete'");
+    }
+
+    #[track_caller]
+    pub fn await_live(&mut self) {
+        self.await_true("document.getElementById('connection').textContent == 'Live'");
+    }
+
+    /// Waits for the element, and clicks it.
+    #[track_caller]
+    pub fn click(&mut self, selector: &str) {
+        self.await_true(&format!("(document.querySelector({}).click(), true)", json!(selector)));
+    }
+
+    /// Clicks a link to another of trueup's pages.
+    #[track_caller]
+    pub fn follow(&mut self, selector: &str) {
+        self.leave(|browser| browser.click(selector));
+        self.await_live();
+    }
+
+    /// Opens an action's dialog, and gives its text.
+    #[track_caller]
+    pub fn ask(&mut self, action: &str) -> String {
+        self.click(&format!("a[data-ask={action}]"));
+        self.await_true("document.getElementById('dialog').open");
+        self.eval("document.getElementById('dialog').innerText").as_str().unwrap().into()
+    }
+
+    /// Signs in at Gitea's own form, if it asks.
+    #[track_caller]
+    pub fn sign_in(&mut self, console: &str) {
+        self.visit(console);
+        let steps = format!(
+            "(() => {{ if (document.getElementById('person')) return true;
+                      if (window.sent || document.readyState != 'complete') return false;
+                      const field = (id) => document.getElementById(id);
+                      if (field('password')) [field('user_name').value, field('password').value] = ['ci', '{PASSWORD}'];
+                      const button = field('authorize-app') ?? field('password').form.querySelector('button.primary');
+                      window.sent = true; button.click(); }})()"
+        );
+        self.await_true(&steps);
+        self.await_live();
+    }
+
+    /// None is offline.
+    pub fn set_link(&mut self, latency: Option<u64>) {
+        self.call("Network.enable", json!({}));
+        let bytes = if latency == Some(SLOW_LINK) { 1_000_000 } else { -1 };
+        let link = json!({"offline": latency.is_none(), "latency": latency.unwrap_or(0),
+                          "downloadThroughput": bytes, "uploadThroughput": bytes});
+        let reply = self.call("Network.emulateNetworkConditions", link);
+        assert!(reply["error"].is_null(), "{reply}");
+    }
+
+    /// Keeps a picture of the page, if `TRUEUP_SCREENSHOTS` names a folder.
+    pub fn keep_picture(&mut self, name: &str) {
+        if let Some(folder) = std::env::var_os("TRUEUP_SCREENSHOTS") {
+            std::fs::create_dir_all(&folder).unwrap();
+            std::fs::write(std::path::Path::new(&folder).join(format!("{name}.png")), self.screenshot()).unwrap();
+        }
     }
 
     /// Null if the expression throws.
@@ -92,6 +170,7 @@ impl Browser {
     pub fn press(&mut self, key: &str) {
         let (text, code) = match key {
             "Enter" => ("\r", 13),
+            "Escape" => ("", 27),
             _ if key.len() == 1 => (key, 0),
             _ => ("", 0),
         };
@@ -112,8 +191,8 @@ impl Browser {
     }
 
     /// The whole page, as PNG.
-    pub fn screenshot(&mut self) -> Vec<u8> {
-        let clip = self.eval("({x: 0, y: 0, width: innerWidth, height: document.body.scrollHeight, scale: 1})");
+    fn screenshot(&mut self) -> Vec<u8> {
+        let clip = self.eval("({x: 0, y: 0, width: innerWidth, height: Math.max(document.body.scrollHeight, document.querySelector('dialog[open]') ? innerHeight : 0), scale: 1})");
         let reply = self.call("Page.captureScreenshot", json!({"clip": clip, "captureBeyondViewport": true}));
         base64::engine::general_purpose::STANDARD.decode(reply["data"].as_str().unwrap()).unwrap()
     }

@@ -32,7 +32,7 @@ impl Scenario {
     }
 }
 
-fn pump(mut from: TcpStream, mut to: TcpStream) {
+pub(super) fn pump(mut from: TcpStream, mut to: TcpStream) {
     thread::spawn(move || {
         let _ = to.set_nodelay(true);
         let _ = io::copy(&mut from, &mut to);

@@ -3,7 +3,7 @@
 use super::upstream::{await_listening, unused_address};
 use super::{Background, Scenario, Value, json, run};
 
-const PASSWORD: &str = "owners-password";
+pub const PASSWORD: &str = "owners-password";
 
 /// It stops when dropped.
 pub struct Gitea<'a> {
@@ -11,7 +11,7 @@ pub struct Gitea<'a> {
     /// The repository's address.
     pub url: String,
     scenario: &'a Scenario,
-    _process: Background,
+    process: Option<Background>,
 }
 
 impl<'a> Gitea<'a> {
@@ -20,27 +20,43 @@ impl<'a> Gitea<'a> {
         let settings = [
             "I_AM_BEING_UNSAFE_RUNNING_AS_ROOT = true".into(),
             format!("[server]\nHTTP_ADDR = 127.0.0.1\nHTTP_PORT = {}", host.rsplit(':').next().unwrap()),
+            format!("ROOT_URL = http://{host}/"),
             "DISABLE_SSH = true\nOFFLINE_MODE = true\n[database]\nDB_TYPE = sqlite3".into(),
             "[security]\nINSTALL_LOCK = true\n[cron.update_checker]\nENABLED = false\n".into(),
         ];
-        let file = scenario.write("../gitea/app.ini", settings.join("\n"));
-        let gitea = |words: &str| {
-            let mut command = scenario.program("gitea");
-            command
-                .arg("--work-path")
-                .arg(scenario.dir.join("gitea"))
-                .arg("--config")
-                .arg(&file)
-                .args(words.split(' '));
-            command
-        };
-        let process = scenario.background(&mut gitea("web"));
-        await_listening(&host, &process);
+        scenario.write("../gitea/app.ini", settings.join("\n"));
+        let mut gitea = Self { url: format!("http://{host}/ci/team.git"), host, scenario, process: None };
+        gitea.resume();
         let user = format!("--username ci --password {PASSWORD} --email ci@example.test --must-change-password=false");
-        run(&mut gitea(&format!("admin user create {user}"))).ok();
-        let gitea = Self { url: format!("http://{host}/ci/team.git"), host, scenario, _process: process };
+        run(&mut gitea.command(&format!("admin user create {user}"))).ok();
         gitea.api("POST", "user/repos", &json!({"name": "team", "private": true, "default_branch": "main"}));
         gitea
+    }
+
+    fn command(&self, words: &str) -> std::process::Command {
+        let (mut command, folder) = (self.scenario.program("gitea"), self.scenario.dir.join("gitea"));
+        command.arg("--work-path").arg(&folder).arg("--config").arg(folder.join("app.ini")).args(words.split(' '));
+        command
+    }
+
+    pub fn stop(&mut self) {
+        self.process = None;
+    }
+
+    pub fn resume(&mut self) {
+        let process = self.scenario.background(&mut self.command("web"));
+        await_listening(&self.host, &process);
+        self.process = Some(process);
+    }
+
+    /// Makes `ci` a member of `group`, and gives the `login.oidc` of a new client at `console`.
+    pub fn oidc_client(&self, console: &str, group: &str) -> Value {
+        self.api("POST", "orgs", &json!({"username": group}));
+        let client =
+            json!({"name": "trueup", "confidential_client": true, "redirect_uris": [format!("{console}/callback")]});
+        let made = self.api("POST", "user/applications/oauth2", &client);
+        let secret = self.scenario.write("../oidc", made["client_secret"].as_str().unwrap_or_else(|| panic!("{made}")));
+        json!({"issuer": format!("http://{}", self.host), "clientId": made["client_id"], "clientSecretFile": secret})
     }
 
     pub fn api(&self, method: &str, path: &str, body: &Value) -> Value {

@@ -21,6 +21,14 @@ impl RsaKey {
         Self { file }
     }
 
+    /// The public half, as a provider publishes it.
+    pub fn jwk(&self) -> Value {
+        let printed =
+            run(Command::new("openssl").args(["rsa", "-noout", "-modulus", "-in"]).arg(&self.file)).ok().stdout;
+        let modulus = hex::decode(printed.trim().trim_start_matches("Modulus=")).unwrap();
+        serde_json::json!({"kty": "RSA", "use": "sig", "e": "AQAB", "n": BASE64_URL_SAFE_NO_PAD.encode(modulus)})
+    }
+
     fn signature(&self, text: &str) -> String {
         let input = NamedTempFile::new().unwrap();
         fs::write(&input, text).unwrap();
