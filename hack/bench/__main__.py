@@ -9,6 +9,9 @@ import sys
 import machine
 import rows_addons
 import rows_daemon
+import rows_growth
+import rows_index
+import rows_review
 import rows_scale
 import rows_sync
 import rows_updates
@@ -24,6 +27,11 @@ GROUPS = [
     (rows_daemon.SHARED, rows_daemon.shared),
     (("addons",), rows_addons.addons),
     (("scale",), rows_scale.scale),
+    (("commit",), rows_growth.one_commit),
+    (("large",), rows_growth.large_app),
+    (("restart",), rows_growth.restart),
+    (("review",), rows_review.review),
+    (("index",), rows_index.index),
     (("updates",), rows_updates.updates),
 ]
 

@@ -57,8 +57,11 @@ class Api:
     def edit_image(self, name: str, image: str) -> None:
         """Sends what `kubectl set image` sends, without the time that kubectl takes to start."""
         patch = {"spec": {"template": {"spec": {"containers": [{"name": "app", "image": image}]}}}}
+        self.edit(f"{DEPLOYMENTS}/{name}", patch)
+
+    def edit(self, path: str, patch: Object) -> None:
         headers = {"Content-Type": "application/strategic-merge-patch+json"}
-        with self._open("PATCH", f"{DEPLOYMENTS}/{name}?fieldManager=kubectl-set", patch, headers) as response:
+        with self._open("PATCH", f"{path}?fieldManager=kubectl-set", patch, headers) as response:
             response.read()
 
     def require(self, objects: list[Object]) -> None:

@@ -20,7 +20,7 @@ from usage import Usage
 from workload import Apps, objects_of
 
 # The lab has a loopback of its own, so the port is free.
-HOST, PORT = "127.0.0.1", 8484
+HOST, PORT, PAGE_PORT = "127.0.0.1", 8484, 8485
 LOG = "daemon.log"
 # A second of silence in the audit log, during which the daemon did next to nothing.
 QUIET_SECONDS, QUIET_CPU_SECONDS = 1, 0.05
@@ -48,8 +48,11 @@ class Daemon:
         self._child.terminate()
         self._child.wait(60)
 
+    def log(self) -> str:
+        return (self.lab.scratch / LOG).read_text()
+
     def show_log(self) -> None:
-        lines = (self.lab.scratch / LOG).read_text().splitlines()
+        lines = self.log().splitlines()
         print("The daemon's log ends:", *lines[-20:], sep="\n  ", file=sys.stderr)
 
     def is_listening(self) -> bool:
@@ -99,15 +102,16 @@ class Daemon:
 
 
 @contextmanager
-def running_daemon(lab: Lab, repo: Repository) -> Iterator[Daemon]:
+def running_daemon(lab: Lab, repo: Repository, more_env: dict[str, str] | None = None) -> Iterator[Daemon]:
     secret = secrets.token_hex(16)
     secret_file, config, log = (lab.scratch / name for name in ("webhook-secret", "config.yaml", LOG))
     secret_file.write_text(secret)
     # A poll this long never comes, so only the webhook can deliver a commit.
     source = {"url": repo.url, "ref": "main", "poll": "24h"}
     config.write_text(json.dumps({"repo": source, "listen": f"{HOST}:{PORT}", "webhookSecretFile": str(secret_file)}))
-    command = [str(TRUEUP), "run", "--config", str(config)]
-    with log.open("w") as output, started(command, env=lab.env(), stdout=output, stderr=output) as child:
+    command = [str(TRUEUP), "run", "--config", str(config), "--page", f"{HOST}:{PAGE_PORT}"]
+    env = lab.env() | (more_env or {})
+    with log.open("w") as output, started(command, env=env, stdout=output, stderr=output) as child:
         daemon = Daemon(lab, repo, child, secret)
         try:
             await_that("the daemon listens", daemon.is_listening, within=30)

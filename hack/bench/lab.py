@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterator
@@ -28,6 +29,9 @@ class Lab:
 
     def cache(self, user: str = "tool") -> Path:
         return self.scratch / user / "cache"
+
+    def empty_cache(self) -> None:
+        shutil.rmtree(self.cache(), ignore_errors=True)
 
     def env(self, user: str = "tool") -> dict[str, str]:
         """Contenders are `tool`, whose requests are audited. Checks are `admin`, with caches of their own."""

@@ -15,7 +15,12 @@ ROWS = {
     "commits": "memory, descriptors and cache over many commits",
     "foreign": "memory beside 20 x N objects that are not trueup's",
     "addons": "memory with the real add-ons in $TRUEUP_DATA",
-    "scale": "10 x N one-ConfigMap apps against N",
+    "scale": "10 x N one-ConfigMap apps against N, and the console among them",
+    "commit": "a one-app commit among 10 x N apps against N/10",
+    "large": "installing and repairing one app of 5 x N objects against N/2",
+    "restart": "a daemon's restart on N/10 charts with an empty cache",
+    "review": "check and diff --base of a real repository in $TRUEUP_DATA, against helm",
+    "index": "memory to lock six charts of a large repository",
     "updates": "a pass over N/2 unchanged images, and over one of 50 x N tags",
 }
 

@@ -34,7 +34,8 @@ def addons(_: Options, report: Report) -> None:
             _await_settled(daemon, apps)
             settled, peak = daemon.usage.resident_mib(), daemon.usage.peak_mib()
         measure = f"The daemon with {len(apps)} real add-ons of {_count_live(lab, repo):,} objects, settled"
-        report.add("addons", measure, f"{settled:.1f} MiB (peak {peak:.1f} MiB)", "at most 60 MiB", settled <= 60)
+        report.add("addons", measure, f"{settled:.1f} MiB", "at most 60 MiB", settled <= 60)
+        report.add("addons", "Its peak while it installs them", f"{peak:.1f} MiB", "at most 60 MiB", peak <= 60)
 
 
 def _commit_addons(repo: Repository, data: Path) -> list[str]:

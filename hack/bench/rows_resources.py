@@ -58,7 +58,7 @@ def history(report: Report, installer: Daemon, apps: Apps) -> None:
             daemon.await_healthy(changed)
         measure = f"The same after {REVISIONS_KEPT} commits that each change every app"
         figure = f"{daemon.usage.peak_mib():.1f} MiB ({daemon.usage.resident_mib():.1f} MiB at rest)"
-        report.add("history", measure, figure, "", None)
+        report.add("history", measure, figure, "at most 40 MiB", daemon.usage.peak_mib() <= 40)
 
 
 def commits(report: Report, daemon: Daemon, apps: Apps, count: int) -> None:

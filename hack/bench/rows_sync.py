@@ -48,7 +48,7 @@ def _install(report: Report, apps: Apps, judged: bool) -> None:
         f"and kubectl's {duration(kubectl)}; {median(ratios):.2f} × the floor "
         f"({min(ratios):.2f} to {max(ratios):.2f} in {len(ratios)} pairs); {len(ours[-1].requests):,} requests"
     )
-    target, met = ("at most 1.25 × the floor", median(ratios) <= 1.25) if judged else ("", None)
+    target, met = ("at most 1.1 × the floor", median(ratios) <= 1.1) if judged else ("", None)
     report.add("install", f"First install of {len(apps):,} apps, until all are Healthy", figure, target, met)
 
 

@@ -1,6 +1,7 @@
 """What a process uses, from /proc."""
 
 import os
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -35,4 +36,6 @@ class Usage:
     def cpu_seconds(self) -> float:
         """Finished children count, so that work done by git is not free."""
         after_name = (self._proc / "stat").read_text().rpartition(")")[2].split()
-        return sum(map(int, after_name[11:15])) / os.sysconf("SC_CLK_TCK")
+        # This is the id of the process's own clock, which counts nanoseconds where /proc counts hundredths.
+        own = time.clock_gettime(~int(self._proc.name) << 3 | 2)
+        return own + sum(map(int, after_name[13:15])) / os.sysconf("SC_CLK_TCK")
