@@ -156,12 +156,9 @@ impl Renderer {
                 let mut draft = draft.map_err(|problem| problem.masked(&whole.all_secrets().iter().collect()))?;
                 whole.only_pins = Some(pinning);
                 images::pin_containers(&mut draft.bodies, &mut whole, false)?;
-                pass.pins.extend(
-                    whole
-                        .pins
-                        .into_iter()
-                        .filter(|it| matches!(it.remote, Remote::Image { selector: Selector::Tag(_), .. })),
-                );
+                pass.pins.extend(whole.pins.into_iter().filter(|it| {
+                    matches!(it.remote, Remote::Image { selector: Selector::Tag(_), .. }) || it.pin.verified.is_some()
+                }));
             }
             Ok((pass.pins.clone(), pass.unallowed_warnings().cloned().collect()))
         })

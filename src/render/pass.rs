@@ -170,7 +170,10 @@ impl<'a> Pass<'a> {
     pub fn pin(&mut self, remote: &Remote, follow: bool, signer: Option<&Signer>, update: Update) -> Outcome<Pin> {
         let is_named =
             matches!(remote, Remote::Image { .. }) || self.source.is_some_and(|it| it.remote.as_ref() == Some(remote));
+        let is_of_container = matches!(remote, Remote::Image { .. }) && !self.spec.images.iter().any(|it| it.remote().as_ref() == Some(remote));
         let pinning = match self.only_pins.unwrap_or(self.pinning) {
+            // A newer chart may have other images.
+            Pinning::Auto if update == Update::Manual && is_of_container => Pinning::AddMissing,
             Pinning::Auto if update == Update::Manual => Pinning::Obey,
             // A newer chart may have other dependencies.
             Pinning::Auto if !is_named => Pinning::AddMissing,

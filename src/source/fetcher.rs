@@ -23,7 +23,7 @@ use super::{Archive, Outcome, Tree, Vendor, fetch_failed, locked, login};
 
 pub struct Fetcher {
     pub config: Arc<Config>,
-    cache: Cache,
+    pub cache: Cache,
     http: Arc<Http>,
     registries: Sessions,
     pub(super) mirrors: Arc<Mirrors>,
@@ -123,7 +123,16 @@ impl Fetcher {
     /// A multi-platform image's tag leads to its index. A HEAD does not count as a pull.
     fn pin_image(&self, name: &str, tag: String) -> Outcome<Pin> {
         let registry = self.registry(name)?;
-        let digest = registry.digest(&tag)?.map_or_else(|| registry.manifest(&tag).map(|bytes| sha256(&bytes)), Ok)?;
+        // A proxy in front of a registry that is down may answer 200 with a page of its own.
+        let pulled = || match registry.manifest(&tag)? {
+            bytes
+                if serde_json::from_slice::<serde_json::Value>(&bytes).is_ok_and(|it| it["schemaVersion"].is_u64()) =>
+            {
+                Ok(sha256(&bytes))
+            }
+            _ => Err(fetch_failed(format!("the answer for {name}:{tag} is not an image's manifest"))),
+        };
+        let digest = registry.digest(&tag)?.map_or_else(pulled, Ok)?;
         Ok(Pin::new(format!("oci://{name}"), digest, Some(tag)))
     }
 

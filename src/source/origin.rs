@@ -2,7 +2,7 @@
 
 use git2::Oid;
 use jiff::Timestamp;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::path::Component;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -134,7 +134,10 @@ impl Origin {
     fn check_beneath(&self, history: &Mirror, top: Oid, prefix: &Path) -> Outcome<()> {
         let (root, known) = (self.in_git(prefix, ""), *locked(&self.vouched));
         let is_pins = |path: &Path| {
-            path.strip_prefix(&root).is_ok_and(|it| it == Path::new(Lock::FILE) || it.starts_with("vendor"))
+            path.strip_prefix(&root).is_ok_and(|it| {
+                it == Path::new(Lock::FILE)
+                    || it.strip_prefix("vendor").is_ok_and(|name| Vendor::is_copy(&name.to_string_lossy()))
+            })
         };
         let mut commit = history.fetch(&top.to_string())?;
         loop {
@@ -172,8 +175,9 @@ impl Origin {
             .collect()
     }
 
-    /// The lock's text in each of the last commits that changed it, newest first, with the time of that commit.
-    pub fn lock_history(&self, revision: &str) -> Outcome<Vec<(Timestamp, String)>> {
+    /// The lock's text in each of the last commits that changed it, newest first, with the time of that commit. Those
+    /// of merged branches come last. Of the older ones, it gives only those that have one of `digests`.
+    pub fn lock_history(&self, revision: &str, digests: &[&str]) -> Outcome<Vec<(Timestamp, String)>> {
         let (history, prefix) = match (&self.place, self.folder().and_then(|folder| work_tree(&folder))) {
             (Place::Git { history, .. }, _) => (history.clone(), self.in_git(Path::new(""), Lock::FILE)),
             (_, Some((top, prefix))) => (self.fetcher.mirrors.in_place(top), prefix.join(Lock::FILE)),
@@ -188,20 +192,31 @@ impl Origin {
             },
         };
         history.read(head, |repository| {
-            let commits = std::iter::successors(repository.find_commit(head).ok(), |commit| commit.parent(0).ok());
-            let mut versions = Vec::<(i64, Oid)>::new();
-            for commit in commits.take(COMMITS_REMEMBERED) {
-                let Ok(entry) = commit.tree()?.get_path(&prefix) else { break };
+            if repository.is_shallow() {
+                tracing::warn!(
+                    "this clone is shallow, so a version that was reverted may come back; fetch its history"
+                );
+            }
+            let mut pending = VecDeque::from([head]);
+            let (mut seen, mut versions) = (HashSet::new(), Vec::<(i64, Oid)>::new());
+            while let Some(id) = pending.pop_front().filter(|_| seen.len() < COMMITS_REMEMBERED) {
+                let Some(commit) = seen.insert(id).then(|| repository.find_commit(id).ok()).flatten() else { continue };
+                let Ok(entry) = commit.tree()?.get_path(&prefix) else { continue };
                 versions.pop_if(|(_, newer)| *newer == entry.id());
                 versions.push((commit.time().seconds(), entry.id()));
+                pending.extend(commit.parent_ids().skip(1));
+                commit.parent_ids().take(1).for_each(|first| pending.push_front(first));
             }
-            let text = |(at, blob): (i64, Oid)| {
-                Ok((
-                    Timestamp::from_second(at).unwrap_or_default(),
-                    yaml::decode(repository.find_blob(blob)?.content()).into(),
-                ))
-            };
-            versions.into_iter().take(LOCKS_REMEMBERED).map(text).collect()
+            let mut texts = Vec::new();
+            for (index, (at, blob)) in versions.into_iter().enumerate() {
+                let text: String = yaml::decode(repository.find_blob(blob)?.content()).into();
+                if index < LOCKS_REMEMBERED
+                    || texts.len() < 2 * LOCKS_REMEMBERED && digests.iter().any(|it| text.contains(it))
+                {
+                    texts.push((Timestamp::from_second(at).unwrap_or_default(), text));
+                }
+            }
+            Ok(texts)
         })
     }
 
@@ -226,9 +241,10 @@ impl Origin {
     pub fn push(&self, revision: &str, files: BTreeMap<String, Option<Vec<u8>>>, message: String) -> Outcome<Pushed> {
         let (mut config, deployed) = ((*self.fetcher.config).clone(), self.branch()?);
         let updates = config.updates.clone().unwrap_or_default();
-        if updates.branch.as_ref() == Some(&deployed) {
+        let default = || self.fetcher.mirrors.get(self.address()).default_branch().ok();
+        if let Some(branch) = updates.branch.as_ref().filter(|it| **it == deployed || Some(*it) == default().as_ref()) {
             return Err(fetch_failed(format!(
-                "{deployed} is the deployed branch, which is never replaced; name another, or none"
+                "{branch} is the deployed or the default branch, which is never replaced; name another, or none"
             )));
         }
         let host = parse_address(self.address()).and_then(|url| url.host_str().map(String::from)).unwrap_or_default();

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 use trueup_core::reconcile::PeerRead;
-use trueup_core::spec::{AppName, AppSpec, Lock, Pin};
+use trueup_core::spec::{AppName, AppSpec, Image, Lock, Pin};
 
 use super::pins::{Pinned, Pinner, pin_all};
 use crate::engine::peers::Peers;
@@ -60,11 +60,27 @@ fn apps(renderers: &[Renderer]) -> Vec<Automatic<'_>> {
         .collect()
 }
 
-/// A pin never goes down by itself, so one that has been there before was taken back by a person.
-fn was_reverted(history: &[(Timestamp, Lock)], entry: &str, key: &str, old: &Pin, new: &Pin) -> bool {
-    let is_same =
-        |earlier: &Pin| earlier.digest == new.digest || new.version != old.version && earlier.version == new.version;
-    history.iter().filter_map(|(_, lock)| lock.apps.get(entry)?.get(key)).any(is_same)
+/// A version never goes down by itself, so one that has been there before was taken back by a person. A tag or a ref may
+/// be pointed back by its publisher, so there the lock must have returned to `old`. `history` has the newest first.
+fn was_reverted(history: &[&Pin], old: &Pin, new: &Pin) -> bool {
+    if new.version != old.version {
+        return history.iter().any(|earlier| earlier.version == new.version);
+    }
+    let Some(last_held) = history.iter().position(|earlier| earlier.digest == new.digest) else { return false };
+    history[last_held..].iter().any(|earlier| earlier.digest == old.digest)
+}
+
+/// An app that has no pin of its own yet borrows another's, and must not move with that.
+fn borrowed_pins(all: &[Automatic], old: &Lock, is_moving: impl Fn(&str) -> bool) -> Vec<(String, String, Pin)> {
+    let borrowed = |it: &Automatic| {
+        let remotes = it.spec.sources.iter().filter(|source| !source.follow).filter_map(|source| source.remote.clone());
+        let keys = remotes.chain(it.spec.images.iter().filter_map(Image::remote)).map(|remote| remote.to_string());
+        let lacked = keys.filter(|key| old.apps.get(it.entry()).is_none_or(|own| !own.contains_key(key)));
+        lacked
+            .filter_map(|key| Some((it.entry().to_owned(), key.clone(), old.find(it.entry(), &key)?.clone())))
+            .collect::<Vec<_>>()
+    };
+    all.iter().filter(|it| !is_moving(it.entry())).flat_map(borrowed).collect()
 }
 
 pub fn with_lock(checkout: &Checkout, lock: &Lock) -> Outcome<Arc<Repository>> {
@@ -95,15 +111,26 @@ pub fn moves(
         return Ok(pinned);
     }
     let parsed = |(at, text): (Timestamp, String)| Some((at, Lock::parse(&text).ok()?));
+    let pins = moved.iter().flat_map(|(entry, pins)| pins.iter().filter(|(key, pin)| is_new(entry, key, pin)));
+    let digests: Vec<&str> = pins.map(|(_, pin)| &*pin.digest).collect();
     let history: Vec<(Timestamp, Lock)> =
-        origin.lock_history(&checkout.revision)?.into_iter().filter_map(parsed).collect();
+        origin.lock_history(&checkout.revision, &digests)?.into_iter().filter_map(parsed).collect();
     for (entry, pins) in &mut moved {
+        let mut has_reverted = false;
         for (key, pin) in pins.iter_mut() {
             let Some(known) = old.find(entry, key).filter(|known| known.digest != pin.digest) else { continue };
-            if was_reverted(&history, entry, key, known, pin) {
-                tracing::debug!("{entry}: {key} stays, as {} has been reverted", pin.label());
+            // An entry that has left the lock may be this app's, under an earlier name.
+            let entries = history.iter().flat_map(|(_, lock)| &lock.apps);
+            let own = entries.filter(|(name, _)| *name == entry || !old.apps.contains_key(*name));
+            if was_reverted(&own.filter_map(|(_, pins)| pins.get(key)).collect::<Vec<_>>(), known, pin) {
+                tracing::info!("{entry}: {key} stays, as {} has been reverted", pin.label());
                 pin.clone_from(known);
+                has_reverted = true;
             }
+        }
+        // The version that stays needs what it led to.
+        for (key, pin) in old.apps.get(entry).into_iter().flatten().filter(|_| has_reverted) {
+            pins.entry(key.clone()).or_insert_with(|| pin.clone());
         }
     }
     let is_soaking = |it: &&Automatic| {
@@ -121,11 +148,20 @@ pub fn moves(
 
     let renderers = pinner.renderers(&with_lock(checkout, &pinned.lock)?)?;
     let changed: Vec<Automatic> = apps(&renderers).into_iter().filter(|it| moved.contains_key(it.entry())).collect();
-    let faults = in_parallel(&changed, |it| it.renderer.render(it.app, &it.spec, &[]).err());
+    let faults = in_parallel(&changed, |it| {
+        // What only the cluster knows is no fault of the new pins.
+        let spec = AppSpec { vars: it.spec.vars.clone().with_placeholders(), ..it.spec.clone() };
+        it.renderer.render(it.app, &spec, &[]).err()
+    });
     for (it, problem) in changed.iter().zip(faults).filter_map(|(it, fault)| Some((it, fault?))) {
         pinned.faults.insert(it.app.clone(), problem.with_evidence(["so its pins stay where they are"]).bounded());
         pinned.lock.apps.remove(it.entry());
         pinned.lock.apps.extend(old.apps.get(it.entry()).map(|pins| (it.entry().to_owned(), pins.clone())));
+    }
+    if pinned.lock != old {
+        for (entry, key, pin) in borrowed_pins(&all, &old, |entry| pinned.lock.apps.get(entry) != old.apps.get(entry)) {
+            pinned.lock.apps.entry(entry).or_default().insert(key, pin);
+        }
     }
     Ok(pinned)
 }

@@ -59,8 +59,11 @@ pub fn push_moves(
     }
     for _ in 0..ATTEMPTS {
         let checkout = origin.fetch()?;
-        let (old, pinned) =
-            (Repository::load(checkout.clone())?.lock.clone()?, moves(pinner, origin, &checkout, soaks, only)?);
+        let has_moved = || origin.fetch().is_ok_and(|now| now.revision != checkout.revision);
+        let (old, pinned) = match moves(pinner, origin, &checkout, soaks, only) {
+            Err(_) if has_moved() => continue,
+            pinned => (Repository::load(checkout.clone())?.lock.clone()?, pinned?),
+        };
         if pinned.lock == old {
             return Ok((old, pinned));
         }
@@ -71,7 +74,7 @@ pub fn push_moves(
                 tracing::info!("pushed {}: {}", short_revision(&commit.to_string()), one_line(&message, 300))
             }
             Pushed::Nothing => {}
-            Pushed::Refused(_) if origin.fetch()?.revision != checkout.revision => continue,
+            Pushed::Refused(_) if has_moved() => continue,
             Pushed::Refused(why) => bail!(
                 "the push is refused: {}; if the branch is protected, let this login push to it, or name a `branch` for a pull request",
                 one_line(&why, 300)

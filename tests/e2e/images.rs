@@ -80,6 +80,8 @@ fn a_registry_that_fails_or_has_lost_tags_moves_nothing() {
     let s = Scenario::offline("images-outage");
     let server = Server::start(|request| match *TAGS.lock().unwrap() {
         (200, tags) if request.path.contains("/tags/") => Reply::new(200, json!({"tags": tags}).to_string()),
+        (0, _) if request.path.contains("/tags/") => Reply::new(200, r#"{"tags": ["1.2.0"]}"#),
+        (0, _) => Reply::new(200, "<html>Down for maintenance</html>"),
         (200, _) => Reply::new(200, "{}").header("Docker-Content-Digest", &format!("sha256:{}", sha256("{}"))),
         (status, _) => Reply::new(status, "").header("Retry-After", "0"),
     });
@@ -89,7 +91,9 @@ fn a_registry_that_fails_or_has_lost_tags_moves_nothing() {
     s.trueup("lock").ok();
     let locked = s.lock_text();
     assert!(locked.contains("1.1.0"));
-    for (answer, status) in [((429, &[][..]), 1), ((503, &[]), 1), ((200, &[]), 1), ((200, &["1.0.0"]), 0)] {
+    for (answer, status) in
+        [((429, &[][..]), 1), ((503, &[]), 1), ((0, &[]), 1), ((200, &[]), 1), ((200, &["1.0.0"]), 0)]
+    {
         *TAGS.lock().unwrap() = answer;
         for command in ["update", "update --auto"] {
             s.trueup(command).exits(status);
@@ -120,4 +124,35 @@ fn an_unsigned_image_is_never_pinned() {
     sign(&s, "release", &format!("{name}@{second}"), false);
     s.trueup("update --auto").ok();
     assert_eq!(rendered_image(&s, ""), format!("web:1.1.0@{second}"));
+
+    s.write_spec("web", &format!("images: [{{name: '{name}', verify: {{key: keys/release.pub}}}}]"));
+    for (digest, status) in [(registry.push_image("web", "1.2.0", "third"), 1), (second, 0)] {
+        s.app("web", &[running(&format!("{name}:any@{digest}"))]);
+        s.trueup("lock").exits(status);
+        s.trueup("check").exits(status);
+    }
+}
+
+#[test]
+fn a_source_moves_with_the_images_that_its_new_version_has() {
+    let s = Scenario::offline("images-chart");
+    let registry = Registry::start(&s, None);
+    let upstream = Scenario::offline("images-chart-upstream");
+    let release = |tag: &str| {
+        upstream.write("web.json", running(&format!("{}/web:{tag}", registry.host)).to_string());
+        upstream.commit();
+        format!("web:{tag}@{}", registry.push_image("web", tag, tag))
+    };
+    release("1.0.0");
+    let (_server, address) = upstream.serve_repo();
+    s.write_spec(
+        "web",
+        &format!(
+            "{{sources: [{{git: '{address}', ref: main, path: web.json, update: auto}}], images: [{{name: '*'}}]}}"
+        ),
+    );
+    s.trueup("lock").ok();
+    let newer = release("1.1.0");
+    s.trueup("update --auto").ok();
+    assert_eq!(rendered_image(&s, ""), newer);
 }

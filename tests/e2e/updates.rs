@@ -148,7 +148,10 @@ fn the_robots_signature_passes_but_vouches_for_nothing_else() {
     let s = Scenario::offline("updates-signed");
     let (registry, gitea) = (Registry::start(&s, None), Gitea::start(&s));
     let [(person, person_public), (robot, robot_public)] = ["person", "robot"].map(|name| ssh_key(&s, name));
-    let signers = s.write("../signers", format!("test@example.test {person_public}\ntrueup-updates {robot_public}"));
+    let signers = s.write(
+        "../signers",
+        format!("test@example.test {person_public}\n\"robot@example.test,trueup-updates\" {robot_public}"),
+    );
     let sign = |key: &std::path::Path| {
         s.git(&format!(
             "-c gpg.format=ssh -c user.signingKey={} commit -q -a -S --allow-empty -m signed",
@@ -174,4 +177,79 @@ fn the_robots_signature_passes_but_vouches_for_nothing_else() {
     s.write_spec("web", "suspend: true");
     sign(&robot);
     s.trueup(&render).exits(2);
+    let reader = json!({"repo": config["repo"], "credentials": config["credentials"]});
+    s.trueup(&format!("render {} {}", gitea.url, s.config_flag(&reader.to_string())))
+        .exits(2)
+        .says("only for the lock");
+}
+
+#[test]
+fn a_revert_outlasts_a_merge_and_a_rename_and_a_publisher_may_go_back() {
+    let s = Scenario::offline("updates-history");
+    let registry = Registry::start(&s, None);
+    follow_web(&s, &registry);
+    let moves_to = |version: &str| {
+        s.trueup("update --auto").ok();
+        assert_eq!(&rendered_image(&s, "")[4..9], version);
+        s.commit();
+    };
+    s.git("branch colleague");
+    registry.push_image("web", "1.4.3", "1.4.3");
+    moves_to("1.4.3");
+    s.git("revert --no-edit HEAD");
+    s.git("checkout -q colleague");
+    s.commit();
+    s.git("merge -q --no-edit main");
+    moves_to("1.4.2");
+    for ending in ["", ".yaml"] {
+        s.git(&format!("mv apps/web{ending} apps/site{ending}"));
+    }
+    s.trueup("lock").ok();
+    s.commit();
+    moves_to("1.4.2");
+
+    registry.push_image("web", "1.4.4", "1.4.4");
+    moves_to("1.4.4");
+    registry.push_image("web", "1.4.5", "1.4.2");
+    moves_to("1.4.5");
+}
+
+#[test]
+fn an_app_that_reads_the_clusters_variables_moves_and_one_that_borrowed_its_pin_stays() {
+    let s = Scenario::offline("updates-borrowed");
+    let registry = Registry::start(&s, None);
+    follow_web(&s, &registry);
+    let name = format!("{}/web", registry.host);
+    s.replace("apps/web.yaml", "settle: 0s", "varsFrom: [{configMap: kube-system/facts}]");
+    s.write("apps/web/host.yaml", manifest("host", "web.${vars.domain}"));
+    s.write_spec("still", &format!("{{namespace: still, images: [{{name: '{name}', version: 1.x}}]}}"));
+    s.app("still", &[running(&name)]);
+    registry.push_image("web", "1.4.3", "1.4.3");
+    s.trueup("update --auto").ok().says("1.4.2 → 1.4.3");
+    assert!(rendered_image(&s, "--app still").starts_with("web:1.4.2@"));
+}
+
+#[test]
+fn a_commit_that_a_person_has_just_removed_is_not_pushed_back_and_the_default_branch_is_never_replaced() {
+    let s = Scenario::offline("updates-forced");
+    let (registry, gitea) = (Registry::start(&s, None), Gitea::start(&s));
+    follow_web(&s, &registry);
+    s.write("leaked.txt", "oops");
+    s.commit();
+    gitea.push(&s);
+    s.git("reset -q --hard HEAD~1");
+    registry.push_image("web", "1.4.3", "1.4.3");
+    let (credentials, token) = (login(&s, &gitea), s.dir.join("token").display().to_string());
+    let force =
+        format!("git -C {} push -qf http://ci:$(cat {token})@{}/ci/team.git main", s.repo.display(), gitea.host);
+    let script = s.write("../race", format!("mkdir {token}.once 2>/dev/null && {force}; cat {token}"));
+    let config =
+        json!({"credentials": credentials, "updates": {"credential": {"username": "ci", "command": ["sh", script]}}});
+    let update = format!("update {} {} --auto --push", gitea.url, s.config_flag(&config.to_string()));
+    s.git("branch feature");
+    gitea.push_branch(&s, "feature");
+    s.trueup(&format!("{update} --ref feature --branch main")).exits(2).says("never replaced");
+    s.trueup(&update).ok();
+    gitea.pull(&s);
+    assert!(s.lock_text().contains("1.4.3") && !s.repo.join("leaked.txt").exists());
 }

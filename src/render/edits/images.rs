@@ -50,7 +50,15 @@ pub fn pin_containers(bodies: &mut [Value], pass: &mut Pass, is_adoption: bool) 
         used.insert(&entry.name);
         let remote = match (entry.remote(), image.tag.unwrap_or("latest")) {
             (Some(remote), _) => remote,
-            (None, tag) if image.digest.is_some() || tag == Image::UNPINNED => continue,
+            (None, Image::UNPINNED) => continue,
+            (None, _) if let Some(digest) = image.digest => {
+                let written = Remote::Oci { reference: format!("{}@{digest}", image.full_name()) };
+                entry
+                    .verify
+                    .iter()
+                    .try_for_each(|signer| pass.pin(&written, false, Some(signer), entry.update).map(drop))?;
+                continue;
+            }
             (None, tag) => Remote::Image { name: image.full_name(), selector: Selector::Tag(tag.into()) },
         };
         let pin = pass.pin(&remote, false, entry.verify.as_ref(), entry.update)?;

@@ -55,9 +55,14 @@ impl Mirror {
     /// With `replaces`, whatever the branch has is replaced. Without it, the branch must be at the commit's parent.
     pub fn push(&self, new: &NewCommit, branch: &str, replaces: bool) -> Outcome<Pushed> {
         self.with_copy(false, |copy| {
-            self.fetch_into(copy, &new.parent.to_string())?;
-            let (name, commit) = (format!("refs/heads/{branch}"), copy.find_commit(new.write(copy)?)?);
+            let name = format!("refs/heads/{branch}");
             let theirs = self.fetch_into(copy, &name)?.map(|tip| copy.find_commit(tip)).transpose()?;
+            // After a force push the branch may be behind the parent, and a fast-forward would undo that.
+            if !replaces && theirs.as_ref().is_none_or(|tip| tip.id() != new.parent) {
+                return Ok(Pushed::Refused("the branch has moved".into()));
+            }
+            self.fetch_into(copy, &new.parent.to_string())?;
+            let commit = copy.find_commit(new.write(copy)?)?;
             if theirs.is_some_and(|it| it.tree_id() == commit.tree_id() && it.parent_ids().eq([new.parent])) {
                 return Ok(Pushed::Nothing);
             }

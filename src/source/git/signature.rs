@@ -72,7 +72,8 @@ pub fn check(config: &Config, mirror: &Mirror, commit: Oid) -> Outcome<Vouches> 
 fn verify_ssh(signers: &str, signature: &[u8], payload: &[u8], now: Timestamp) -> Result<Vouches, String> {
     let signature = SshSig::from_pem(signature).map_err(|_| "its signature is not an SSH signature")?;
     let has_signed = |line: &&str| allowed_key(line, now).is_some_and(|key| key.key_data() == signature.public_key());
-    let is_for_updates = signers.lines().filter(has_signed).any(|line| line.split_whitespace().next() == Some(UPDATES));
+    let principals = signers.lines().filter(has_signed).filter_map(|line| line.split_whitespace().next());
+    let is_for_updates = principals.flat_map(|list| list.split([',', '"'])).any(|principal| principal == UPDATES);
     let signer = signers.lines().find(has_signed).and_then(|line| allowed_key(line, now));
     let stranger = || {
         format!(
