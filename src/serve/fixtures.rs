@@ -12,6 +12,7 @@ pub fn app(name: &str, state: State, reason: Option<Reason>) -> AppReport {
         name: name.into(),
         state,
         revision: Some(COMMIT.into()),
+        content: Default::default(),
         reason,
         object: None,
         message: String::new(),

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::held::{Attribution, HeldChange, PastRequest};
 use super::{KeptObject, Reason};
+use crate::manifest::Digest;
 use crate::spec::{AppName, Generated};
 
 /// An app's state. The worst sorts first.
@@ -74,6 +75,11 @@ impl Report {
         self.apps.binary_search_by(|app| (*app.name).cmp(name)).ok().map(|index| &self.apps[index])
     }
 
+    /// Whether a newer commit is refused as a whole. Only the notes tell a replica that stands by.
+    pub fn has_refusal(&self) -> bool {
+        self.notes.iter().any(|note| note.contains(" is refused"))
+    }
+
     pub fn is_well(&self) -> bool {
         self.apps.iter().all(|app| app.state.is_well())
     }
@@ -99,6 +105,9 @@ pub struct AppReport {
     pub state: State,
     /// The commit that last changed the app.
     pub revision: Option<String>,
+    /// Of what is live. A followed source or a variable changes it with no commit.
+    #[serde(skip)]
+    pub content: Digest,
     pub reason: Option<Reason>,
     pub object: Option<String>,
     pub message: String,

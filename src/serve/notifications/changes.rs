@@ -124,7 +124,7 @@ pub struct Notified {
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 struct NotifiedApp {
-    /// The revision on which it was last seen Healthy.
+    /// The [`live_version`] on which it was last seen Healthy.
     healthy: Option<Box<str>>,
     trouble: Option<Box<Trouble>>,
     /// The digest of the change that waits.
@@ -135,7 +135,7 @@ struct NotifiedApp {
 /// causes only two notifications.
 #[derive(Default, Serialize, Deserialize)]
 struct Trouble {
-    revision: Option<String>,
+    version: Option<Box<str>>,
     verdicts: Vec<String>,
 }
 
@@ -147,6 +147,11 @@ struct NotifiedStatus {
     causes: Vec<String>,
 }
 
+/// The commit alone would miss a change that a followed source or a variable has made.
+fn live_version(app: &AppReport) -> Option<Box<str>> {
+    Some(format!("{} {}", short_revision(app.revision.as_ref()?), short_revision(&app.content.to_string())).into())
+}
+
 impl NotifiedApp {
     fn events(&mut self, app: &AppReport, is_first_look: bool) -> Vec<NotifyEvent> {
         let mut events = Vec::new();
@@ -155,9 +160,8 @@ impl NotifiedApp {
         } else if app.state.is_well() && self.trouble.take().is_some() {
             events.push(NotifyEvent::Recovered);
         }
-        let revision = app.revision.as_deref().map(short_revision);
-        if app.state.claims_health() && revision != self.healthy.as_deref() {
-            self.healthy = revision.map(Into::into);
+        if app.state.claims_health() && live_version(app) != self.healthy {
+            self.healthy = live_version(app);
             events.extend((!is_first_look).then_some(NotifyEvent::Deployed));
             events.extend((!is_first_look && !app.moved.is_empty()).then_some(NotifyEvent::Updated));
         }
@@ -294,8 +298,8 @@ fn describe(app: &AppReport) -> String {
 impl Trouble {
     /// Records the app's state and reason, and gives whether they are new for its revision.
     fn record(&mut self, app: &AppReport) -> bool {
-        if self.revision != app.revision {
-            *self = Self { revision: app.revision.clone(), verdicts: Vec::new() };
+        if self.version != live_version(app) {
+            *self = Self { version: live_version(app), verdicts: Vec::new() };
         }
         let verdict = app.verdict();
         let is_new = !self.verdicts.contains(&verdict);

@@ -24,12 +24,13 @@ use crate::source::Http;
 const SAMPLE_INTERVAL: Duration = Duration::from_secs(1);
 /// A batch is sent once a sample adds nothing to it, or after this many samples.
 const MAX_SAMPLES_PER_BATCH: usize = 30;
+const MAX_SAMPLES_UNSAVED: usize = 3;
 
 /// Runs until the board's sender is dropped. It only queues notifications, so an unreachable receiver slows nothing.
 pub async fn notify(mut sources: Sources) {
     let clients = tokio::sync::watch::Sender::new(Http::new(sources.config.borrow().clone()));
     let (mut detector, mut outboxes) = (ChangeDetector::default(), Outboxes::new(clients.subscribe()));
-    let mut saving = Saving::default();
+    let (mut saving, mut waited) = (Saving::default(), 0);
     loop {
         let mut batch = Vec::new();
         for _ in 0..MAX_SAMPLES_PER_BATCH {
@@ -55,8 +56,9 @@ pub async fn notify(mut sources: Sources) {
         }
         outboxes.post_batch(&batch);
         sleep(SAMPLE_INTERVAL).await;
-        // Saving after delivery means that a crash repeats a message, and never loses one.
-        if outboxes.is_idle() {
+        // Saving after delivery means that a crash repeats a message. One receiver that is down must not make that so for all.
+        waited = if outboxes.is_idle() || !saving.is_behind() { 0 } else { waited + 1 };
+        if outboxes.is_idle() || waited >= MAX_SAMPLES_UNSAVED {
             saving.save(&sources, &detector).await;
         }
         if !saving.is_behind() && sources.board.changed().await.is_err() {

@@ -21,6 +21,7 @@ use crate::source::{Http, parse_address};
 const DEADLINE: Duration = Duration::from_secs(10);
 const PAUSES_IN_SECONDS: [u64; 4] = [1, 4, 15, 40];
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
+const LONGEST_PAUSES: usize = 30;
 
 pub enum Notification {
     Batch(Batch),
@@ -50,7 +51,7 @@ enum Failure {
 }
 
 pub async fn send(http: &Arc<Http>, receiver: &Notify, notification: &Notification) -> Result<()> {
-    let mut pauses = PAUSES_IN_SECONDS.into_iter();
+    let mut pauses = PAUSES_IN_SECONDS.into_iter().chain(std::iter::repeat_n(LONGEST_PAUSE.as_secs(), LONGEST_PAUSES));
     let mut has_renewed = false;
     loop {
         let (result, login) = match login_for(http, receiver, notification).await {

@@ -61,6 +61,7 @@ pub fn report(view: &AppView, judged: Judged, health: &Assessment) -> AppReport 
         name: app.name.clone(),
         state,
         revision: record.current.as_ref().map(|content| content.revision.clone()),
+        content: record.current.as_ref().map(|content| content.digest).unwrap_or_default(),
         reason: problem.as_ref().map(|problem| problem.reason),
         object: problem.as_ref().and_then(|problem| Some(problem.object.as_ref()?.to_string())),
         message: problem.as_ref().map_or_else(summary, |problem| problem.message.clone()),
