@@ -131,9 +131,7 @@ impl Driver {
                 // A slot is taken only once the Lease is known to be free, so that an unreachable cluster holds none.
                 false => match contender.attempt(|| self.take_cluster_slot()).await? {
                     Attempt::Won(lease, slot) => return Ok((api, lease, slot)),
-                    Attempt::Held { by, .. } if by.is_empty() => {
-                        Duty::StandingBy("this replica is at `maxClusters`".into())
-                    }
+                    Attempt::Held { by, .. } if by.is_empty() => Duty::StandingBy(Duty::AT_MAX_CLUSTERS.into()),
                     Attempt::Held { by, .. } => {
                         has_holder = true;
                         Duty::StandingBy(format!("{by} holds the Lease"))

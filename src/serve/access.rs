@@ -73,7 +73,8 @@ impl Viewer {
         let mut kept = report.kept.clone();
         kept.retain(|kept| is_whole || !kept.app.is_empty() && self.sees(cluster, &kept.app));
         kept.iter_mut().for_each(|kept| self.hide_others(cluster, report, &mut kept.message));
-        let behind = |_: &String| "The newest commit is held back from this cluster.".to_owned();
+        let fate = if report.has_refusal() { "refused by" } else { "held back from" };
+        let behind = |_: &String| format!("The newest commit is {fate} this cluster.");
         let notes =
             if is_whole { report.notes.clone() } else { report.notes.first().map(behind).into_iter().collect() };
         view.report =
@@ -93,11 +94,15 @@ impl Viewer {
             app.notes.push("its log lines are shown only with the grant `logs`".into());
         }
         app.needs.retain(|need| self.sees(cluster, need));
-        app.evidence.retain(|line| !self.names_another(cluster, report, line));
-        app.hint.take_if(|hint| self.names_another(cluster, report, hint));
+        // A program's own words may well hold another app's name, and tell nothing of that app.
+        let is_about_apps = !app.reason.is_some_and(is_about_own_pods);
+        app.evidence.retain(|line| !is_about_apps || !self.names_another(cluster, report, line));
+        app.hint.take_if(|hint| is_about_apps && self.names_another(cluster, report, hint));
         let held = app.held.iter_mut().map(|held| &mut held.message);
         let resources = app.detail.iter_mut().flat_map(|it| &mut it.resources).map(|it| &mut it.message);
-        for text in [&mut app.message].into_iter().chain(&mut app.notes).chain(held).chain(resources) {
+        for text in
+            is_about_apps.then_some(&mut app.message).into_iter().chain(&mut app.notes).chain(held).chain(resources)
+        {
             self.hide_others(cluster, report, text);
         }
         app
@@ -118,6 +123,11 @@ impl Viewer {
 /// Without the punctuation around them.
 pub fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split_whitespace().map(|word| word.trim_matches(|character: char| !character.is_alphanumeric()))
+}
+
+fn is_about_own_pods(reason: Reason) -> bool {
+    use Reason::*;
+    matches!(reason, CrashLoop | OutOfMemory | ProbeFailing | JobFailed | HookFailed | ImagePull)
 }
 
 /// A new reason is taken to quote logs until it is listed here.
@@ -153,8 +163,9 @@ mod tests {
             needs: vec!["vault".into()],
             ..app("shop.api", State::Blocked, Some(Reason::WaitingForApp))
         };
-        let logging = AppReport { evidence: vec!["token=abc".into()], ..crashing("shop.web") };
-        let mut board = board([waiting, logging, healthy("vault")]);
+        let logging =
+            AppReport { evidence: vec!["token=abc: the app cannot reach base".into()], ..crashing("shop.web") };
+        let mut board = board([healthy("base"), waiting, logging, healthy("vault")]);
         board.fetch.error = Some("apps/vault/app.yaml:3".into());
         format!("{:?}", viewer(role).visible(&board))
     }

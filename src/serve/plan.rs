@@ -54,13 +54,13 @@ pub struct Plan<'a> {
     pub effects: Vec<String>,
     /// What is live, and what takes its place. None stands for the app not being there.
     pub change: Option<(Option<&'a Content>, Option<&'a Content>)>,
-    /// What is deleted for good.
-    pub losses: Vec<String>,
+    /// What is deleted for good, and what is known of each.
+    pub losses: Vec<(String, String)>,
 }
 
 impl<'a> Plan<'a> {
-    /// `to` is a rollback's revision, and `kept` is all that the cluster keeps. The error says why it cannot be done.
-    pub fn of(subject: &'a Subject, action: Action, to: Option<String>, kept: &[KeptObject]) -> Result<Self, String> {
+    /// `to` is a rollback's revision. The error says why it cannot be done.
+    pub fn of(subject: &'a Subject, action: Action, to: Option<String>) -> Result<Self, String> {
         let (record, name, controls) = (&subject.record, &subject.name, &subject.record.controls);
         let (app, live) = (name.clone(), record.current.as_deref().filter(|_| !record.has_left_git));
         let (mut effects, mut change, mut losses) = (Vec::new(), None, Vec::new());
@@ -79,7 +79,9 @@ impl<'a> Plan<'a> {
                 change = Some((live, waiting.content.as_deref()));
                 Request::Approve { app, digest: waiting.digest }
             }
-            Action::Rollback if record.has_left_git => return Err(format!("{name} has left git; restore it there")),
+            Action::Rollback | Action::Resume if record.has_left_git => {
+                return Err(format!("{name} has left git; restore it there, or use the command"));
+            }
             Action::Rollback => {
                 let past = record.to_restore(to.as_deref()).map_err(|why| format!("{name} {why}"))?;
                 let revision = short_revision(&past.content.revision);
@@ -91,15 +93,8 @@ impl<'a> Plan<'a> {
                 return Err(format!("{name} is neither suspended by a request nor rolled back"));
             }
             Action::Resume => {
-                let commit = short_revision(subject.commit.as_deref().unwrap_or_default());
-                effects.push(format!("It follows git again, which is at {commit}, and hand edits are undone."));
-                effects.extend(record.rollback.as_ref().map(|rollback| {
-                    format!(
-                        "Below is {}, which it was rolled back from. Later commits count too.",
-                        short_revision(&rollback.from.revision)
-                    )
-                }));
-                change = record.rollback.as_ref().map(|rollback| (live, Some(&*rollback.from)));
+                effects.push("It follows git again, and hand edits are undone.".into());
+                change = Some((live, record.resumed().map(|content| &**content)));
                 Request::Resume { app: Some(app) }
             }
             Action::Unhold if controls.hold.is_none() => return Err(format!("{name} has no hold of its own")),
@@ -117,15 +112,23 @@ impl<'a> Plan<'a> {
                 Request::Suspend { app: Some(app), span: None }
             }
             Action::Prune => {
-                let released = kept.iter().filter(|kept| kept.prunable && kept.app == *name);
-                losses.extend(released.map(|kept| format!("{}: {}", kept.object.replacen('/', " ", 1), kept.message)));
+                let kept = record
+                    .inventory
+                    .iter()
+                    .filter_map(|(id, item)| Some(KeptObject::new(name, id, item.kept.as_ref()?)));
+                let kept: Vec<KeptObject> = kept.filter(|kept| kept.prunable).collect();
+                losses.extend(kept.iter().map(|kept| (kept.object.replacen('/', " ", 1), kept.message.clone())));
                 if losses.is_empty() {
                     return Err(format!("nothing is kept for {name} that can be deleted"));
                 }
-                Request::prune(Some(app), kept)
+                Request::prune(Some(app), &kept)
             }
         };
-        Ok(Self { basis: request.basis(record, subject.commit.as_deref()), request, effects, change, losses })
+        let keeps_objects = record.waiting.as_ref().is_some_and(|waiting| waiting.keeps_objects);
+        if matches!(change, Some((Some(_), None))) && record.settings.disposable && !keeps_objects {
+            losses.push(("Its claims and its own Namespace".into(), "it is `disposable`".into()));
+        }
+        Ok(Self { basis: request.basis(record), request, effects, change, losses })
     }
 
     /// Names what a dialog shows of it.
@@ -135,7 +138,7 @@ impl<'a> Plan<'a> {
 }
 
 /// The actions that make sense for the app as it is.
-pub fn offered(subject: &Subject, kept: &[KeptObject]) -> impl Iterator<Item = Action> {
+pub fn offered(subject: &Subject) -> impl Iterator<Item = Action> {
     let (record, controls) = (&subject.record, &subject.record.controls);
     let is_useless = move |action: &Action| match action {
         Action::Approve => record.waiting.as_ref().is_some_and(|waiting| waiting.approval.is_some()),
@@ -144,5 +147,5 @@ pub fn offered(subject: &Subject, kept: &[KeptObject]) -> impl Iterator<Item = A
         Action::Suspend => controls.is_suspended(),
         _ => false,
     };
-    Action::ALL.into_iter().filter(move |action| !is_useless(action) && Plan::of(subject, *action, None, kept).is_ok())
+    Action::ALL.into_iter().filter(move |action| !is_useless(action) && Plan::of(subject, *action, None).is_ok())
 }

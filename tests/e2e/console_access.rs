@@ -27,6 +27,7 @@ impl Console {
         let all = ["operate", "logs", "approve", "delete"];
         let roles = json!([
             {"groups": ["sre"], "can": all},
+            {"groups": ["operators"], "can": ["operate", "approve"]},
             {"groups": ["staff"], "can": ["view"]},
             {"groups": ["shop"], "apps": ["shop.*"], "can": all},
             {"groups": ["elsewhere"], "clusters": ["staging"], "can": all},
@@ -307,4 +308,70 @@ fn the_tree_follows_owners_through_an_operators_kinds_and_only_as_far_as_the_app
     for view in ["object", "log"] {
         assert!(console.get(&format!("{app}&{view}={pod}"), &sre).body.contains("is forbidden"));
     }
+}
+
+#[test]
+fn a_dialog_shows_what_will_go_out_and_whatever_costs_data_needs_the_grant_to_delete() {
+    let database = |replicas: u32| {
+        let set = with(workload("StatefulSet", "db", pod_spec("")), "/spec/replicas", replicas);
+        with(set, "/spec/persistentVolumeClaimRetentionPolicy", json!({"whenScaled": "Delete"}))
+    };
+    let console = Console::start("console-losses", |s| {
+        create_lazy_class(s);
+        write_settings(s, "web", "one");
+        s.app("db", &[database(0)]);
+        s.app("scratch", &[claim("scratch", &s.ns)]);
+        s.write_spec("scratch", "disposable: true");
+    });
+    let (s, operator) = (&console.s, console.session("operators"));
+    let ask = |app: &str, action: &str| format!("cluster=default&app={app}&ask={action}");
+    write_settings(s, "web", "two");
+    s.await_healthy(&s.commit());
+    s.trueup("rollback web").ok();
+    s.trueup("suspend db").ok();
+    s.trueup("hold scratch").ok();
+    let stale = console.form(&ask("web", "resume"), &operator);
+    let standby = console.service.add(s, &console.config);
+
+    write_settings(s, "web", "three");
+    let templates = json!([with(claim("data", &s.ns), "/spec/storageClassName", "none")]);
+    s.app("db", &[with(database(0), "/spec/volumeClaimTemplates", templates)]);
+    s.kubectl("scale statefulset/db --replicas 1");
+    s.remove("apps/scratch");
+    s.remove("apps/scratch.yaml");
+    s.commit();
+    for replica in [&console.replica.page, &standby.page] {
+        for (query, words) in [
+            (ask("web", "resume"), "key: three"),
+            (ask("db", "resume"), "data-db-0"),
+            (ask("scratch", "unhold"), "disposable"),
+        ] {
+            until(words, || get_as(replica, &format!("/?{query}"), &operator).body.contains(words));
+        }
+    }
+    assert_eq!(console.send(&stale, &operator).status, 409);
+    for (app, action) in [("db", "resume"), ("scratch", "unhold"), ("scratch", "approve")] {
+        let form = format!("{}&typed={app}", console.form(&ask(app, action), &operator));
+        assert_eq!(console.send(&form, &operator).status, 403, "{form}");
+    }
+    assert_eq!(console.send(&console.form(&ask("web", "resume"), &operator), &operator).status, 303);
+    await_field(s, "configmap/web", "/data/key", "three");
+    assert!(s.exists("pvc/scratch"));
+}
+
+#[test]
+fn a_team_deletes_what_is_kept_for_another_teams_fault_without_learning_whose() {
+    let console = Console::start("console-kept", |s| {
+        s.app("shop.web", &[config_map("web", "one"), config_map("old", "one")]);
+        write_settings(s, "vault", "one");
+    });
+    let (s, shop) = (&console.s, console.session("shop"));
+    s.write_spec("vault", "nmespace: typo");
+    s.app("shop.web", &[config_map("web", "one")]);
+    s.commit();
+    let (app, prune) = ("/?cluster=default&app=shop.web", "cluster=default&app=shop.web&ask=prune");
+    assert!(!console.await_page(app, &shop, "your roles do not show").contains("vault"));
+    assert!(!console.await_page(&format!("/?{prune}"), &shop, "your roles do not show").contains("vault"));
+    assert_eq!(console.send(&format!("{}&typed=shop.web", console.form(prune, &shop)), &shop).status, 303);
+    await_gone(s, "configmap/old");
 }

@@ -1,7 +1,9 @@
 //! The status page, in a real browser against a real daemon.
 
 use crate::support::browser::{Browser, SLOW_LINK};
+use crate::support::console::Service;
 use crate::support::fixtures::{config_map, deployment};
+use crate::support::identity::Issuer;
 use crate::support::serving::{Serving, exchange, get, post};
 use crate::support::shapes::service;
 use crate::support::upstream::{manifest, sha256};
@@ -116,8 +118,13 @@ fn a_platform_in_trouble_shows_its_cause_and_its_graph_on_any_screen() {
     let downloads = s.serve_www();
     write_platform(&s, &downloads);
     s.commit();
-    let serving = Serving::start(&s, &s.url(), "300ms", "clusters: [{name: prod}]");
+    let (issuer, front) = (Issuer::start(&s), Service::start());
+    let roles = json!([{"groups": ["on-call"], "can": ["operate", "logs"]}]);
+    let login = front.login(&s, json!({"issuer": issuer.server.url, "clientId": "trueup"}), roles);
+    let serving = front.add(&s, &json!({"clusters": [{"name": "prod"}], "login": login}));
     let mut browser = Browser::start(&s);
+    browser.visit(&format!("{}/icon.svg", front.url()));
+    browser.eval(&format!("document.cookie = {}", json!(issuer.session(&front.address, "on-call"))));
     browser.open(&serving.page, "");
     browser.await_text("Every app is Healthy");
 

@@ -58,14 +58,14 @@ impl Inspector<'_> {
         Ok(comparison)
     }
 
-    /// A warning for each StatefulSet whose controller would delete claims if `content` were applied.
-    pub async fn claims_lost_by(&self, content: &Content) -> Result<Vec<String>, StoreError> {
+    /// Each StatefulSet whose controller would delete claims if `content` were applied, with a warning.
+    pub async fn claims_lost_by(&self, content: &Content) -> Result<Vec<(String, String)>, StoreError> {
         let mut warnings = Vec::new();
         for (index, Entry { id, .. }) in content.lasting().filter(|(_, entry)| entry.id.is("StatefulSet.apps")) {
             let wanted = self.manifests(content).await?.get(index);
             let live = self.api.json(Call::get(self.subject.catalog.path(id, "")?)).await.or_missing()?;
             let loss = claims_lost(&wanted, live.unwrap_or_default().number(REPLICAS));
-            warnings.extend(loss.map(|loss| format!("{}: {loss}", id.spoken())));
+            warnings.extend(loss.map(|loss| (id.spoken(), loss)));
         }
         Ok(warnings)
     }

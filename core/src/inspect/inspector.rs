@@ -23,8 +23,6 @@ pub struct Subject {
     /// With its details. None for an app that has left git, or is not judged yet.
     pub report: Option<AppReport>,
     pub catalog: Arc<Catalog>,
-    /// The commit in force on its cluster.
-    pub commit: Option<String>,
     pub cluster_controls: Controls,
 }
 
@@ -64,7 +62,7 @@ impl<'a> Inspector<'a> {
     /// For the secrets of every revision on record, as a pod of an earlier one may still run.
     pub(super) async fn masker(&self) -> Result<Masker, StoreError> {
         let (mut masker, mut seen) = (Masker::default(), HashSet::new());
-        for content in self.subject.record.contents() {
+        for content in self.subject.record.contents().chain(&self.subject.record.deferred) {
             if content.manifests.has_secrets && seen.insert(content.manifests.digest) {
                 masker.merge(self.manifests(content).await?.masker());
             }

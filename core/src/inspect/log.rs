@@ -6,6 +6,7 @@ use crate::status::printable;
 use crate::store::StoreError;
 
 const MAX_LINES: usize = 500;
+const WHOLE_LINE: usize = 4096;
 const MAX_BYTES: usize = 1 << 20;
 
 pub struct Log {
@@ -48,8 +49,11 @@ impl Inspector<'_> {
                 let mut lines: Vec<&[u8]> = reply.body.split_inclusive(|byte| *byte == b'\n').collect();
                 // Half of a secret would not be recognised.
                 lines.pop_if(|_| is_cut);
-                let follow = call.with("timestamps", "true").with("tailLines", "1").with("follow", "true");
-                let known = lines.last().map(|line| line.to_vec()).unwrap_or_default();
+                // A runtime stores a long line in pieces, and would give back only the last of them.
+                let known =
+                    lines.last().filter(|line| line.len() < WHOLE_LINE).map(|line| line.to_vec()).unwrap_or_default();
+                let tail = if known.is_empty() && !lines.is_empty() { "0" } else { "1" };
+                let follow = call.with("timestamps", "true").with("tailLines", tail).with("follow", "true");
                 triggers.extend((!is_cut).then_some(Trigger { call: follow, known }));
                 let text: String = lines.iter().map(|line| without_time(&String::from_utf8_lossy(line))).collect();
                 (Ok(masker.text(&printable(&masker.text(&text)))), is_cut)

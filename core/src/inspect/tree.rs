@@ -148,7 +148,7 @@ fn take_children(owned: &mut Owned, uid: &str, depth: usize) -> Vec<Branch> {
 /// For a hook, or for an object that has left git.
 fn unlisted(object: String, item: &Item) -> ObjectReport {
     let (health, message) = match (&item.kept, &item.outcome) {
-        (Some(kept), _) => (Health::Unknown, format!("it has left git, and is kept: {kept}")),
+        (Some(_), _) => (Health::Unknown, "it has left git, and is kept".into()),
         (None, Some(Outcome::Succeeded)) => (Health::Healthy, "it has finished".into()),
         (None, Some(Outcome::Failed { problem, .. })) => (Health::Failed, problem.message.clone()),
         (None, None) => (Health::Unknown, String::new()),

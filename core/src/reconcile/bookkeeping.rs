@@ -11,8 +11,7 @@ use super::verdict::Verdict;
 use super::view::AppView;
 use super::world::{Desired, Edit, Lane, ObjectRelation};
 use crate::manifest::GroupKind;
-use crate::record::Obstacle;
-use crate::record::Soak;
+use crate::record::{Content, Obstacle, Soak};
 use crate::status::State;
 use crate::step::Step;
 
@@ -36,6 +35,19 @@ pub fn take_in_git(view: &AppView) -> Option<Proposal> {
     // A new commit ends an automatic rollback. Only `resume` ends one that was asked for.
     record.rollback.as_ref().filter(|it| it.cause.is_some() && it.from.digest != desired.digest)?;
     Intent::TakeInGit.edit(Edit::EndRollback)
+}
+
+/// A replica that stands by has no render of its own with which to show what a `resume` would apply.
+pub fn record_deferred(view: &AppView) -> Option<Proposal> {
+    let (app, record) = (view.app, &view.app.record);
+    let is_stopped = record.controls.is_suspended() || record.rollback.is_some();
+    if is_stopped && (app.is_rendering || matches!(app.desired, Desired::Unknown)) {
+        return None;
+    }
+    let digest = |content: Option<&Arc<Content>>| content.map(|it| it.digest);
+    let deferred = app.desired_content().filter(|it| is_stopped && digest(Some(it)) != digest(record.last_desired()));
+    (digest(deferred) != digest(record.deferred.as_ref()))
+        .then(|| Intent::RecordObstacle.edit(Edit::Defer(deferred.cloned())))?
 }
 
 /// An object is usually taken over by applying it. A rollout may end without that, as a hook may not be due and a

@@ -67,6 +67,7 @@ fn find(view: &AppView, access: &Access) -> Findings {
         admission,
         bookkeeping::take_in_git(view),
         bookkeeping::inherit(view, &phase),
+        bookkeeping::record_deferred(view),
         bookkeeping::record_outcome(&health),
         bookkeeping::record_silence(&health),
         bookkeeping::record_soak(view, &verdict),

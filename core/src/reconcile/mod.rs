@@ -208,7 +208,6 @@ impl Reconciler {
             record: app.record.clone(),
             report: self.detailed_report(name, now),
             catalog: self.world.catalog.clone(),
-            commit: cluster.revision.clone(),
             cluster_controls: cluster.controls.clone(),
         })
     }

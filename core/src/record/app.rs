@@ -49,6 +49,8 @@ pub struct Record {
     /// This record replaces one that could not be read.
     pub was_damaged: bool,
     pub waiting: Option<Box<Waiting>>,
+    /// What a `resume` would apply, if git has moved on. It is stored only to be shown on any replica.
+    pub deferred: Option<Arc<Content>>,
     /// Who let the last change through, if it was approved.
     pub approval: Option<Box<Attribution>>,
     /// The pins of the last change that no earlier cluster had tried, as sentences.
@@ -158,6 +160,7 @@ impl Record {
             .chain(&mut self.superseded)
             .chain(self.history.iter_mut().map(|past| &mut past.content))
             .chain(self.waiting.iter_mut().flat_map(|waiting| &mut waiting.content))
+            .chain(&mut self.deferred)
     }
 
     /// The run of the `failure` hooks, and the content that has failed.
@@ -192,6 +195,11 @@ impl Record {
     /// The newest content that git asked for, of those that have begun.
     pub fn last_desired(&self) -> Option<&Arc<Content>> {
         self.rollback.as_ref().map(|rollback| &rollback.from).or(self.next.as_ref()).or(self.current.as_ref())
+    }
+
+    /// What is applied once a suspension or a rollback has ended.
+    pub fn resumed(&self) -> Option<&Arc<Content>> {
+        self.deferred.as_ref().or(self.last_desired())
     }
 
     /// The Healthy revision that starts with `to`, or else the previous one. The error's subject is the app.

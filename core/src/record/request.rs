@@ -66,10 +66,10 @@ impl Request {
         Self::Prune { listed: Some(confirmed.take(MAX_LISTED).map(KeptObject::digest).collect()), app }
     }
 
-    /// Names all that decides what this request does to an app. `commit` is the one in force on the cluster.
+    /// Names all that decides what this request does to an app.
     ///
     /// A request that carries its basis is refused once that has changed, so it does only what its sender was shown.
-    pub fn basis(&self, record: &Record, commit: Option<&str>) -> Digest {
+    pub fn basis(&self, record: &Record) -> Digest {
         let (controls, live) = (&record.controls, record.current.as_ref().map(|content| content.digest));
         let terms = |pause: &Option<Box<Pause>>| {
             pause.as_ref().map(|it| (it.asked.at.as_second(), it.until.map(|until| until.as_second())))
@@ -78,12 +78,15 @@ impl Request {
             Self::Suspend { .. } => json!(terms(&controls.suspension)),
             Self::Hold { .. } => json!(terms(&controls.hold)),
             Self::Unhold { .. } => json!([terms(&controls.hold), record.waiting.as_ref().map(|it| it.digest)]),
-            Self::Resume { .. } => json!([terms(&controls.suspension), record.rollback.is_some(), live, commit]),
+            Self::Resume { .. } => json!([terms(&controls.suspension), live, record.resumed().map(|it| it.digest)]),
             Self::Approve { digest, .. } => json!([digest, live]),
             Self::Rollback { to, .. } => {
                 json!([live, record.to_restore(to.as_deref()).ok().map(|it| it.content.digest)])
             }
-            Self::Prune { listed, .. } => json!(listed),
+            Self::Prune { .. } => {
+                let kept = record.inventory.iter().filter_map(|(id, item)| Some((id, item.kept.as_ref()?.to_string())));
+                json!(kept.collect::<Vec<_>>())
+            }
             Self::Forget { .. } | Self::Fetch | Self::Promote { .. } => Value::Null,
         };
         Digest::of(&(self.action(), self.app(), facts))

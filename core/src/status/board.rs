@@ -64,3 +64,17 @@ pub enum Duty {
     /// The cluster is unreachable, or refuses this replica.
     Failing(String),
 }
+
+impl Duty {
+    /// The Lease is free, and this replica may drive no more clusters.
+    pub const AT_MAX_CLUSTERS: &str = "this replica is at `maxClusters`";
+
+    /// Why no replica is known to drive the cluster, if none is.
+    pub fn neglect(&self) -> Option<&str> {
+        match self {
+            Self::Failing(why) => Some(why),
+            Self::StandingBy(why) if why == Self::AT_MAX_CLUSTERS => Some(why),
+            _ => None,
+        }
+    }
+}

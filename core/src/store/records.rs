@@ -41,7 +41,12 @@ impl Draft {
         Self {
             encoded: record::encode(record),
             format: record.format(),
-            manifests: record.contents().chain(also).map(|content| content.manifests.clone()).collect(),
+            manifests: record
+                .contents()
+                .chain(&record.deferred)
+                .chain(also)
+                .map(|content| content.manifests.clone())
+                .collect(),
             stops: stops(&record.controls, record.rollback.is_some()),
         }
     }

@@ -20,7 +20,7 @@ async fn warn_of_lost_claims(global: &Global, reader: &Engine, name: &AppName, t
     let Some(subject) = reader.reconciler.subject(name, now()) else { return Ok(()) };
     let Ok(past) = subject.record.to_restore(to) else { return Ok(()) };
     let inspector = Inspector::new(&*reader.api, &global.state_namespace, &subject);
-    inspector.claims_lost_by(&past.content).await?.iter().for_each(|loss| tracing::warn!("{loss}"));
+    inspector.claims_lost_by(&past.content).await?.iter().for_each(|(set, loss)| tracing::warn!("{set}: {loss}"));
     Ok(())
 }
 

@@ -7,7 +7,7 @@ use futures::future::{BoxFuture, FutureExt, pending, select_all};
 use maud::Markup;
 use tokio::time::{sleep, timeout};
 use trueup_core::inspect::{Inspector, Subject, Trigger};
-use trueup_core::status::{AppReport, Board};
+use trueup_core::status::{AppReport, Board, Report};
 use trueup_core::store::StoreError;
 
 use crate::cluster::await_trigger;
@@ -25,6 +25,8 @@ pub struct Found {
     pub contact: Contact,
     /// Its report is restricted for the viewer.
     pub subject: Subject,
+    /// The cluster's, before the viewer's roles have narrowed it.
+    pub report: Arc<Report>,
     state_namespace: String,
 }
 
@@ -36,7 +38,7 @@ pub async fn find(sources: &Sources, board: &Board, viewer: &Viewer, cluster: &s
     let contact = sources.contact(cluster)?;
     let mut subject = timeout(ENGINE_DEADLINE, contact.subject(app)).await.ok()??;
     subject.report = subject.report.map(|app| viewer.restricted(cluster, report, app));
-    Some(Found { contact, subject, state_namespace: sources.state_namespace.clone() })
+    Some(Found { contact, subject, report: report.clone(), state_namespace: sources.state_namespace.clone() })
 }
 
 impl Found {

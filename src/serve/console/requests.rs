@@ -41,13 +41,13 @@ async fn plan<'a>(place: Place<'_>, found: &'a Found, asked: &Asked) -> Result<P
     if !place.may(asked.action.grant()) {
         return Err(not_granted(asked.action.grant()));
     }
-    let kept = place.visit.board.clusters.get(place.cluster).map_or(&[][..], |view| &view.report.kept);
-    let mut plan = Plan::of(&found.subject, asked.action, asked.to.clone(), kept)
-        .map_err(|why| refused(StatusCode::CONFLICT, &why))?;
+    let mut plan =
+        Plan::of(&found.subject, asked.action, asked.to.clone()).map_err(|why| refused(StatusCode::CONFLICT, &why))?;
     if let Some(content) = plan.change.and_then(|(_, new)| new) {
         let losses = found.inspect(true, async |inspector: &Inspector<'_>| inspector.claims_lost_by(content).await);
         plan.losses.extend(losses.await.map_err(|why| refused(StatusCode::SERVICE_UNAVAILABLE, &why))?);
     }
+    plan.losses.iter_mut().for_each(|(_, why)| place.visit.viewer.hide_others(place.cluster, &found.report, why));
     Ok(plan)
 }
 

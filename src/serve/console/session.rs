@@ -52,10 +52,14 @@ pub async fn signing_key(config: &Config) -> Result<Option<SigningKey>> {
     Ok(Some(SigningKey(Sha256::digest(format!("request {}", read_key(login).await?)).into())))
 }
 
-/// The prefix keeps a neighbouring subdomain from planting a session of its own.
+/// The prefix keeps a neighbouring subdomain from planting a session of its own. The suffix tells apart two consoles on one host.
 fn cookie(login: &ConsoleLogin, name: &str, value: String, life: SignedDuration) -> Cookie<'static> {
     let is_secure = login.url.to_ascii_lowercase().starts_with("https:");
-    let name = format!("{}trueup-{name}", if is_secure { "__Host-" } else { "" });
+    let name = format!(
+        "{}trueup-{name}-{}",
+        if is_secure { "__Host-" } else { "" },
+        hex::encode(&Sha256::digest(&login.url)[..4])
+    );
     let cookie = Cookie::build((name, value)).path("/").http_only(true).same_site(SameSite::Lax).secure(is_secure);
     cookie.max_age(cookie::time::Duration::seconds(life.as_secs())).build()
 }

@@ -5,7 +5,7 @@ use maud::Markup;
 use trueup_core::inspect::{Inspector, Log, Tree};
 use trueup_core::manifest::ObjectId;
 use trueup_core::spec::Grant;
-use trueup_core::status::{AppReport, Board};
+use trueup_core::status::{AppReport, Board, Duty};
 
 use super::reading::{Found, Reading, find};
 use super::replies::Answer;
@@ -33,6 +33,14 @@ pub async fn page(sources: &Sources, whole: &Board, viewer: &Viewer, query: &Que
     let page = match (&query.view, &found, brief) {
         (View::Summary, _, Some(brief)) => Some(summary(place, found.as_ref(), brief, reading).await),
         (View::Summary, Some(_), None) => Some(overview::render(visit, &Query::for_kept(cluster, name))),
+        (_, None, _)
+            if let Some(view) = board
+                .clusters
+                .get(cluster)
+                .filter(|view| brief.is_some() || !view.is_judged && view.duty != Duty::Observing) =>
+        {
+            return Answer::html(StatusCode::SERVICE_UNAVAILABLE, overview::unknown(visit, cluster, view));
+        }
         (_, None, _) => None,
         _ if !viewer.may(needed, cluster, name) => {
             return Answer::html(StatusCode::FORBIDDEN, notice::not_granted(needed));

@@ -48,7 +48,7 @@ pub fn render(place: Place<'_>, app: &AppReport, subject: Option<&Subject>, obje
                 @if subject.record.previous().is_some() {
                     a id="compare" class="button" href=(compare::href(place, PREVIOUS, LIVE)) { "Compare with the last Healthy" }
                 }
-                @for action in offered(subject, kept).filter(|action| *action != Action::Prune) { (place.button(action, None)) }
+                @for action in offered(subject).filter(|action| *action != Action::Prune) { (place.button(action, None)) }
             }
         }
         @if let Some(change) = &app.held { (held(place, change)) }

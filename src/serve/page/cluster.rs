@@ -104,13 +104,15 @@ pub fn card(visit: Visit<'_>, matches: &Matches<'_>, query: &Query, limits: Card
 }
 
 /// A standby that has judged the apps shows what the holder would, so a tab does not flicker between replicas.
-fn duty(view: &ClusterView) -> Markup {
+pub fn duty(view: &ClusterView) -> Markup {
     match &view.duty {
         Duty::Observing => html! { p class="note" { "Only observed, for the clusters that come after it." } },
-        Duty::Failing(why) => html! { p class="alert" { strong { "Not being driven. " } (prose(why)) } },
+        duty if let Some(why) = duty.neglect() => {
+            html! { p class="alert" { strong { "Not being driven. " } (prose(why)) } }
+        }
         _ if view.is_judged && view.report.apps.is_empty() => html! { p class="note" { "No apps." } },
         _ if view.is_judged => html! {},
-        Duty::Driving => html! { p class="note" { "Checking its apps." } },
+        Duty::Driving | Duty::Failing(_) => html! { p class="note" { "Checking its apps." } },
         Duty::Starting => html! { p class="note" { "Connecting." } },
         Duty::StandingBy(why) => html! { p class="note" { "Checking its apps. Standing by: " (prose(why)) } },
     }

@@ -25,7 +25,7 @@ pub fn render(place: Place<'_>, asked: &Asked, plan: &Plan<'_>, comparison: &Com
                 @if is_lossy {
                     div class="alert" {
                         strong { "This deletes for good, data included:" }
-                        ul { @for loss in plan.losses.iter().take(MAX_LOSSES) { li { (prose(loss)) } } }
+                        ul { @for (what, why) in plan.losses.iter().take(MAX_LOSSES) { li { (what) ": " (prose(why)) } } }
                         @if plan.losses.len() > MAX_LOSSES { p { (count(plan.losses.len() - MAX_LOSSES, "more object")) } }
                     }
                 }

@@ -56,6 +56,18 @@ pub fn render(visit: Visit<'_>, query: &Query) -> Markup {
     frame(visit, &headline, &content)
 }
 
+/// For an app that cannot be looked up now, and may well exist.
+pub fn unknown(visit: Visit<'_>, cluster: &str, view: &ClusterView) -> Markup {
+    let content = html! {
+        section id="summary" {
+            h1 { "Not known yet" }
+            p class="facts" { span { "This replica is busy with " code { (cluster) } ", or cannot reach it." } span { a href="./" { "Show everything" } } }
+        }
+        (cluster::duty(view))
+    };
+    frame(visit, "Not known yet", &content)
+}
+
 pub fn missing(visit: Visit<'_>, query: &Query) -> Markup {
     let content = html! {
         section id="summary" {
@@ -84,14 +96,14 @@ pub fn missing(visit: Visit<'_>, query: &Query) -> Markup {
 /// Sorts failing clusters first, then the others by their worst app, then those with nothing to show.
 fn urgency(view: &ClusterView) -> (bool, bool, Option<State>) {
     let worst = view.report.apps.iter().map(|app| app.state).min();
-    (!matches!(view.duty, Duty::Failing(_)), worst.is_none(), worst)
+    (view.duty.neglect().is_none(), worst.is_none(), worst)
 }
 
 fn headline(board: &Board, clusters: &[Cluster<'_>], apps: &[&AppReport]) -> (State, String) {
     let subject = |number: usize, noun: &str, one: &str, several: &str| {
         format!("{} {}", count(number, noun), if number == 1 { one } else { several })
     };
-    let failing = clusters.iter().filter(|(_, view)| matches!(view.duty, Duty::Failing(_))).count();
+    let failing = clusters.iter().filter(|(_, view)| view.duty.neglect().is_some()).count();
     let troubled = apps.iter().filter(|app| is_in_trouble(app)).count();
     let moving = apps.iter().filter(|app| !app.state.is_well()).count();
     let suspended = apps.iter().filter(|app| app.state == State::Suspended).count();
@@ -101,7 +113,7 @@ fn headline(board: &Board, clusters: &[Cluster<'_>], apps: &[&AppReport]) -> (St
         (State::Degraded, subject(failing, "cluster", "needs attention", "need attention"))
     } else if troubled > 0 {
         (State::Degraded, subject(troubled, "app", "needs attention", "need attention"))
-    } else if board.fetch.error.is_some() {
+    } else if board.fetch.error.is_some() || clusters.iter().any(|(_, view)| view.report.has_refusal()) {
         (State::Blocked, "The repository needs attention".to_owned())
     } else if moving > 0 {
         (State::Progressing, subject(moving, "app", "is on its way", "are on their way"))

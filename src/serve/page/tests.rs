@@ -1,4 +1,4 @@
-use trueup_core::status::{AppReport, Reason, State};
+use trueup_core::status::{AppReport, ClusterView, Duty, Reason, State};
 
 use super::query::{Asked, Only, Query, View};
 use super::{Place, Visit, overview};
@@ -87,4 +87,24 @@ fn ten_thousand_chained_apps_make_a_small_page() {
     let page = overview_of((0..10_000).map(link), "");
     assert!(page.len() < 100_000, "{}", page.len());
     assert!(page.contains("9900 more apps") && page.contains("Not drawn: 9960 apps"));
+}
+
+#[test]
+fn a_cluster_that_no_one_drives_or_that_refuses_a_commit_is_not_called_healthy() {
+    let headline = |change: fn(&mut ClusterView)| {
+        let mut board = board([healthy("web")]);
+        board.clusters.values_mut().for_each(change);
+        let page =
+            overview::render(Visit { board: &board, viewer: &Viewer::Anonymous }, &Query::default()).into_string();
+        page.split_once("<title>").unwrap().1.split_once(" ·").unwrap().0.to_owned()
+    };
+    assert_eq!(headline(|view| view.duty = Duty::StandingBy("another holds the Lease".into())), "Every app is Healthy");
+    assert_eq!(
+        headline(|view| view.duty = Duty::StandingBy(Duty::AT_MAX_CLUSTERS.into())),
+        "1 cluster needs attention"
+    );
+    let refuse = |view: &mut ClusterView| {
+        std::sync::Arc::make_mut(&mut view.report).notes.push("commit 1a2b3c4 is refused: why".into())
+    };
+    assert_eq!(headline(refuse), "The repository needs attention");
 }

@@ -25,7 +25,7 @@ impl Answer {
     /// As `NAME=VALUE`.
     pub fn cookie(&self, name: &str) -> Option<String> {
         let set = self.head.lines().filter_map(|line| line.strip_prefix("set-cookie: ")?.split(';').next());
-        set.filter(|it| it.starts_with(name) && !it.ends_with("-session=")).map(String::from).next()
+        set.filter(|it| it.starts_with(name)).map(String::from).next()
     }
 }
 

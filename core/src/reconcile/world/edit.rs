@@ -33,6 +33,7 @@ pub enum Edit {
     Restamp,
     TakeSettings,
     LeftGit(bool),
+    Defer(Option<Arc<Content>>),
     /// The same objects, rendered from other inputs.
     UpdateInputs(Arc<Content>),
     /// These are about to be written.
@@ -84,6 +85,7 @@ impl Edit {
             Self::Withhold
                 | Self::Admit(_)
                 | Self::Wait(_)
+                | Self::Defer(_)
                 | Self::EndPauses
                 | Self::Soak(_)
                 | Self::Restamp
@@ -184,6 +186,7 @@ fn change_record(app: &mut App, edit: Edit, now: Now) {
             record.failure_run = None;
             record.inventory.iter_mut().for_each(|(_, item)| item.waived = Box::default());
         }
+        Edit::Defer(content) => record.deferred = content,
         Edit::UpdateInputs(new) => update_inputs(app, new),
         Edit::Withhold
         | Edit::Admit(_)

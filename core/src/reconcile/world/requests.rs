@@ -187,7 +187,7 @@ fn log_entry(request: &Request, asked: Attribution, now: Now) -> PastRequest {
 pub fn check_basis(world: &World, request: &Request, basis: Option<Digest>, posted_as: &str) -> Result<(), String> {
     let Some((app, basis)) = request.app().and_then(|name| world.apps.get(name)).zip(basis) else { return Ok(()) };
     let is_repeated = app.record.controls.has_carried_out(Some(Digest::of(&posted_as)));
-    if is_repeated || request.basis(&app.record, world.cluster.revision.as_deref()) == basis {
+    if is_repeated || request.basis(&app.record) == basis {
         return Ok(());
     }
     Err(format!("{} has changed since you looked, so nothing was done; look again", app.name))

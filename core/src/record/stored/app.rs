@@ -58,6 +58,8 @@ pub struct Record {
     settled: Option<Stamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
     before_change: Option<Digest>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    deferred: Option<Content>,
 }
 
 impl From<&record::Record> for Record {
@@ -87,6 +89,7 @@ impl From<&record::Record> for Record {
             soak,
             settled,
             before_change,
+            deferred,
         } = record;
         Self {
             settings: settings.into(),
@@ -112,6 +115,7 @@ impl From<&record::Record> for Record {
             soak: Soak::of(*soak),
             settled: settled.as_deref().map(Into::into),
             before_change: *before_change,
+            deferred: deferred.as_deref().map(Into::into),
             wave: *wave,
             superseded: list(superseded.iter().map(|content| &**content)),
             failure_run: failure_run.as_deref().map(Into::into),
@@ -148,6 +152,7 @@ impl From<Record> for record::Record {
             soak,
             settled,
             before_change,
+            deferred,
         } = record;
         Self {
             settings: settings.into(),
@@ -171,6 +176,7 @@ impl From<Record> for record::Record {
             soak: Soak::load(soak),
             settled: settled.map(|it| Box::new(it.into())),
             before_change,
+            deferred: deferred.map(|content| Arc::new(content.into())),
             wave,
             superseded: superseded.into_iter().map(|content| Arc::new(content.into())).collect(),
             failure_run: failure_run.map(|run| Box::new(run.into())),

@@ -96,7 +96,9 @@ async function refresh() {
     const html = await reply.text();
     if (own !== request) return;
     if (reply.status !== 304) {
-      if (!reply.ok && ![401, 403, 404].includes(reply.status)) throw new Error(reply.statusText);
+      // A proxy's own error page has no tag.
+      const isOurs = reply.headers.has("ETag") || [401, 403].includes(reply.status);
+      if (!reply.ok && !isOurs) throw new Error(reply.statusText);
       if (!etag || etag !== reply.headers.get("ETag")) show(html);
       etag = reply.headers.get("ETag");
     }
