@@ -15,6 +15,7 @@ use generators::{Generators, Reply};
 use rendering::{Done, Rendering};
 use tokio::sync::mpsc;
 use tokio::task::{AbortHandle, JoinError, JoinSet};
+use tokio::time::{Instant, sleep_until};
 use trueup_core::api::WatchEvent;
 use trueup_core::reconcile::{App, Budget, Command, Commit, Event, Options, Reconciler, WatchId, World};
 use trueup_core::status::{AppReport, Reason, State};
@@ -26,6 +27,10 @@ use crate::source::{Fetcher, Outcome};
 
 /// Watch events wait here. It is small, as each is a parsed object.
 const BACKLOG: usize = 32;
+/// Watch events are gathered for this many times as long as the last poll took, within these bounds.
+const GATHERING_RATIO: u32 = 30;
+const SHORTEST_GATHERING: Duration = Duration::from_millis(5);
+const LONGEST_GATHERING: Duration = Duration::from_millis(200);
 const LONGEST_SLEEP: Duration = Duration::from_secs(3600);
 const LONGEST_SHUTDOWN: Duration = Duration::from_secs(5);
 
@@ -40,6 +45,7 @@ pub struct Engine {
     pub is_fetch_wanted: bool,
     /// An event has been handled since the last poll.
     is_poll_due: bool,
+    poll_took: Duration,
     tasks: JoinSet<Done>,
     watches: HashMap<WatchId, AbortHandle>,
     watch_sender: mpsc::Sender<(WatchId, WatchEvent)>,
@@ -91,6 +97,7 @@ impl Engine {
             has_changed: true,
             is_fetch_wanted: false,
             is_poll_due: false,
+            poll_took: Duration::ZERO,
             tasks: JoinSet::new(),
             watches: HashMap::new(),
             watch_sender,
@@ -172,12 +179,16 @@ impl Engine {
     pub async fn turn(&mut self) -> Result<()> {
         let wake = self.reconciler.next_wake().map_or(LONGEST_SLEEP, |at| at.since(now().monotonic));
         let pause = if self.is_poll_due { Duration::ZERO } else { wake.min(LONGEST_SLEEP) };
+        let wakes_at = Instant::now() + pause;
         tokio::select! {
             Some(done) = self.tasks.join_next() => self.finish(done)?,
             Some(reply) = self.generators.replies.join_next() => self.take_replies(reply)?,
-            Some((id, event)) = self.watch_events.recv() => self.handle(Event::Watch(id, event)),
+            Some((id, event)) = self.watch_events.recv() => {
+                self.handle(Event::Watch(id, event));
+                self.gather_events(wakes_at.min(Instant::now() + LONGEST_GATHERING.min(self.poll_took * GATHERING_RATIO))).await?;
+            }
             () = self.lease.changed() => {}
-            () = tokio::time::sleep(pause) => {}
+            () = sleep_until(wakes_at) => {}
         }
         while let Some(state) = self.lease.take_change() {
             self.handle(Event::Lease(state));
@@ -190,6 +201,18 @@ impl Engine {
             self.handle(Event::Watch(id, event));
         }
         self.poll()
+    }
+
+    /// Deciding for a large app costs as much after one event as after a thousand, and its own writes cause those.
+    async fn gather_events(&mut self, until: Instant) -> Result<()> {
+        while Instant::now() + SHORTEST_GATHERING < until {
+            tokio::select! {
+                Some(done) = self.tasks.join_next() => return self.finish(done),
+                Some((id, event)) = self.watch_events.recv() => self.handle(Event::Watch(id, event)),
+                () = sleep_until(until) => {}
+            }
+        }
+        Ok(())
     }
 
     fn finish(&mut self, done: Result<Done, JoinError>) -> Result<()> {
@@ -206,7 +229,10 @@ impl Engine {
 
     fn poll(&mut self) -> Result<()> {
         self.is_poll_due = false;
-        for command in self.reconciler.poll(now(), Budget::default()) {
+        let began = Instant::now();
+        let commands = self.reconciler.poll(now(), Budget::default());
+        self.poll_took = began.elapsed();
+        for command in commands {
             self.run(command)?;
         }
         self.rendering.drop_renderer();
