@@ -4,7 +4,11 @@
 # that `make dist` builds. The runner has helm and kustomize.
 name: trueup
 
-on: pull_request
+on:
+  pull_request:
+  # A push to the deployed branch fills the cache that every new pull request starts from.
+  push:
+    branches: [main]
 
 permissions:
   contents: read
@@ -40,9 +44,16 @@ jobs:
           tar -C trueup --strip-components 1 -xzf trueup.tar.gz
           echo "$PWD/trueup/bin" >>"$GITHUB_PATH"
 
+      # Pull requests read their own cache and their base branch's, and write only their own.
+      - uses: actions/cache@v4
+        with:
+          path: ~/.cache/trueup
+          key: trueup-${{ github.sha }}
+          restore-keys: trueup-
+
       - name: Check and diff every cluster
         env:
-          BASE: ${{ github.event.pull_request.base.sha }}
+          BASE: ${{ github.event.pull_request.base.sha || github.sha }}
         run: |
           trueup check
           # 1 only means that there is a difference.

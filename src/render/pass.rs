@@ -5,13 +5,14 @@ use std::collections::hash_map::Entry;
 use std::sync::Arc;
 
 use serde_json::Value;
-use trueup_core::manifest::{Fault, GroupKind, Json, Node, Object, objects_in, set_pointer, yaml};
+use trueup_core::manifest::{Digest, Fault, GroupKind, Json, Node, Object, objects_in, set_pointer, yaml};
 use trueup_core::reconcile::Earlier;
 use trueup_core::record::{ChartTrace, Pinned};
 use trueup_core::spec::Update;
 use trueup_core::spec::{AppSpec, Pin, Remote, Signer, Source, Vars, Warning, WarningCode, envsubst};
 use trueup_core::status::{Problem, Reason};
 
+use super::exec::Program;
 use super::generate_name::{hook_annotations, name_hook};
 use super::renderer::Reach;
 use super::{Pinning, Renderer, sops, unrenderable};
@@ -48,6 +49,8 @@ pub struct Pass<'a> {
     pub other_version: Option<(String, String)>,
     /// A chart may make passwords or keys.
     pub generates: bool,
+    /// Something that was decrypted, looked up or may be random has been read, so no later output may reach the disk.
+    pub is_transient: bool,
     /// A chart may leave out an object that lacks Helm's marks of ownership.
     pub checks_ownership: bool,
     /// The repository's kustomizations that were built, with their names, and those that they include.
@@ -127,6 +130,7 @@ impl<'a> Pass<'a> {
             helm_objects,
             other_version: None,
             generates: false,
+            is_transient: false,
             checks_ownership: false,
             built,
             included,
@@ -140,6 +144,15 @@ impl<'a> Pass<'a> {
 
     pub fn all_secrets(&self) -> Vec<String> {
         self.secrets.iter().cloned().chain(self.vars.used_secrets().map(String::from)).collect()
+    }
+
+    /// Runs a program whose output depends only on `inputs`, or reuses its output from another cluster or an earlier run.
+    pub fn output_of(&self, program: Program, inputs: Digest, run: impl Fn() -> Outcome<String>) -> Outcome<String> {
+        let Renderer { pool, cluster, .. } = self.renderer;
+        match pool.disk.as_ref().filter(|_| !self.is_transient && self.vars.used_secrets().next().is_none()) {
+            Some(disk) => disk.output(program, inputs, run),
+            None => pool.output(&cluster.name, inputs, run),
+        }
     }
 
     /// The app's warnings, less those that it allows.
@@ -170,7 +183,8 @@ impl<'a> Pass<'a> {
     pub fn pin(&mut self, remote: &Remote, follow: bool, signer: Option<&Signer>, update: Update) -> Outcome<Pin> {
         let is_named =
             matches!(remote, Remote::Image { .. }) || self.source.is_some_and(|it| it.remote.as_ref() == Some(remote));
-        let is_of_container = matches!(remote, Remote::Image { .. }) && !self.spec.images.iter().any(|it| it.remote().as_ref() == Some(remote));
+        let is_of_container = matches!(remote, Remote::Image { .. })
+            && !self.spec.images.iter().any(|it| it.remote().as_ref() == Some(remote));
         let pinning = match self.only_pins.unwrap_or(self.pinning) {
             // A newer chart may have other images.
             Pinning::Auto if update == Update::Manual && is_of_container => Pinning::AddMissing,
@@ -281,6 +295,7 @@ impl<'a> Pass<'a> {
             )
             .with_hint("for a `git` source that may read every secret that trueup can, set `decrypt: true`"));
         }
+        self.is_transient = true;
         let (config, budget) = (&self.renderer.fetcher.config, &self.vars.budget);
         decrypt(&mut sops::Decrypter { config, budget, secrets: &mut self.secrets }).map_err(failed)
     }

@@ -8,7 +8,8 @@ use std::time::{Duration, Instant};
 use trueup_core::manifest::Digest;
 use trueup_core::record::{compress, decompress};
 
-use crate::source::{Outcome, Round, locked};
+use super::exec::RenderCache;
+use crate::source::{Cache, Outcome, Round, locked};
 
 /// Outputs are kept long enough for a commit to prove itself on one cluster and reach the next.
 const KEPT_FOR: Duration = Duration::from_secs(3600);
@@ -22,6 +23,7 @@ pub struct Pool {
     clusters: usize,
     pub round: Arc<Round>,
     outputs: Arc<Mutex<HashMap<Digest, Output>>>,
+    pub(super) disk: Option<Arc<RenderCache>>,
 }
 
 struct Output {
@@ -31,20 +33,20 @@ struct Output {
 }
 
 impl Pool {
+    /// For a command that only reports, and so may take outputs from earlier runs.
+    pub fn with_disk(cache: &Cache) -> Self {
+        Self { disk: Some(Arc::new(RenderCache::new(cache.clone()))), ..Self::default() }
+    }
+
     /// The pool for the next poll. It keeps the outputs, and resolves followed sources again.
     pub fn renewed(&self, clusters: usize) -> Self {
         locked(&self.outputs).retain(|_, output| output.made_at.elapsed() < KEPT_FOR);
-        Self { clusters, outputs: self.outputs.clone(), ..Self::default() }
+        Self { clusters, outputs: self.outputs.clone(), disk: self.disk.clone(), ..Self::default() }
     }
 
     /// The output of `run`. It is reused if another cluster has run the same `inputs`, or is running them.
-    pub(super) fn output(
-        &self,
-        cluster: &str,
-        inputs: impl FnOnce() -> Digest,
-        run: impl Fn() -> Outcome<String>,
-    ) -> Outcome<String> {
-        let Some(printed) = (self.clusters > 1).then(|| self.take(cluster, inputs())).flatten() else { return run() };
+    pub(super) fn output(&self, cluster: &str, inputs: Digest, run: impl Fn() -> Outcome<String>) -> Outcome<String> {
+        let Some(printed) = (self.clusters > 1).then(|| self.take(cluster, inputs)).flatten() else { return run() };
         let mut own = None;
         let printed = printed.get_or_init(|| own.insert(run()).as_ref().ok().map(|text| compress(text.as_bytes())));
         own.or_else(|| decompress(printed.as_ref()?).ok().map(Ok)).unwrap_or_else(run)
@@ -102,7 +104,7 @@ mod tests {
     fn numbered_runs(pool: &Pool, asked: &[(&str, &str)]) -> Vec<String> {
         let runs = Cell::new(0);
         let run = || Ok((runs.replace(runs.get() + 1) + 1).to_string());
-        asked.iter().map(|(cluster, inputs)| pool.output(cluster, || Digest::of(inputs), run).unwrap()).collect()
+        asked.iter().map(|(cluster, inputs)| pool.output(cluster, Digest::of(inputs), run).unwrap()).collect()
     }
 
     #[test]
@@ -116,7 +118,7 @@ mod tests {
     #[test]
     fn a_failure_is_not_passed_on() {
         let pool = Pool::default().renewed(2);
-        assert!(pool.output("a", || Digest::of(&"x"), || Err(render_failed("no helm"))).is_err());
+        assert!(pool.output("a", Digest::of(&"x"), || Err(render_failed("no helm"))).is_err());
         assert_eq!(numbered_runs(&pool, &[("b", "x")]), ["1"]);
     }
 }

@@ -1,7 +1,7 @@
 //! What the renders of one revision for one cluster share, and whether an app needs a new render.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex};
 
 use trueup_core::manifest::Digest;
 use trueup_core::record::{Content, Pinned};
@@ -11,7 +11,7 @@ use trueup_core::status::{Problem, Reason};
 use super::memory::budgeted;
 use super::{Facts, Pool};
 use crate::repository::{Cluster, Variables};
-use crate::source::{Fetcher, Outcome, Resolution, Vendor};
+use crate::source::{Fetcher, Outcome, Resolution, Vendor, locked};
 
 pub struct Renderer {
     pub cluster: Arc<Cluster>,
@@ -21,6 +21,7 @@ pub struct Renderer {
     pub vendor: Vendor,
     pub pool: Pool,
     pub reach: Reach,
+    pub varying: Mutex<BTreeSet<String>>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -50,6 +51,7 @@ impl Renderer {
             fetcher,
             pool: Pool::default(),
             reach: Reach::Everything,
+            varying: Mutex::default(),
         }
     }
 
@@ -100,15 +102,20 @@ impl Renderer {
         Ok((old.filter(|old| old.digest == new.digest && pinning == Pinning::Auto).cloned().unwrap_or(new), warning))
     }
 
-    /// Runs a program whose output depends only on `inputs`, or reuses its output from another cluster.
-    pub(super) fn shared(&self, inputs: impl FnOnce() -> Digest, run: impl Fn() -> Outcome<String>) -> Outcome<String> {
-        self.pool.output(&self.cluster.name, inputs, run)
+    /// Whether the app has been rendered by a chart that may give another output the next time.
+    pub fn may_vary(&self, app: &str) -> bool {
+        locked(&self.varying).contains(app)
     }
 
     /// Whether nothing that `content` was made from has changed. Followed sources are not asked.
     pub fn is_fresh(&self, app: &str, spec: &AppSpec, content: &Content) -> bool {
         let (tree, trace) = (&self.cluster.home(app).repository.tree, &content.trace);
         let paths: Outcome<BTreeMap<_, _>> = trace.paths.iter().map(|path| Ok((path, tree.identity(path)?))).collect();
+        paths.is_ok_and(|paths| self.has_inputs(app, spec, content, &paths))
+    }
+
+    fn has_inputs(&self, app: &str, spec: &AppSpec, content: &Content, paths: &BTreeMap<&String, Digest>) -> bool {
+        let trace = &content.trace;
         let is_same_pin = |it: &Pinned| {
             let locked = || self.pin(app, spec, &it.remote, false, Pinning::Obey);
             it.followed || locked().is_ok_and(|(pin, _)| Pin { verified: None, ..pin } == it.pin)
@@ -118,9 +125,16 @@ impl Renderer {
             Some(groups) => chart.facts == self.facts.digest(Some(groups)),
             None => true,
         });
-        paths.is_ok_and(|paths| spec.inputs_digest(&paths, &trace.vars) == trace.inputs)
-            && trace.pins.iter().all(is_same_pin)
-            && same_facts
+        spec.inputs_digest(paths, &trace.vars) == trace.inputs && trace.pins.iter().all(is_same_pin) && same_facts
+    }
+
+    /// Whether the app would render here as `content` did for `other`, which has another revision of the repository.
+    pub fn renders_as(&self, other: &Self, app: &str, spec: &AppSpec, content: &Content) -> bool {
+        let [own, theirs] = [self, other].map(|it| &it.cluster.home(app).repository.tree);
+        let paths: Option<BTreeMap<_, _>> = (content.trace.paths.iter())
+            .map(|path| Some((path, theirs.identity(path).ok().filter(|_| own.has_same_files(theirs, path))?)))
+            .collect();
+        !content.follows_a_source() && paths.is_some_and(|paths| self.has_inputs(app, spec, content, &paths))
     }
 
     /// Whether a followed source now resolves to another pin than the one in `content`.

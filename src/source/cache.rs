@@ -2,6 +2,7 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+use std::sync::Once;
 use std::time::SystemTime;
 
 use sha2::{Digest as _, Sha256};
@@ -20,7 +21,7 @@ pub fn sha256(bytes: &[u8]) -> String {
     format!("sha256:{}", hex::encode(Sha256::digest(bytes)))
 }
 
-/// Downloads by digest, and git mirrors. Several processes may share it, and nothing in it is trusted.
+/// Downloads by digest, git mirrors and summaries. Several processes may share it, and damage to it is noticed.
 #[derive(Clone)]
 pub struct Cache {
     root: PathBuf,
@@ -62,6 +63,11 @@ impl Cache {
 
     /// Stores a download, and ignores errors. The caller has the bytes, so a full disk costs only a later download.
     pub fn put(&self, digest: &str, bytes: &[u8]) {
+        self.write(digest, bytes);
+        self.trim();
+    }
+
+    fn write(&self, digest: &str, bytes: &[u8]) {
         let write = || -> io::Result<()> {
             let folder = self.folder("blobs")?;
             let mut file = tempfile::NamedTempFile::new_in(&folder)?;
@@ -70,23 +76,24 @@ impl Cache {
             Ok(())
         };
         if let Err(error) = write() {
-            tracing::warn!("{}", self.unusable(error).message);
+            static WARNING: Once = Once::new();
+            WARNING.call_once(|| tracing::warn!("{}", self.unusable(error).message));
         }
-        self.trim();
     }
 
-    /// What was kept of the last download from `address`.
+    /// What was kept of a download from `address`, or of a render that it names.
     pub fn get_summary(&self, address: &str) -> Option<Vec<u8>> {
         let path = self.root.join("blobs").join(self.file_name(&format!("summary-{}", Digest::of(&address))));
         let mut bytes = fs::read(&path).ok()?;
         let summary = bytes.split_off(bytes.iter().position(|byte| *byte == b'\n')? + 1);
         touch(&path);
-        (bytes.trim_ascii_end() == sha256(&summary).as_bytes()).then_some(summary)
+        (bytes.trim_ascii_end() == checksum(address, &summary).as_bytes()).then_some(summary)
     }
 
-    /// Its own digest goes first, so that damage is noticed.
+    /// A checksum goes first, so that damage is noticed. Summaries come in thousands, so the caller trims afterwards.
     pub fn put_summary(&self, address: &str, summary: &[u8]) {
-        self.put(&format!("summary-{}", Digest::of(&address)), &[sha256(summary).as_bytes(), b"\n", summary].concat());
+        let entry = [checksum(address, summary).as_bytes(), b"\n", summary].concat();
+        self.write(&format!("summary-{}", Digest::of(&address)), &entry);
     }
 
     pub fn mirror_folder(&self, url: &str) -> Outcome<PathBuf> {
@@ -125,6 +132,11 @@ impl Cache {
             total -= size;
         }
     }
+}
+
+/// It covers the address, so that one entry cannot pass for another.
+fn checksum(address: &str, summary: &[u8]) -> String {
+    hex::encode(Sha256::new().chain_update(address).chain_update(b"\n").chain_update(summary).finalize())
 }
 
 fn touch(path: &Path) {

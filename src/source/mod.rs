@@ -15,7 +15,7 @@ mod round;
 mod vendor;
 
 pub use allow::AllowList;
-pub use cache::cache_folder;
+pub use cache::{Cache, cache_folder};
 pub use fetcher::{Fetched, Fetcher};
 pub use files::{Archive, Folder, Kind, MAX_FILE, Overlay, Tree, join, refuse_lfs_pointer, split};
 pub use git::{Pushed, configure_git, is_local};

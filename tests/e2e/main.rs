@@ -56,6 +56,7 @@ mod prune;
 mod prune_heirs;
 mod pull_requests;
 mod reasons;
+mod render_cache;
 mod rollback;
 mod signatures;
 mod sops;

@@ -46,7 +46,9 @@ fn warnings_of(renderer: &Renderer, app: &App, repeated: &Mutex<BTreeSet<Digest>
             .with(format!("the image {image} floats; give it a version, or pin it under `images`"))
     };
     warnings.extend(floating.into_iter().map(floats));
-    let chart = content.chart.as_ref().filter(|chart| locked(repeated).insert(Digest::of(&(&app.name, chart.inputs))));
+    let chart = content.chart.as_ref().filter(|chart| {
+        renderer.may_vary(&app.name) && locked(repeated).insert(Digest::of(&(&app.name, chart.inputs)))
+    });
     if chart
         .and_then(|_| renderer.render(&app.name, &spec, &[]).ok())
         .is_some_and(|again| again.digest != content.digest)
@@ -64,7 +66,8 @@ pub fn check(global: &Global, repo: &Repo, apps: &Apps, offline: &Offline) -> Re
     let opened = global.open(repo)?;
     let clusters: Vec<Cluster> =
         opened.clusters(global.cluster.as_deref())?.iter().map(Cluster::with_examples).collect();
-    let (only, is_fleet, pool) = (apps.on(&clusters)?, clusters.len() > 1, Pool::default().renewed(clusters.len()));
+    let (only, is_fleet, pool) =
+        (apps.on(&clusters)?, clusters.len() > 1, Pool::with_disk(&opened.fetcher.cache).renewed(clusters.len()));
     let (mut faults, mut warnings) = (Vec::<(AppName, Problem)>::new(), BTreeSet::new());
     let (mut apps, mut assumption, repeated) = (BTreeSet::new(), None, Mutex::default());
     let (mut idle, variables) = (BTreeSet::new(), offline.variables()?);

@@ -49,6 +49,15 @@ impl Offline {
 
 /// A world that holds nothing but the desired state of `only`, or of every app.
 pub fn desired_state(renderer: &Renderer, only: Option<&BTreeSet<AppName>>) -> World {
+    desired_state_after(None, renderer, only)
+}
+
+/// The same, with the content of an `earlier` revision for each app whose inputs are unchanged.
+pub fn desired_state_after(
+    earlier: Option<(&Renderer, &World)>,
+    renderer: &Renderer,
+    only: Option<&BTreeSet<AppName>>,
+) -> World {
     let generated = &renderer.cluster.listed.apps;
     let is_chosen = |name: &&AppName| {
         only.is_none_or(|only| {
@@ -58,11 +67,20 @@ pub fn desired_state(renderer: &Renderer, only: Option<&BTreeSet<AppName>>) -> W
     let names: Vec<&AppName> = renderer.cluster.apps.iter().filter(is_chosen).collect();
     let rendered = in_parallel(&names, |name| {
         let spec = renderer.spec(name);
-        let content = spec.as_ref().map_err(Clone::clone).and_then(|spec| renderer.render(name, spec, &[]));
+        let content = spec.as_ref().map_err(Clone::clone).and_then(|spec| {
+            let unchanged = earlier.and_then(|(other, world)| {
+                world
+                    .apps
+                    .get(*name)?
+                    .desired_content()
+                    .filter(|content| renderer.renders_as(other, name, spec, content))
+            });
+            unchanged.map_or_else(|| renderer.render(name, spec, &[]).map(Arc::new), |content| Ok(content.clone()))
+        });
         (
             content.map_or_else(
                 |problem| Desired::Faulty(Box::new(problem.bounded()), Default::default()),
-                |content| Desired::Content(Arc::new(content)),
+                Desired::Content,
             ),
             spec.ok().map(|spec| spec.settings),
         )

@@ -1,16 +1,18 @@
 //! `diff --base`: what a change to the repository does to each cluster.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use anyhow::Result;
 use serde_json::Value;
 use trueup_core::manifest::diff::unified;
 use trueup_core::manifest::{Digest, Masker, ObjectId, protection};
-use trueup_core::reconcile::{Action, AppPreview, Change, Desired, PruneTime, World, abandoned_apps};
+use trueup_core::reconcile::{Action, App, AppPreview, Change, Desired, PruneTime, World, abandoned_apps};
+use trueup_core::record::{Content, Role};
 use trueup_core::spec::AppName;
 use trueup_core::status::{Kept, Problem};
 
-use super::desired::desired_state;
+use super::desired::{desired_state, desired_state_after};
 use super::render::objects_of;
 use crate::cli::Ending;
 use crate::cli::arguments::{Apps, Global, Offline, Repo};
@@ -19,10 +21,16 @@ use crate::cluster::now;
 use crate::render::{Pool, Renderer};
 use crate::repository::{Cluster, Repository};
 
-/// Every object of every app that rendered, with its app.
-fn declared(world: &World, masker: &mut Masker) -> Result<BTreeMap<ObjectId, (AppName, Value)>> {
+/// Every object of every app that rendered, with its app. An app that `other` has unchanged is left out.
+fn declared(world: &World, other: &World, masker: &mut Masker) -> Result<BTreeMap<ObjectId, (AppName, Value)>> {
     let mut all = BTreeMap::new();
     for (app, content) in world.apps.values().filter_map(|app| Some((app, app.desired_content()?))) {
+        let is_same = |it: &Arc<Content>| Arc::ptr_eq(it, content) && !content.manifests.has_secrets;
+        if other.apps.get(&app.name).and_then(|it| it.desired_content()).is_some_and(is_same)
+            && !is_shared(world, other, app)
+        {
+            continue;
+        }
         let (objects, secrets) = objects_of(content)?;
         masker.merge(secrets);
         all.extend(
@@ -30,6 +38,13 @@ fn declared(world: &World, masker: &mut Masker) -> Result<BTreeMap<ObjectId, (Ap
         );
     }
     Ok(all)
+}
+
+/// Whether another app of either world declares one of its objects, which may then have moved.
+fn is_shared(world: &World, other: &World, app: &App) -> bool {
+    let entries = app.desired_content().into_iter().flat_map(|content| &content.entries);
+    let mut own = entries.filter(|entry| entry.role != Role::Implied);
+    own.any(|entry| [world, other].iter().any(|it| it.declarers(&entry.id).any(|name| *name != app.name)))
 }
 
 /// What can be told from an object's manifest alone of why it would be kept.
@@ -56,7 +71,7 @@ fn compare(before: &World, after: &mut World, head: &Cluster, is_whole: bool) ->
     // With `--app`, the apps that remain are not all here.
     let abandoned = if is_whole { abandoned } else { BTreeSet::new() };
     // A chart's random values are no change unless the chart or its values changed.
-    let same_chart = |app: &trueup_core::reconcile::App| {
+    let same_chart = |app: &App| {
         let (old, new) = (before.apps.get(&app.name)?.desired_content()?, app.desired_content()?);
         (old.chart.as_ref()?.inputs == new.chart.as_ref()?.inputs && old.trace.inputs == new.trace.inputs)
             .then(|| (app.name.clone(), old.clone()))
@@ -66,7 +81,7 @@ fn compare(before: &World, after: &mut World, head: &Cluster, is_whole: bool) ->
     }
 
     let mut masker = Masker::default();
-    let (mut old, new) = (declared(before, &mut masker)?, declared(after, &mut masker)?);
+    let (mut old, new) = (declared(before, after, &mut masker)?, declared(after, before, &mut masker)?);
     let mut previews: BTreeMap<AppName, AppPreview> = BTreeMap::new();
     let mut add = |name: &AppName, fill: &mut dyn FnMut(&mut AppPreview)| {
         fill(previews.entry(name.clone()).or_insert_with(|| AppPreview { name: name.clone(), ..AppPreview::default() }))
@@ -125,16 +140,21 @@ pub fn against_base(global: &Global, repo: &Repo, apps: &Apps, base: &str, offli
     }
     let bases: Vec<_> = heads.iter().map(|head| earlier(&head.name)).collect();
     let (only, is_fleet) = (apps.on(heads.iter().chain(bases.iter().flatten()))?, heads.len() > 1);
-    let pools = [(); 2].map(|()| Pool::default().renewed(heads.len()));
-    let render = |cluster, pool: &Pool| {
-        let renderer = Renderer { pool: pool.clone(), ..offline.renderer(cluster, &opened.fetcher)? };
-        anyhow::Ok(desired_state(&renderer, only.as_ref()))
+    let disk = Pool::with_disk(&opened.fetcher.cache);
+    let pools = [(); 2].map(|()| disk.renewed(heads.len()));
+    let renderer = |cluster, pool: &Pool| {
+        anyhow::Ok(Renderer { pool: pool.clone(), ..offline.renderer(cluster, &opened.fetcher)? })
     };
     let (mut differences, mut assumption) = (Vec::<(Digest, Difference)>::new(), None);
     for (head, earlier) in heads.into_iter().zip(bases) {
         let name = head.name.clone();
-        let before = earlier.map(|cluster| render(cluster, &pools[0])).transpose()?.unwrap_or_else(World::offline);
-        let mut after = render(head.clone(), &pools[1])?;
+        let earlier = earlier.map(|cluster| renderer(cluster, &pools[0])).transpose()?;
+        let before = earlier.as_ref().map_or_else(World::offline, |earlier| desired_state(earlier, only.as_ref()));
+        let mut after = desired_state_after(
+            earlier.as_ref().zip(Some(&before)),
+            &renderer(head.clone(), &pools[1])?,
+            only.as_ref(),
+        );
         assumption = assumption.or(offline.assumption(&after));
         for preview in compare(&before, &mut after, &head, only.is_none())? {
             let key = Digest::of(&(&preview.name, essence(&preview)));

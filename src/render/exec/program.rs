@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::process::Command;
 use tokio::sync::Semaphore;
 
-use crate::process::{self, Failure, Limits, Output};
+use crate::process::{self, Failure, Limits, Output, command_with_cleared_environment};
 use crate::source::{Outcome, render_failed};
 
 const MAX_OUTPUT: u64 = 256 << 20;
@@ -17,6 +17,26 @@ static RUNNING: LazyLock<[Semaphore; 2]> = LazyLock::new(|| {
     let cores = std::thread::available_parallelism().map_or(2, usize::from).clamp(2, 8);
     [cores, cores].map(Semaphore::new)
 });
+
+#[derive(Clone, Copy)]
+pub enum Program {
+    Helm,
+    Kustomize,
+}
+
+impl Program {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Helm => "helm",
+            Self::Kustomize => "kustomize",
+        }
+    }
+
+    pub fn version(self) -> Outcome<Result<String, String>> {
+        let arguments: &[&str] = if matches!(self, Self::Helm) { &["version", "--short"] } else { &["version"] };
+        run(command_with_cleared_environment(self.name()).args(arguments), b"", false)
+    }
+}
 
 fn deadline() -> Duration {
     let chosen = std::env::var("TRUEUP_RENDER_TIMEOUT").ok().and_then(|text| humantime::parse_duration(&text).ok());

@@ -15,11 +15,11 @@ pub use super::gather::FILE;
 use super::gather::{ROOT, gather, leave_out_ignored, metadata, text_of, unpack};
 use super::template::{self, Release};
 use super::{ignore, numbers, release};
-use crate::render::exec::StagingArea;
+use crate::render::exec::{Program, StagingArea};
 use crate::render::generate_name::{hook_annotations, name_hook};
 use crate::render::pass::{Pass, Place, Rendered, collect};
 use crate::render::unrenderable;
-use crate::source::{Outcome, join, refuse_lfs_pointer, render_failed};
+use crate::source::{Outcome, join, locked, refuse_lfs_pointer, render_failed};
 
 /// How a kustomization's `helmCharts` entry differs from a release.
 pub struct Inflation {
@@ -209,14 +209,26 @@ pub fn render(
     let live = facts.live.as_deref().filter(|_| reads_cluster);
     let live = if live.is_some() && is_unbound_preview(pass)? { None } else { live };
     let release = Release { name, namespace, spec: pass.spec, facts, live, flags: &flags, values: &input };
-    let (output, is_provisional) = if reads_cluster || reads.generates {
+    pass.is_transient |= reads.looks_up || reads.varies;
+    if reads.varies {
+        locked(&pass.renderer.varying).insert(pass.app.into());
+    }
+    let (output, is_provisional) = if live.is_some() || reads.looks_up || reads.generates {
         release.template(&staging, reads_cluster)?
     } else {
-        let inputs =
-            || Digest::of(&(&files, &key, &values, &facts.version, &flags, seen_revision, place.is_packed_chart));
-        (pass.renderer.shared(inputs, || Ok(release.template(&staging, false)?.0))?, false)
+        let cluster = (&facts.version, reads_cluster.then_some(&facts.apis));
+        let inputs = Digest::of(&(
+            &files,
+            &key,
+            &values,
+            cluster,
+            &flags,
+            seen_revision,
+            place.is_packed_chart,
+            &staging.packed,
+        ));
+        (pass.output_of(Program::Helm, inputs, || Ok(release.template(&staging, reads_cluster)?.0))?, false)
     };
-
     if place.address.is_none() && pass.vars.appear_in(&output) {
         let has_reference = |bytes: &Vec<u8>| pass.vars.appear_in(&String::from_utf8_lossy(bytes));
         if let Some((path, _)) = staging.files.iter().find(|(_, bytes)| has_reference(bytes)) {

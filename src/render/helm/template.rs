@@ -10,7 +10,7 @@ use trueup_core::manifest::{Json, normalise, objects_in, yaml};
 use trueup_core::spec::{AppSpec, parse_version};
 
 use crate::process::{NETWORK_VARIABLES, Scratch, command_with_cleared_environment, inherit, scratch_parent};
-use crate::render::exec::{StagingArea, program};
+use crate::render::exec::{Program, StagingArea, program};
 use crate::render::pass::fill_namespace;
 use crate::render::{Facts, HelmAccess, Live};
 use crate::source::{Outcome, render_failed};
@@ -32,8 +32,7 @@ fn check_version() -> Outcome<()> {
     if IS_RECENT.load(Ordering::Relaxed) {
         return Ok(());
     }
-    let printed = program::run(command_with_cleared_environment("helm").args(["version", "--short"]), b"", false)?
-        .unwrap_or_else(|errors| errors);
+    let printed = Program::Helm.version()?.unwrap_or_else(|errors| errors);
     // Helm 3.17 added `--take-ownership`.
     if parse_version(printed.trim()).is_some_and(|version| (version.major, version.minor) < (3, 17)) {
         return Err(render_failed(format!("helm {} is too old", printed.trim())).with_hint("install Helm 4"));

@@ -12,7 +12,7 @@ use trueup_core::status::Problem;
 use super::references::{FILES, Use, each_reference, holds_yaml, keep_tags_as_typed, parse_remote};
 use super::{edits, helm_charts};
 use crate::process::command_with_cleared_environment;
-use crate::render::exec::{StagingArea, program};
+use crate::render::exec::{Program, StagingArea, program};
 use crate::render::pass::{Pass, Place, Rendered};
 use crate::render::renderer::Reach;
 use crate::render::{sops, unrenderable};
@@ -261,7 +261,8 @@ pub fn run(pass: &Pass, staging: &StagingArea, folder: &str, what: &str) -> Outc
             program::run(command.arg("build").arg(root.path().join(folder)), b"", pass.spec.confinement.is_some())?;
         printed.map_err(|errors| program::failure(what, &errors.replace("/repository/", "/"), root.path()))
     };
-    let output = pass.renderer.shared(|| Digest::of(&(staging.file_digests(), &staging.links, folder)), build)?;
+    let output =
+        pass.output_of(Program::Kustomize, Digest::of(&(staging.file_digests(), &staging.links, folder)), build)?;
     Ok(yaml::parse_within(&output, &pass.vars.budget)
         .map_err(|fault| unrenderable(fault.in_file("kustomize's output")))?
         .documents)

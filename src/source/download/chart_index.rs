@@ -71,6 +71,7 @@ fn fetch(http: &Http, cache: &Cache, repo: &str) -> Outcome<Index> {
         read(reply.ok()?).map_err(|why| fetch_failed(format!("{} is not a chart index: {why}", request.address)))?;
     if !index.etag.is_empty() {
         cache.put_summary(&request.address, &serde_json::to_vec(&index).unwrap_or_default());
+        cache.trim();
     }
     Ok(index)
 }

@@ -60,11 +60,12 @@ pub struct Tree {
     root: String,
     /// The identity of each path at the time that it was first used.
     used: Option<Arc<Mutex<BTreeMap<String, Digest>>>>,
+    content_digests: Arc<Mutex<BTreeMap<String, Digest>>>,
 }
 
 impl Tree {
     pub fn new(store: impl Store + 'static) -> Self {
-        Self { store: Arc::new(store), root: String::new(), used: None }
+        Self { store: Arc::new(store), root: String::new(), used: None, content_digests: Arc::default() }
     }
 
     pub fn under(&self, folder: &str) -> Outcome<Self> {
@@ -86,6 +87,29 @@ impl Tree {
     /// The current identity of a path that [`Tree::trace`] gave.
     pub fn identity(&self, traced: &str) -> Outcome<Digest> {
         self.store.identity(traced)
+    }
+
+    /// Whether both have the same at a path that [`Tree::trace`] gave. Identities do not compare between kinds of store.
+    pub fn has_same_files(&self, other: &Self, traced: &str) -> bool {
+        let digest = |tree: &Self| tree.content_digest(traced).ok();
+        digest(self).is_some_and(|own| Some(own) == digest(other))
+    }
+
+    fn content_digest(&self, path: &str) -> Outcome<Digest> {
+        if let Some(known) = locked(&self.content_digests).get(path) {
+            return Ok(*known);
+        }
+        let digest = match self.store.kind(path)? {
+            None => Digest::default(),
+            Some(Kind::Folder) => {
+                let names = self.store.names(path)?.into_iter().filter(|name| name != ".git");
+                let entries = names.map(|name| Ok((name.clone(), self.content_digest(&join(path, &name))?)));
+                Digest::of(&entries.collect::<Outcome<BTreeMap<_, _>>>()?)
+            }
+            Some(kind) => Digest::of(&(kind == Kind::Link, Digest::of_bytes(&self.store.read(path, MAX_FILE)?))),
+        };
+        locked(&self.content_digests).insert(path.into(), digest);
+        Ok(digest)
     }
 
     fn note(&self, path: &str) -> Outcome<()> {

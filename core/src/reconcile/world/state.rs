@@ -167,6 +167,10 @@ impl World {
         all
     }
 
+    pub fn declarers(&self, id: &ObjectId) -> impl Iterator<Item = &AppName> {
+        self.relations.apps(id, ObjectRelation::Declares)
+    }
+
     pub(crate) fn timeout_of(&self, app: &App) -> Duration {
         self.process.timeout.unwrap_or(app.settings().timeout)
     }
