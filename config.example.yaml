@@ -47,11 +47,29 @@ cacheSize: 2GiB
 # With no `listen` or `page`, no port is opened.
 listen: 0.0.0.0:8484 # POST /webhook; GET /metrics, /healthz, /readyz
 webhookSecretFile: secrets/webhook # without it there is no /webhook
-page: 127.0.0.1:8485 # the read-only status page, and GET /api/status
+page: 127.0.0.1:8485 # the console, and GET /api/status
+
+# Without it, the console is read-only and open to all who reach it.
+login:
+  url: https://trueup.example.com # where browsers reach the page
+  oidc:
+    issuer: https://id.example.com
+    clientId: trueup
+    clientSecretFile: secrets/oidc # leave it out for a public client
+    scopes: [profile, email, groups]
+    groupsClaim: groups
+  sessionKeyFile: secrets/session # openssl rand -hex 32
+  roles:
+    - groups: [shop]
+      apps: ["shop.*"] # default: all
+      clusters: [prod] # default: all
+      can: [operate, logs] # and view, approve, delete
 
 notify:
-  - type: slack # or webhook
+  - type: slack # or teams, webhook
     urlFile: secrets/slack-url
+    apps: ["shop.*"] # default: all
+    events: [failed, recovered, updated] # and held, deployed
   - type: gitlab # commit statuses; or github, gitea
     tokenFile: secrets/forge-token
     apiUrl: https://git.example.com/api/v4 # default: worked out from repo.url
