@@ -151,6 +151,6 @@ fn what_is_secret_looked_up_or_random_never_reaches_the_disk() {
     s.write("apps/built/kustomization.yaml", "resources: [app.yaml]");
     s.write_spec("built", "varsFrom: [{secret: a/b}]");
     let check = format!("check --var-file {}", s.write("../vars.yaml", "token: hush").display());
-    s.trueup(&check).ok().says("random: RandomOutput");
+    s.trueup(&check).ok().says("random: its chart's output is random");
     assert_eq!(entries(&s), Vec::<PathBuf>::new());
 }

@@ -34,7 +34,9 @@ pub struct Request {
 
 impl Request {
     pub fn is_write(&self) -> bool {
-        !self.dry_run && !["get", "list", "watch"].contains(&self.verb.as_str())
+        // A review is a question, and the server stores nothing.
+        let is_question = self.dry_run || self.resource == "selfsubjectreviews";
+        !is_question && !["get", "list", "watch"].contains(&self.verb.as_str())
     }
 }
 
