@@ -44,7 +44,8 @@ fn render_source(pass: &mut Pass, source: &Source, objects: &mut Vec<Rendered>) 
             "there is no file or folder {}; {}",
             place.name(path),
             match place.address {
-                None => "check the path, and that it is committed".into(),
+                None =>
+                    format!("check that {} is committed, from the top of the git repository", place.tree.absolute(path)),
                 Some(_) => format!("a path starts at its top, which holds {}", list(place.tree.names("")?)),
             }
         ))),

@@ -176,6 +176,15 @@ impl Tree {
         inside.map_or_else(|| "../".repeat(depth) + from_top, String::from)
     }
 
+    /// The opposite of [`Tree::relative`].
+    pub fn absolute(&self, mut path: &str) -> String {
+        let mut folder = self.root.as_str();
+        while let Some(rest) = path.strip_prefix("../") {
+            (folder, path) = (split(folder).0, rest);
+        }
+        format!("/{}", join(folder, path))
+    }
+
     /// The same files, with paths that start where [`Tree::resolve`]'s do.
     pub fn top(&self) -> Self {
         Self { root: String::new(), ..self.clone() }
