@@ -7,12 +7,13 @@ use futures::FutureExt;
 use futures::future::BoxFuture;
 use http::{Method, Response};
 use kube::client::Body;
-use trueup_core::api::{Api, ApiError, Call, HttpMethod, Reply, RequestClass};
+use trueup_core::api::{Api, ApiError, Call, HttpMethod, Reply, RequestClass, Reservation};
 use trueup_core::time::Now;
 
 use super::clock::now;
 use super::connect::{Session, Target, describe};
 use super::fence::Fence;
+use super::memory;
 use super::slots::Slots;
 use crate::source::locked;
 
@@ -166,5 +167,9 @@ impl Api for Connection {
 
     fn now(&self) -> Now {
         now()
+    }
+
+    fn reserve(&self, bytes: usize) -> BoxFuture<'_, Reservation> {
+        memory::reserve(bytes).boxed()
     }
 }

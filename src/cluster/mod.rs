@@ -6,6 +6,7 @@ mod connection;
 mod events;
 mod fence;
 mod lease;
+mod memory;
 mod slots;
 mod watch;
 

@@ -10,7 +10,7 @@ const SHARED: usize = 32;
 /// For each class but rollouts, when the shared slots are all taken.
 const RESERVED: usize = 4;
 /// A request that takes longer is probably waiting in a webhook, and costs the server little.
-const SLOW: Duration = Duration::from_secs(2);
+pub const SLOW: Duration = Duration::from_secs(2);
 const SLOW_REQUESTS: usize = 224;
 
 pub struct Slots {

@@ -26,6 +26,11 @@ pub trait Api: Send + Sync {
 
     fn now(&self) -> Now;
 
+    /// Waits until there is memory to work on an object of this many bytes. It is taken until the result is dropped.
+    fn reserve(&self, _bytes: usize) -> BoxFuture<'_, Reservation> {
+        async { None }.boxed()
+    }
+
     fn json(&self, call: Call) -> BoxFuture<'_, Result<Value, ApiError>> {
         async { self.send(call).await?.json() }.boxed()
     }
@@ -66,6 +71,10 @@ impl Api for Stamped<'_> {
     fn now(&self) -> Now {
         self.api.now()
     }
+
+    fn reserve(&self, bytes: usize) -> BoxFuture<'_, Reservation> {
+        self.api.reserve(bytes)
+    }
 }
 
 #[derive(Deserialize)]
@@ -99,3 +108,5 @@ impl Pages {
         Ok(Some(page.items.unwrap_or_default().iter().map(|item| body.slice_ref(item.get().as_bytes())).collect()))
     }
 }
+
+pub type Reservation = Option<Box<dyn Send>>;

@@ -10,7 +10,7 @@ mod watch;
 
 pub use call::{Call, Cancellation, HttpMethod, Reply, RequestClass};
 pub use catalog::{Catalog, Served, distributions, escape};
-pub use client::{Api, Pages, Stamped};
+pub use client::{Api, Pages, Reservation, Stamped};
 pub use discovery::discover;
 pub use error::{ApiError, OrMissing};
 pub use live::{DEFAULT_NAMESPACE, HealthPolicy, Identity, LiveObject};

@@ -1,4 +1,5 @@
 use std::io::{self, Read, Write};
+use std::ops::Range;
 use std::sync::Arc;
 
 use flate2::Compression;
@@ -62,23 +63,33 @@ impl std::fmt::Debug for Packed {
 #[derive(Default)]
 pub struct Manifests {
     secrets: Vec<String>,
-    lines: Vec<String>,
+    text: String,
+    /// Where each entry's line ends in `text`, after where the secrets' does.
+    ends: Vec<usize>,
 }
 
 impl Manifests {
     pub fn unpack(bytes: &[u8]) -> io::Result<Self> {
-        let text = decompress(bytes)?;
-        let mut lines = text.lines();
-        let secrets = serde_json::from_str(lines.next().unwrap_or_default())?;
-        Ok(Self { secrets, lines: lines.map(String::from).collect() })
+        let mut text = decompress(bytes)?;
+        text.shrink_to_fit();
+        let secrets = serde_json::from_str(text.lines().next().unwrap_or_default())?;
+        Ok(Self { secrets, ends: text.match_indices('\n').map(|(at, _)| at).collect(), text })
+    }
+
+    pub fn json(&self, index: usize) -> &str {
+        self.ends.get(index..index + 2).map_or("", |ends| &self.text[ends[0] + 1..ends[1]])
     }
 
     pub fn get(&self, index: usize) -> Value {
-        self.lines.get(index).and_then(|line| serde_json::from_str(line).ok()).unwrap_or_default()
+        serde_json::from_str(self.json(index)).unwrap_or_default()
+    }
+
+    fn indexes(&self) -> Range<usize> {
+        0..self.ends.len().saturating_sub(1)
     }
 
     pub fn all(&self) -> impl Iterator<Item = Value> {
-        (0..self.lines.len()).map(|index| self.get(index))
+        self.indexes().map(|index| self.get(index))
     }
 
     /// A masker for the values that came from SOPS files and `varsFrom` Secrets.
@@ -89,7 +100,7 @@ impl Manifests {
     /// A masker for the same values as [`Self::input_masker`], and for those of the app's own Secrets.
     pub fn masker(&self) -> Masker {
         let mut masker = self.input_masker();
-        for index in (0..self.lines.len()).filter(|index| self.lines[*index].contains(SECRET_MARK)) {
+        for index in self.indexes().filter(|index| self.json(*index).contains(SECRET_MARK)) {
             masker.add_secret_data(&self.get(index));
         }
         masker

@@ -43,7 +43,9 @@ async fn on_batch(worker: &Worker<'_>, step: &Step, batch: &Batch) -> Result<Vec
     let work = Work::new(batch, manifests);
     Ok(match step {
         Step::Preflight(_) => preflight(worker, &work).await?,
-        Step::StartHook(_, mark) => work.each(&batch.tasks, |task| start_hook(worker, &work, task, *mark)).await,
+        Step::StartHook(_, mark) => {
+            work.each(worker.api, &batch.tasks, |task| start_hook(worker, &work, task, *mark)).await
+        }
         _ => in_order(worker, &work, matches!(step, Step::Verify(_))).await,
     })
 }
@@ -71,8 +73,8 @@ async fn in_order(worker: &Worker<'_>, work: &Work<'_>, is_verifying: bool) -> V
     let mut effects = Vec::new();
     for tasks in ranks {
         effects.extend(match is_verifying {
-            true => work.each(tasks, |task| verify(worker, work, task)).await,
-            false => work.each(tasks, |task| apply(worker, work, task, &task.method)).await,
+            true => work.each(worker.api, tasks, |task| verify(worker, work, task)).await,
+            false => work.each(worker.api, tasks, |task| apply(worker, work, task, &task.method)).await,
         });
         let stops = |effect: &Effect| {
             matches!(

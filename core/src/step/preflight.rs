@@ -25,7 +25,7 @@ pub async fn preflight(worker: &Worker<'_>, work: &Work<'_>) -> Result<Vec<Effec
             );
         }
     }
-    Ok(work.each(&work.batch.tasks, |task| check(worker, work, task, &masker)).await)
+    Ok(work.each(worker.api, &work.batch.tasks, |task| check(worker, work, task, &masker)).await)
 }
 
 async fn check(

@@ -18,7 +18,7 @@ use crate::spec::{AppName, PREVIEW_BINDING, Trust};
 use crate::status::{Problem, Reason};
 use crate::store::{Store, StoreError};
 
-/// A parsed CRD takes megabytes, so an app parses only this many objects at a time.
+/// An app parses only this many objects at a time.
 pub const OBJECTS_AT_ONCE: usize = 8;
 const TTL: &str = "/spec/ttlSecondsAfterFinished";
 
@@ -59,7 +59,12 @@ impl<'a> Work<'a> {
     }
 
     /// Runs `work` on some of the tasks, several at a time.
-    pub async fn each<'t, F>(&self, tasks: &'t [ObjectTask], work: impl Fn(&'t ObjectTask) -> F) -> Vec<Effect>
+    pub async fn each<'t, F>(
+        &self,
+        api: &dyn Api,
+        tasks: &'t [ObjectTask],
+        work: impl Fn(&'t ObjectTask) -> F,
+    ) -> Vec<Effect>
     where
         F: Future<Output = Result<Vec<Effect>, Failure>>,
     {
@@ -67,6 +72,7 @@ impl<'a> Work<'a> {
         for task in tasks {
             let work = Box::pin(work(task));
             all.push(async move {
+                let _memory = api.reserve(self.manifests.json(task.index).len()).await;
                 work.await.unwrap_or_else(|failure| vec![failure.into_effect(self.batch.entry(task), self.masker())])
             });
         }
