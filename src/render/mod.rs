@@ -19,7 +19,7 @@ mod unread;
 
 pub use facts::{Facts, HelmAccess, Live};
 pub use helm::chart::merge as merge_values;
-pub use pool::{Pool, in_parallel};
+pub use pool::{Pool, few_at_a_time, in_parallel};
 pub use renderer::{Pinning, Reach, Renderer};
 use trueup_core::manifest::Fault;
 use trueup_core::status::{Problem, Reason};

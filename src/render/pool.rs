@@ -72,6 +72,7 @@ impl Pool {
 
 /// Most of a render's time is spent waiting for a server or a program.
 const THREADS: usize = 8;
+const CLUSTERS_AT_ONCE: usize = 4;
 
 /// In the order of `items`.
 pub fn in_parallel<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
@@ -92,6 +93,14 @@ pub fn in_parallel<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync)
     let mut results = std::mem::take(&mut *locked(&results));
     results.sort_by_key(|(index, _)| *index);
     results.into_iter().map(|(_, result)| result).collect()
+}
+
+/// For clusters: one's last render overlaps with another's work, and only a few are in memory at once.
+pub fn few_at_a_time<'a, T: Sync, R: Send + 'a>(
+    items: &'a [T],
+    work: impl Fn(&T) -> R + Sync + 'a,
+) -> impl Iterator<Item = R> + 'a {
+    items.chunks(CLUSTERS_AT_ONCE).flat_map(move |few| in_parallel(few, &work))
 }
 
 #[cfg(test)]

@@ -18,7 +18,7 @@ use crate::cli::Ending;
 use crate::cli::arguments::{Apps, Global, Offline, Repo};
 use crate::cli::differences::{Difference, finish};
 use crate::cluster::now;
-use crate::render::{Pool, Renderer};
+use crate::render::{Pool, Renderer, few_at_a_time};
 use crate::repository::{Cluster, Repository};
 
 /// Every object of every app that rendered, with its app. An app that `other` has unchanged is left out.
@@ -146,17 +146,21 @@ pub fn against_base(global: &Global, repo: &Repo, apps: &Apps, base: &str, offli
         anyhow::Ok(Renderer { pool: pool.clone(), ..offline.renderer(cluster, &opened.fetcher)? })
     };
     let (mut differences, mut assumption) = (Vec::<(Digest, Difference)>::new(), None);
-    for (head, earlier) in heads.into_iter().zip(bases) {
-        let name = head.name.clone();
-        let earlier = earlier.map(|cluster| renderer(cluster, &pools[0])).transpose()?;
+    let render = |(head, earlier): &(Cluster, Option<Cluster>)| {
+        let earlier = earlier.clone().map(|cluster| renderer(cluster, &pools[0])).transpose()?;
         let before = earlier.as_ref().map_or_else(World::offline, |earlier| desired_state(earlier, only.as_ref()));
         let mut after = desired_state_after(
             earlier.as_ref().zip(Some(&before)),
             &renderer(head.clone(), &pools[1])?,
             only.as_ref(),
         );
-        assumption = assumption.or(offline.assumption(&after));
-        for preview in compare(&before, &mut after, &head, only.is_none())? {
+        anyhow::Ok((head.name.clone(), offline.assumption(&after), compare(&before, &mut after, head, only.is_none())?))
+    };
+    let pairs: Vec<_> = heads.into_iter().zip(bases).collect();
+    for compared in few_at_a_time(&pairs, render) {
+        let (name, assumed, previews) = compared?;
+        assumption = assumption.or(assumed);
+        for preview in previews {
             let key = Digest::of(&(&preview.name, essence(&preview)));
             match differences.iter_mut().find(|(known, _)| *known == key) {
                 Some((_, equal)) => equal.clusters.push(name.clone()),

@@ -1,22 +1,25 @@
 //! Keeps what helm and kustomize printed, for `check` and `diff --base`. Nothing that is applied or pinned comes from here.
 
+use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, BufRead, BufReader};
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Arc, Mutex, OnceLock};
 
 use sha2::{Digest as _, Sha256};
 use trueup_core::manifest::Digest;
 use trueup_core::record::{compress, decompress};
 
 use super::program::Program;
-use crate::source::{Cache, Outcome};
+use crate::source::{Cache, Outcome, locked};
 
 pub struct RenderCache {
     cache: Cache,
     /// By program. None if it cannot be told apart from another build, so that nothing of it is kept.
     builds: [OnceLock<Option<Digest>>; 2],
+    /// Clusters that want one output at the same time take turns, so that only the first runs the program.
+    turns: Mutex<HashMap<Digest, Arc<Mutex<()>>>>,
 }
 
 fn digest_of_file(path: PathBuf) -> io::Result<String> {
@@ -49,13 +52,15 @@ fn is_executable(file: &Path) -> bool {
 
 impl RenderCache {
     pub fn new(cache: Cache) -> Self {
-        Self { cache, builds: Default::default() }
+        Self { cache, builds: Default::default(), turns: Mutex::default() }
     }
 
     /// `inputs` must cover every file, argument and byte of input that `run` gives the program.
     pub fn output(&self, program: Program, inputs: Digest, run: impl FnOnce() -> Outcome<String>) -> Outcome<String> {
         let Some(build) = self.builds[program as usize].get_or_init(|| build_of(program)) else { return run() };
         let key = format!("render {build} {inputs}");
+        let turns = locked(&self.turns).entry(inputs).or_default().clone();
+        let _turn = locked(&turns);
         if let Some(output) = self.cache.get_summary(&key).and_then(|packed| decompress(&packed).ok()) {
             return Ok(output);
         }

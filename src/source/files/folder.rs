@@ -1,4 +1,4 @@
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io::ErrorKind;
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
@@ -15,11 +15,13 @@ use crate::source::{Outcome, locked, render_failed};
 pub struct Folder {
     root: PathBuf,
     identities: Mutex<HashMap<String, Digest>>,
+    /// Every path is resolved a folder at a time.
+    folders: Mutex<HashSet<String>>,
 }
 
 impl Folder {
     pub fn new(root: PathBuf) -> Self {
-        Self { root, identities: Mutex::default() }
+        Self { root, identities: Mutex::default(), folders: Mutex::default() }
     }
 }
 
@@ -29,8 +31,14 @@ fn unreadable(path: &str) -> impl Fn(io::Error) -> Problem {
 
 impl Store for Folder {
     fn kind(&self, path: &str) -> Outcome<Option<Kind>> {
+        if locked(&self.folders).contains(path) {
+            return Ok(Some(Kind::Folder));
+        }
         match fs::symlink_metadata(self.root.join(path)) {
-            Ok(found) if found.is_dir() => Ok(Some(Kind::Folder)),
+            Ok(found) if found.is_dir() => {
+                locked(&self.folders).insert(path.into());
+                Ok(Some(Kind::Folder))
+            }
             Ok(found) if found.is_symlink() => Ok(Some(Kind::Link)),
             Ok(found) => Ok(found.is_file().then_some(Kind::File)),
             Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => Ok(None),

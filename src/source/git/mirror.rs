@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
 use git2::{
-    AutotagOption, Direction, ErrorClass, ErrorCode, FetchOptions, ObjectFormat, Oid, Remote, RemoteCallbacks,
-    Repository, RepositoryInitOptions,
+    AutotagOption, Direction, ErrorClass, ErrorCode, FetchOptions, ObjectFormat, ObjectType, Oid, Remote,
+    RemoteCallbacks, Repository, RepositoryInitOptions,
 };
 use trueup_core::manifest::Digest;
 use trueup_core::spec::is_commit_id;
@@ -32,6 +32,8 @@ pub unsafe fn configure_git() {
         let _ = git2::opts::set_server_connect_timeout_in_milliseconds(15_000);
         let _ = git2::opts::set_server_timeout_in_milliseconds(60_000);
         let _ = git2::opts::set_cache_max_size(1 << 20);
+        // Many apps may share one chart.
+        let _ = git2::opts::set_cache_object_limit(ObjectType::Blob, 32 << 10);
         let _ = transport::register();
     }
 }
