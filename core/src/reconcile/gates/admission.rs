@@ -42,8 +42,9 @@ fn new_waiting(view: &AppView, answer: &Answer) -> Option<Option<Box<Waiting>>> 
         return None;
     }
     if !app.has_change() {
-        // An outage of git or of a source must not cost an approval.
-        return matches!(app.desired, Desired::Content(_) | Desired::Removed).then_some(None);
+        // An outage of git or of a source must not cost an approval. That of a removal ends when the app is back.
+        let is_back = matches!(app.desired, Desired::Faulty(..)) && recorded.is_some_and(|it| it.content.is_none());
+        return (is_back || matches!(app.desired, Desired::Content(_) | Desired::Removed)).then_some(None);
     }
     let digest = app.change_digest();
     let same = recorded.filter(|waiting| waiting.digest == digest);

@@ -33,7 +33,8 @@ pub fn objections(view: &AppView, id: &ObjectId, item: &Item) -> Vec<Kept> {
         awaited_new_owner(view, id, item),
         old_pods(view, id),
         account_in_use(view, id, item),
-        (!app.settings().prune).then_some(Kept::PruneOff),
+        // No gate holds back a word against deleting.
+        (!app.settings().prune || !app.asked_settings().prune).then_some(Kept::PruneOff),
     ];
     let mut all = last_writers(view, item);
     for kept in found.into_iter().flatten() {

@@ -290,8 +290,11 @@ impl Rollout<'_> {
 pub fn apply_foundations_for_others(view: &AppView, awaits_needs: bool) -> Option<Proposal> {
     let (world, content) = (view.world, view.app.target().filter(|_| view.has_new_target())?);
     let is_awaited = |entry: &Entry| {
-        let is_used_by_others =
-            || world.relations.apps(&entry.id, ObjectRelation::ResidesIn).any(|app| *app != view.app.name);
+        let is_used_by_others = || {
+            let users =
+                [ObjectRelation::ResidesIn, ObjectRelation::Declares].map(|it| world.relations.apps(&entry.id, it));
+            users.into_iter().flatten().any(|app| *app != view.app.name)
+        };
         let is_missing = entry.id.kind.is_foundation() && world.live.get(&entry.id).is_none();
         is_missing
             && (view.has_lost_foundation(&entry.id)

@@ -8,7 +8,7 @@ use trueup_core::store::PeerRecords;
 
 use super::port::time_at;
 use super::state::{Input, Pid, Simulation};
-use crate::git::{Commit, STAGING};
+use crate::git::{App, Commit, STAGING};
 use crate::oracle::STAGING_LAG;
 
 fn stamp(commit: &Commit) -> Stamp {
@@ -18,7 +18,10 @@ fn stamp(commit: &Commit) -> Stamp {
 /// `taken` are the commits that it has taken, newest first.
 fn record(taken: &[&Commit], name: &str) -> Option<Record> {
     let app = taken.first()?.apps.get(name)?;
-    let is_same = |commit: &&&Commit| commit.apps.get(name).is_some_and(|it| it.content.digest == app.content.digest);
+    let is_same = |commit: &&&Commit| {
+        let state = |it: &App| (it.content.digest, it.is_hopeless());
+        commit.apps.get(name).is_some_and(|it| state(it) == state(app))
+    };
     let (settled, content) = (stamp(taken.iter().take_while(is_same).last()?), Arc::new(app.content.clone()));
     Some(Record {
         history: vec![Past { content: content.clone(), healthy_at: settled.at, approval: None }],

@@ -63,3 +63,62 @@ fn an_approved_app_that_shares_a_namespace_with_the_held_app_that_it_needs_goes_
         ],
     );
 }
+
+#[test]
+fn prune_false_protects_at_once_although_it_waits_for_approval() {
+    check(
+        72002672,
+        &[
+            Git(A, Put("web", "Namespace/data", 1, Plain)),
+            Git(A, Put("web", "Job/shop/migrate", 1, Plain)),
+            Wait(15000),
+            Git(A, Set("web", Gated(Approval))),
+            Git(A, Move("Job/shop/migrate", "db")),
+            Git(A, Omit("db", "Job/shop/migrate")),
+            Wait(15000),
+            Trueup(A, Approve("web")),
+            Wait(15000),
+            Trueup(A, PruneAll),
+            Git(A, Set("web", Prunes(false))),
+        ],
+    );
+}
+
+#[test]
+fn the_approval_of_a_removal_ends_when_the_app_returns_faulty() {
+    check(
+        72002770,
+        &[
+            Git(A, Put("api", "ConfigMap/shop/a", 1, Plain)),
+            Git(A, Put("web", "CustomResourceDefinition/widgets.example.test", 1, Plain)),
+            Wait(15000),
+            Git(A, Set("web", Gated(Approval))),
+            Git(A, Omit("web", "CustomResourceDefinition/widgets.example.test")),
+            Git(A, Set("api", Gated(OddMinutes))),
+            Wait(15000),
+            Git(A, Remove("api")),
+            Wait(15000),
+            Git(A, Rename("web", "api")),
+            Trueup(A, Approve("api")),
+            Wait(15000),
+            Git(A, Put("db", "Widget/shop/w", 2, Plain)),
+            Git(A, Move("Widget/shop/w", "web")),
+        ],
+    );
+}
+
+#[test]
+fn time_that_an_app_spent_broken_on_staging_is_no_soak() {
+    check(
+        72004708,
+        &[
+            Git(A, Put("db", "Namespace/shop", 1, Plain)),
+            Backup,
+            Git(A, Set("db", Broken(true))),
+            Git(A, Put("db", "ConfigMap/shop/a", 6, Plain)),
+            Git(A, Set("db", Gated(AfterStaging))),
+            Wait(15000),
+            Git(A, Set("db", Broken(false))),
+        ],
+    );
+}

@@ -216,3 +216,16 @@ fn a_stray_apply_that_changes_only_metadata_within_a_second_is_undone() {
         ],
     );
 }
+
+#[test]
+fn an_app_makes_the_namespace_that_the_app_it_needs_declares_too() {
+    check(
+        72000096,
+        &[
+            Git(A, Put("db", "Namespace/data", 1, Plain)),
+            Git(A, Put("api", "ConfigMap/data/c", 1, Plain)),
+            Git(A, Set("api", Needs(Some("db")))),
+            Git(A, Put("api", "Namespace/data", 2, Plain)),
+        ],
+    );
+}
