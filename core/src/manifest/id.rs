@@ -1,3 +1,4 @@
+use std::cmp::Ordering;
 use std::collections::HashSet;
 use std::fmt;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
@@ -90,13 +91,30 @@ impl fmt::Display for GroupKind {
 }
 
 /// An object's identity. It leaves out the version, so a new API version is not a new object.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(into = "String")]
 pub struct ObjectId {
     pub kind: GroupKind,
     /// Empty for a cluster-scoped object.
     pub namespace: Arc<str>,
     pub name: Arc<str>,
+}
+
+/// Most parts are interned and equal, and a decision compares thousands.
+impl Ord for ObjectId {
+    fn cmp(&self, other: &Self) -> Ordering {
+        let cmp =
+            |one: &Arc<str>, other: &Arc<str>| if Arc::ptr_eq(one, other) { Ordering::Equal } else { one.cmp(other) };
+        cmp(&self.kind.0, &other.kind.0)
+            .then_with(|| cmp(&self.namespace, &other.namespace))
+            .then_with(|| cmp(&self.name, &other.name))
+    }
+}
+
+impl PartialOrd for ObjectId {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
 }
 
 impl ObjectId {

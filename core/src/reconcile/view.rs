@@ -165,6 +165,11 @@ impl<'a> AppView<'a> {
             .map(|it| &**it)
     }
 
+    /// The same, and far quicker, for an object that the app's record lists.
+    pub fn new_owner(&self, id: &ObjectId) -> Option<&'a App> {
+        self.world.relations.is_shared(id).then(|| self.other_owner(id))?
+    }
+
     /// A Namespace or CRD that is not this app's to write.
     pub fn is_managed_elsewhere(&self, entry: &Entry) -> bool {
         let (world, id) = (self.world, &entry.id);

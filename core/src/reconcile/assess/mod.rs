@@ -82,13 +82,11 @@ pub fn assess_content(view: &AppView, content: &Content, health: &mut Assessment
 fn entry_concern(view: &AppView, content: &Content, index: usize, health: &mut Assessment) -> Option<Concern> {
     let entry = &content.entries[index];
     let (id, item) = (&entry.id, view.app.record.inventory.get(&entry.id));
-    let has_moved = view.other_owner(id).is_some();
+    let other_owner = if item.is_some() { view.new_owner(id) } else { view.other_owner(id) };
+    let has_moved = other_owner.is_some();
     // A restore has brought back a record, and git has yet to be asked about its app.
     let is_unexamined = |owner: &App| matches!(owner.desired, Desired::Unknown) && !owner.is_passive();
-    if view.app.desired_content().is_some()
-        && !id.kind.is_foundation()
-        && view.other_owner(id).is_some_and(is_unexamined)
-    {
+    if view.app.desired_content().is_some() && !id.kind.is_foundation() && other_owner.is_some_and(is_unexamined) {
         view.requeue_on_other_apps();
         health.pending_check(id, "may be another app's");
     }

@@ -142,7 +142,7 @@ pub fn candidates<'a>(view: &AppView<'a>) -> Vec<PruneCandidate<'a>> {
     // With no commit read, only what the last writer listed is known to have left.
     let has_no_git = view.is_without_git() && !app.is_removed();
     let has_left = |(id, item): &(&ObjectId, &Item)| {
-        (!declared.contains(id) && !is_own_namespace(id) || view.other_owner(id).is_some())
+        (!declared.contains(id) && !is_own_namespace(id) || view.new_owner(id).is_some())
             && (!has_no_git || item.kept.is_some())
     };
     let is_in_git = |id: &ObjectId| {

@@ -41,6 +41,8 @@ pub struct Relations {
     index: BTreeSet<(ObjectId, ObjectRelation, AppName)>,
     /// Sorted, so that a change costs only its difference.
     by_app: HashMap<AppName, Vec<(ObjectId, ObjectRelation)>>,
+    /// The few objects that more than one app holds, declares or implies.
+    shared: BTreeSet<ObjectId>,
 }
 
 impl Relations {
@@ -57,6 +59,10 @@ impl Relations {
 
     pub fn any(&self, id: &ObjectId, relation: ObjectRelation) -> bool {
         self.apps(id, relation).next().is_some()
+    }
+
+    pub fn is_shared(&self, id: &ObjectId) -> bool {
+        self.shared.contains(id)
     }
 
     pub fn concern_kind(&self, app: &AppName, kind: &GroupKind) -> bool {
@@ -90,6 +96,17 @@ impl Relations {
         } else {
             self.index.remove(&entry)
         };
+        let claims = [ObjectRelation::Holds, ObjectRelation::Declares, ObjectRelation::Implies];
+        if claims.contains(&relation) {
+            let mut apps = claims.into_iter().flat_map(|claim| self.apps(id, claim));
+            let is_shared = apps.next().is_some_and(|first| apps.any(|other| other != first));
+            drop(apps);
+            if is_shared {
+                self.shared.insert(id.clone())
+            } else {
+                self.shared.remove(id)
+            };
+        }
     }
 }
 
