@@ -1,24 +1,23 @@
 //! Examines commits and renders apps for the reconciler, on blocking threads.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, LazyLock};
+use std::sync::{Arc, LazyLock, Mutex};
 
 use anyhow::{Context, Result};
 use futures::future::OptionFuture;
 use tokio::sync::Semaphore;
 use tokio::task::{AbortHandle, JoinError, JoinSet, spawn_blocking};
-use trueup_core::manifest::{Digest, ObjectId};
-use trueup_core::reconcile::{
-    Event, Examination, Examined, Freshness, KnownApp, Reconciler, RenderRequest, Rendered, Unrendered,
-};
+use trueup_core::manifest::ObjectId;
+use trueup_core::reconcile::{Event, Examination, Examined, Reconciler, RenderRequest, Rendered, Unrendered};
 use trueup_core::spec::AppName;
 use trueup_core::status::Reason;
 
+use super::freshness::Unchanged;
 use super::live_facts;
 use crate::cluster::Connection;
 use crate::render::{Pool, Renderer};
 use crate::repository::{Cluster, Variables};
-use crate::source::Fetcher;
+use crate::source::{Fetcher, locked};
 
 /// For all clusters. Apps that read only the repository have their own, so no slow server delays them.
 static REMOTE_TURNS: LazyLock<Semaphore> = LazyLock::new(|| Semaphore::new(12));
@@ -42,6 +41,8 @@ pub struct Rendering {
     /// The daemon's. Without one, each examination starts afresh.
     pub pool: Option<Pool>,
     renderer: Option<Arc<Renderer>>,
+    /// Only one examination runs at a time.
+    unchanged: Arc<Mutex<Unchanged>>,
     /// Of the last examination and its renders.
     variables: Option<(String, Arc<Variables>)>,
     running: HashMap<u64, Running>,
@@ -54,32 +55,6 @@ struct Running {
     app: AppName,
     cluster: Arc<Cluster>,
     task: AbortHandle,
-}
-
-/// None if the app is as it is known.
-fn freshness(renderer: &Renderer, known: &KnownApp) -> Option<Freshness> {
-    // Even reading a tenant's spec may be slow, so that is left to its render.
-    if renderer.cluster.is_tenant(&known.name) {
-        return Some(Freshness::Stale { unless_moved: known.content.clone(), is_remote: true });
-    }
-    let spec = match renderer.spec(&known.name) {
-        Ok(spec) => spec,
-        Err(problem) => {
-            return Some(Freshness::Faulty(Unrendered {
-                problem,
-                inputs: renderer.inputs(&known.name, known.content.as_deref()),
-            }));
-        }
-    };
-    let is_remote = spec.sources.iter().any(|source| source.remote.is_some());
-    match known.content.clone().filter(|content| renderer.is_fresh(&known.name, &spec, content)) {
-        Some(content) if content.follows_a_source() => {
-            Some(Freshness::Stale { unless_moved: Some(content), is_remote: true })
-        }
-        Some(_) if known.settings == Some(Digest::of(&spec.settings)) => None,
-        Some(content) => Some(Freshness::Fresh(content, Box::new(spec.settings))),
-        None => Some(Freshness::Stale { unless_moved: None, is_remote }),
-    }
 }
 
 fn render(renderer: &Renderer, request: RenderRequest) -> Rendered {
@@ -107,7 +82,7 @@ impl Rendering {
         let Some((cluster, fetcher)) = self.offered.clone() else { return };
         let Examination { apps, variables: known_variables, catalog, chunk_owners, .. } = examination;
         let facts = Arc::new(live_facts::facts(&api, reconciler, &catalog, chunk_owners));
-        let pool = self.pool.clone().unwrap_or_default();
+        let (pool, unchanged) = (self.pool.clone().unwrap_or_default(), self.unchanged.clone());
         let variables = Arc::new(live_facts::variables(api, catalog));
         let earlier = self.variables.as_ref().filter(|(revision, _)| *revision == cluster.repository.revision);
         let objects: Vec<ObjectId> = earlier.map(|(_, earlier)| earlier.objects()).unwrap_or_default();
@@ -122,7 +97,7 @@ impl Rendering {
                 let renderer = Arc::new(Renderer { pool, ..Renderer::new(cluster, variables, facts, fetcher) });
                 let due =
                     apps.into_iter().filter(|known| have_changed || known.is_due && !under_way.contains(&known.name));
-                let apps = due.filter_map(|known| freshness(&renderer, &known).map(|it| (known.name, it))).collect();
+                let apps = locked(&unchanged).changes(&renderer, due);
                 Done::Examined(Examined { variables: renderer.variables.digest(), apps }, renderer)
             };
             spawn_blocking(examine).await.unwrap_or_else(Done::Panicked)

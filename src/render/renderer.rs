@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 
 use trueup_core::manifest::Digest;
-use trueup_core::record::{Content, Pinned};
+use trueup_core::record::{ChartTrace, Content, Pinned};
 use trueup_core::spec::{AppSpec, Pin, Remote, Vars};
 use trueup_core::status::{Problem, Reason};
 
@@ -114,17 +114,20 @@ impl Renderer {
         paths.is_ok_and(|paths| self.has_inputs(app, spec, content, &paths))
     }
 
+    /// The digest of what the chart would see of the cluster now, if it looks at all.
+    pub fn facts_read_by(&self, chart: &ChartTrace) -> Option<Digest> {
+        let groups = chart.groups.as_ref().filter(|_| !chart.is_provisional);
+        (chart.is_provisional || groups.is_some()).then(|| self.facts.digest(groups))
+    }
+
     fn has_inputs(&self, app: &str, spec: &AppSpec, content: &Content, paths: &BTreeMap<&String, Digest>) -> bool {
         let trace = &content.trace;
         let is_same_pin = |it: &Pinned| {
             let locked = || self.pin(app, spec, &it.remote, false, Pinning::Obey);
             it.followed || locked().is_ok_and(|(pin, _)| Pin { verified: None, ..pin } == it.pin)
         };
-        let same_facts = content.chart.as_ref().is_none_or(|chart| match &chart.groups {
-            _ if chart.is_provisional => chart.facts == self.facts.digest(None),
-            Some(groups) => chart.facts == self.facts.digest(Some(groups)),
-            None => true,
-        });
+        let same_facts =
+            content.chart.as_ref().is_none_or(|it| self.facts_read_by(it).is_none_or(|now| now == it.facts));
         spec.inputs_digest(paths, &trace.vars) == trace.inputs && trace.pins.iter().all(is_same_pin) && same_facts
     }
 

@@ -157,6 +157,14 @@ impl Repository {
         Ok(layer)
     }
 
+    /// What [`Repository::spec`] would parse, unless it would refuse.
+    pub(super) fn spec_text(&self, name: &str) -> Option<&str> {
+        match self.specs.get(name) {
+            Some(file) => file.as_ref().ok().map(|(_, text)| &**text),
+            None => (!self.misnamed.contains_key(name)).then_some(""),
+        }
+    }
+
     pub fn cluster_names(&self) -> Vec<&str> {
         let names: Vec<&str> = self.cluster_files.keys().map(String::as_str).filter(|name| !is_hidden(name)).collect();
         if names.is_empty() { vec![IMPLICIT_CLUSTER] } else { names }

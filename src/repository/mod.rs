@@ -4,6 +4,7 @@ mod app;
 mod cluster;
 mod explain;
 mod generator;
+mod inputs;
 mod layout;
 mod listing;
 mod local_items;

@@ -154,3 +154,46 @@ fn what_is_secret_looked_up_or_random_never_reaches_the_disk() {
     s.trueup(&check).ok().says("random: its chart's output is random");
     assert_eq!(entries(&s), Vec::<PathBuf>::new());
 }
+
+#[test]
+fn a_daemon_that_has_found_an_app_unchanged_sees_each_kind_of_change_to_it() {
+    let s = Scenario::new("cache-daemon");
+    let www = s.serve_www();
+    let settings = |value: &str| format!("defaults: {{namespace: {}, settle: 0s, vars: {{all: {value}}}}}", s.ns);
+    let generator = |value: &str| format!("each: {{list: [{{name: x, size: {value}}}]}}");
+    s.write("trueup.yaml", settings("a"));
+    s.write("clusters/one.yaml", "vars: {zone: a}");
+    s.write_spec("web", "{vars: {own: a}, needs: [base], sources: [{path: files}]}");
+    s.write("files/map.yaml", manifest("web", "${vars.all}${vars.zone}${vars.own}a"));
+    s.app("base", &[config_map("base", "a")]);
+    s.write_spec("made", &generator("a"));
+    s.app("made", &[config_map("made", "${each.size}")]);
+    s.write("../www/map.yaml", manifest("pinned", "a"));
+    s.write_spec("pinned", &format!("sources: [{{url: {}/map.yaml}}]", www.url));
+    s.trueup("lock").ok();
+    s.commit();
+    let _daemon = s.daemon();
+    let rest = || {
+        s.write("README", s.git("rev-parse HEAD"));
+        s.await_healthy(&s.commit());
+    };
+    let change = |edit: &dyn Fn(), name: &str, expected: &str| {
+        rest();
+        edit();
+        s.await_healthy(&s.commit());
+        assert_eq!(s.live_key(name), expected);
+    };
+    rest();
+    change(&|| drop(s.write("trueup.yaml", settings("b"))), "web", "baaa");
+    change(&|| s.replace("clusters/one.yaml", ": a", ": b"), "web", "bbaa");
+    change(&|| s.replace("apps/web.yaml", "own: a", "own: b"), "web", "bbba");
+    change(&|| s.replace("files/map.yaml", "}a", "}b"), "web", "bbbb");
+    change(&|| s.app("web", &[config_map("folder", "b")]), "folder", "b");
+    change(&|| s.write_spec("made", &generator("b")), "made", "b");
+    s.write("../www/map.yaml", manifest("pinned", "b"));
+    change(&|| drop(s.trueup("update").ok()), "pinned", "b");
+    rest();
+    s.remove("apps/base");
+    s.commit();
+    s.await_verdict("web", "Blocked/InvalidSpec");
+}
