@@ -48,6 +48,8 @@ pub struct Record {
     pub has_left_git: bool,
     /// This record replaces one that could not be read.
     pub was_damaged: bool,
+    /// The current content was proved under the app's earlier name.
+    pub was_renamed: bool,
     pub waiting: Option<Box<Waiting>>,
     /// What a `resume` would apply, if git has moved on. It is stored only to be shown on any replica.
     pub deferred: Option<Arc<Content>>,
@@ -195,6 +197,12 @@ impl Record {
     /// The newest content that git asked for, of those that have begun.
     pub fn last_desired(&self) -> Option<&Arc<Content>> {
         self.rollback.as_ref().map(|rollback| &rollback.from).or(self.next.as_ref()).or(self.current.as_ref())
+    }
+
+    /// Whether the app's own hooks have run for this content already, under another tool or another name.
+    pub fn inherits_hooks(&self, content: &Content) -> bool {
+        content.adoption.is_some()
+            || self.was_renamed && self.current.as_ref().is_some_and(|it| it.digest == content.digest)
     }
 
     /// What is applied once a suspension or a rollback has ended.

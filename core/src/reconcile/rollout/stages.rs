@@ -103,7 +103,8 @@ pub fn progress(view: &AppView, content: &Arc<Content>, health: &Assessment) -> 
 /// Whether an app that has left git had proved this very content, so that its migrations have run.
 fn is_renamed(view: &AppView, content: &Content) -> bool {
     let had_it = |app: &App| {
-        app.is_removed()
+        // It counts as rendering until its removal may be stored.
+        (app.is_removed() || app.is_rendering)
             && app.record.is_proven
             && app.is_current(content)
             && view.world.bears_on(&view.app.name, &app.name)
@@ -118,7 +119,7 @@ fn is_on_trial(view: &AppView) -> bool {
 /// Whether the current `content` has yet to pass `post` hooks of its own.
 pub fn has_smoke_tests(view: &AppView, content: &Content) -> bool {
     is_on_trial(view)
-        && content.adoption.is_none()
+        && !view.app.record.inherits_hooks(content)
         && content.has_own_hooks()
         && !hooks_of(content, HookPhase::Post, HookEvent::Sync).is_empty()
 }
@@ -174,10 +175,10 @@ impl Rollout<'_> {
         self.is_new.then(|| self.whole_app_wait())?.map(Progress::held)
     }
 
-    /// A rollback runs none, least of all an old migration. Those of what is adopted have run under the old tool.
+    /// A rollback runs none, least of all an old migration.
     fn own_hooks(&self, phase: HookPhase) -> Option<Progress> {
-        let runs =
-            self.view.app.record.rollback.is_none() && self.content.has_own_hooks() && self.content.adoption.is_none();
+        let record = &self.view.app.record;
+        let runs = record.rollback.is_none() && self.content.has_own_hooks() && !record.inherits_hooks(self.content);
         runs.then(|| run_hooks(self.view, self.content, phase, HookEvent::Sync, self.health))?
     }
 
@@ -218,7 +219,12 @@ impl Rollout<'_> {
         let first = self.pending.iter().filter(|it| first_wave.is_none() || it.entry.wave() <= first_wave);
         let (content, pending) = (self.content.clone(), first.filter(is_listed).map(Pending::key).collect());
         let is_released = !has_chart_hooks(self.view, self.content, HookPhase::Post);
-        let begin = Action::Edit(Edit::Begin { content, pending, is_released });
+        let begin = Action::Edit(Edit::Begin {
+            content,
+            pending,
+            is_released,
+            is_renamed: is_renamed(self.view, self.content),
+        });
         Some(Progress::working("it is being applied", Some(begin)))
     }
 

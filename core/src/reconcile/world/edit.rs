@@ -43,6 +43,7 @@ pub enum Edit {
         content: Arc<Content>,
         pending: Vec<(ObjectId, Digest)>,
         is_released: bool,
+        is_renamed: bool,
     },
     /// None once the last has had its turn.
     OpenWave(Option<i32>),
@@ -194,7 +195,10 @@ fn change_record(app: &mut App, edit: Edit, now: Now) {
         | Edit::Track(_)
         | Edit::NoteKinds(_)
         | Edit::NoteSilence(_) => {}
-        Edit::Begin { content, is_released, .. } => begin(app, content, is_released, now),
+        Edit::Begin { content, is_released, is_renamed, .. } => {
+            record.was_renamed = is_renamed;
+            begin(app, content, is_released, now);
+        }
         Edit::OpenWave(wave) => open_wave(app, wave, now),
         Edit::StartFailureHooks(run) => record.failure_run = Some(run.into()),
         Edit::StartHooks { run, next } => {

@@ -68,6 +68,7 @@ impl FinishedStep<'_> {
         match effect {
             Effect::Checked { id, digest, result } => self.checked(&id, digest, result),
             Effect::Applied { id, digest, live, ignored, warnings, withheld_ttl } => {
+                let was_listed = app.record.inventory.contains_key(&id);
                 let item = app.record.inventory.entry(id.clone()).or_default();
                 // The timeout is for what has been applied. A crash or an outage in mid-rollout must not use it up.
                 let mut current = app.record.current.iter().flat_map(|it| &it.entries);
@@ -86,6 +87,9 @@ impl FinishedStep<'_> {
                 app.memos.checks.remove(&digest);
                 app.memos.deletions.remove(&id);
                 app.saving.touch(false, now);
+                if !was_listed {
+                    self.world.reindex(name);
+                }
                 self.written(&id, live);
             }
             Effect::Repaired { id, drift } => {

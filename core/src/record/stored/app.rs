@@ -36,6 +36,8 @@ pub struct Record {
     has_left_git: bool,
     #[serde(skip_serializing_if = "is_false")]
     was_damaged: bool,
+    #[serde(skip_serializing_if = "is_false")]
+    was_renamed: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     requests: Vec<Digest>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -79,6 +81,7 @@ impl From<&record::Record> for Record {
             rollback,
             has_left_git,
             was_damaged,
+            was_renamed,
             wave,
             superseded,
             failure_run,
@@ -107,6 +110,7 @@ impl From<&record::Record> for Record {
             rollback: rollback.as_ref().map(Into::into),
             has_left_git: *has_left_git,
             was_damaged: *was_damaged,
+            was_renamed: *was_renamed,
             requests: controls.marks.to_vec(),
             controls: Controls::of(controls),
             waiting: waiting.as_deref().map(Into::into),
@@ -141,6 +145,7 @@ impl From<Record> for record::Record {
             rollback,
             has_left_git,
             was_damaged,
+            was_renamed,
             requests,
             wave,
             superseded,
@@ -169,6 +174,7 @@ impl From<Record> for record::Record {
             rollback: rollback.map(Into::into),
             has_left_git,
             was_damaged,
+            was_renamed,
             controls: Controls::load(controls, is_suspended, requests),
             waiting: waiting.map(|it| Box::new(it.into())),
             approval: approval.map(|it| Box::new(it.into())),

@@ -178,3 +178,9 @@ fn a_delete_hook_that_a_suspension_leaves_behind_is_listed() {
         ],
     );
 }
+
+#[test]
+fn a_renamed_app_runs_no_post_hook_of_its_own_again() {
+    let hook = Git(A, PutHook("db", "Job/shop/last", Post, Plain));
+    check(1623, &[hook, Git(A, Set("db", OwnHooks)), Wait(15_000), Git(A, Rename("db", "ops"))]);
+}
