@@ -14,7 +14,8 @@ use super::desired::desired_state;
 use crate::cli::arguments::{Apps, Global, Offline, Repo};
 use crate::cli::output::{print, print_json};
 use crate::cli::{Ending, show};
-use crate::render::{Pool, Renderer, few_at_a_time, in_parallel};
+use crate::render::in_parallel;
+use crate::render::{Pool, Renderer};
 use crate::repository::Cluster;
 use crate::repository::Fleet;
 use crate::source::locked;
@@ -71,17 +72,11 @@ pub fn check(global: &Global, repo: &Repo, apps: &Apps, offline: &Offline) -> Re
     let (mut apps, mut assumption, repeated) = (BTreeSet::new(), None, Mutex::default());
     let (mut idle, variables) = (BTreeSet::new(), offline.variables()?);
     let fleet = LazyCell::new(|| Fleet::new(&opened.repository, &variables));
-    let render = |cluster: &Cluster| {
-        let renderer = Renderer { pool: pool.clone(), ..offline.renderer(cluster.clone(), &opened.fetcher)? };
-        let world = desired_state(&renderer, only.as_ref());
+    for cluster in clusters {
+        let renderer = Renderer { pool: pool.clone(), ..offline.renderer(cluster, &opened.fetcher)? };
+        let (name, world) = (&renderer.cluster.name, desired_state(&renderer, only.as_ref()));
         let all: Vec<&App> = world.apps.values().map(|app| &**app).collect();
-        let found = in_parallel(&all, |app| warnings_of(&renderer, app, &repeated));
-        anyhow::Ok((renderer, world, found))
-    };
-    for rendered in few_at_a_time(&clusters, render) {
-        let (renderer, world, found) = rendered?;
-        let name = &renderer.cluster.name;
-        for (app, found) in world.apps.values().zip(found) {
+        for (app, found) in all.iter().zip(in_parallel(&all, |app| warnings_of(&renderer, app, &repeated))) {
             warnings.extend(found.iter().map(|it| (app.name.clone(), it.code.with(one_line(&it.message, 500)))));
             let after =
                 app.settings().gates.after.as_ref().and_then(|_| fleet.check_after(&renderer.cluster, &app.name));
