@@ -27,6 +27,14 @@ credentials:
       installation: 5678
       keyFile: secrets/app.pem
 
+# With it, the daemon moves the pins that say `update: auto`, and pushes them.
+updates:
+  every: 5m
+  branch: trueup/updates # for a pull request. Default: push to the deployed branch
+  author: Robot <robot@example.com>
+  signingKeyFile: secrets/robot-key
+  credential: {username: robot, passwordFile: secrets/push-token} # default: the one under `credentials`
+
 # Each name is a file in the repository's clusters/. Default: the cluster that kubectl would use.
 clusters:
   - name: staging
