@@ -276,6 +276,11 @@ fn fewer_replicas_that_lose_claims_are_announced_and_never_come_of_an_automatic_
     s.sync().has("db", "RolledBack/NotReady");
     assert_eq!(s.get("statefulset/db")["spec"]["replicas"], 2);
 
+    // This commit ends the rollback, and leaves the restored revision live.
+    database(2, "-refused-");
+    assert_eq!(s.sync().app("db")["state"], "Blocked");
+    assert_eq!(s.get("statefulset/db")["spec"]["replicas"], 2);
+
     database(2, "good");
     s.sync().all_healthy();
     database(1, "better");

@@ -19,6 +19,8 @@ use crate::record::Entry;
 
 const RUN_KEY: &str = "trueup/run";
 const CONFLICTS: usize = 6;
+/// Records hold it among an object's warnings.
+pub const KEPT_REPLICAS: &str = "the rollback has kept its replicas";
 
 pub async fn apply(
     worker: &Worker<'_>,
@@ -105,7 +107,7 @@ async fn write(
                     );
                     let spared = claims_lost(&manifest, live.number(REPLICAS))
                         .filter(|_| task.scaling == Scaling::UnlessClaimsAreLost);
-                    notes.extend(spared.map(|loss| format!("the rollback has kept its replicas, as {loss}")));
+                    notes.extend(spared.map(|loss| format!("{KEPT_REPLICAS}, as {loss}")));
                     keep_ignored(manifest.to_mut(), &live, task);
                 }
             }

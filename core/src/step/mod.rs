@@ -15,6 +15,7 @@ mod refusal;
 mod verify;
 mod worker;
 
+pub use apply::KEPT_REPLICAS;
 pub use delete::delete;
 pub use diagnose::diagnose;
 pub use effect::{DeleteCheck, Difference, Drift, Effect, Passed, Refusal, RefusalCause};

@@ -10,7 +10,7 @@ use crate::reconcile::world::{is_repair_loop, repair_backoff, stored_fingerprint
 use crate::record::{Content, Item};
 use crate::spec;
 use crate::status::{Problem, Reason, list};
-use crate::step::{Drift, ObjectTask, Refusal};
+use crate::step::{Drift, KEPT_REPLICAS, ObjectTask, Refusal};
 
 const POLL_GAP: Duration = Duration::from_secs(10);
 const FOREIGN_POLL_GAP: Duration = Duration::from_secs(300);
@@ -107,7 +107,11 @@ fn plan_repair<'a>(view: &AppView<'a>, content: &Content, index: usize) -> Repai
         view.requeue_on_other_apps();
         task.may_replace = false;
     }
-    let must_wait = is_paused || awaits_git && world.live.get(&entry.id).is_some();
+    // Once a rollback has ended, a repair from the restored revision would delete the claims that it spared.
+    let mut warnings = view.app.record.warnings.get(&entry.id).into_iter().flatten();
+    let may_lose_claims =
+        view.has_new_target() && view.app.record.rollback.is_none() && warnings.any(|it| it.starts_with(KEPT_REPLICAS));
+    let must_wait = is_paused || (awaits_git || may_lose_claims) && world.live.get(&entry.id).is_some();
     task.may_write = is_allowed && !must_wait && (refusal.is_none() || view.is_retry_due(entry));
     Repair { is_allowed, is_loop: repair_loop.is_some(), refusal, task }
 }
