@@ -3,7 +3,7 @@
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::manifests::{compress, decompress};
+use super::blocks::{compress, decompress};
 use super::{ClusterRecord, Entry, HookEvent, Record, Request, stored};
 use crate::manifest::stages::Marks;
 use crate::spec::Remote;

@@ -1,26 +1,13 @@
-use std::io::{self, Read, Write};
+use std::io;
 use std::ops::Range;
 use std::sync::Arc;
 
-use flate2::Compression;
-use flate2::read::GzDecoder;
-use flate2::write::GzEncoder;
 use serde_json::Value;
 
+use super::blocks::{Lines, compress_lines};
 use crate::manifest::{Digest, Masker};
 
-/// No record that trueup writes is larger than this when unpacked.
-const MAX_UNPACKED: u64 = 1 << 30;
 const SECRET_MARK: &str = r#""kind":"Secret""#;
-
-pub fn compress(bytes: &[u8]) -> Vec<u8> {
-    let mut encoder = GzEncoder::new(Vec::new(), Compression::new(4));
-    encoder.write_all(bytes).and_then(|()| encoder.finish()).unwrap_or_default()
-}
-
-pub fn decompress(bytes: &[u8]) -> io::Result<String> {
-    io::read_to_string(GzDecoder::new(bytes).take(MAX_UNPACKED))
-}
 
 /// An app's manifests, compressed: a line of secret values to mask, then a line for each entry.
 #[derive(Clone, Default)]
@@ -35,13 +22,10 @@ pub struct Packed {
 
 impl Packed {
     pub fn new<'a>(secrets: &[String], objects: impl Iterator<Item = &'a Value>) -> Self {
-        let mut text = Vec::new();
-        for line in std::iter::once(serde_json::to_vec(secrets)).chain(objects.map(serde_json::to_vec)) {
-            text.extend(line.unwrap_or_default());
-            text.push(b'\n');
-        }
-        let has_secrets = !secrets.is_empty() || String::from_utf8_lossy(&text).contains(SECRET_MARK);
-        let bytes = compress(&text);
+        let mut has_secrets = !secrets.is_empty();
+        let lines = std::iter::once(serde_json::to_string(secrets)).chain(objects.map(serde_json::to_string));
+        let lines = lines.map(Result::unwrap_or_default).inspect(|line| has_secrets |= line.contains(SECRET_MARK));
+        let bytes = compress_lines(lines.map(String::into_bytes));
         Self { digest: Digest::of_bytes(&bytes), size: bytes.len(), has_secrets, bytes: Some(bytes.into()) }
     }
 }
@@ -59,33 +43,30 @@ impl std::fmt::Debug for Packed {
     }
 }
 
-/// An app's manifests, decompressed. Each is parsed only when it is asked for.
+/// An app's manifests, opened. Each is unpacked and parsed only when it is asked for.
 #[derive(Default)]
 pub struct Manifests {
     secrets: Vec<String>,
-    text: String,
-    /// Where each entry's line ends in `text`, after where the secrets' does.
-    ends: Vec<usize>,
+    lines: Lines,
 }
 
 impl Manifests {
-    pub fn unpack(bytes: &[u8]) -> io::Result<Self> {
-        let mut text = decompress(bytes)?;
-        text.shrink_to_fit();
-        let secrets = serde_json::from_str(text.lines().next().unwrap_or_default())?;
-        Ok(Self { secrets, ends: text.match_indices('\n').map(|(at, _)| at).collect(), text })
+    pub fn unpack(bytes: Arc<[u8]>) -> io::Result<Self> {
+        let lines = Lines::open(bytes)?;
+        Ok(Self { secrets: lines.read(0, |line| serde_json::from_str(line))?, lines })
     }
 
-    pub fn json(&self, index: usize) -> &str {
-        self.ends.get(index..index + 2).map_or("", |ends| &self.text[ends[0] + 1..ends[1]])
+    /// In bytes of JSON.
+    pub fn size(&self, index: usize) -> usize {
+        self.lines.length(index + 1)
     }
 
     pub fn get(&self, index: usize) -> Value {
-        serde_json::from_str(self.json(index)).unwrap_or_default()
+        self.lines.read(index + 1, |line| serde_json::from_str(line).unwrap_or_default())
     }
 
     fn indexes(&self) -> Range<usize> {
-        0..self.ends.len().saturating_sub(1)
+        0..self.lines.count().saturating_sub(1)
     }
 
     pub fn all(&self) -> impl Iterator<Item = Value> {
@@ -100,7 +81,7 @@ impl Manifests {
     /// A masker for the same values as [`Self::input_masker`], and for those of the app's own Secrets.
     pub fn masker(&self) -> Masker {
         let mut masker = self.input_masker();
-        for index in self.indexes().filter(|index| self.json(*index).contains(SECRET_MARK)) {
+        for index in self.indexes().filter(|index| self.lines.read(index + 1, |line| line.contains(SECRET_MARK))) {
             masker.add_secret_data(&self.get(index));
         }
         masker

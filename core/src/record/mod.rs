@@ -5,6 +5,7 @@
 //! [`FORMAT`] with a migration for anything else.
 
 mod app;
+mod blocks;
 mod changes;
 mod content;
 mod controls;
@@ -18,11 +19,12 @@ mod stored;
 mod tests;
 
 pub use app::{ClusterRecord, HookRun, Item, Obstacle, Outcome, Past, Record, RenderFault, Rollback};
+pub use blocks::{compress, decompress};
 pub use changes::{changes_between, moved_pins};
 pub use content::{Adoption, ChartTrace, Content, Definition, Entry, LAST_WAVE, Pinned, Restarts, Role, Trace};
 pub use controls::Controls;
 pub use format::{FORMAT, Storable, Unreadable, decode, decode_attribution, encode, encode_attribution};
 pub use gates::{ClosedGate, Pause, Soak, Stamp, Waiting};
 pub use hook::{Hook, HookEvent, HookPhase};
-pub use manifests::{Manifests, Packed, compress, decompress};
+pub use manifests::{Manifests, Packed};
 pub use request::Request;

@@ -72,7 +72,7 @@ impl<'a> Work<'a> {
         for task in tasks {
             let work = Box::pin(work(task));
             all.push(async move {
-                let _memory = api.reserve(self.manifests.json(task.index).len()).await;
+                let _memory = api.reserve(self.manifests.size(task.index)).await;
                 work.await.unwrap_or_else(|failure| vec![failure.into_effect(self.batch.entry(task), self.masker())])
             });
         }

@@ -204,10 +204,10 @@ impl Store {
     /// `packed` may have been stored for `app`, or for the app that it was renamed from.
     pub async fn manifests(&self, api: &dyn Api, app: &AppName, packed: &Packed) -> Result<Manifests, StoreError> {
         let unpacked = match &packed.bytes {
-            Some(bytes) => Manifests::unpack(bytes).ok(),
+            Some(bytes) => Manifests::unpack(bytes.clone()).ok(),
             None => {
                 let bytes = self.chunks.read(api, &Head::App(app.clone()), packed.digest, packed.size).await?;
-                bytes.and_then(|bytes| Manifests::unpack(&bytes).ok())
+                bytes.and_then(|bytes| Manifests::unpack(bytes.into()).ok())
             }
         };
         unpacked.ok_or(StoreError::LostManifests(packed.digest))

@@ -10,7 +10,7 @@ use crate::cli::{Ending, show};
 
 /// The objects that an app's sources gave, and a masker for what was secret in them.
 pub fn objects_of(content: &Content) -> Result<(Vec<(usize, serde_json::Value)>, Masker)> {
-    let manifests = Manifests::unpack(content.manifests.bytes.as_deref().unwrap_or_default())?;
+    let manifests = Manifests::unpack(content.manifests.bytes.clone().unwrap_or_default())?;
     let written = content.entries.iter().enumerate().filter(|(_, entry)| entry.role != Role::Implied);
     Ok((written.map(|(index, entry)| (index, entry.scoped(manifests.get(index)))).collect(), manifests.input_masker()))
 }
