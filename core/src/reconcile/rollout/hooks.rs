@@ -10,7 +10,7 @@ use crate::reconcile::assess::{Assessment, Concern};
 use crate::reconcile::proposal::{Action, Hold, Intent, Progress, Proposal};
 use crate::reconcile::view::AppView;
 use crate::reconcile::world::{App, Edit};
-use crate::record::{Content, Entry, Hook, HookEvent, HookPhase, HookRun, Item, Outcome};
+use crate::record::{Content, Entry, Hook, HookEvent, HookPhase, HookRun, Item, Obstacle, Outcome};
 use crate::status::short_revision;
 use crate::status::{Health, Problem, Reason, State};
 use crate::step::{DeleteCheck, ObjectTask, Pruning, Step, hooks_of};
@@ -195,10 +195,13 @@ pub fn running_hook_hold(view: &AppView, health: &Assessment) -> Option<Hold> {
     let (run, content) = view.app.record.hook_run.as_ref().zip(view.running_content())?;
     let running = content.entries.iter().filter(|entry| health.hooks.contains_key(&entry.id));
     let concerns = running.filter_map(|entry| started(view, run, entry).and(health.hooks.get(&entry.id)));
-    let has_failed = view.app.record.obstacle.as_ref().is_some_and(|it| it.problem.reason == Reason::HookFailed);
-    // Another hook of the wave may have failed already.
-    let concern =
-        concerns.min_by_key(|concern| !concern.is_failing).filter(|_| !has_failed || !content.has_own_hooks())?;
+    let stands = |Obstacle { state, problem, is_final }: &Obstacle| match problem.reason {
+        // Another hook of the wave may have failed already.
+        Reason::HookFailed => content.has_own_hooks(),
+        // The writer has gone on to a newer revision, and that is refused.
+        _ => *state == State::Blocked && (*is_final || problem.object.as_ref().is_none_or(|id| !health.hooks.contains_key(id))),
+    };
+    let concern = concerns.min_by_key(|concern| !concern.is_failing).filter(|_| !view.app.record.obstacle.as_ref().is_some_and(stands))?;
     Some(hook_hold(view, concern.clone(), run))
 }
 

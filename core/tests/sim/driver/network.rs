@@ -206,6 +206,7 @@ impl Simulation {
         self.spread_changes(Some(sender.site));
         if let Some(key) = key.filter(|key| is_record(sender.site, key) && response.code < 300) {
             self.learn_records(*pid, key, request);
+            saved.map_or(Ok(()), |app| self.truth.check_requests(sender.site, app))?;
             saved.map_or(Ok(()), |app| self.truth.check_saved(sender.site, app, old.as_deref()))?;
         }
         if let Some(key) = written.filter(|_| request.is_apply() && response.code < 300) {

@@ -15,6 +15,7 @@ use crate::git::{Commit, TEAM};
 use crate::story::Site;
 
 const SLOW_RENDER: u64 = 20 * SECOND;
+const SLOW_EXAMINATION: u64 = SECOND;
 
 /// `listed` is how many of the team's apps are known, if not all are.
 fn offer_of(commit: &Commit, listed: Option<u8>) -> reconcile::Commit {
@@ -77,7 +78,9 @@ impl Simulation {
             }
         }
         let event = Event::Examined(Examined { variables: Digest::default(), apps });
-        let at = self.soon();
+        let site = self.process(pid).knowledge.site;
+        let is_slow = self.replicas(site).slow_renders_until > self.now();
+        let at = self.soon() + if is_slow { SLOW_EXAMINATION } else { 0 };
         self.tell(pid, at, Input::Rendered(Box::new(event), commit, fresh));
     }
 

@@ -15,6 +15,7 @@ pub struct Hold {
     pub may_be_held: bool,
     /// When a request about it was last posted, answered or given up.
     pub changed_at: u64,
+    pub rollbacks_asked: usize,
 }
 
 impl Hold {

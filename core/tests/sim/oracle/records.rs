@@ -25,6 +25,7 @@ pub struct Record {
     released: Option<IgnoredAny>,
     hook_run: Option<IgnoredAny>,
     inventory: BTreeMap<String, Item>,
+    pub controls: Value,
 }
 
 #[derive(Default, Deserialize)]

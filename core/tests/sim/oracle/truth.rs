@@ -187,6 +187,7 @@ impl Truth {
         own.holds.forgotten.extend(matches!(ask, Ask::Forget(_)).then(|| app.into()));
         let hold = own.holds.of(app);
         hold.changed_at = now;
+        hold.rollbacks_asked += usize::from(matches!(ask, Ask::Rollback(_)));
         match ask {
             Ask::Suspend(_) | Ask::SuspendAll => hold.may_be_held = true,
             Ask::Rollback(_) => (hold.rolled_back_to, hold.may_be_held) = (None, true),
@@ -224,6 +225,8 @@ impl Truth {
         for kept in kept.iter().filter(|kept| kept.prunable && app.is_none_or(|app| *app == *kept.app)) {
             let waiver = self.live(&key_of(&kept.object)).map(|live| (uid(live).to_owned(), kept.reason));
             self.site_mut(site).holds.waivers.extend(waiver);
+            // The promise about Jobs holds only while their record lasts, and the person has asked to end that.
+            self.site_mut(site).runs.0.remove(&key_of(&kept.object));
         }
     }
 }

@@ -11,6 +11,7 @@ pub enum Invariant {
     WroteBeforeRecording,
     WroteWhileSuspended,
     UndidRollback,
+    RolledBackTwice,
     /// It has met no open gate since it was committed, and has no approval of its own.
     BeganWhatIsHeld,
     AppliedWhatIsHeld,

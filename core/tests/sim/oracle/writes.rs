@@ -5,7 +5,8 @@ use serde_json::Value;
 use super::knowledge::Knowledge;
 use super::truth::{Truth, is_foundation, is_owned_by};
 use super::violation::{Invariant, Verdict};
-use crate::api_server::{JOB, Key, Request};
+use crate::api_server::{JOB, Key, Request, items};
+use crate::story::Site;
 use crate::git::{Commit, stamp};
 
 impl Truth {
@@ -42,6 +43,17 @@ impl Truth {
             && !is_repair(app)
         {
             return Invariant::UndidRollback.broken(format!("{key} is not written as {app} was rolled back to"));
+        }
+        Ok(())
+    }
+
+    /// As the app's record has just been stored.
+    pub fn check_requests(&self, site: Site, app: &str) -> Verdict {
+        let own = self.site(site);
+        let log = own.records.get(app).map_or(&[][..], |record| items(&record.controls["log"]));
+        let done = log.iter().filter(|request| request["action"] == "rollback").count();
+        if done > own.holds.apps.get(app).map_or(0, |hold| hold.rollbacks_asked) {
+            return Invariant::RolledBackTwice.broken(format!("{app} has been rolled back more often than was asked"));
         }
         Ok(())
     }

@@ -184,3 +184,13 @@ fn a_renamed_app_runs_no_post_hook_of_its_own_again() {
     let hook = Git(A, PutHook("db", "Job/shop/last", Post, Plain));
     check(1623, &[hook, Git(A, Set("db", OwnHooks)), Wait(15_000), Git(A, Rename("db", "ops"))]);
 }
+
+#[test]
+fn a_reader_says_blocked_too_when_a_newer_revision_is_refused_while_a_hook_is_stuck() {
+    check(72008866, &[
+        Git(A, PutHook("db", "Job/shop/migrate", Post, Plain)),
+        Wait(1000),
+        Git(A, Put("db", "Job/shop/migrate", 2, Plain)),
+        Kubectl(Replace, "Job/shop/migrate"),
+    ]);
+}

@@ -204,7 +204,7 @@ pub enum Fault {
     DamageRecord(App),
     LoseChunks,
     DeleteStateNamespace,
-    /// For so long, each render takes 20 s.
+    /// For so long, each render takes 20 s, and each examination of a commit takes one.
     SlowRenders(Seconds),
     FailRenders(Seconds),
     /// No commit arrives, and a new writer has none.

@@ -7,6 +7,7 @@ use super::action::words::*;
 
 const SETTLE: Action = Wait(15_000);
 const A_MAP: &str = "ConfigMap/shop/a";
+const LOGIN: &str = "Secret/shop/login";
 const WEB: &str = "Deployment/shop/web";
 const HOOK: &str = "Job/shop/hook";
 const MIGRATE: &str = "Job/shop/migrate";
@@ -22,7 +23,7 @@ pub fn race(rng: &mut Rng, app: &'static str, object: &'static str) -> Vec<Actio
     let (hand, hold) = (pick(rng, &[Change, Delete]), Trueup(A, pick(rng, &[Suspend(app), SuspendAll, Rollback(app)])));
     let late_read = Arm(A, Reads, rng.u8(..6), ReplyLate(25));
     let crash = pick(rng, &[CrashAfter, CrashAfter, ReplyLost, OutlivesLease]);
-    match rng.u8(..12) {
+    match rng.u8(..17) {
         // A hold comes in the middle of a rollout.
         0 => vec![Arm(A, Applies, 0, ReplyLate(6)), put(A_MAP), put(WEB), moment, hold, SETTLE, put(object)],
         // A hold outlasts the loss of what stores it.
@@ -54,6 +55,26 @@ pub fn race(rng: &mut Rng, app: &'static str, object: &'static str) -> Vec<Actio
         10 => {
             let ask = pick(rng, &[Rollback(app), PruneAll]);
             vec![omit, put(A_MAP), SETTLE, Arm(A, Saves, rng.u8(..3), pick(rng, &[CrashBefore, crash])), Trueup(A, ask)]
+        }
+        // The check before a deletion ends while the commit that takes it back is being examined.
+        11 => {
+            let (check, slow) = (Arm(A, Reads, rng.u8(..2), ReplyLate(6)), Inject(A, SlowRenders(2)));
+            vec![put(A_MAP), put(WEB), SETTLE, check, Git(A, Omit(app, A_MAP)), Wait(rng.u64(5200..6000)), slow, put(A_MAP)]
+        }
+        // A second apply of a Job arrives after the Job has expired.
+        12 => vec![Arm(A, Applies, 0, CrashAfter), Arm(A, Applies, 1, Strays(25)), Git(A, Put(app, MIGRATE, value, Expires))],
+        // A hook that is not deleted first has the name of the other installation's object.
+        13 => vec![put(LOGIN), SETTLE, Git(B, PutHook(app, LOGIN, Pre, Expires))],
+        // An old apply lands just after the new one.
+        14 => {
+            let newer = Git(A, Put(app, A_MAP, value + 1, Plain));
+            vec![Arm(A, Applies, 0, Strays(2)), put(A_MAP), Wait(rng.u64(1400..2000)), newer]
+        }
+        // A rollback is stored, and its writer dies before the answer.
+        15 => {
+            let [second, third] = [1, 2].map(|more| Git(A, Put(app, A_MAP, value + more, Plain)));
+            let dies = Arm(A, Saves, rng.u8(1..4), CrashAfter);
+            vec![put(A_MAP), SETTLE, second, SETTLE, third, SETTLE, dies, Trueup(A, Rollback(app))]
         }
         // An object returns to git as it is being deleted.
         _ => vec![Arm(A, Reads, rng.u8(..5), ReplyLate(6)), omit, Wait(3000), put(object)],
