@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use super::arbiter::{self, Access, Choice, Wait};
 use super::assess::assess;
-use super::phase::phase_of;
+use super::phase::{Phase, phase_of};
 use super::proposal::{Intent, Proposal};
 use super::view::{AppView, Triggers};
-use super::world::{App, Edit, Lane, PodWatch, Role, Status, World};
+use super::world::{App, Edit, Extent, Lane, PodWatch, Role, Status, World};
 use super::{bookkeeping, drift, preview, prune, rollout, verdict};
 use crate::status::AppReport;
 use crate::time::Now;
@@ -37,55 +37,84 @@ struct Findings {
     proposals: Vec<Option<Proposal>>,
     verdict: verdict::Verdict,
     pods: Vec<PodWatch>,
+    noteworthy: Option<Box<[usize]>>,
 }
 
-pub fn decide(world: &World, app: &App, now: Now) -> Decision {
-    let view = AppView::new(world, app, now);
-    let access = arbiter::access(&view);
-    let Findings { proposals, verdict, pods } = match world.role {
-        Role::Rehearsal if !app.is_passive() => {
-            let (proposal, verdict) = preview::rehearse(&view);
-            Findings { proposals: vec![proposal], verdict, pods: Vec::new() }
+impl Decision {
+    fn outline(&self) -> String {
+        match self {
+            Self::Edit(edit) => format!("{edit:?}"),
+            Self::Act(Plan { choice, status, triggers, pods }) => {
+                let steps: Vec<_> = choice.steps.iter().map(|step| (step.name(), step.writes())).collect();
+                format!("{steps:?} {:?} {status:?} {triggers:?} {pods:?}", choice.wanted)
+            }
         }
-        _ => find(&view, &access),
+    }
+}
+
+/// When only a few live objects of a settled app have changed, the rest are not looked at.
+pub fn decide(world: &World, app: &App, extent: &Extent, now: Now) -> Decision {
+    let view = AppView::new(world, app, now).focused(extent);
+    let decision = decide_on(&view);
+    // The simulator holds each such decision against a whole one.
+    if cfg!(debug_assertions) && view.focus.is_some() {
+        assert_eq!(decision.outline(), decide_on(&AppView::new(world, app, now)).outline(), "{extent:?} is not all");
+    }
+    decision
+}
+
+fn decide_on(view: &AppView) -> Decision {
+    let (app, access) = (view.app, arbiter::access(view));
+    let Findings { proposals, verdict, pods, noteworthy } = match view.world.role {
+        Role::Rehearsal if !app.is_passive() => {
+            let (proposal, verdict) = preview::rehearse(view);
+            Findings { proposals: vec![proposal], verdict, pods: Vec::new(), noteworthy: None }
+        }
+        _ => find(view, &access),
     };
     let is_pruning = proposals.iter().flatten().any(|it| matches!(it.intent, Intent::Prune | Intent::ListKept));
-    let choice = match arbiter::choose(&view, &access, proposals.into_iter().flatten()) {
+    let choice = match arbiter::choose(view, &access, proposals.into_iter().flatten()) {
         Ok(choice) => choice,
         Err(edit) => return Decision::Edit(edit),
     };
-    let status = conclude(&view, verdict, &choice, is_pruning);
-    Decision::Act(Plan { choice, status, triggers: view.into_triggers(), pods })
+    let status = Status { noteworthy, ..conclude(view, verdict, &choice, is_pruning) };
+    Decision::Act(Plan { choice, status, triggers: view.triggers(), pods })
 }
 
 fn find(view: &AppView, access: &Access) -> Findings {
     let mut health = assess(view);
-    let phase = phase_of(view, access, &health);
+    // A focus is on an app that was Proven with nothing to prune, and no live object changes that.
+    let is_whole = view.focus.is_none();
+    let phase = if is_whole { phase_of(view, access, &health) } else { Phase::Proven };
     let (gates, admission) = arbiter::admit(view);
     let verdict = verdict::judge(view, &phase, &health, &gates);
     let mut proposals = vec![
         admission,
         bookkeeping::take_in_git(view),
-        bookkeeping::inherit(view, &phase),
+        is_whole.then(|| bookkeeping::inherit(view, &phase)).flatten(),
         bookkeeping::record_deferred(view),
         bookkeeping::record_outcome(&health),
         bookkeeping::record_silence(&health),
         bookkeeping::record_soak(view, &verdict),
-        bookkeeping::release_ttls(view),
+        is_whole.then(|| bookkeeping::release_ttls(view)).flatten(),
         bookkeeping::record_obstacle(view, verdict.hold.as_ref()),
         verdict::note_failure(view, &phase, &health, &verdict),
         rollout::run_failure_hooks(view, &health),
         verdict::prove_or_roll_back(view, &phase, &health, &verdict),
         rollout::apply_foundations_for_others(view, matches!(access, Access::Repair(Wait::Needs(_)))),
-        prune::propose(view, &phase, &health, verdict.state()),
+        is_whole.then(|| prune::propose(view, &phase, &health, verdict.state())).flatten(),
         drift::repair(view, &mut health),
         drift::replace_stuck_pods(&mut health),
         drift::diagnose(view, &mut health),
     ];
     let is_resting = verdict.is_at_rest && !phase.has_work() && !view.app.lanes.may_be_writing();
     let save = bookkeeping::save(view, &phase, is_resting && proposals.iter().all(Option::is_none));
+    let is_settled = matches!(phase, Phase::Proven)
+        && view.app.is_up_to_date()
+        && !view.triggers().requeues_on_other_apps
+        && proposals.iter().flatten().all(|it| matches!(it.intent, Intent::Repair | Intent::Read));
     proposals.extend([save, phase.into_proposal()]);
-    Findings { proposals, verdict, pods: health.pods }
+    Findings { proposals, verdict, pods: health.pods, noteworthy: is_settled.then(|| health.noteworthy.into()) }
 }
 
 fn conclude(view: &AppView, verdict: verdict::Verdict, choice: &Choice, is_pruning: bool) -> Status {
@@ -119,5 +148,6 @@ fn conclude(view: &AppView, verdict: verdict::Verdict, choice: &Choice, is_pruni
         unwell_since,
         unjudged_since,
         listening_since: verdict.listening_since,
+        noteworthy: None,
     }
 }

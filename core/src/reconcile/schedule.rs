@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::decide::{Decision, Plan, decide};
 use super::interface::{Budget, Command, Job, Task, Ticket};
 use super::slots::Slots;
-use super::world::{App, Aspect, Lane, World, edit, effects};
+use super::world::{App, Aspect, Extent, Lane, World, edit, effects};
 use crate::api::RequestClass;
 use crate::spec::AppName;
 use crate::status::AppReport;
@@ -66,10 +66,10 @@ impl Schedule {
             world.changes.apps.insert(name);
         }
         for _ in 0..budget.decisions {
-            let admit = || self.slots.iter_mut().find_map(|slots| slots.admit(now.monotonic));
-            let Some(name) = world.changes.apps.pop_first().or_else(admit) else { break };
+            let admit = || self.slots.iter_mut().find_map(|slots| Some((slots.admit(now.monotonic)?, Extent::Anything)));
+            let Some((name, extent)) = world.changes.apps.pop_first().or_else(admit) else { break };
             world.changes.mark(Aspect::Sweep);
-            match world.apps.get(&name).map(|app| decide(world, app, now)) {
+            match world.apps.get(&name).map(|app| decide(world, app, &extent, now)) {
                 Some(Decision::Edit(edit)) => {
                     tracing::trace!(app = %name, ?edit);
                     edit::apply(world, &name, edit, now);

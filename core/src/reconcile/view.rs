@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use jiff::Timestamp;
 
-use super::world::{App, Desired, Management, ObjectRelation, Role, WatchState, World};
+use super::world::{App, Desired, Extent, Management, ObjectRelation, Role, WatchState, World};
 use crate::health::{is_builtin, later};
 use crate::manifest::workload::REPLICAS;
 use crate::manifest::{GroupKind, Masker, ObjectId};
@@ -19,7 +19,7 @@ use crate::time::{Instant, Now, backoff};
 const EAGER: Duration = Duration::from_secs(120);
 
 /// What makes an app be decided again, besides a change to its own objects.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Triggers {
     pub wake_at: Option<Instant>,
     /// It waits for something outside itself, so any change in another app is a reason to decide again.
@@ -35,22 +35,52 @@ pub struct AppView<'a> {
     pub world: &'a World,
     pub app: &'a App,
     pub now: Now,
+    /// The positions in the current content of the only objects that need a look. None for all.
+    pub focus: Option<Vec<usize>>,
     triggers: Cell<Triggers>,
+    triggers_noted: Cell<usize>,
 }
 
 /// Triggers.
 impl<'a> AppView<'a> {
     pub fn new(world: &'a World, app: &'a App, now: Now) -> Self {
-        Self { world, app, now, triggers: Cell::default() }
+        Self { world, app, now, focus: None, triggers: Cell::default(), triggers_noted: Cell::default() }
     }
 
-    pub fn into_triggers(self) -> Triggers {
+    /// Leaves out the objects that were in order at the last decision, if nothing but other objects has changed since.
+    pub fn focused(self, extent: &Extent) -> Self {
+        let (Extent::Objects(changed), Some(noteworthy), Some(current)) =
+            (extent, &self.app.status.noteworthy, &self.app.record.current)
+        else {
+            return self;
+        };
+        let is_known = |id: &&ObjectId| noteworthy.iter().any(|index| current.entries.get(*index).is_some_and(|it| it.id == **id));
+        let mut focus = noteworthy.to_vec();
+        for id in changed.iter().filter(|id| !is_known(id)) {
+            // A hook may have the name of an object that lasts.
+            let named = current.entries.iter().enumerate().filter(|(_, it)| it.id.name == id.name && it.id == *id);
+            focus.extend(named.map(|(index, _)| index));
+        }
+        focus.sort_unstable();
+        Self { focus: Some(focus), ..self }
+    }
+
+    pub fn triggers(&self) -> Triggers {
         self.triggers.get()
+    }
+
+    pub fn triggers_noted(&self) -> usize {
+        self.triggers_noted.get()
+    }
+
+    fn trigger(&self, change: impl FnOnce(Triggers) -> Triggers) {
+        self.triggers.update(change);
+        self.triggers_noted.update(|count| count + 1);
     }
 
     fn is_due(&self, at: Instant) -> bool {
         if self.now.monotonic < at {
-            self.triggers.update(|it| Triggers { wake_at: Some(it.wake_at.map_or(at, |other| other.min(at))), ..it });
+            self.trigger(|it| Triggers { wake_at: Some(it.wake_at.map_or(at, |other| other.min(at))), ..it });
         }
         self.now.monotonic >= at
     }
@@ -66,15 +96,15 @@ impl<'a> AppView<'a> {
     }
 
     pub fn requeue_on_other_apps(&self) {
-        self.triggers.update(|it| Triggers { requeues_on_other_apps: true, ..it });
+        self.trigger(|it| Triggers { requeues_on_other_apps: true, ..it });
     }
 
     pub fn want_distribution(&self) {
-        self.triggers.update(|it| Triggers { wants_distribution: true, ..it });
+        self.trigger(|it| Triggers { wants_distribution: true, ..it });
     }
 
     pub fn mark_work_due(&self) {
-        self.triggers.update(|it| Triggers { has_work_due: true, ..it });
+        self.trigger(|it| Triggers { has_work_due: true, ..it });
     }
 
     pub fn has_work_due(&self) -> bool {
@@ -132,7 +162,7 @@ impl<'a> AppView<'a> {
         match self.masker() {
             Some(masker) if quotes_a_status => problem.masked(masker),
             None if quotes_a_status && self.running_content().is_some_and(|content| content.manifests.has_secrets) => {
-                self.triggers.update(|it| Triggers { wants_masker: true, ..it });
+                self.trigger(|it| Triggers { wants_masker: true, ..it });
                 Problem { message: "it is not ready".into(), evidence: Vec::new(), ..problem }
             }
             _ => problem.bounded(),

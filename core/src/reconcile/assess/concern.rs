@@ -65,6 +65,9 @@ pub struct Assessment {
     pub pods: Vec<PodWatch>,
     /// Pods that keep a StatefulSet from its newest revision.
     pub stuck_pods: Vec<Deletion>,
+    /// The positions of the objects that gave rise to any of this, or to a trigger.
+    pub noteworthy: Vec<usize>,
+    pub(super) pending_checks: usize,
 }
 
 impl Assessment {
@@ -76,6 +79,14 @@ impl Assessment {
     /// `what` completes a sentence whose subject is the object.
     pub fn pending_check(&mut self, id: &ObjectId, what: &str) {
         self.pending_check.get_or_insert_with(|| format!("{} {what}", id.spoken()));
+        self.pending_checks += 1;
+    }
+
+    /// It grows with all that an object can add to the assessment.
+    pub(super) fn findings(&self) -> usize {
+        let said = self.concerns.len() + self.notes.len() + self.unverified + self.unheard.len() + self.pending_checks;
+        let to_do = self.finished.len() + self.to_verify.len() + self.to_diagnose.len() + self.stuck_pods.len();
+        said + to_do + self.pods.len()
     }
 }
 

@@ -26,7 +26,7 @@ pub fn assess(view: &AppView) -> Assessment {
     if let Some(current) = app.record.current.as_ref().filter(|_| !app.is_removed()) {
         assess_content(view, current, &mut health);
     }
-    health.postponed = postponed::drifted(view);
+    health.postponed = view.focus.is_none().then(|| postponed::drifted(view)).flatten();
     let runs = app.record.hook_run.as_ref().zip(view.running_content()).into_iter().chain(app.record.failure());
     for entry in runs.flat_map(|(run, content)| running_hooks(view, run, content)) {
         let concern = object_concern(view, entry, &mut health);
@@ -51,7 +51,10 @@ fn running_hooks<'a>(view: &AppView, run: &HookRun, content: &'a Content) -> Vec
 /// A wave that is not open has no say yet.
 pub fn assess_content(view: &AppView, content: &Content, health: &mut Assessment) {
     let mut silent = Vec::new();
-    for (index, entry) in content.lasting().filter(|(_, entry)| !view.app.record.awaits_wave(entry)) {
+    let all = 0..if view.focus.is_some() { 0 } else { content.entries.len() };
+    let entries = view.focus.iter().flatten().copied().chain(all).filter_map(|it| Some((it, content.entries.get(it)?)));
+    for (index, entry) in entries.filter(|(_, entry)| entry.is_lasting() && !view.app.record.awaits_wave(entry)) {
+        let before = health.findings() + view.triggers_noted() + silent.len();
         let (id, concern) = (&entry.id, entry_concern(view, content, index, health));
         match view
             .world
@@ -68,6 +71,10 @@ pub fn assess_content(view: &AppView, content: &Content, health: &mut Assessment
             None => {}
         }
         health.concerns.extend(concern);
+        // What is said of a Namespace or a CRD also depends on the other apps that declare it.
+        if health.findings() + view.triggers_noted() + silent.len() != before || id.kind.is_foundation() {
+            health.noteworthy.push(index);
+        }
     }
     health.unverified += silent.len();
     if !silent.is_empty() {

@@ -33,7 +33,8 @@ fn failure(view: &AppView, phase: &Phase, health: &Assessment, verdict: &Verdict
 /// Starts the `failure` hooks, once for each try at a revision.
 pub fn note_failure(view: &AppView, phase: &Phase, health: &Assessment, verdict: &Verdict) -> Option<Proposal> {
     let record = &view.app.record;
-    let content = view.running_content().filter(|it| it.has_own_hooks() && record.failure().is_none())?;
+    let may_fail = !matches!(phase, Phase::Proven) && record.failure().is_none();
+    let content = view.running_content().filter(|it| may_fail && it.has_own_hooks())?;
     let has_failed = match (phase, &verdict.hold) {
         (Phase::RollingOut(Stage::PreHooks, progress), Some(hold)) => {
             let is_stuck = hold.obstacle.state == State::Blocked && (hold.obstacle.is_final || is_late(view));

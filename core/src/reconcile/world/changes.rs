@@ -1,6 +1,6 @@
 //! What has changed since it was last acted on.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 
 use crate::manifest::ObjectId;
 use crate::spec::AppName;
@@ -27,10 +27,54 @@ pub struct PodWatch {
     pub selector: (&'static str, String),
 }
 
+/// Past this many, finding the objects costs about as much as looking at all.
+const FEW_OBJECTS: usize = 16;
+
+/// What has changed for an app since its last decision.
+#[derive(Debug)]
+pub enum Extent {
+    Anything,
+    /// Only what is known of these live objects.
+    Objects(Vec<ObjectId>),
+}
+
+/// Apps to decide again.
+#[derive(Default)]
+pub struct MarkedApps(BTreeMap<AppName, Extent>);
+
+impl MarkedApps {
+    pub fn insert(&mut self, name: AppName) {
+        self.0.insert(name, Extent::Anything);
+    }
+
+    pub fn extend(&mut self, names: impl IntoIterator<Item = AppName>) {
+        names.into_iter().for_each(|name| self.insert(name));
+    }
+
+    /// With no `id`, only a step has ended.
+    pub fn insert_for(&mut self, name: &AppName, id: Option<&ObjectId>) {
+        let extent = self.0.entry(name.clone()).or_insert(Extent::Objects(Vec::new()));
+        match (&mut *extent, id) {
+            (Extent::Objects(ids), Some(id)) if ids.contains(id) => {}
+            // Whose a Namespace or a CRD is to write depends on what is live.
+            (Extent::Objects(ids), Some(id)) if ids.len() < FEW_OBJECTS && !id.kind.is_foundation() => ids.push(id.clone()),
+            (_, Some(_)) => *extent = Extent::Anything,
+            (_, None) => {}
+        }
+    }
+
+    pub fn pop_first(&mut self) -> Option<(AppName, Extent)> {
+        self.0.pop_first()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+}
+
 #[derive(Default)]
 pub struct Changes {
-    /// Apps to decide again.
-    pub apps: BTreeSet<AppName>,
+    pub apps: MarkedApps,
     pub pod_watches: Vec<(AppName, Vec<PodWatch>)>,
     /// A bit for each [`Aspect`].
     aspects: u8,

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::app::{Check, DeleteMemo, Diagnosis, Lane, Management, stored_fingerprint};
+use super::app::{App, Check, DeleteMemo, Diagnosis, Lane, Management, stored_fingerprint};
 use super::changes::Aspect;
 use super::live::{Observation, Source, Tick};
 use super::observe::put;
@@ -23,17 +23,23 @@ use crate::time::{Instant, Now};
 /// The server takes a moment to put a new schema or new rights in force.
 const SERVER_LAG: Duration = Duration::from_secs(3);
 
+/// A daemon does not save a record of more objects for a repair's fingerprint alone. That waits for the next save, and
+/// a reader meanwhile checks the object once more.
+const LARGE_RECORD: usize = 200;
+
 /// Takes in the effects of a step that began at the tick `began`, and frees its lane.
 pub fn absorb(world: &mut World, name: &AppName, lane: Lane, began: Tick, effects: Vec<Effect>, now: Now) {
-    if !world.apps.contains_key(name) {
-        return;
-    }
+    let Some(app) = world.apps.get_mut(name) else { return };
     let errors =
         effects.iter().filter_map(|it| if let Effect::TransientError(problem) = it { Some(problem) } else { None });
     // The order of the replies must not change what is reported.
     let error = errors.min_by_key(|problem| &problem.object).cloned();
-    if let Some(problem) = world.app_mut(name).lanes.finish(lane, error, now.monotonic) {
+    if let Some(problem) = app.lanes.finish(lane, error, now.monotonic) {
         tracing::warn!(app = %name, "{}; trying again", problem.sentence());
+    }
+    match lane {
+        Lane::Repair | Lane::Diagnose => world.changes.apps.insert_for(name, None),
+        Lane::Change | Lane::Save => world.changes.apps.insert(name.clone()),
     }
     let mut step = FinishedStep { world, name, began, now };
     effects.into_iter().for_each(|effect| step.absorb(effect));
@@ -64,6 +70,7 @@ struct FinishedStep<'a> {
 impl FinishedStep<'_> {
     fn absorb(&mut self, effect: Effect) {
         let (name, now) = (self.name, self.now.monotonic);
+        let is_lasting = self.world.process.is_lasting();
         let Some(app) = self.world.apps.get_mut(name) else { return };
         match effect {
             Effect::Checked { id, digest, result } => self.checked(&id, digest, result),
@@ -75,18 +82,26 @@ impl FinishedStep<'_> {
                 if item.applied.is_none() && !app.record.is_proven && current.any(|it| it.digest == digest) {
                     app.record.applied_at = Some(self.now.wall);
                 }
-                if item.uid.as_deref() != Some(&live.uid) {
+                let is_same_object = item.uid.as_deref() == Some(&live.uid);
+                if !is_same_object {
                     item.outcome = None;
                 }
+                let is_repair = is_same_object && (item.applied, item.withheld_ttl) == (Some(digest), withheld_ttl);
                 (item.uid, item.applied, item.withheld_ttl) = (Some(live.uid.to_string()), Some(digest), withheld_ttl);
                 item.fingerprint = stored_fingerprint(&live, &ignored);
-                match warnings.is_empty() {
+                let earlier = match warnings.is_empty() {
                     true => app.record.warnings.remove(&id),
-                    false => app.record.warnings.insert(id.clone(), warnings),
+                    false => app.record.warnings.insert(id.clone(), warnings.clone()),
                 };
                 app.memos.checks.remove(&digest);
                 app.memos.deletions.remove(&id);
-                app.saving.touch(false, now);
+                let has_only_fingerprint = is_repair && earlier.unwrap_or_default() == warnings;
+                if !(has_only_fingerprint && is_lasting && app.record.inventory.len() > LARGE_RECORD) {
+                    app.saving.touch(false, now);
+                }
+                if !is_repair {
+                    self.world.changes.apps.insert(name.clone());
+                }
                 if !was_listed {
                     self.world.reindex(name);
                 }
@@ -133,9 +148,15 @@ impl FinishedStep<'_> {
         }
     }
 
+    /// The app, which is marked to look at this object again.
+    fn app_for(&mut self, id: &ObjectId) -> Option<&mut App> {
+        self.world.changes.apps.insert_for(self.name, Some(id));
+        self.world.apps.get_mut(self.name).map(|app| &mut **app)
+    }
+
     /// Takes in an object that is as this app declares it.
     fn confirm(&mut self, id: &ObjectId, live: LiveObject) {
-        self.world.app_mut(self.name).memos.drifts.get_mut(id).into_iter().for_each(|memo| memo.seen = None);
+        self.app_for(id).and_then(|app| app.memos.drifts.get_mut(id)).into_iter().for_each(|memo| memo.seen = None);
         // If it has moved to another app meanwhile, that app must look at it again.
         let is_owner = self.world.owner(id, self.name).is_none_or(|owner| owner == self.name);
         let source = if is_owner { Source::Check(self.began) } else { Source::Step(self.began) };
@@ -154,16 +175,17 @@ impl FinishedStep<'_> {
 
     /// For an object that has been written or deleted.
     fn note_cleared(&mut self, id: &ObjectId) {
-        let memos = &mut self.world.app_mut(self.name).memos;
-        if memos.is_awaited(id) {
-            memos.cleared.insert(id.clone(), self.now.monotonic);
+        let now = self.now.monotonic;
+        if let Some(app) = self.app_for(id).filter(|app| app.memos.is_awaited(id)) {
+            app.memos.cleared.insert(id.clone(), now);
         }
     }
 
     fn verified(&mut self, id: &ObjectId, live: Option<LiveObject>, ignored: &[String], drift: Option<Drift>) {
-        let app = self.world.app_mut(self.name);
+        let now = self.now.monotonic;
+        let Some(app) = self.app_for(id) else { return };
         if live.as_ref().is_some_and(LiveObject::is_unwatched) {
-            app.memos.drifts.entry(id.clone()).or_default().polled_at = Some(self.now.monotonic);
+            app.memos.drifts.entry(id.clone()).or_default().polled_at = Some(now);
         }
         match (drift, live) {
             (None, Some(live)) => {
@@ -207,12 +229,13 @@ impl FinishedStep<'_> {
     }
 
     fn diagnosed(&mut self, id: &ObjectId, live: LiveObject, finding: Finding) {
-        let diagnoses = &mut self.world.app_mut(self.name).memos.diagnoses;
+        let at = self.now;
+        let Some(diagnoses) = self.app_for(id).map(|app| &mut app.memos.diagnoses) else { return };
         let old = diagnoses.get(id).filter(|old| old.generation == live.generation);
         let (rounds, is_outdated) = old.map_or((1, false), |old| (old.rounds + 1, old.is_outdated));
         let (uid, version, generation) = (live.uid.clone(), live.version, live.generation);
         diagnoses
-            .insert(id.clone(), Diagnosis { finding, at: self.now, uid, version, generation, rounds, is_outdated });
+            .insert(id.clone(), Diagnosis { finding, at, uid, version, generation, rounds, is_outdated });
         if let Some(Some(known)) = self.world.live.expected.get_mut(id)
             && known.version <= version
         {

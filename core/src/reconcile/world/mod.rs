@@ -19,7 +19,7 @@ pub use app::{
     App, DeleteMemo, Desired, Diagnosis, Lane, Management, Status, StepKind, is_repair_loop, repair_backoff,
     stored_fingerprint,
 };
-pub use changes::{Aspect, PodWatch};
+pub use changes::{Aspect, Extent, PodWatch};
 pub use edit::Edit;
 pub use live::{Tick, WatchState};
 pub use process::{Lifetime, Options, Role};

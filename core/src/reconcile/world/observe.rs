@@ -87,7 +87,7 @@ pub(super) fn put(world: &mut World, id: &ObjectId, seen: Observation, source: S
             world.touch(&target.id);
         }
     }
-    world.touch(id);
+    world.touch_live(id);
     world.note_holding(id);
 }
 
@@ -117,7 +117,7 @@ pub fn expected_unknown(world: &mut World, id: &ObjectId) {
 pub fn pod_changed(world: &mut World, name: &AppName, workload: &ObjectId) {
     if let Some(diagnosis) = world.apps.get_mut(name).and_then(|app| app.memos.diagnoses.get_mut(workload)) {
         diagnosis.is_outdated = true;
-        world.changes.apps.insert(name.clone());
+        world.changes.apps.insert_for(name, Some(workload));
     }
 }
 

@@ -99,6 +99,12 @@ pub struct CommitProgress {
     pub deleting: BTreeSet<AppName>,
 }
 
+fn concerned_by<'a>(relations: &'a Relations, id: &ObjectId) -> impl Iterator<Item = &'a AppName> {
+    let apps = |relation: ObjectRelation| relations.apps(id, relation);
+    let declarers = apps(ObjectRelation::Declares).take(MAX_DECLARERS).chain(apps(ObjectRelation::Implies).take(1));
+    apps(ObjectRelation::Holds).chain(declarers)
+}
+
 impl World {
     /// A world with no cluster, for commands that only read git.
     pub fn offline() -> Self {
@@ -221,11 +227,14 @@ impl World {
         self.decide_all_again();
     }
 
-    /// Marks the apps that an object's change concerns.
+    /// Marks the apps that a change in an object's relations concerns.
     pub(super) fn touch(&mut self, id: &ObjectId) {
-        let apps = |relation: ObjectRelation| self.relations.apps(id, relation);
-        let declarers = apps(ObjectRelation::Declares).take(MAX_DECLARERS).chain(apps(ObjectRelation::Implies).take(1));
-        self.changes.apps.extend(apps(ObjectRelation::Holds).chain(declarers).cloned());
+        self.changes.apps.extend(concerned_by(&self.relations, id).cloned());
+    }
+
+    /// The same for a change in the live object.
+    pub(super) fn touch_live(&mut self, id: &ObjectId) {
+        concerned_by(&self.relations, id).for_each(|name| self.changes.apps.insert_for(name, Some(id)));
     }
 
     pub(crate) fn change_cluster_record(&mut self, change: impl FnOnce(&mut ClusterRecord)) {

@@ -59,7 +59,7 @@ pub struct App {
 }
 
 /// What the last decision concluded.
-#[derive(Clone, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct Status {
     /// None for an app that has left git.
     pub report: Option<Arc<AppReport>>,
@@ -76,6 +76,9 @@ pub struct Status {
     pub unjudged_since: Option<Instant>,
     /// Since when it has waited only for a first status that may never come.
     pub listening_since: Option<Instant>,
+    /// The positions in the current content of the objects of which something was to be said or done. None unless the
+    /// app had nothing to roll out or to prune, and waited for no other.
+    pub noteworthy: Option<Box<[usize]>>,
 }
 
 impl App {
