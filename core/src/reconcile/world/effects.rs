@@ -14,7 +14,7 @@ use crate::api::LiveObject;
 use crate::deletion::Lookup;
 use crate::health::Finding;
 use crate::manifest::{Digest, ObjectId};
-use crate::record::Past;
+use crate::record::{Item, Past};
 use crate::spec::AppName;
 use crate::status::{Problem, Reason};
 use crate::step::{DeleteCheck, Drift, Effect, Passed, Refusal, RefusalCause};
@@ -60,6 +60,12 @@ pub fn lose_manifests(world: &mut World, name: &AppName, digest: Digest, now: No
     world.changes.mark(Aspect::Contents);
 }
 
+/// For an object that is as the app declares it.
+fn note_checked(item: &mut Item, live: &LiveObject, ignored: &[String]) {
+    (item.uid, item.fingerprint) = (Some(live.uid.to_string()), stored_fingerprint(live, ignored));
+    item.version = live.may_hide_rewrite.then_some(live.version);
+}
+
 struct FinishedStep<'a> {
     world: &'a mut World,
     name: &'a AppName,
@@ -87,8 +93,8 @@ impl FinishedStep<'_> {
                     item.outcome = None;
                 }
                 let is_repair = is_same_object && (item.applied, item.withheld_ttl) == (Some(digest), withheld_ttl);
-                (item.uid, item.applied, item.withheld_ttl) = (Some(live.uid.to_string()), Some(digest), withheld_ttl);
-                item.fingerprint = stored_fingerprint(&live, &ignored);
+                (item.applied, item.withheld_ttl) = (Some(digest), withheld_ttl);
+                note_checked(item, &live, &ignored);
                 let earlier = match warnings.is_empty() {
                     true => app.record.warnings.remove(&id),
                     false => app.record.warnings.insert(id.clone(), warnings.clone()),
@@ -191,7 +197,7 @@ impl FinishedStep<'_> {
             (None, Some(live)) => {
                 // This is not worth a save: a new process only checks once more.
                 if let Some(item) = app.record.inventory.get_mut(id) {
-                    (item.fingerprint, item.uid) = (stored_fingerprint(&live, ignored), Some(live.uid.to_string()));
+                    note_checked(item, &live, ignored);
                 }
                 self.confirm(id, live);
             }
@@ -234,8 +240,7 @@ impl FinishedStep<'_> {
         let old = diagnoses.get(id).filter(|old| old.generation == live.generation);
         let (rounds, is_outdated) = old.map_or((1, false), |old| (old.rounds + 1, old.is_outdated));
         let (uid, version, generation) = (live.uid.clone(), live.version, live.generation);
-        diagnoses
-            .insert(id.clone(), Diagnosis { finding, at, uid, version, generation, rounds, is_outdated });
+        diagnoses.insert(id.clone(), Diagnosis { finding, at, uid, version, generation, rounds, is_outdated });
         if let Some(Some(known)) = self.world.live.expected.get_mut(id)
             && known.version <= version
         {

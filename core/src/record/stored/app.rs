@@ -224,6 +224,8 @@ pub struct Item {
     applied: Option<Digest>,
     fingerprint: Digest,
     #[serde(skip_serializing_if = "Option::is_none")]
+    version: Option<u64>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     outcome: Option<Outcome>,
     #[serde(skip_serializing_if = "Option::is_none")]
     withheld_ttl: Option<i64>,
@@ -237,11 +239,12 @@ pub struct Item {
 
 impl From<&record::Item> for Item {
     fn from(item: &record::Item) -> Self {
-        let record::Item { uid, applied, fingerprint, outcome, withheld_ttl, kept, also_kept, waived } = item;
+        let record::Item { uid, applied, fingerprint, version, outcome, withheld_ttl, kept, also_kept, waived } = item;
         Self {
             uid: uid.clone(),
             applied: *applied,
             fingerprint: *fingerprint,
+            version: *version,
             outcome: outcome.as_ref().map(Into::into),
             withheld_ttl: *withheld_ttl,
             kept: kept.as_ref().and_then(Kept::of),
@@ -253,11 +256,12 @@ impl From<&record::Item> for Item {
 
 impl From<Item> for record::Item {
     fn from(item: Item) -> Self {
-        let Item { uid, applied, fingerprint, outcome, withheld_ttl, kept, also_kept, waived } = item;
+        let Item { uid, applied, fingerprint, version, outcome, withheld_ttl, kept, also_kept, waived } = item;
         Self {
             uid,
             applied,
             fingerprint,
+            version,
             outcome: outcome.map(Into::into),
             withheld_ttl,
             kept: kept.map(Into::into),

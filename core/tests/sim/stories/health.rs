@@ -229,3 +229,20 @@ fn an_app_makes_the_namespace_that_the_app_it_needs_declares_too() {
         ],
     );
 }
+
+#[test]
+fn a_late_apply_within_the_same_second_is_found_by_the_next_writer() {
+    check(
+        6943,
+        &[
+            Git(A, Put("web", "ConfigMap/shop/b", 1, Plain)),
+            Wait(1621),
+            Arm(A, Applies, 0, Strays(2)),
+            Git(A, Put("web", "ConfigMap/shop/a", 5, Plain)),
+            Wait(1590),
+            Git(A, Put("web", "ConfigMap/shop/a", 6, Plain)),
+            Wait(244),
+            Inject(A, Crash(1)),
+        ],
+    );
+}
