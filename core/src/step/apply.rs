@@ -14,7 +14,7 @@ use crate::api::{ApiError, Call, Identity, LiveObject};
 use crate::deletion::{Deletion, Purpose, Ruling, claims_lost, rule};
 use crate::manifest::fields::in_one_version;
 use crate::manifest::workload::REPLICAS;
-use crate::manifest::{Digest, Json, set_pointer};
+use crate::manifest::{Digest, GroupKind, Json, set_pointer};
 use crate::record::Entry;
 
 const RUN_KEY: &str = "trueup/run";
@@ -34,13 +34,22 @@ pub async fn apply(
         if dry_run(worker, entry, task, &manifest).await?.method == Method::Recreate {
             delete_for_replacement(worker, entry, Purpose::Recreate).await?;
         }
-    } else if let Some(uid) = &task.job_uid {
-        set_pointer(&mut manifest, "/metadata/uid", (**uid).into());
+    } else if let Some(uid) = job_uid(worker, entry, task).await? {
+        set_pointer(&mut manifest, "/metadata/uid", (*uid).into());
     }
     match write(worker, entry, task, manifest, method).await {
         Ok((object, warnings)) => Ok(vec![applied(worker, work, task, entry.digest, &object, warnings, withheld_ttl)]),
         Err(error) => Err(with_obstructors(worker, &entry.id, Failure::of(&entry.id, &error)).await),
     }
+}
+
+/// An earlier writer may have made the Job and died, and the watch shows it only while it has the label.
+async fn job_uid(worker: &Worker<'_>, entry: &Entry, task: &ObjectTask) -> Result<Option<Box<str>>, Failure> {
+    if task.job_uid.is_some() || !task.is_adopting || !entry.id.is(GroupKind::JOB) {
+        return Ok(task.job_uid.clone());
+    }
+    let live = worker.get(&entry.id, &entry.version).await.map_err(|error| Failure::of(&entry.id, &error))?;
+    Ok(live.map(|job| job.text("/metadata/uid").into()))
 }
 
 fn applied(

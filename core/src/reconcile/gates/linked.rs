@@ -89,7 +89,7 @@ fn founders<'a>(world: &'a World, app: &'a App, content: &'a Content, asker: &'a
         for key in lacked.into_iter().flatten().filter(|key| seen.insert(key.clone())) {
             let makers = [ObjectRelation::Declares, ObjectRelation::Implies, ObjectRelation::Defines];
             let is_coming =
-                makers.into_iter().any(|relation| world.related(&key, relation, &app.name).next().is_some());
+                makers.into_iter().any(|relation| world.related(&key, relation, &app.name).any(|it| *it != asker.name));
             let founder = world.held_heir(&key, &app.name).filter(|_| !is_coming).and_then(|name| world.apps.get(name));
             let what = if key.name.is_empty() { format!("the kind {}", key.kind) } else { key.spoken() };
             found.extend(founder.map(|founder| (&**founder, format!("lacks {what} from"))));

@@ -110,7 +110,8 @@ pub fn manifest(key: &Key, object: Object, release: &str) -> Value {
             Hook::PostDelete => "post-delete",
         });
         if quirk == Quirk::Expires {
-            annotations["helm.sh/hook-delete-policy"] = "before-hook-creation,hook-succeeded".into();
+            let policy = if key.kind == JOB { "before-hook-creation,hook-succeeded" } else { "hook-succeeded" };
+            annotations["helm.sh/hook-delete-policy"] = policy.into();
         }
     }
     if wave != 0 {

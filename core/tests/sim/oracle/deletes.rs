@@ -82,9 +82,17 @@ impl Truth {
                 (!record.has_left_git && record.current.as_ref().is_some_and(|it| has(&it.digest))).then_some(name)
             }),
             Some(commit) => commit.apps.iter().find_map(|(name, app)| {
+                // A team's app that had left may come back while its list cannot be read.
+                let had_left = || {
+                    let mut since = own.repository.history.iter().skip_while(|it| !it.apps.contains_key(name));
+                    since.any(|it| it.apps.get(name).is_none_or(|app| !app.spec.is_teams))
+                        && sender.records.get(name).is_some_and(|record| record.has_left_git)
+                };
                 let is_unknown = sender.unrendered.contains(name)
-                    && !app.spec.is_teams
-                    && (own.holds.is_waived(waived, "AwaitsRender") || !self.may_have_moved(sender, key));
+                    && match app.spec.is_teams {
+                        true => had_left(),
+                        false => own.holds.is_waived(waived, "AwaitsRender") || !self.may_have_moved(sender, key),
+                    };
                 // A delete hook does not exist until its app leaves.
                 let hook = app.spec.objects.get(key).and_then(|it| it.hook);
                 let is_dormant = matches!(hook, Some(Hook::PreDelete | Hook::PostDelete));
@@ -191,7 +199,12 @@ impl Truth {
                 && !self.site(sender.site).holds.is_waived(uid(live), "HoldsData")
         };
         let holds_data_itself = self.site(sender.site).holds.is_waived(uid(self.live(key).unwrap()), "HoldsData");
-        let app_holds_data = app.is_none() && !is_foundation(key) && !holds_data_itself && record.keys().any(is_data);
+        // While its removal waits at a gate, the app still prunes as any other does.
+        let app_holds_data = app.is_none()
+            && record.has_left_git
+            && !is_foundation(key)
+            && !holds_data_itself
+            && record.keys().any(is_data);
         reasons.extend(app_holds_data.then_some("AppHoldsData"));
         reasons
     }

@@ -105,14 +105,14 @@ impl Truth {
         // An app that returns is marked so before its new content is on record.
         if old.is_some_and(|old| old.has_left_git) && !new.has_left_git && self.has_gates(site) {
             let mut versions = self.site(site).repository.history.iter().filter_map(|commit| commit.apps.get(name));
-            // A return that renders nothing has no content for its approval to name.
-            let is_approved_empty = |commit: &Rc<Commit>| {
-                let is_empty = commit.apps.get(name).is_some_and(|app| app.manifests.is_empty());
+            // A return that does not render has no content for its approval to name.
+            let is_approved_unrendered = |commit: &Rc<Commit>| {
                 let mut approvals = self.site(site).holds.approvals.iter();
-                is_empty && approvals.any(|(it, digest, at)| it == name && digest.is_none() && *at >= commit.made_at)
+                commit.apps.contains_key(name)
+                    && approvals.any(|(it, digest, at)| it == name && digest.is_none() && *at >= commit.made_at)
             };
             if !versions.any(|app| self.admitting_commit(site, name, Some(&digest_of(app))).is_some())
-                && !self.site(site).repository.history[floor.content..].iter().any(is_approved_empty)
+                && !self.site(site).repository.history[floor.content..].iter().any(is_approved_unrendered)
             {
                 return Invariant::BeganWhatIsHeld.broken(format!("{name} has returned"));
             }

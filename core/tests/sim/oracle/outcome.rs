@@ -184,6 +184,7 @@ impl Truth {
                 record
                     .contents()
                     .chain(record.history.iter().map(|past| &past.content))
+                    .chain(&record.superseded)
                     .chain(record.rollback.iter().map(|it| &it.from))
             });
             contents

@@ -19,6 +19,7 @@ pub struct Record {
     next: Option<Content>,
     pub rollback: Option<Rollback>,
     pub history: Vec<Past>,
+    pub superseded: Vec<Content>,
     pub has_left_git: bool,
     pub waiting: Option<Waiting>,
     is_proven: bool,

@@ -175,6 +175,9 @@ impl Truth {
     pub fn observe_request(&mut self, site: Site, ask: Ask) {
         let (now, own) = (self.now, self.site_mut(site));
         match ask {
+            // A record may be lost before the answer comes.
+            Ask::Hold(app) => _ = own.holds.of(app),
+            Ask::HoldAll => _ = own.holds.of(CLUSTER),
             Ask::Unhold(app) => _ = own.holds.on_hold.remove(app),
             Ask::UnholdAll => _ = own.holds.on_hold.remove(CLUSTER),
             Ask::Approve(app) => {

@@ -6,8 +6,8 @@ use super::knowledge::Knowledge;
 use super::truth::{Truth, is_foundation, is_owned_by};
 use super::violation::{Invariant, Verdict};
 use crate::api_server::{JOB, Key, Request, items};
-use crate::story::Site;
 use crate::git::{Commit, stamp};
+use crate::story::Site;
 
 impl Truth {
     /// As the request leaves its sender.

@@ -122,3 +122,22 @@ fn time_that_an_app_spent_broken_on_staging_is_no_soak() {
         ],
     );
 }
+
+#[test]
+fn an_app_that_gives_up_the_crd_which_it_now_lacks_stays_held_behind_the_app_that_brings_it() {
+    const CRD: &str = "CustomResourceDefinition/widgets.example.test";
+    check(
+        73005771,
+        &[
+            Git(A, Put("api", CRD, 1, Plain)),
+            Wait(15000),
+            Git(A, Remove("api")),
+            Trueup(A, SuspendAll),
+            Wait(15000),
+            Git(A, Put("api", "Widget/shop/w", 6, Plain)),
+            Git(A, Put("web", CRD, 1, Plain)),
+            Git(A, Set("web", Gated(Approval))),
+            Kubectl(Delete, CRD),
+        ],
+    );
+}

@@ -187,10 +187,29 @@ fn a_renamed_app_runs_no_post_hook_of_its_own_again() {
 
 #[test]
 fn a_reader_says_blocked_too_when_a_newer_revision_is_refused_while_a_hook_is_stuck() {
-    check(72008866, &[
-        Git(A, PutHook("db", "Job/shop/migrate", Post, Plain)),
-        Wait(1000),
-        Git(A, Put("db", "Job/shop/migrate", 2, Plain)),
-        Kubectl(Replace, "Job/shop/migrate"),
-    ]);
+    check(
+        72008866,
+        &[
+            Git(A, PutHook("db", "Job/shop/migrate", Post, Plain)),
+            Wait(1000),
+            Git(A, Put("db", "Job/shop/migrate", 2, Plain)),
+            Kubectl(Replace, "Job/shop/migrate"),
+        ],
+    );
+}
+
+#[test]
+fn a_late_apply_does_not_bring_back_a_job_that_had_lost_its_label() {
+    check(
+        73007560,
+        &[
+            Git(A, Put("db", "ConfigMap/shop/b", 1, Plain)),
+            Wait(15000),
+            Arm(A, Applies, 0, CrashAfter),
+            Arm(A, Applies, 1, Strays(25)),
+            Git(A, Put("web", "Job/shop/migrate", 5, Expires)),
+            Wait(15000),
+            Kubectl(Unlabel, "Job/shop/migrate"),
+        ],
+    );
 }

@@ -98,7 +98,7 @@ pub enum Quirk {
     Fails,
     /// A Job takes 20 s.
     Slow,
-    /// A Job has a TTL. A hook is deleted once it has succeeded.
+    /// A Job has a TTL. A hook is deleted once it has succeeded, and a Secret is then not deleted first.
     Expires,
     /// Its content is in an immutable field.
     Immutable,

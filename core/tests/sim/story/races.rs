@@ -59,10 +59,23 @@ pub fn race(rng: &mut Rng, app: &'static str, object: &'static str) -> Vec<Actio
         // The check before a deletion ends while the commit that takes it back is being examined.
         11 => {
             let (check, slow) = (Arm(A, Reads, rng.u8(..2), ReplyLate(6)), Inject(A, SlowRenders(2)));
-            vec![put(A_MAP), put(WEB), SETTLE, check, Git(A, Omit(app, A_MAP)), Wait(rng.u64(5200..6000)), slow, put(A_MAP)]
+            vec![
+                put(A_MAP),
+                put(WEB),
+                SETTLE,
+                check,
+                Git(A, Omit(app, A_MAP)),
+                Wait(rng.u64(5200..6000)),
+                slow,
+                put(A_MAP),
+            ]
         }
         // A second apply of a Job arrives after the Job has expired.
-        12 => vec![Arm(A, Applies, 0, CrashAfter), Arm(A, Applies, 1, Strays(25)), Git(A, Put(app, MIGRATE, value, Expires))],
+        12 => vec![
+            Arm(A, Applies, 0, CrashAfter),
+            Arm(A, Applies, 1, Strays(25)),
+            Git(A, Put(app, MIGRATE, value, Expires)),
+        ],
         // A hook that is not deleted first has the name of the other installation's object.
         13 => vec![put(LOGIN), SETTLE, Git(B, PutHook(app, LOGIN, Pre, Expires))],
         // An old apply lands just after the new one.
