@@ -1,6 +1,7 @@
 use std::collections::{BTreeSet, HashSet};
 use std::ffi::OsString;
 use std::sync::Arc;
+use trueup_core::api::Reservation;
 
 use serde_json::Value;
 use trueup_core::manifest::{Digest, GroupKind, ObjectId};
@@ -34,6 +35,8 @@ pub trait Live: Send + Sync {
     fn helm_releases(&self, namespace: Option<&str>, name: &str, account: Option<&str>) -> Result<Vec<String>, String>;
     /// `namespace` is for an object that names none.
     fn may_read(&self, expected: &Expected, namespace: &str, account: &str) -> Result<bool, String>;
+    /// As `Api::reserve`.
+    fn reserve(&self, bytes: usize) -> Reservation;
     /// None if they are lost.
     fn manifests(&self, packed: &Packed) -> Result<Option<Manifests>, String>;
     /// The live object, if `account` may read it and this installation has not applied it.

@@ -1,7 +1,9 @@
 //! The state of one pass over an app's sources, and the reading of files that every kind of source shares.
 
+use super::memory::Room;
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::rc::Rc;
 use std::sync::Arc;
 
 use serde_json::Value;
@@ -58,6 +60,8 @@ pub struct Pass<'a> {
     pub included: Vec<String>,
     /// The `generateName` of each hook so far.
     name_prefixes: Vec<String>,
+    /// The passes of one render share it.
+    pub room: Rc<Room>,
 }
 
 /// The files of one source, and how far they are trusted.
@@ -120,6 +124,7 @@ impl<'a> Pass<'a> {
             tree,
             vars,
             only_pins: None,
+            room: Rc::default(),
             pinning: Pinning::Obey,
             repeats: None,
             pins,
@@ -239,8 +244,7 @@ impl<'a> Pass<'a> {
     pub fn documents(&mut self, place: &Place, path: &str) -> Outcome<Vec<Node>> {
         let (text, name) = (place.tree.text(path)?, place.name(path));
         let locate = |fault: Fault| unrenderable(fault.quoting(&name, &text));
-        let yaml::Parsed { mut documents, duplicates, surprises } =
-            yaml::parse_within(&text, &self.vars.budget).map_err(locate)?;
+        let yaml::Parsed { mut documents, duplicates, surprises } = self.parse(&text).map_err(locate)?;
         if sops::is_encrypted(&documents) && self.renderer.reach == Reach::Everything {
             self.decrypting(place, path, |keys| keys.documents(&mut documents))?;
         }
@@ -251,6 +255,14 @@ impl<'a> Pass<'a> {
             documents.iter_mut().try_for_each(|document| self.vars.replace_in(document)).map_err(locate)?;
         }
         Ok(documents)
+    }
+
+    /// For text that becomes the app's objects.
+    pub fn parse(&self, text: &str) -> Result<yaml::Parsed, Fault> {
+        // A tenant must not make the platform's renders wait.
+        let live = self.renderer.facts.live.as_deref().filter(|_| self.spec.confinement.is_none());
+        live.into_iter().for_each(|live| self.room.make(text.len(), live));
+        yaml::parse_within(text, &self.vars.budget)
     }
 
     /// As [`collect`], after the source's `envsubst`, which may give an object its name or its namespace.

@@ -263,9 +263,7 @@ pub fn run(pass: &Pass, staging: &StagingArea, folder: &str, what: &str) -> Outc
     };
     let output =
         pass.output_of(Program::Kustomize, Digest::of(&(staging.file_digests(), &staging.links, folder)), build)?;
-    Ok(yaml::parse_within(&output, &pass.vars.budget)
-        .map_err(|fault| unrenderable(fault.in_file("kustomize's output")))?
-        .documents)
+    Ok(pass.parse(&output).map_err(|fault| unrenderable(fault.in_file("kustomize's output")))?.documents)
 }
 
 /// With `edits`, `path` may also be a folder of plain manifests, or one file.
