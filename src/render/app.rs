@@ -1,6 +1,8 @@
 //! Renders or pins one app.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::rc::Rc;
+use trueup_core::manifest::interned;
 
 use serde_json::Value;
 use trueup_core::manifest::Owner;
@@ -183,8 +185,9 @@ impl Renderer {
             .iter()
             .filter(|spec| spec.sources.iter().all(|it| it.remote.is_none()))
             .flat_map(|spec| self.reached(app, spec).0);
-        let paths =
-            named.chain(reached).chain(last.into_iter().flat_map(|content| content.trace.paths.iter().cloned()));
+        let paths = named
+            .chain(reached)
+            .chain(last.into_iter().flat_map(|content| content.trace.paths.iter().map(|it| it.to_string())));
         let files: BTreeMap<_, _> = paths.map(|path| (path.clone(), repository.tree.identity(&path).ok())).collect();
         let pins = repository.lock.as_ref().ok().and_then(|lock| lock.apps.get(name));
         let pins: Vec<&String> = pins.into_iter().flatten().map(|(_, pin)| &pin.digest).collect();
@@ -211,9 +214,10 @@ impl Renderer {
     }
 
     fn render_within(&self, app: &str, spec: &AppSpec, vars: &Vars, earlier: &[Earlier]) -> Outcome<Content> {
+        let room = Rc::default();
         let once = |repeats| {
             let mut pass = Pass::new(self, app, spec, vars, earlier);
-            pass.repeats = repeats;
+            (pass.repeats, pass.room) = (repeats, Rc::clone(&room));
             let objects = sources::render(&mut pass).and_then(|objects| Draft::new(objects, &mut pass));
             let secrets = pass.all_secrets();
             objects.map(|draft| (draft, pass)).map_err(|problem| problem.masked(&secrets.iter().collect()))
@@ -225,7 +229,7 @@ impl Renderer {
                 it.content.chart.as_ref().is_some_and(|old| old.inputs == chart.inputs && !old.is_provisional)
             });
             // A mere render is no new release.
-            let repeats = same.and_then(|it| it.content.chart.as_ref());
+            let repeats = same.and_then(|it| it.content.chart.as_deref());
             if repeats.is_some_and(|old| (old.is_upgrade, &old.revisions) != (chart.is_upgrade, &chart.revisions)) {
                 (draft, pass) = once(repeats)?;
             }
@@ -264,8 +268,14 @@ impl Renderer {
         };
         let adoption = adoption(&draft, &theirs, &pass);
         let (read, vars) = (pass.tree.trace(), pass.vars.used.clone());
-        let inputs = spec.inputs_digest(&read.iter().map(|(path, identity)| (path, *identity)).collect(), &vars);
-        let trace = Trace { inputs, paths: read.into_keys().collect(), vars, pins: std::mem::take(&mut pass.pins) };
+        let inputs =
+            spec.inputs_digest(&read.iter().map(|(path, identity)| (path.as_str(), *identity)).collect(), &vars);
+        let trace = Trace {
+            inputs,
+            paths: read.keys().map(|path| interned(path)).collect(),
+            vars,
+            pins: std::mem::take(&mut pass.pins),
+        };
         Ok(Content {
             revision: pass.home.repository.revision.clone(),
             trace,

@@ -1,6 +1,7 @@
 //! Turns the objects from an app's sources into its [`Content`].
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use trueup_core::manifest::interned;
 
 use serde_json::{Value, json};
 use trueup_core::manifest::{
@@ -96,7 +97,7 @@ impl Draft {
 
     pub fn id(&self, body: &Value) -> ObjectId {
         let id = ObjectId::of(body);
-        if self.cluster_scoped.contains(&id.kind) { ObjectId { namespace: "".into(), ..id } } else { id }
+        if self.cluster_scoped.contains(&id.kind) { id.without_namespace() } else { id }
     }
 
     fn without_duplicates(&self, objects: Vec<Rendered>, warnings: &mut Vec<Warning>) -> Outcome<Vec<Rendered>> {
@@ -144,13 +145,13 @@ impl Draft {
         let masker: trueup_core::manifest::Masker = secrets.iter().collect();
         let warnings =
             pass.unallowed_warnings().take(20).map(|it| it.code.with(masker.text(&it.message)).to_string()).collect();
-        let mut chart = pass.chart;
+        let mut chart = pass.chart.map(Box::new);
         if let Some(chart) = &mut chart {
             let own = entries.iter().zip(&self.from_chart).filter(|(_, is_from_chart)| **is_from_chart);
             chart.release = Digest::of(&(chart.inputs, digest_of(own.map(|(entry, _)| entry))));
         }
-        let images =
-            self.bodies.iter().flat_map(images_of).map(|(place, image)| (place, masker.text(&image))).collect();
+        let images: BTreeMap<String, String> = self.bodies.iter().flat_map(images_of).collect();
+        let images = images.iter().map(|(place, image)| (interned(place), interned(&masker.text(image)))).collect();
         let manifests = Packed::new(&secrets, self.bodies.iter());
         Content { digest: digest_of(entries.iter()), entries, manifests, chart, images, warnings, ..Content::default() }
     }

@@ -110,17 +110,18 @@ impl Renderer {
     /// Whether nothing that `content` was made from has changed. Followed sources are not asked.
     pub fn is_fresh(&self, app: &str, spec: &AppSpec, content: &Content) -> bool {
         let (tree, trace) = (&self.cluster.home(app).repository.tree, &content.trace);
-        let paths: Outcome<BTreeMap<_, _>> = trace.paths.iter().map(|path| Ok((path, tree.identity(path)?))).collect();
+        let paths: Outcome<BTreeMap<_, _>> =
+            trace.paths.iter().map(|path| Ok((&**path, tree.identity(path)?))).collect();
         paths.is_ok_and(|paths| self.has_inputs(app, spec, content, &paths))
     }
 
     /// The digest of what the chart would see of the cluster now, if it looks at all.
-    pub fn facts_read_by(&self, chart: &ChartTrace) -> Option<Digest> {
+    fn facts_read_by(&self, chart: &ChartTrace) -> Option<Digest> {
         let groups = chart.groups.as_ref().filter(|_| !chart.is_provisional);
         (chart.is_provisional || groups.is_some()).then(|| self.facts.digest(groups))
     }
 
-    fn has_inputs(&self, app: &str, spec: &AppSpec, content: &Content, paths: &BTreeMap<&String, Digest>) -> bool {
+    fn has_inputs(&self, app: &str, spec: &AppSpec, content: &Content, paths: &BTreeMap<&str, Digest>) -> bool {
         let trace = &content.trace;
         let is_same_pin = |it: &Pinned| {
             let locked = || self.pin(app, spec, &it.remote, false, Pinning::Obey);
@@ -135,7 +136,7 @@ impl Renderer {
     pub fn renders_as(&self, other: &Self, app: &str, spec: &AppSpec, content: &Content) -> bool {
         let [own, theirs] = [self, other].map(|it| &it.cluster.home(app).repository.tree);
         let paths: Option<BTreeMap<_, _>> = (content.trace.paths.iter())
-            .map(|path| Some((path, theirs.identity(path).ok().filter(|_| own.has_same_files(theirs, path))?)))
+            .map(|path| Some((&**path, theirs.identity(path).ok().filter(|_| own.has_same_files(theirs, path))?)))
             .collect();
         !content.follows_a_source() && paths.is_some_and(|paths| self.has_inputs(app, spec, content, &paths))
     }

@@ -1,31 +1,14 @@
 use std::cmp::Ordering;
-use std::collections::HashSet;
 use std::fmt;
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::hash::{Hash, Hasher};
+use std::ops::Deref;
+use std::sync::{Arc, LazyLock};
 
 use serde::Serialize;
 use serde_json::Value;
 
 use super::Json;
-
-/// Shares one allocation between equal strings. Kinds and namespaces recur in many identities, and each identity is
-/// held by the inventory, the live summary and every revision.
-fn interned(text: &str) -> Arc<str> {
-    static KNOWN: LazyLock<Mutex<HashSet<Arc<str>>>> = LazyLock::new(Mutex::default);
-    let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
-    if let Some(found) = known.get(text) {
-        return found.clone();
-    }
-    if known.len() == known.capacity() {
-        known.retain(|text| Arc::strong_count(text) > 1);
-        // Spare capacity keeps the removal of unused strings rare.
-        let spare = known.len() / 2;
-        known.reserve(spare);
-    }
-    let new = Arc::<str>::from(text);
-    known.insert(new.clone());
-    new
-}
+use super::intern::{Interner, interned};
 
 /// A kind without its version. Written `Kind.group`, or `Kind` in the core group.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize)]
@@ -91,20 +74,47 @@ impl fmt::Display for GroupKind {
 }
 
 /// An object's identity. It leaves out the version, so a new API version is not a new object.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+///
+/// Equal identities are one allocation, so they are compared and hashed by address.
+#[derive(Clone, Debug, Eq, Serialize)]
 #[serde(into = "String")]
-pub struct ObjectId {
+pub struct ObjectId(Arc<IdParts>);
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct IdParts {
     pub kind: GroupKind,
     /// Empty for a cluster-scoped object.
     pub namespace: Arc<str>,
     pub name: Arc<str>,
 }
 
-/// Most parts are interned and equal, and a decision compares thousands.
+impl Deref for ObjectId {
+    type Target = IdParts;
+
+    fn deref(&self) -> &IdParts {
+        &self.0
+    }
+}
+
+impl PartialEq for ObjectId {
+    fn eq(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+}
+
+impl Hash for ObjectId {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        Arc::as_ptr(&self.0).hash(state);
+    }
+}
+
 impl Ord for ObjectId {
     fn cmp(&self, other: &Self) -> Ordering {
         let cmp =
             |one: &Arc<str>, other: &Arc<str>| if Arc::ptr_eq(one, other) { Ordering::Equal } else { one.cmp(other) };
+        if self == other {
+            return Ordering::Equal;
+        }
         cmp(&self.kind.0, &other.kind.0)
             .then_with(|| cmp(&self.namespace, &other.namespace))
             .then_with(|| cmp(&self.name, &other.name))
@@ -119,7 +129,13 @@ impl PartialOrd for ObjectId {
 
 impl ObjectId {
     pub fn new(kind: GroupKind, namespace: &str, name: &str) -> Self {
-        Self { kind, namespace: interned(namespace), name: interned(name) }
+        static KNOWN: LazyLock<Interner<IdParts>> = LazyLock::new(Interner::new);
+        let parts = IdParts { kind, namespace: interned(namespace), name: interned(name) };
+        Self(KNOWN.get(&parts, || parts.clone().into()))
+    }
+
+    pub fn without_namespace(&self) -> Self {
+        Self::new(self.kind.clone(), "", &self.name)
     }
 
     pub fn of(object: &Value) -> Self {

@@ -54,11 +54,12 @@ impl<'a> AppView<'a> {
         else {
             return self;
         };
-        let is_known = |id: &&ObjectId| noteworthy.iter().any(|index| current.entries.get(*index).is_some_and(|it| it.id == **id));
+        let is_known =
+            |id: &&ObjectId| noteworthy.iter().any(|index| current.entries.get(*index).is_some_and(|it| it.id == **id));
         let mut focus = noteworthy.to_vec();
         for id in changed.iter().filter(|id| !is_known(id)) {
             // A hook may have the name of an object that lasts.
-            let named = current.entries.iter().enumerate().filter(|(_, it)| it.id.name == id.name && it.id == *id);
+            let named = current.entries.iter().enumerate().filter(|(_, it)| it.id == *id);
             focus.extend(named.map(|(index, _)| index));
         }
         focus.sort_unstable();

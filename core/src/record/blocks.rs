@@ -126,7 +126,8 @@ impl Lines {
 
     fn unpack(&self, block: &Block) -> Unpacked {
         let mut text = String::with_capacity(block.size);
-        let _ = DeflateDecoder::new(&self.bytes[block.packed.clone()]).take(block.size as u64).read_to_string(&mut text);
+        let _ =
+            DeflateDecoder::new(&self.bytes[block.packed.clone()]).take(block.size as u64).read_to_string(&mut text);
         Unpacked::new(text)
     }
 

@@ -7,7 +7,7 @@ use crate::status::list;
 /// What differs between two revisions of an app, as lines for people. Values are named, never shown.
 pub fn changes_between(old: &Content, new: &Content) -> Vec<String> {
     let none = ChartTrace::default();
-    let (old_chart, new_chart) = (old.chart.as_ref().unwrap_or(&none), new.chart.as_ref().unwrap_or(&none));
+    let (old_chart, new_chart) = (old.chart.as_deref().unwrap_or(&none), new.chart.as_deref().unwrap_or(&none));
     let versions = new_chart.versions.iter().filter_map(|(release, to)| moved(old_chart.versions.get(release), to));
     let mut lines: Vec<String> = versions.map(|change| format!("chart {change}")).collect();
     let is_new = |pinned: &&super::Pinned| {
@@ -17,7 +17,7 @@ pub fn changes_between(old: &Content, new: &Content) -> Vec<String> {
 
     let images = new.images.iter().filter_map(|(container, to)| moved(old.images.get(container), to));
     let images: BTreeSet<String> = images.map(|change| format!("image {change}")).collect();
-    let unchanged: BTreeSet<&String> = new.images.values().collect();
+    let unchanged: BTreeSet<&str> = new.images.values().map(|image| &**image).collect();
     if images.is_empty() && !lines.is_empty() && !unchanged.is_empty() {
         lines.push(format!("the image is still {}", list(unchanged)));
     }
@@ -48,6 +48,7 @@ pub fn moved_pins(old: &Content, new: &Content) -> Vec<String> {
 }
 
 /// "FROM → TO", if there was an earlier value and it differs.
-fn moved(from: Option<&String>, to: &String) -> Option<String> {
+fn moved(from: Option<&impl AsRef<str>>, to: &impl AsRef<str>) -> Option<String> {
+    let (from, to) = (from.map(AsRef::as_ref), to.as_ref());
     from.filter(|from| *from != to).map(|from| format!("{from} → {to}"))
 }

@@ -1,4 +1,5 @@
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use litemap::LiteMap;
 use serde_json::Value;
@@ -6,7 +7,7 @@ use serde_json::Value;
 use super::{Hook, HookEvent, HookPhase, Packed};
 use crate::manifest::Owner;
 use crate::manifest::stages::{ApplyMode, Marks};
-use crate::manifest::{Digest, GroupKind, Json, ObjectId, remove_pointer, set_pointer};
+use crate::manifest::{Digest, GroupKind, Json, ObjectId, interned, remove_pointer, set_pointer};
 use crate::spec::{Pin, Remote};
 
 /// The wave of the `post` hooks that last.
@@ -22,9 +23,9 @@ pub struct Content {
     pub entries: Vec<Entry>,
     pub manifests: Packed,
     pub trace: Trace,
-    pub chart: Option<ChartTrace>,
+    pub chart: Option<Box<ChartTrace>>,
     /// The images by `Kind/name container`, kept to report which ones changed.
-    pub images: LiteMap<String, String>,
+    pub images: LiteMap<Arc<str>, Arc<str>>,
     pub warnings: Vec<String>,
     /// Under `restartOnChange`.
     pub restarts: Option<Box<Restarts>>,
@@ -53,7 +54,7 @@ pub struct Restarts {
 pub struct Trace {
     /// The digest of the spec, and of the files and variables that the fields below name.
     pub inputs: Digest,
-    pub paths: Box<[String]>,
+    pub paths: Box<[Arc<str>]>,
     pub vars: BTreeSet<String>,
     pub pins: Vec<Pinned>,
 }
@@ -98,7 +99,7 @@ pub struct ChartTrace {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Entry {
     pub id: ObjectId,
-    pub version: String,
+    pub version: Arc<str>,
     pub digest: Digest,
     pub role: Role,
     pub marks: Marks,
@@ -160,7 +161,7 @@ impl Role {
 
 impl Entry {
     pub fn new(object: &Value, role: Role) -> Self {
-        let version = object.text("/apiVersion").rsplit('/').next().unwrap_or_default().into();
+        let version = interned(object.text("/apiVersion").rsplit('/').next().unwrap_or_default());
         let mut marks = Marks::of(object);
         if !matches!(role, Role::Hook(_)) && Hook::own(object).is_some_and(|it| !it.has_event("sync")) {
             marks.wave = LAST_WAVE;
@@ -230,7 +231,10 @@ impl Content {
     pub fn rescoped(&self, is_cluster_scoped: impl Fn(&GroupKind) -> bool) -> Option<Self> {
         let is_wrong = |entry: &Entry| !entry.id.namespace.is_empty() && is_cluster_scoped(&entry.id.kind);
         let mut copy = self.entries.iter().any(is_wrong).then(|| self.clone())?;
-        copy.entries.iter_mut().filter(|entry| is_wrong(entry)).for_each(|entry| entry.id.namespace = "".into());
+        copy.entries
+            .iter_mut()
+            .filter(|entry| is_wrong(entry))
+            .for_each(|entry| entry.id = entry.id.without_namespace());
         Some(copy)
     }
 

@@ -198,7 +198,7 @@ sources:
 patches:
 - {path: p.yaml, target: {kind: Job}}
 "]);
-    let path = String::from("apps/web");
-    let digest = spec.unwrap().inputs_digest(&[(&path, Digest::default())].into(), &["size".into()].into());
+
+    let digest = spec.unwrap().inputs_digest(&[("apps/web", Digest::default())].into(), &["size".into()].into());
     assert_eq!(digest.to_string(), "0248d7c749f5cffdee52c2bf7ec46447");
 }

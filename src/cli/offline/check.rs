@@ -39,7 +39,7 @@ fn faults_of(world: &World, app: &App) -> Vec<Problem> {
 /// `repeated` has the charts and values that have been rendered twice already, for this cluster or another.
 fn warnings_of(renderer: &Renderer, app: &App, repeated: &Mutex<BTreeSet<Digest>>) -> Vec<Warning> {
     let Some((content, spec)) = app.desired_content().zip(renderer.spec(&app.name).ok()) else { return Vec::new() };
-    let floating: BTreeSet<&String> = content.images.values().filter(|image| is_floating(image)).collect();
+    let floating: BTreeSet<_> = content.images.values().filter(|image| is_floating(image)).collect();
     let mut warnings: Vec<Warning> = content.warnings.iter().filter_map(|text| Warning::parse(text)).collect();
     let floats = |image| {
         WarningCode::FloatingImage

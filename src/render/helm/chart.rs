@@ -84,7 +84,7 @@ fn is_unbound_preview(pass: &Pass) -> Outcome<bool> {
         return Ok(false);
     };
     let kind = GroupKind::new("rbac.authorization.k8s.io", "RoleBinding");
-    let binding = ObjectId { kind, namespace: settings.namespace.as_str().into(), name: PREVIEW_BINDING.into() };
+    let binding = ObjectId::new(kind, &settings.namespace, PREVIEW_BINDING);
     Ok(live.applied(&binding, None).map_err(render_failed)?.is_none())
 }
 
@@ -260,9 +260,7 @@ pub fn render(
 
     let (file, first, mut prefixes) = (format!("the output of the chart {name}"), objects.len(), Vec::new());
     // An error quotes no line, because the output holds Secrets.
-    for mut document in
-        yaml::parse_within(&output, &pass.vars.budget).map_err(|fault| unrenderable(fault.in_file(&file)))?.documents
-    {
+    for mut document in pass.parse(&output).map_err(|fault| unrenderable(fault.in_file(&file)))?.documents {
         if document.get("apiVersion").is_some() || document.get("kind").is_some() {
             name_hook(&mut document, &key, &[&[HELM_HOOK], hook_annotations(pass.spec)].concat(), &mut prefixes);
             collect(document, &file, true, objects)?;

@@ -53,7 +53,7 @@ fn own_kinds(world: &World) -> BTreeMap<&GroupKind, &str> {
     let mut kinds = BTreeMap::new();
     for app in world.apps.values() {
         for entry in app.target().into_iter().chain(&app.record.current).flat_map(|content| &content.entries) {
-            kinds.entry(&entry.id.kind).or_insert(entry.version.as_str());
+            kinds.entry(&entry.id.kind).or_insert(&*entry.version);
         }
     }
     let held = world.apps.values().flat_map(|app| app.record.inventory.keys()).map(|id| &id.kind);
@@ -110,7 +110,8 @@ pub fn pods_query(pods: &PodWatch) -> Query {
 pub fn absorb_watch_event(world: &mut World, scope: Scope, event: WatchEvent, now: Now) {
     use WatchEvent::{Failed, Gone, Hint, Listed, Present};
     match (scope, event) {
-        (Scope::Kind(kind) | Scope::Named(ObjectId { kind, .. }), Hint(hint)) => observe::hint(world, &kind, hint),
+        (Scope::Kind(kind), Hint(hint)) => observe::hint(world, &kind, hint),
+        (Scope::Named(id), Hint(hint)) => observe::hint(world, &id.kind, hint),
         (Scope::Kind(_), Present(object)) => observe::present(world, &object, now),
         (Scope::Kind(_), Gone(object)) => observe::gone(world, &object, now),
         (Scope::Kind(kind), Listed(version, listed)) => observe::listed(world, &kind, version, &listed, now),

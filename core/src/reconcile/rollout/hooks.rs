@@ -199,9 +199,14 @@ pub fn running_hook_hold(view: &AppView, health: &Assessment) -> Option<Hold> {
         // Another hook of the wave may have failed already.
         Reason::HookFailed => content.has_own_hooks(),
         // The writer has gone on to a newer revision, and that is refused.
-        _ => *state == State::Blocked && (*is_final || problem.object.as_ref().is_none_or(|id| !health.hooks.contains_key(id))),
+        _ => {
+            *state == State::Blocked
+                && (*is_final || problem.object.as_ref().is_none_or(|id| !health.hooks.contains_key(id)))
+        }
     };
-    let concern = concerns.min_by_key(|concern| !concern.is_failing).filter(|_| !view.app.record.obstacle.as_ref().is_some_and(stands))?;
+    let concern = concerns
+        .min_by_key(|concern| !concern.is_failing)
+        .filter(|_| !view.app.record.obstacle.as_ref().is_some_and(stands))?;
     Some(hook_hold(view, concern.clone(), run))
 }
 

@@ -144,7 +144,10 @@ fn awaited_crd(view: &AppView, entry: &Entry, is_served: bool) -> Option<ApplyRe
     let message = format!("it waits for the CRD {}, from the app {}", crd.id.name, provider.name);
     let wait = awaiting(view, provider, Problem::new(Reason::WaitingForKind, message).about(&entry.id));
     if !is_served {
-        return crd.definition().is_some_and(|it| it.served_versions.contains(&entry.version)).then_some(wait);
+        return crd
+            .definition()
+            .is_some_and(|it| it.served_versions.iter().any(|served| **served == *entry.version))
+            .then_some(wait);
     }
     // Checking against the old schema would refuse what the new one allows.
     let is_crd_applied = provider.record.inventory.get(&crd.id).is_some_and(|item| item.applied == Some(crd.digest));

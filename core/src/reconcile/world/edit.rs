@@ -270,8 +270,10 @@ fn set_kept(item: &mut Item, reasons: Vec<Kept>) {
 
 fn update_inputs(app: &mut App, new: Arc<Content>) {
     for content in app.record.contents_mut().filter(|content| content.digest == new.digest) {
-        let chart =
-            new.chart.clone().map(|chart| ChartTrace { release: content.release().unwrap_or(chart.release), ..chart });
+        let chart = new
+            .chart
+            .clone()
+            .map(|chart| ChartTrace { release: content.release().unwrap_or(chart.release), ..*chart }.into());
         *content = Arc::new(Content { revision: content.revision.clone(), chart, ..(*new).clone() });
     }
     app.memos.masker = None;

@@ -1,3 +1,4 @@
+use crate::manifest::interned;
 use std::collections::{BTreeMap, BTreeSet};
 
 use litemap::LiteMap;
@@ -76,8 +77,8 @@ impl From<&record::Content> for Content {
             entries: list(entries),
             manifests: manifests.into(),
             trace: trace.into(),
-            chart: chart.as_ref().map(Into::into),
-            images: images.clone(),
+            chart: chart.as_deref().map(Into::into),
+            images: images.iter().map(|(place, image)| (place.to_string(), image.to_string())).collect(),
             warnings: warnings.clone(),
             restarts: restarts.as_deref().map(Into::into),
             adoption: adoption.as_ref().map(|it| Adoption { owners: list(&it.owners), refusal: it.refusal.clone() }),
@@ -95,8 +96,8 @@ impl From<Content> for record::Content {
             entries: list(entries),
             manifests: manifests.into(),
             trace: trace.into(),
-            chart: chart.map(Into::into),
-            images: map(images.len(), images),
+            chart: chart.map(|it| Box::new(it.into())),
+            images: map(images.len(), images.iter().map(|(place, image)| (interned(place), interned(image)))),
             warnings: list(warnings),
             restarts: restarts.map(|it| Box::new(it.into())),
             adoption: adoption
@@ -139,14 +140,19 @@ pub struct Trace {
 impl From<&record::Trace> for Trace {
     fn from(trace: &record::Trace) -> Self {
         let record::Trace { inputs, paths, vars, pins } = trace;
-        Self { inputs: *inputs, paths: paths.clone(), vars: vars.clone(), pins: list(pins) }
+        Self {
+            inputs: *inputs,
+            paths: paths.iter().map(|it| it.to_string()).collect(),
+            vars: vars.clone(),
+            pins: list(pins),
+        }
     }
 }
 
 impl From<Trace> for record::Trace {
     fn from(trace: Trace) -> Self {
         let Trace { inputs, paths, vars, pins } = trace;
-        Self { inputs, paths, vars, pins: list(pins) }
+        Self { inputs, paths: paths.iter().map(|it| interned(it)).collect(), vars, pins: list(pins) }
     }
 }
 
@@ -216,7 +222,7 @@ impl From<&record::Entry> for Entry {
         let record::Entry { id, version, digest, role, marks } = entry;
         Self {
             id: id.into(),
-            version: version.clone(),
+            version: version.to_string(),
             digest: *digest,
             role: role.into(),
             marks: (*marks != stages::Marks::default()).then(|| marks.into()),
@@ -227,7 +233,13 @@ impl From<&record::Entry> for Entry {
 impl From<Entry> for record::Entry {
     fn from(entry: Entry) -> Self {
         let Entry { id, version, digest, role, marks } = entry;
-        Self { id: id.into(), version, digest, role: role.into(), marks: marks.map(Into::into).unwrap_or_default() }
+        Self {
+            id: id.into(),
+            version: interned(&version),
+            digest,
+            role: role.into(),
+            marks: marks.map(Into::into).unwrap_or_default(),
+        }
     }
 }
 

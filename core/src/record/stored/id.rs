@@ -9,7 +9,7 @@ pub struct Id(ObjectId);
 
 impl Serialize for Id {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let ObjectId { kind, namespace, name } = &self.0;
+        let (kind, namespace, name) = (&self.0.kind, &self.0.namespace, &self.0.name);
         serializer.collect_str(&format_args!("{}/{namespace}/{name}", kind.as_str()))
     }
 }

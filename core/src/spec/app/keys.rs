@@ -166,7 +166,7 @@ impl AppSpec {
     /// The digest of what a render reads: this spec, the files at `paths`, and the values of `vars`.
     ///
     /// Records store it, so a change to what is hashed makes every app render again after an upgrade.
-    pub fn inputs_digest(&self, paths: &BTreeMap<&String, Digest>, vars: &BTreeSet<String>) -> Digest {
+    pub fn inputs_digest(&self, paths: &BTreeMap<&str, Digest>, vars: &BTreeSet<String>) -> Digest {
         let settings = (&self.settings.namespace, &self.settings.service_account);
         let digest = Digest::of(&(&self.sources, &self.patches, settings, paths, self.vars.digest(vars)));
         let digest = match (self.dialect, self.restarts_on_change) {

@@ -77,7 +77,7 @@ async fn uses_in(worker: &Worker<'_>, namespace: &str) -> Result<Uses, ApiError>
 async fn topmost(worker: &Worker<'_>, mut id: ObjectId, leaving: &[ObjectId]) -> Result<Option<ObjectId>, ApiError> {
     for _ in 0..MAX_OWNER_DEPTH {
         if worker.context.catalog.is_cluster_scoped(&id.kind) {
-            id.namespace = "".into();
+            id = id.without_namespace();
         }
         let object = match worker.get(&id, "").await {
             Ok(Some(object)) if !object.has("/metadata/deletionTimestamp") && !leaving.contains(&id) => object,

@@ -134,7 +134,7 @@ fn content(spec: &Spec, manifests: &BTreeMap<Key, Value>, release: Digest) -> Co
         entries,
         manifests: packed,
         trace: Trace { inputs: Digest::of(&format!("{spec:?}")), ..Trace::default() },
-        chart: is_chart.then(|| ChartTrace { inputs: release, release, ..ChartTrace::default() }),
+        chart: is_chart.then(|| ChartTrace { inputs: release, release, ..ChartTrace::default() }.into()),
         ..Content::default()
     }
 }
