@@ -1,6 +1,7 @@
 //! Files in a folder, a commit or an archive, behind one interface that no path or link can leave.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::any::Any;
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::sync::{Arc, Mutex};
 
 use trueup_core::manifest::Digest;
@@ -20,13 +21,17 @@ pub enum Kind {
 }
 
 /// Paths given to a store are clean, and pass through no link.
-pub trait Store: Send + Sync {
+pub trait Store: Any + Send + Sync {
     fn kind(&self, path: &str) -> Outcome<Option<Kind>>;
     fn names(&self, folder: &str) -> Outcome<Vec<String>>;
     /// A file's bytes, or a link's target.
     fn read(&self, path: &str, limit: u64) -> Outcome<Vec<u8>>;
     /// A digest that changes when anything at or under `path` does.
     fn identity(&self, path: &str) -> Outcome<Digest>;
+    /// Paths at or under which is all that differs. None if that cannot be told without reading both.
+    fn changes_since(&self, _earlier: &dyn Store) -> Option<BTreeSet<String>> {
+        None
+    }
 }
 
 pub fn join(folder: &str, name: &str) -> String {
@@ -87,6 +92,16 @@ impl Tree {
     /// The current identity of a path that [`Tree::trace`] gave.
     pub fn identity(&self, traced: &str) -> Outcome<Digest> {
         self.store.identity(traced)
+    }
+
+    /// As [`Store::changes_since`] gives them.
+    pub fn changes_since(&self, earlier: &Self) -> Option<BTreeSet<String>> {
+        (self.root == earlier.root).then(|| self.store.changes_since(&*earlier.store))?
+    }
+
+    /// Whether it is a link, or else what is there. `folder` is as [`Tree::resolve`] gave it.
+    pub fn entry_kind(&self, folder: &str, name: &str) -> Outcome<Option<Kind>> {
+        self.store.kind(&join(folder, name))
     }
 
     /// Whether both have the same at a path that [`Tree::trace`] gave. Identities do not compare between kinds of store.

@@ -1,7 +1,9 @@
-use std::collections::HashMap;
+use std::any::Any;
+use std::collections::{BTreeSet, HashMap};
+use std::ops::Range;
 use std::sync::{Arc, Mutex};
 
-use git2::Oid;
+use git2::{Oid, Repository, TreeEntry};
 use trueup_core::manifest::Digest;
 
 use super::{Mirror, Mirrors, is_local};
@@ -11,6 +13,9 @@ use crate::source::{Outcome, Vendor, fetch_failed, locked};
 const FOLDER: i32 = 0o040_000;
 const LINK: i32 = 0o120_000;
 const SUBMODULE: i32 = 0o160_000;
+const MOST_LISTINGS: usize = 64;
+/// Past this many, comparing two commits costs about as much as reading one.
+const MOST_CHANGES: usize = 5000;
 
 /// The files of a commit. Folders are listed, and submodules fetched, only when something looks inside.
 pub struct GitStore {
@@ -30,19 +35,51 @@ struct Module {
 struct Listing {
     module: Arc<Module>,
     id: Oid,
-    entries: HashMap<String, (i32, Oid)>,
+    /// The entries' names, end to end. A folder may have many thousands, and is listed again for each commit.
+    names: String,
+    /// In order of name.
+    entries: Vec<(Range<usize>, i32, Oid)>,
+}
+
+impl Listing {
+    fn read(module: &Arc<Module>, repository: &Repository, id: Oid) -> Result<Self, git2::Error> {
+        let (tree, mut names) = (repository.find_object(id, None)?.peel_to_tree()?, String::new());
+        let entry = |it: TreeEntry| {
+            let start = names.len();
+            names.push_str(&String::from_utf8_lossy(it.name_bytes()));
+            (start..names.len(), it.filemode(), it.id())
+        };
+        let mut entries: Vec<_> = tree.iter().map(entry).collect();
+        entries.sort_by_key(|(name, ..)| &names.as_bytes()[name.clone()]);
+        entries.dedup_by_key(|(name, ..)| &names.as_bytes()[name.clone()]);
+        Ok(Self { module: module.clone(), id, names, entries })
+    }
+
+    fn iter(&self) -> impl Iterator<Item = (&str, (i32, Oid))> {
+        self.entries.iter().map(|(name, mode, id)| (&self.names[name.clone()], (*mode, *id)))
+    }
+
+    fn get(&self, name: &str) -> Option<(i32, Oid)> {
+        let found = self.entries.binary_search_by_key(&name, |(name, ..)| &self.names[name.clone()]).ok();
+        found.map(|index| (self.entries[index].1, self.entries[index].2))
+    }
+
+    /// The names that only one of the two has, or that differ.
+    fn differences<'a>(&'a self, other: &'a Self) -> Vec<&'a str> {
+        let (mut others, mut names) = (other.iter().peekable(), Vec::new());
+        for (name, entry) in self.iter() {
+            names.extend(std::iter::from_fn(|| others.next_if(|(other, _)| *other < name)).map(|(other, _)| other));
+            if others.next_if(|(other, _)| *other == name).is_none_or(|(_, other)| other != entry) {
+                names.push(name);
+            }
+        }
+        names.into_iter().chain(others.map(|(other, _)| other)).collect()
+    }
 }
 
 impl Module {
     fn list(self: &Arc<Self>, id: Oid) -> Outcome<Listing> {
-        let entries = self.mirror.read(self.commit, |repository| {
-            let tree = repository.find_object(id, None)?.peel_to_tree()?;
-            Ok(tree
-                .iter()
-                .map(|it| (String::from_utf8_lossy(it.name_bytes()).into(), (it.filemode(), it.id())))
-                .collect())
-        })?;
-        Ok(Listing { module: self.clone(), id, entries })
+        self.mirror.read(self.commit, |repository| Listing::read(self, repository, id))
     }
 }
 
@@ -60,7 +97,7 @@ impl GitStore {
         let (folder, name) = split(path);
         Ok(self
             .listing(folder)?
-            .and_then(|listing| listing.entries.get(name).map(|(mode, id)| (listing.module.clone(), *mode, *id))))
+            .and_then(|listing| listing.get(name).map(|(mode, id)| (listing.module.clone(), mode, id))))
     }
 
     fn listing(&self, path: &str) -> Outcome<Option<Arc<Listing>>> {
@@ -79,11 +116,18 @@ impl GitStore {
             };
         // An app's own folders are read once, and keeping them all would cost memory for nothing.
         let mut folders = locked(&self.folders);
-        if folders.len() > 64 {
-            folders.retain(|path, _| !path.contains('/'));
+        if folders.len() > MOST_LISTINGS {
+            let is_large = |listing: &Arc<Listing>| listing.entries.len() > MOST_LISTINGS;
+            folders.retain(|path, listing| !path.contains('/') || listing.as_ref().is_some_and(is_large));
         }
         folders.insert(path.into(), listing.clone());
         Ok(listing)
+    }
+
+    /// A folder of this commit's own repository, unless that would take a fetch.
+    fn listing_at_hand(&self, path: &str, id: Oid) -> Option<Arc<Listing>> {
+        let known = locked(&self.folders).get(path).cloned().flatten();
+        known.or_else(|| self.top.mirror.read_at_hand(|it| Listing::read(&self.top, it, id)).ok().map(Arc::new))
     }
 
     fn submodule_address(&self, parent: &Module, path: &str) -> Outcome<String> {
@@ -129,11 +173,35 @@ impl Store for GitStore {
     }
 
     fn names(&self, folder: &str) -> Outcome<Vec<String>> {
-        let is_plain = |name: &&String| !matches!(name.as_str(), "" | "." | "..") && !name.contains('/');
-        Ok(self
-            .listing(folder)?
-            .map(|listing| listing.entries.keys().filter(is_plain).cloned().collect())
-            .unwrap_or_default())
+        let is_plain = |name: &&str| !matches!(*name, "" | "." | "..") && !name.contains('/');
+        let listing = self.listing(folder)?;
+        Ok(listing.iter().flat_map(|it| it.iter()).map(|(name, _)| name).filter(is_plain).map(Into::into).collect())
+    }
+
+    fn changes_since(&self, earlier: &dyn Store) -> Option<BTreeSet<String>> {
+        let earlier = (earlier as &dyn Any).downcast_ref::<Self>()?;
+        let tops = (self.listing("").ok()??, earlier.listing_at_hand("", earlier.top.commit)?);
+        let (mut changed, mut pending) = (BTreeSet::new(), vec![(String::new(), tops)]);
+        for _ in 0..MOST_CHANGES {
+            let Some((folder, (new, old))) = pending.pop() else { return Some(changed) };
+            for name in new.differences(&old) {
+                let path = join(&folder, name);
+                let both = match (new.get(name), old.get(name)) {
+                    (Some((FOLDER, _)), Some((FOLDER, id))) => {
+                        self.listing(&path).ok().flatten().zip(earlier.listing_at_hand(&path, id))
+                    }
+                    _ => None,
+                };
+                match both {
+                    Some(both) => pending.push((path, both)),
+                    None => drop(changed.insert(path)),
+                }
+                if changed.len() + pending.len() > MOST_CHANGES {
+                    return None;
+                }
+            }
+        }
+        None
     }
 
     fn read(&self, path: &str, limit: u64) -> Outcome<Vec<u8>> {
