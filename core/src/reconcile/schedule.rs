@@ -55,7 +55,7 @@ impl Schedule {
             world.changes.apps.extend(self.waiting_on_others.iter().cloned());
         }
         // The gap is about ten times a sweep's cost, so that sweeps take at most a tenth of the time.
-        let micros = 10 * world.apps.len() + 300 * self.waiting_on_others.len();
+        let micros = 20 * world.active_count() + 300 * self.waiting_on_others.len();
         self.sweep_at = now.monotonic + Duration::from_micros(micros.clamp(10_000, 1_000_000) as u64);
         true
     }
@@ -66,7 +66,8 @@ impl Schedule {
             world.changes.apps.insert(name);
         }
         for _ in 0..budget.decisions {
-            let admit = || self.slots.iter_mut().find_map(|slots| Some((slots.admit(now.monotonic)?, Extent::Anything)));
+            let admit =
+                || self.slots.iter_mut().find_map(|slots| Some((slots.admit(now.monotonic)?, Extent::Anything)));
             let Some((name, extent)) = world.changes.apps.pop_first().or_else(admit) else { break };
             world.changes.mark(Aspect::Sweep);
             match world.apps.get(&name).map(|app| decide(world, app, &extent, now)) {

@@ -30,7 +30,7 @@ pub struct Peers(BTreeMap<String, Reading>);
 impl Peers {
     pub fn sweep(&mut self, world: &mut World) {
         self.0.values_mut().for_each(|reading| reading.wanted.clear());
-        for app in world.apps.values().filter(|_| world.role == Role::Writer) {
+        for app in world.active_apps().take_while(|_| world.role == Role::Writer) {
             for cluster in
                 app.asked_settings().gates.earlier_clusters(&world.cluster.cluster).filter(|_| app.has_change())
             {

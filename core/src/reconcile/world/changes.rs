@@ -57,7 +57,9 @@ impl MarkedApps {
         match (&mut *extent, id) {
             (Extent::Objects(ids), Some(id)) if ids.contains(id) => {}
             // Whose a Namespace or a CRD is to write depends on what is live.
-            (Extent::Objects(ids), Some(id)) if ids.len() < FEW_OBJECTS && !id.kind.is_foundation() => ids.push(id.clone()),
+            (Extent::Objects(ids), Some(id)) if ids.len() < FEW_OBJECTS && !id.kind.is_foundation() => {
+                ids.push(id.clone())
+            }
             (_, Some(_)) => *extent = Extent::Anything,
             (_, None) => {}
         }

@@ -24,4 +24,5 @@ pub use edit::Edit;
 pub use live::{Tick, WatchState};
 pub use process::{Lifetime, Options, Role};
 pub use relations::{ObjectRelation, kind_key};
+pub(crate) use state::difference;
 pub use state::{Generators, Peer, World};

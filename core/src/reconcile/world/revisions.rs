@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use super::app::App;
 use super::changes::Aspect;
 use super::relations::ObjectRelation;
-use super::state::World;
+use super::state::{World, difference};
 use crate::manifest::ObjectId;
 use crate::record::Stamp;
 use crate::spec::{AppName, Trust};
@@ -41,35 +41,39 @@ pub fn abandoned_apps<'a>(apps: impl Iterator<Item = &'a App>, in_git: &BTreeSet
 
 /// Notes which apps a commit has, and which it has abandoned.
 pub fn note_apps_in_git(world: &mut World, in_git: &BTreeSet<AppName>) {
-    let is_new = |name: &&AppName| match world.apps.get(*name) {
-        Some(app) => {
-            world.commit.arrivals.contains(*name) && app.record.current.is_none() && app.record.obstacle.is_none()
-        }
-        None => true,
-    };
-    world.commit.arrivals = in_git.iter().filter(is_new).cloned().collect();
+    let is_unapplied = |app: &App| app.record.current.is_none() && app.record.obstacle.is_none();
+    let is_still_new =
+        |name: &&AppName| in_git.contains(*name) && world.apps.get(*name).is_some_and(|it| is_unapplied(it));
+    let (earlier, new) =
+        (world.commit.arrivals.iter().filter(is_still_new), difference(in_git.iter(), world.apps.keys()));
+    world.commit.arrivals = earlier.chain(new).cloned().collect();
     // A preview goes only once its own pull request has been read as closed, so it is no sign of a wrong list.
     let is_open_preview = |app: &App| app.settings().trust() == Trust::Preview && world.is_active_tenant(&app.name);
     let recorded = world.apps.values().filter(|app| !app.record.has_left_git && !app.record.inventory.is_empty());
-    let lost = abandoned_apps(recorded.map(|app| &**app).filter(|app| !is_open_preview(app)), in_git);
-    world.cluster.abandoned.extend(lost);
+    if world.apps_outside(in_git).iter().any(|app| !app.record.has_left_git) {
+        let lost = abandoned_apps(recorded.map(|app| &**app).filter(|app| !is_open_preview(app)), in_git);
+        world.cluster.abandoned.extend(lost);
+    }
     world.cluster.abandoned.retain(|name| !in_git.contains(name) && world.apps.contains_key(name));
 }
 
 /// Records `revision` once every app has accounted for it, and as proved once all that changed since the last
 /// proved one is Healthy. Tenants have no say in either.
 pub fn note_revision(world: &mut World, revision: &str) {
-    let (cluster, apps, generators) = (&mut world.cluster, &world.apps, &world.commit.generators);
-    let is_own = |app: &App| {
-        !generators.apps.get(&app.name).map_or(app.settings().trust(), |generated| generated.trust).is_tenant()
-    };
-    let own = || apps.values().filter(|app| is_own(app));
+    let own = || world.active_apps().filter(|app| !world.is_tenant(&app.name));
     let (is_new, is_proved) =
-        (cluster.revision.as_deref() != Some(revision), cluster.proved.as_deref() == Some(revision));
+        (world.cluster.revision.as_deref() != Some(revision), world.cluster.proved.as_deref() == Some(revision));
     let is_accounted_for = || own().all(|app| app.status.is_acknowledged && !app.is_passive());
     if !is_new && is_proved || !world.changes.apps.is_empty() || !is_accounted_for() {
         return;
     }
+    let has_changed = |app: &&App| {
+        let is_this_commits = is_new && app.record.current.as_ref().is_some_and(|content| content.revision == revision);
+        app.withheld.is_some()
+            || !app.is_removed() && (!app.is_up_to_date() || !app.record.is_proven || is_this_commits)
+    };
+    let changed: Vec<AppName> = own().filter(has_changed).map(|app| app.name.clone()).collect();
+    let (cluster, apps) = (&mut world.cluster, &world.apps);
     if is_new {
         cluster.revision = Some(revision.into());
         world.changes.mark(Aspect::Report);
@@ -78,12 +82,7 @@ pub fn note_revision(world: &mut World, revision: &str) {
     if is_proved {
         return;
     }
-    let has_changed = |app: &App| {
-        let is_this_commits = is_new && app.record.current.as_ref().is_some_and(|content| content.revision == revision);
-        app.withheld.is_some()
-            || !app.is_removed() && (!app.is_up_to_date() || !app.record.is_proven || is_this_commits)
-    };
-    cluster.unproved.extend(own().filter(|app| has_changed(app)).map(|app| app.name.clone()));
+    cluster.unproved.extend(changed);
     let has_proved = |app: &App| app.is_removed() && app.withheld.is_none() || app.is_dependable();
     if cluster.unproved.iter().filter_map(|name| apps.get(name)).all(|app| has_proved(app)) {
         cluster.unproved.clear();
@@ -106,7 +105,7 @@ pub fn note_accounted(world: &mut World, now: Now) {
     }
     let is_behind =
         |app: &App| !app.status.is_acknowledged || app.is_passive() || world.commit.rechecking.contains(&app.name);
-    for app in world.apps.values().filter(|app| is_behind(app)) {
+    for app in world.active_apps().filter(|app| is_behind(app)) {
         due.remove(&world.tenant_of(&app.name));
     }
     for (tenant, commit) in due {

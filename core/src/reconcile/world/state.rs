@@ -1,5 +1,6 @@
 //! The world itself, and the questions that are asked of it.
 
+use std::cmp::Ordering;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,7 +11,7 @@ use super::live::LiveCache;
 use super::process::{Lifetime, Options, Process, Role};
 use super::relations::{ObjectRelation, Relations, kind_key};
 use crate::api::{Catalog, HealthPolicy, Identity, LiveObject};
-use crate::manifest::{Digest, GroupKind, ObjectId, is_builtin_cluster_scoped};
+use crate::manifest::{Digest, GroupKind, ObjectId, interned, is_builtin_cluster_scoped};
 use crate::record::{ClusterRecord, Content, Record};
 use crate::spec::{AppName, Expected, Generated, Imposed, Settings};
 use crate::status::PastRequest;
@@ -28,6 +29,8 @@ pub struct World {
     pub cluster: ClusterRecord,
     pub apps: BTreeMap<AppName, Box<App>>,
     pub counts: Counts,
+    /// Every app that is not idle, and some that are. Work that follows each commit visits only these.
+    active: BTreeSet<AppName>,
     /// The cluster's record as it is known to be stored.
     pub(crate) stored_cluster: Option<ClusterRecord>,
     pub(crate) process: Process,
@@ -99,6 +102,24 @@ pub struct CommitProgress {
     pub deleting: BTreeSet<AppName>,
 }
 
+/// Both are sorted. Equal names are usually one allocation, which spares reading them.
+pub(crate) fn difference<'a, 'b>(
+    names: impl Iterator<Item = &'a AppName>,
+    others: impl Iterator<Item = &'b AppName>,
+) -> impl Iterator<Item = &'a AppName> {
+    let mut others = others.peekable();
+    names.filter(move |name| {
+        while let Some(other) = others.peek() {
+            match if Arc::ptr_eq(other, name) { Ordering::Equal } else { other.cmp(name) } {
+                Ordering::Less => others.next(),
+                Ordering::Equal => return others.next().is_none(),
+                Ordering::Greater => break,
+            };
+        }
+        true
+    })
+}
+
 fn concerned_by<'a>(relations: &'a Relations, id: &ObjectId) -> impl Iterator<Item = &'a AppName> {
     let apps = |relation: ObjectRelation| relations.apps(id, relation);
     let declarers = apps(ObjectRelation::Declares).take(MAX_DECLARERS).chain(apps(ObjectRelation::Implies).take(1));
@@ -118,6 +139,7 @@ impl World {
             cluster: ClusterRecord::default(),
             apps: BTreeMap::new(),
             counts: Counts::default(),
+            active: BTreeSet::new(),
             stored_cluster: None,
             process: Process::default(),
             catalog,
@@ -149,10 +171,29 @@ impl World {
         self.stored_cluster.is_some() || !self.apps.is_empty()
     }
 
+    /// In order of name. An app that is left out [is idle](App::is_idle).
+    pub(crate) fn active_apps(&self) -> impl Iterator<Item = &App> + Clone {
+        self.active.iter().filter_map(|name| self.apps.get(name)).map(|app| &**app)
+    }
+
+    pub(crate) fn active_count(&self) -> usize {
+        self.active.len()
+    }
+
+    pub(crate) fn forget_idle_apps(&mut self) {
+        let (apps, commit) = (&self.apps, &self.commit);
+        self.active.retain(|name| apps.get(name).is_some_and(|app| !app.is_idle()) || commit.rechecking.contains(name));
+    }
+
+    /// The apps that are known here, and are not among `names`.
+    pub fn apps_outside(&self, names: &BTreeSet<AppName>) -> Vec<&App> {
+        difference(self.apps.keys(), names.iter()).map(|name| &*self.apps[name]).collect()
+    }
+
     /// Of every app, or of those that `--app` chose.
     pub(crate) fn report(&self) -> Report {
         let apps = self.apps.values().filter(|app| !app.is_passive());
-        let kept = apps.clone().flat_map(|app| {
+        let kept = self.active_apps().filter(|app| !app.is_passive()).flat_map(|app| {
             let inventory = app.record.inventory.iter();
             inventory.filter_map(|(id, item)| Some(KeptObject::new(&app.name, id, item.kept.as_ref()?)))
         });
@@ -210,10 +251,11 @@ impl World {
     /// The app, which is marked to be decided again. One that is not known yet is added.
     pub(crate) fn app_mut(&mut self, name: &AppName) -> &mut App {
         self.changes.apps.insert(name.clone());
+        self.active.insert(name.clone());
         let management = self.management(name, self.commit.generators.apps.get(name));
-        self.apps
-            .entry(name.clone())
-            .or_insert_with(|| Box::new(App { name: name.clone(), management, ..App::default() }))
+        // The repository's names are interned too, and each commit compares them all with these.
+        let name = if self.apps.contains_key(name) { name.clone() } else { interned(name) };
+        self.apps.entry(name.clone()).or_insert_with(|| Box::new(App { name, management, ..App::default() }))
     }
 
     pub(crate) fn decide_all_again(&mut self) {
@@ -259,6 +301,7 @@ impl World {
         (app.desired, app.new_settings, app.withheld) = (Desired::Removed, None, None);
         self.reindex(name);
         self.apps.remove(name);
+        self.active.remove(name);
         self.commit.rechecking.remove(name);
         self.changes.mark(Aspect::OtherApps);
     }
@@ -291,7 +334,7 @@ impl World {
         let (is_writer, is_cluster_held) = (self.role == Role::Writer, self.cluster.controls.hold.is_some());
         let app = self.app_mut(name);
         let is_same = matches!((app.asked(), &desired), (Desired::Content(old), Desired::Content(new)) if old.digest == new.digest);
-        let (was_withheld, earlier) = (app.withheld.is_some(), app.asked_settings().clone());
+        let (was_withheld, earlier, watched) = (app.withheld.is_some(), app.asked_settings().clone(), app.watched());
         app.ask(desired, settings);
         app.is_rendering = false;
         let has_changed = !is_same || *app.settings() != earlier;
@@ -307,13 +350,16 @@ impl World {
                 app.postpone_settings();
             }
         }
+        let needs_other_watches = app.watched() != watched;
         if has_changed {
             (app.changed_at, app.status.is_judged, app.status.is_acknowledged) = (now.wall, false, false);
             app.memos.checks.clear();
             self.cancel_deletions();
         }
         self.reindex(name);
-        [Aspect::OtherApps, Aspect::WatchSet, Aspect::Report].into_iter().for_each(|aspect| self.changes.mark(aspect));
+        let aspects =
+            [Aspect::OtherApps, Aspect::Report].into_iter().chain(needs_other_watches.then_some(Aspect::WatchSet));
+        aspects.for_each(|aspect| self.changes.mark(aspect));
     }
 
     /// A kind's scope may be learnt after the render, from the cluster or from another app's CRD.
@@ -383,6 +429,7 @@ impl World {
     /// Keeps what a decision concluded, and tells the apps that wait for this one.
     pub(crate) fn set_status(&mut self, name: &AppName, status: Status, now: Now) {
         let Some(app) = self.apps.get_mut(name) else { return };
+        self.active.insert(name.clone());
         let verdict = |status: &Status| status.report.as_ref().map(|report| (report.state, report.reason));
         let old = std::mem::replace(&mut app.status, status);
         let (before, after, is_healthy) =

@@ -83,6 +83,7 @@ impl World {
             let generator = app.settings().generated.as_ref().map(|generated| &generated.generator);
             generator.is_some_and(|generator| self.commit.generators.unknown.contains(generator))
         };
-        self.apps.values().filter(|app| is_unlisted(app)).map(|app| app.name.clone()).collect()
+        let apps = self.apps.values().take_while(|_| !self.commit.generators.unknown.is_empty());
+        apps.filter(|app| is_unlisted(app)).map(|app| app.name.clone()).collect()
     }
 }

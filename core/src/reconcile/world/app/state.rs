@@ -1,3 +1,4 @@
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -174,6 +175,23 @@ impl App {
 
     pub fn state(&self) -> Option<State> {
         self.status.report.as_ref().map(|report| report.state)
+    }
+
+    /// Healthy, with nothing of it left to do, to list or to store before a commit counts as accounted for.
+    pub(crate) fn is_idle(&self) -> bool {
+        let is_settled = self.status.is_acknowledged && self.status.is_at_rest && self.record.is_proven;
+        is_settled
+            && self.is_dependable()
+            && !self.is_passive()
+            && !self.has_change()
+            && self.record.inventory.values().all(|item| item.kept.is_none())
+    }
+
+    /// Changes when its target or its settings call for other watches.
+    pub(crate) fn watched(&self) -> Digest {
+        let entries = self.target().into_iter().flat_map(|content| &content.entries);
+        let kinds: BTreeSet<_> = entries.map(|entry| (&entry.id.kind, &*entry.version)).collect();
+        Digest::of(&(kinds, &self.settings().expect, &self.settings().namespace))
     }
 
     /// Healthy, with no change to come.
