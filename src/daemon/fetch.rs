@@ -39,8 +39,12 @@ fn fetch(origin: &Origin, known: Option<Arc<Repository>>) -> (Option<String>, Ou
     let checkout = origin.fetch();
     let revision = checkout.as_ref().ok().map(|checkout| checkout.revision.clone());
     // A folder's revision does not cover every file that an app may read.
-    let same = known.filter(|known| Some(&known.revision) == revision.as_ref() && origin.folder().is_none());
-    (revision, same.map_or_else(|| Repository::load(checkout?), Ok))
+    let repository = match known.filter(|_| origin.folder().is_none()) {
+        Some(known) if Some(&known.revision) == revision.as_ref() => Ok(known),
+        Some(known) => checkout.and_then(|checkout| Repository::load_after(checkout, &known)),
+        None => checkout.and_then(Repository::load),
+    };
+    (revision, repository)
 }
 
 pub async fn keep_fetching(shared: Arc<Shared>) {

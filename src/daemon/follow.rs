@@ -1,5 +1,6 @@
 //! Offers a cluster's engine the newest commit that it may take.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -40,8 +41,11 @@ pub struct Follower {
 struct Choosing {
     good: Good,
     promoted: Option<String>,
-    task: JoinHandle<Outcome<Allowed>>,
+    task: JoinHandle<Outcome<Choice>>,
 }
+
+/// With the paths that differ from the commit that the engine has, if they are known.
+type Choice = (Allowed, Option<BTreeSet<String>>);
 
 impl Follower {
     /// `cluster` is empty if the configuration does not name it.
@@ -117,12 +121,18 @@ impl Follower {
         self.considered = Some((repository.clone(), upstream.clone(), own.promoted.clone()));
         let upstream = upstream.unwrap_or_else(|| Ok(Progress::default()));
         let promoted = own.promoted.clone();
-        let task = tokio::task::spawn_blocking(move || after::allowed(&origin, head?, upstream, &own));
+        let offered = engine.offered().cloned();
+        let task = tokio::task::spawn_blocking(move || {
+            let allowed = after::allowed(&origin, head?, upstream, &own)?;
+            let both = allowed.cluster.as_ref().zip(offered);
+            let paths = both.and_then(|(chosen, offered)| chosen.repository.tree.changes_since(&offered.tree));
+            Ok((allowed, paths))
+        });
         self.choosing = Some(Choosing { good, promoted, task });
     }
 
     /// Ends once a commit has been chosen. It may be cancelled at any time.
-    pub async fn chosen(&mut self) -> Result<Outcome<Allowed>> {
+    pub async fn chosen(&mut self) -> Result<Outcome<Choice>> {
         match &mut self.choosing {
             Some(choosing) => Ok((&mut choosing.task).await?),
             None => std::future::pending().await,
@@ -130,7 +140,7 @@ impl Follower {
     }
 
     /// Offers what [`Follower::chosen`] gave, and goes on to any newer commit.
-    pub fn take_choice(&mut self, engine: &mut Engine, choice: Outcome<Allowed>) -> Result<()> {
+    pub fn take_choice(&mut self, engine: &mut Engine, choice: Outcome<Choice>) -> Result<()> {
         let Some(choosing) = self.choosing.take() else { return Ok(()) };
         self.offer(engine, choosing, choice)?;
         self.tell_notes(engine);
@@ -140,7 +150,7 @@ impl Follower {
         Ok(())
     }
 
-    fn offer(&mut self, engine: &mut Engine, choosing: Choosing, choice: Outcome<Allowed>) -> Result<()> {
+    fn offer(&mut self, engine: &mut Engine, choosing: Choosing, choice: Outcome<Choice>) -> Result<()> {
         let Good { repository, fetcher, first_seen, .. } = choosing.good;
         let problem = match choice {
             // Forgetting that it was considered makes the next poll try again.
@@ -151,7 +161,7 @@ impl Follower {
                 return Ok(());
             }
             Err(problem) => problem,
-            Ok(Allowed { cluster, note, ends_promotion }) => {
+            Ok((Allowed { cluster, note, ends_promotion }, paths)) => {
                 if ends_promotion && choosing.promoted == engine.world().cluster.promoted {
                     engine.handle(Event::PromotionEnded);
                 }
@@ -161,7 +171,7 @@ impl Follower {
                 if engine.world().cluster.revision.as_ref() != Some(&revision) && self.fetched_at(&revision).is_none() {
                     self.fetched = Some((revision, if self.note.is_none() { first_seen } else { Timestamp::now() }));
                 }
-                match engine.offer(cluster, fetcher) {
+                match engine.offer(cluster, fetcher, paths) {
                     Ok(()) => return Ok(()),
                     // These records are someone else's, so their Lease is given back.
                     Err(problem) if engine.offered().is_none() => return Err(anyhow!(problem)),

@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock};
 use tokio::sync::Semaphore;
 use tokio::task::{JoinError, JoinSet, spawn_blocking};
 use trueup_core::manifest::Digest;
-use trueup_core::reconcile::World;
+use trueup_core::reconcile::{App, World};
 use trueup_core::spec::{AppName, PullRequest};
 
 use crate::repository::{Answer, Cluster, Listing};
@@ -94,7 +94,11 @@ impl Generators {
 
     /// The cluster with the apps that have been listed so far.
     pub fn complete(&self, cluster: &Arc<Cluster>, world: &World) -> Arc<Cluster> {
-        if cluster.generators.is_empty() && world.apps.values().all(|app| app.record.settings.generated.is_none()) {
+        let is_generated = |app: &&App| app.record.settings.generated.is_some();
+        if cluster.generators.is_empty()
+            && cluster.listed.all.is_empty()
+            && !world.apps_outside(&cluster.apps).iter().any(is_generated)
+        {
             return cluster.clone();
         }
         let answers = self.asked.iter().map(|(name, asked)| (name.clone(), asked.answer.clone())).collect();

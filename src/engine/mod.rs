@@ -7,7 +7,7 @@ mod live_facts;
 pub mod peers;
 mod rendering;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -23,7 +23,7 @@ use trueup_core::status::{AppReport, Reason, State};
 
 use crate::cluster::{Connection, LeaseMonitor, now, watch};
 use crate::render::Pool;
-use crate::repository::Cluster;
+use crate::repository::{Cluster, Repository};
 use crate::source::{Fetcher, Outcome};
 
 /// Watch events wait here. It is small, as each is a parsed object.
@@ -69,7 +69,7 @@ pub fn log_change(report: &AppReport) -> bool {
 }
 
 fn commit_of(cluster: &Cluster, world: &World) -> Commit {
-    let removed = world.apps.values().filter(|app| !cluster.apps.contains(&app.name) && !app.record.has_left_git);
+    let removed = world.apps_outside(&cluster.apps).into_iter().filter(|app| !app.record.has_left_git);
     let gates = |app: &App| {
         let generator = app.record.settings.generated.as_ref().map(|generated| &*generated.generator);
         Some((app.name.clone(), cluster.standing_gates(&app.name, generator)?))
@@ -79,9 +79,10 @@ fn commit_of(cluster: &Cluster, world: &World) -> Commit {
         cluster: cluster.name.clone(),
         repository: cluster.repository.name.clone(),
         apps: cluster.apps.clone(),
+        changes: None,
         generators: cluster.listed.clone(),
         reads_variables: cluster.repository.reads_variables(),
-        gates_of_removed: removed.filter_map(|app| gates(app)).collect(),
+        gates_of_removed: removed.filter_map(gates).collect(),
     }
 }
 
@@ -122,19 +123,28 @@ impl Engine {
     }
 
     /// Makes a revision the one to converge on, unless the records belong to another repository or cluster.
-    pub fn offer(&mut self, cluster: Arc<Cluster>, fetcher: Arc<Fetcher>) -> Outcome<()> {
-        commit_of(&cluster, self.world()).check(&self.world().cluster)?;
+    /// `paths` are those that differ from the [offered](Engine::offered) one, if they are known.
+    pub fn offer(
+        &mut self,
+        cluster: Arc<Cluster>,
+        fetcher: Arc<Fetcher>,
+        paths: Option<BTreeSet<String>>,
+    ) -> Outcome<()> {
+        let (name, repository) = (cluster.name.clone(), cluster.repository.name.clone());
+        Commit { cluster: name, repository, ..Commit::default() }.check(&self.world().cluster)?;
         self.generators.renew(&cluster);
-        self.rendering.offered = Some((cluster, fetcher));
-        self.offer_with_answers();
+        self.offer_with_answers(&cluster, fetcher, paths);
         self.ask_generators();
         Ok(())
     }
 
-    fn offer_with_answers(&mut self) {
-        let Some((cluster, _)) = &mut self.rendering.offered else { return };
-        *cluster = self.generators.complete(cluster, self.reconciler.world());
-        let commit = commit_of(cluster, self.reconciler.world());
+    fn offer_with_answers(&mut self, cluster: &Arc<Cluster>, fetcher: Arc<Fetcher>, paths: Option<BTreeSet<String>>) {
+        let cluster = self.generators.complete(cluster, self.world());
+        // A new configuration may allow other sources.
+        let earlier = self.rendering.offered.take().filter(|(_, earlier)| Arc::ptr_eq(earlier, &fetcher));
+        let changes = earlier.zip(paths).and_then(|((earlier, _), paths)| cluster.changes_since(&earlier, paths));
+        let commit = Commit { changes, ..commit_of(&cluster, self.world()) };
+        self.rendering.offered = Some((cluster, fetcher));
         self.handle(Event::Commit(commit));
     }
 
@@ -157,15 +167,15 @@ impl Engine {
             has_changed |= self.generators.take(reply.and_then(|reply| reply).context("a generator failed")?);
             next = self.generators.replies.try_join_next();
         }
-        if has_changed {
-            self.offer_with_answers();
+        if let Some((cluster, fetcher)) = self.rendering.offered.clone().filter(|_| has_changed) {
+            self.offer_with_answers(&cluster, fetcher, Some(BTreeSet::new()));
         }
         self.ask_generators();
         Ok(())
     }
 
-    pub fn offered(&self) -> Option<&str> {
-        self.rendering.offered.as_ref().map(|(cluster, _)| cluster.repository.revision.as_str())
+    pub fn offered(&self) -> Option<&Arc<Repository>> {
+        self.rendering.offered.as_ref().map(|(cluster, _)| &cluster.repository)
     }
 
     pub fn share_work(&mut self, pool: Pool) {

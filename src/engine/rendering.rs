@@ -1,7 +1,7 @@
 //! Examines commits and renders apps for the reconciler, on blocking threads.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::{Arc, LazyLock, Mutex};
+use std::sync::{Arc, LazyLock};
 
 use anyhow::{Context, Result};
 use futures::future::OptionFuture;
@@ -12,12 +12,11 @@ use trueup_core::reconcile::{Event, Examination, Examined, Reconciler, RenderReq
 use trueup_core::spec::AppName;
 use trueup_core::status::Reason;
 
-use super::freshness::Unchanged;
-use super::live_facts;
+use super::{freshness, live_facts};
 use crate::cluster::Connection;
 use crate::render::{Pool, Renderer};
 use crate::repository::{Cluster, Variables};
-use crate::source::{Fetcher, locked};
+use crate::source::Fetcher;
 
 /// For all clusters. Apps that read only the repository have their own, so no slow server delays them.
 static REMOTE_TURNS: LazyLock<Semaphore> = LazyLock::new(|| Semaphore::new(12));
@@ -41,8 +40,6 @@ pub struct Rendering {
     /// The daemon's. Without one, each examination starts afresh.
     pub pool: Option<Pool>,
     renderer: Option<Arc<Renderer>>,
-    /// Only one examination runs at a time.
-    unchanged: Arc<Mutex<Unchanged>>,
     /// Of the last examination and its renders.
     variables: Option<(String, Arc<Variables>)>,
     running: HashMap<u64, Running>,
@@ -82,7 +79,7 @@ impl Rendering {
         let Some((cluster, fetcher)) = self.offered.clone() else { return };
         let Examination { apps, variables: known_variables, catalog, chunk_owners, .. } = examination;
         let facts = Arc::new(live_facts::facts(&api, reconciler, &catalog, chunk_owners));
-        let (pool, unchanged) = (self.pool.clone().unwrap_or_default(), self.unchanged.clone());
+        let pool = self.pool.clone().unwrap_or_default();
         let variables = Arc::new(live_facts::variables(api, catalog));
         let earlier = self.variables.as_ref().filter(|(revision, _)| *revision == cluster.repository.revision);
         let objects: Vec<ObjectId> = earlier.map(|(_, earlier)| earlier.objects()).unwrap_or_default();
@@ -97,7 +94,8 @@ impl Rendering {
                 let renderer = Arc::new(Renderer { pool, ..Renderer::new(cluster, variables, facts, fetcher) });
                 let due =
                     apps.into_iter().filter(|known| have_changed || known.is_due && !under_way.contains(&known.name));
-                let apps = locked(&unchanged).changes(&renderer, due);
+                let apps =
+                    due.filter_map(|known| freshness::examine(&renderer, &known).map(|it| (known.name, it))).collect();
                 Done::Examined(Examined { variables: renderer.variables.digest(), apps }, renderer)
             };
             spawn_blocking(examine).await.unwrap_or_else(Done::Panicked)

@@ -25,7 +25,7 @@ pub(super) const EXAMPLE_COMMIT: &str = "000000000000000000000000000000000000000
 pub struct Cluster {
     pub repository: Arc<Repository>,
     pub name: String,
-    pub apps: BTreeSet<AppName>,
+    pub apps: Arc<BTreeSet<AppName>>,
     /// Those of which an app may run here.
     pub generators: Vec<Arc<Generator>>,
     /// The same, as the reconciler knows them.
@@ -167,7 +167,7 @@ impl Repository {
         let mut cluster = Cluster {
             repository: self.clone(),
             name: name.into(),
-            apps: BTreeSet::new(),
+            apps: Arc::default(),
             generators: Vec::new(),
             listed: Arc::default(),
             stack,
@@ -215,14 +215,17 @@ impl Cluster {
         recorded: &BTreeMap<AppName, Option<AppName>>,
     ) -> Self {
         let repository = &self.repository;
-        let specs = repository
-            .apps
-            .iter()
-            .filter(|name| !repository.templates.contains_key(*name) && self.stack.runs(name, None));
+        let is_run = |name: &AppName| !repository.templates.contains_key(name) && self.stack.runs(name, None);
+        let specs = match repository.apps.iter().all(is_run) {
+            true => repository.apps.clone(),
+            false => Arc::new(repository.apps.iter().filter(|name| is_run(name)).cloned().collect()),
+        };
+        if self.generators.is_empty() && recorded.is_empty() {
+            return Self { apps: specs, ..self.clone() };
+        }
         let offers: Vec<Offer> =
             self.generators.iter().map(|it| Offer::new(it, answers.get(it.name()), &self.stack)).collect();
-        let roster =
-            Roster::draw_up(&specs.cloned().collect(), &offers.iter().map(Offer::claim).collect::<Vec<_>>(), recorded);
+        let roster = Roster::draw_up(&specs, &offers.iter().map(Offer::claim).collect::<Vec<_>>(), recorded);
         let (mut listed, mut members) = (Generators::default(), BTreeMap::new());
         for offer in &offers {
             let (generator, own_name) = (&offer.generator, offer.generator.name());
@@ -261,7 +264,7 @@ impl Cluster {
             listed.all.insert(generator.clone());
             listed.unknown.insert(generator.clone());
         }
-        let apps = roster.makers.into_keys().chain(members.keys().cloned()).collect();
+        let apps = Arc::new(roster.makers.into_keys().chain(members.keys().cloned()).collect());
         Self { apps, listed: Arc::new(listed), members, ..self.clone() }
     }
 

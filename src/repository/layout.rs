@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use trueup_core::manifest::{Budget, Fault, Node};
+use trueup_core::manifest::{Budget, Digest, Fault, Node, interned};
 use trueup_core::spec::{
     AppName, ClusterFile, ClusterStack, IMPLICIT_CLUSTER, Layer, LayerKind, Lock, RepoSpec, read_document_within,
 };
 use trueup_core::status::{Problem, Reason};
 
-use crate::source::{Checkout, Kind, Outcome, Tree, join};
+use crate::source::{Checkout, Kind, Outcome, Tree, join, split};
 
 /// A file's name and text.
 type SpecFile = (Arc<str>, Arc<str>);
@@ -20,12 +20,18 @@ pub struct Repository {
     pub name: Option<String>,
     /// A damaged lock stops only the apps that need it.
     pub lock: Outcome<Lock>,
+    /// Of its text.
+    pub(super) lock_digest: Option<Digest>,
     /// The names in `apps/`, of apps and of generators.
-    pub apps: BTreeSet<AppName>,
+    pub apps: Arc<BTreeSet<AppName>>,
     /// The specs that have `each`.
     pub(super) templates: BTreeMap<AppName, Layer>,
     pub(super) defaults: Layer,
-    specs: BTreeMap<AppName, Outcome<SpecFile>>,
+    specs: Arc<BTreeMap<AppName, Outcome<SpecFile>>>,
+    /// The specs that have `varsFrom`.
+    reading_variables: BTreeSet<AppName>,
+    /// The names in `apps/` that are links, so that a change anywhere may be theirs.
+    linked: BTreeSet<AppName>,
     /// Files that look like an app's spec but have another extension, by app.
     misnamed: BTreeMap<String, String>,
     /// A faulty file stops only the clusters that use it.
@@ -38,6 +44,11 @@ pub(super) fn invalid(fault: Fault) -> Problem {
 
 pub(super) fn yaml_stem(name: &str) -> Option<&str> {
     name.strip_suffix(".yaml").or(name.strip_suffix(".yml"))
+}
+
+/// The app that an entry of `apps/` is the spec or the folder of.
+fn name_of(entry: &str) -> &str {
+    yaml_stem(entry).unwrap_or(entry)
 }
 
 fn misnamed_stem(name: &str) -> Option<&str> {
@@ -96,8 +107,28 @@ impl Repository {
         Self::load_within(checkout, &Budget::default())
     }
 
+    /// The same, but only what differs from `earlier` is read of `apps/`.
+    pub fn load_after(checkout: Checkout, earlier: &Self) -> Outcome<Arc<Self>> {
+        let budget = Budget::default();
+        let mut repository = Self::without_apps(checkout.clone(), &budget, Some(earlier))?;
+        let paths = repository.tree.changes_since(&earlier.tree);
+        match paths.and_then(|paths| repository.take_apps_from(earlier, &paths, &budget)) {
+            Some(()) => Ok(Arc::new(repository)),
+            None => Self::load(checkout),
+        }
+    }
+
     /// `budget` is for all that the repository keeps in memory.
-    pub(super) fn load_within(Checkout { revision, tree }: Checkout, budget: &Budget) -> Outcome<Arc<Self>> {
+    pub(super) fn load_within(checkout: Checkout, budget: &Budget) -> Outcome<Arc<Self>> {
+        let mut repository = Self::without_apps(checkout, budget, None)?;
+        let (folder, _) = repository.tree.resolve("apps")?;
+        for entry in repository.tree.names("apps")?.iter().filter(|name| !is_hidden(name)) {
+            repository.add_entry(&folder, entry, budget);
+        }
+        Ok(Arc::new(repository))
+    }
+
+    fn without_apps(Checkout { revision, tree }: Checkout, budget: &Budget, earlier: Option<&Self>) -> Outcome<Self> {
         let settings = spec_file(&tree, "trueup", budget)?;
         if settings.is_none() && tree.kind("apps")?.is_none() && tree.kind("clusters")?.is_none() {
             return Err(Problem::new(
@@ -109,36 +140,119 @@ impl Repository {
         let (file, text) = settings.unwrap_or_else(|| ("trueup.yaml".into(), "".into()));
         let (spec, defaults) = RepoSpec::parse(&file, &text, budget).map_err(invalid)?;
         let cluster_files = cluster_files(&tree, budget)?;
-        let lock = match tree.kind(Lock::FILE)? {
-            Some(_) => tree.text(Lock::FILE).and_then(|text| Lock::parse(&text).map_err(invalid)),
-            None => Ok(Lock::default()),
+        let lock_text = tree.kind(Lock::FILE)?.map(|_| tree.text(Lock::FILE)).transpose();
+        let lock_digest = lock_text.as_ref().ok().map(Digest::of);
+        let lock = match earlier.filter(|it| lock_digest.is_some() && it.lock_digest == lock_digest) {
+            Some(earlier) => earlier.lock.clone(),
+            None => lock_text.and_then(|text| text.map_or(Ok(Lock::default()), |it| Lock::parse(&it).map_err(invalid))),
         };
-        let (apps, templates, specs, misnamed) = Default::default();
-        let mut repository =
-            Self { revision, tree, name: spec.name, lock, apps, templates, defaults, specs, misnamed, cluster_files };
-        for name in repository.tree.names("apps")?.iter().filter(|name| !is_hidden(name)) {
-            repository.add_entry(name, budget);
-        }
-        Ok(Arc::new(repository))
+        let (apps, templates, specs, reading_variables, linked, misnamed) = Default::default();
+        Ok(Self {
+            revision,
+            tree,
+            name: spec.name,
+            lock,
+            lock_digest,
+            apps,
+            templates,
+            defaults,
+            specs,
+            reading_variables,
+            linked,
+            misnamed,
+            cluster_files,
+        })
     }
 
-    /// Takes in one file or folder of `apps/`.
-    fn add_entry(&mut self, entry: &str, budget: &Budget) {
+    /// The names in `apps/` that these changed paths may concern. None if that is all of them.
+    pub(super) fn names_touched(&self, earlier: &Self, paths: &BTreeSet<String>) -> Option<BTreeSet<AppName>> {
+        let folder =
+            Some(self.tree.resolve("apps").ok()?).filter(|it| earlier.tree.resolve("apps").as_ref() == Ok(it))?.0;
+        let (prefix, mut names) = (join(&folder, ""), &self.linked | &earlier.linked);
+        for path in paths {
+            if prefix.starts_with(&format!("{path}/")) {
+                return None;
+            }
+            let entry = path.strip_prefix(&prefix).and_then(|inside| inside.split('/').next());
+            names.extend(
+                entry.into_iter().flat_map(|it| [name_of(it)].into_iter().chain(misnamed_stem(it))).map(Into::into),
+            );
+        }
+        Some(names)
+    }
+
+    /// None if `apps/` must be read whole.
+    fn take_apps_from(&mut self, earlier: &Self, paths: &BTreeSet<String>, budget: &Budget) -> Option<()> {
+        let (names, (folder, _)) = (self.names_touched(earlier, paths)?, self.tree.resolve("apps").ok()?);
+        // Only a listing can tell which other spellings of such a file there are.
+        let is_misnamed = |path: &String| split(path).0 == folder && misnamed_stem(path).is_some();
+        if paths.iter().any(is_misnamed)
+            || names.iter().any(|name| earlier.misnamed.contains_key(&**name) || misnamed_stem(name).is_some())
+        {
+            return None;
+        }
+        (self.apps, self.specs, self.misnamed) =
+            (earlier.apps.clone(), earlier.specs.clone(), earlier.misnamed.clone());
+        (self.templates, self.reading_variables) = (earlier.templates.clone(), earlier.reading_variables.clone());
+        budget.spend(self.specs.values().flatten().map(|(_, text)| text.len()).sum()).ok()?;
+        for name in names.iter().filter(|name| !is_hidden(name)) {
+            let spellings = ["", ".yaml", ".yml"].map(|extension| format!("{name}{extension}"));
+            let mut entries = Vec::new();
+            for entry in spellings.iter().filter(|entry| name_of(entry) == &**name) {
+                let kind = self.tree.entry_kind(&folder, entry).ok()?;
+                entries.extend(kind.map(|_| entry));
+            }
+            self.remove_name(name, entries.iter().any(|entry| self.is_app(entry)));
+            entries.into_iter().for_each(|entry| self.add_entry(&folder, entry, budget));
+        }
+        (!budget.is_exhausted()).then_some(())
+    }
+
+    /// What is shared with an earlier commit is copied only if it must change.
+    fn remove_name(&mut self, name: &AppName, stays: bool) {
+        if !stays && self.apps.contains(name) {
+            Arc::make_mut(&mut self.apps).remove(name);
+        }
+        if self.specs.contains_key(name) {
+            Arc::make_mut(&mut self.specs).remove(name);
+        }
+        self.templates.remove(name);
+        self.reading_variables.remove(name);
+    }
+
+    /// A broken link still counts as an app, so that it is a fault and not a removal.
+    fn is_app(&self, entry: &str) -> bool {
+        yaml_stem(entry).is_some() || self.tree.kind(&join("apps", entry)) != Ok(Some(Kind::File))
+    }
+
+    /// Takes in one file or folder of `apps/`, which is `folder` once links are followed.
+    fn add_entry(&mut self, folder: &str, entry: &str, budget: &Budget) {
+        if self.tree.entry_kind(folder, entry) == Ok(Some(Kind::Link)) {
+            self.linked.insert(name_of(entry).into());
+        }
         let is_file = || self.tree.kind(&join("apps", entry)) == Ok(Some(Kind::File));
         if let Some(stem) = misnamed_stem(entry).filter(|_| is_file()) {
             // Other tools keep JSON files here, so one counts as a misnamed spec only if an app has its name.
-            self.apps.extend((!entry.ends_with(".json")).then(|| AppName::from(stem)));
+            Arc::make_mut(&mut self.apps).extend((!entry.ends_with(".json")).then(|| AppName::from(stem)));
             self.misnamed.insert(stem.to_owned(), join("apps", entry));
             return;
         }
-        // A broken link still counts as an app, so that it is a fault and not a removal.
-        let Some(name) = yaml_stem(entry).or_else(|| (!is_file()).then_some(entry)).map(AppName::from) else { return };
-        self.apps.insert(name.clone());
+        if !self.is_app(entry) {
+            return;
+        }
+        let name = interned(name_of(entry));
+        if !self.apps.contains(&name) {
+            Arc::make_mut(&mut self.apps).insert(name.clone());
+        }
         let file = yaml_stem(entry).and_then(|_| spec_file(&self.tree, &join("apps", &name), budget).transpose());
         let may_be_template = file.clone().and_then(Result::ok).filter(|(_, text)| text.contains("each"));
         let layer = may_be_template.and_then(|file| spec_layer(file, budget).ok());
         self.templates.extend(layer.filter(|layer| layer.keys.has("each")).map(|layer| (name.clone(), layer)));
-        self.specs.extend(file.map(|file| (name, file)));
+        if let Some(file) = file {
+            self.reading_variables
+                .extend(file.as_ref().is_ok_and(|(_, text)| text.contains("varsFrom")).then(|| name.clone()));
+            Arc::make_mut(&mut self.specs).insert(name, file);
+        }
     }
 
     /// The spec `apps/NAME.yaml`. It has no keys and no file's name if the app is only a folder.
@@ -157,14 +271,6 @@ impl Repository {
         Ok(layer)
     }
 
-    /// What [`Repository::spec`] would parse, unless it would refuse.
-    pub(super) fn spec_text(&self, name: &str) -> Option<&str> {
-        match self.specs.get(name) {
-            Some(file) => file.as_ref().ok().map(|(_, text)| &**text),
-            None => (!self.misnamed.contains_key(name)).then_some(""),
-        }
-    }
-
     pub fn cluster_names(&self) -> Vec<&str> {
         let names: Vec<&str> = self.cluster_files.keys().map(String::as_str).filter(|name| !is_hidden(name)).collect();
         if names.is_empty() { vec![IMPLICIT_CLUSTER] } else { names }
@@ -181,7 +287,6 @@ impl Repository {
 
     /// Whether any app may take variables from a cluster.
     pub fn reads_variables(&self) -> bool {
-        let mut texts = self.specs.values().flatten().map(|(_, text)| text).chain([&self.defaults.text]);
-        self.mentions("varsFrom") || texts.any(|text| text.contains("varsFrom"))
+        self.mentions("varsFrom") || self.defaults.text.contains("varsFrom") || !self.reading_variables.is_empty()
     }
 }

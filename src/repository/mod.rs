@@ -1,10 +1,10 @@
 //! From a repository's files to each cluster's apps and their specs. It blocks, like `source`.
 
 mod app;
+mod changes;
 mod cluster;
 mod explain;
 mod generator;
-mod inputs;
 mod layout;
 mod listing;
 mod local_items;

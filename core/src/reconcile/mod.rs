@@ -28,8 +28,8 @@ use std::sync::Arc;
 use inputs::{Discovery, Inbox, Peers, Records, Renders, Scope, Watches};
 use interface::Finished;
 pub use interface::{
-    Budget, Command, Commit, Earlier, Event, Examination, Examined, Freshness, KnownApp, LeaseState, PeerRead,
-    RenderRequest, Rendered, Task, TaskResult, Unrendered, WatchId,
+    Budget, Command, Commit, CommitChanges, Earlier, Event, Examination, Examined, Freshness, KnownApp, LeaseState,
+    PeerRead, RenderRequest, Rendered, Task, TaskResult, Unrendered, WatchId,
 };
 pub use preview::{Action, AppPreview, Change, PruneTime};
 use schedule::Schedule;
@@ -234,16 +234,16 @@ impl Reconciler {
 
     /// Every app has been judged at the revision on record.
     pub fn is_judged(&self) -> bool {
-        self.is_ready() && self.world.apps.values().all(|app| app.state().is_some() || app.is_removed())
+        self.is_ready() && self.world.active_apps().all(|app| app.state().is_some() || app.is_removed())
     }
 
     /// Nothing is under way, and nothing more is expected.
     pub fn is_at_rest(&self) -> bool {
-        let (world, apps) = (&self.world, || self.world.apps.values());
+        let (world, apps) = (&self.world, || self.world.active_apps());
         // A kind that has just appeared may yet unblock an app.
         let awaits_kinds = || {
             let is_unwell = |app: &App| !app.is_passive() && app.state().is_some_and(|state| !state.is_well());
-            world.role == Role::Writer && self.discovery.is_pending() && apps().any(|app| is_unwell(app))
+            world.role == Role::Writer && self.discovery.is_pending() && apps().any(is_unwell)
         };
         self.failure.is_none()
             && self.schedule.is_quiet(world)

@@ -22,7 +22,7 @@ pub async fn rehearse(global: &Global, repo: &Repo, apps: &Apps) -> Result<(Engi
     let cluster = opened.cluster(global)?;
     let options = Options { only: apps.on([&cluster])?, ..global.engine_options(Role::Rehearsal) };
     let mut engine = Engine::start(global.connect().await?, options).await?;
-    engine.offer(cluster.into(), opened.fetcher)?;
+    engine.offer(cluster.into(), opened.fetcher, None)?;
     settle(global, &mut engine).await?;
     let mut previews = Vec::new();
     for (app, mut preview) in engine.reconciler.preview(now()) {

@@ -157,7 +157,7 @@ pub async fn converge(
         }
         is_held_back = note.is_some();
         match cluster {
-            Some(cluster) => engine.offer(cluster, opened.fetcher.clone())?,
+            Some(cluster) => engine.offer(cluster, opened.fetcher.clone(), None)?,
             None => engine.handle(Event::NoRepository),
         }
         engine.handle(Event::Notes(note.into_iter().collect()));

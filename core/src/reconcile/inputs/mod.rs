@@ -3,6 +3,7 @@
 mod discovery;
 mod inbox;
 mod peers;
+mod readers;
 mod records;
 mod renders;
 mod scopes;

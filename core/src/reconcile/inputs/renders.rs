@@ -1,12 +1,14 @@
 //! From a commit to what each app should be. Only apps whose inputs have changed are rendered.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::readers::Readers;
 use crate::manifest::Digest;
 use crate::reconcile::interface::{
-    Command, Commit, Earlier, Examination, Examined, Freshness, KnownApp, RenderRequest, Rendered, Unrendered,
+    Command, Commit, CommitChanges, Earlier, Examination, Examined, Freshness, KnownApp, RenderRequest, Rendered,
+    Unrendered,
 };
 use crate::reconcile::world::{App, Aspect, Desired, Role, World, revisions};
 use crate::record::Content;
@@ -37,6 +39,11 @@ struct Retry {
 pub struct Renders {
     has_begun: bool,
     offered: Option<Arc<Commit>>,
+    /// Of the commits since the last one that was examined. None if any app may have changed.
+    unexamined: Option<CommitChanges>,
+    readers: Readers,
+    /// Content with a CRD has come, which may say that another app's objects have no namespace.
+    has_new_crds: bool,
     wanted: Option<Cause>,
     examining: Option<(Cause, Arc<Commit>)>,
     gates_of_removed: BTreeMap<AppName, Gates>,
@@ -114,6 +121,10 @@ impl Renders {
                 revisions::note_faults(world);
                 revisions::note_revision(world, &revision);
                 revisions::note_accounted(world, now);
+                // Until then, the commit's own changes are still to be noted as unproved.
+                if world.cluster.revision == Some(revision) {
+                    world.forget_idle_apps();
+                }
             }
             revisions::note_untracked(world);
         }
@@ -123,11 +134,12 @@ impl Renders {
         self.facts_due
     }
 
-    pub fn offer(&mut self, world: &mut World, commit: Commit) -> Result<(), String> {
+    pub fn offer(&mut self, world: &mut World, mut commit: Commit) -> Result<(), String> {
         commit.check(&world.cluster).map_err(|problem| problem.to_string())?;
         world.change_cluster_record(|it| {
             (it.cluster, it.repository) = (commit.cluster.clone(), commit.repository.clone())
         });
+        self.unexamined = self.unexamined.take().zip(commit.changes.take()).map(|(earlier, later)| earlier.and(later));
         (self.offered, world.commit.is_unexamined) = (Some(Arc::new(commit)), true);
         world.cancel_deletions();
         self.want(Cause::Commit);
@@ -143,6 +155,10 @@ impl Renders {
     }
 
     fn want(&mut self, cause: Cause) {
+        // One examination then serves both, and no path tells which charts read the cluster.
+        if matches!((self.wanted, cause), (Some(Cause::Facts), Cause::Commit) | (Some(Cause::Commit), Cause::Facts)) {
+            self.unexamined = None;
+        }
         self.wanted = self.wanted.max(Some(cause)).filter(|_| self.offered.is_some());
     }
 
@@ -171,6 +187,7 @@ impl Renders {
         self.release_removals(world, now);
         self.note_new_rights(world, now);
         if world.changes.take(Aspect::Contents) {
+            self.unexamined = None;
             self.want(Cause::Commit);
         }
         if self.facts_due.take_if(|at| *at <= now.monotonic).is_some() {
@@ -206,9 +223,15 @@ impl Renders {
             // A render that is under way has the old facts, and is looked at once it has ended.
             self.facts_due = Some(now.monotonic + Duration::from_secs(1));
         }
+        let changes = if cause == Cause::Commit { self.unexamined.replace(CommitChanges::default()) } else { None };
         let is_due =
             |name: &AppName| world.apps.get(name).map_or(cause == Cause::Commit, |it| self.is_due(it, cause, now));
-        if cause != Cause::Commit && !commit.reads_variables && !commit.apps.iter().any(is_due) {
+        let names: BTreeSet<AppName> = match changes {
+            _ if commit.reads_variables => (*commit.apps).clone(),
+            Some(changes) => self.readers.concerned(&changes, &commit.apps),
+            None => commit.apps.iter().filter(|name| is_due(name)).cloned().collect(),
+        };
+        if cause != Cause::Commit && names.is_empty() {
             return None;
         }
         let known = |name: &AppName| {
@@ -224,7 +247,9 @@ impl Renders {
                 app.and_then(|app| last_rendered(app).filter(|it| !app.has_lost(it) && !is_outdated(app, it)).cloned());
             KnownApp { name: name.clone(), is_due: is_due(name), content, settings }
         };
-        let chunk_owners = world.apps.values().flat_map(|app| {
+        // An app may have been renamed from one that has left.
+        let examined = names.iter().filter_map(|name| world.apps.get(name)).map(|app| &**app);
+        let chunk_owners = world.apps_outside(&commit.apps).into_iter().chain(examined).flat_map(|app| {
             app.record
                 .contents()
                 .filter(|it| it.manifests.bytes.is_none())
@@ -232,7 +257,7 @@ impl Renders {
         });
         Some(Examination {
             revision: commit.revision.clone(),
-            apps: commit.apps.iter().map(known).collect(),
+            apps: names.iter().map(known).collect(),
             variables: self.variables,
             catalog: world.catalog.clone(),
             chunk_owners: chunk_owners.collect(),
@@ -257,21 +282,20 @@ impl Renders {
                 }
             }
         }
-        let may_be_renamed = |app: &&App| {
-            !commit.apps.contains(&app.name)
-                && app.record.current.as_ref().is_some_and(|it| it.chart.is_some() || it.restarts.is_some())
-        };
-        let departed = world.apps.values().map(|app| &**app).filter(may_be_renamed);
+        let may_be_renamed =
+            |app: &&App| app.record.current.as_ref().is_some_and(|it| it.chart.is_some() || it.restarts.is_some());
+        let departed = world.apps_outside(&commit.apps).into_iter().filter(may_be_renamed);
         let renamed: Vec<(AppName, Earlier)> =
             departed.filter_map(|app| Some((app.name.clone(), earlier(app, app.record.last_desired())?))).collect();
         for (name, freshness) in examined.apps {
             self.cancel(&name);
             match freshness {
                 Freshness::Fresh(content, settings) => {
-                    world.set_desired(&name, Desired::Content(content), Some(*settings), now)
+                    self.set_desired(world, &name, Desired::Content(content), Some(*settings), now)
                 }
                 Freshness::Faulty(unrendered) => {
-                    world.set_desired(&name, faulty(unrendered), without_spec(world, &name), now)
+                    let settings = without_spec(world, &name);
+                    self.set_desired(world, &name, faulty(unrendered), settings, now)
                 }
                 Freshness::Stale { unless_moved, is_remote } => {
                     // An earlier render holds secrets, so it stays on its own side of a tenant's border.
@@ -305,21 +329,18 @@ impl Renders {
     }
 
     fn note_removals(&mut self, world: &mut World, commit: &Commit) {
-        let mut staying = world.unlisted_apps();
+        let mut unlisted = world.unlisted_apps();
         // One that had left before its generator fell silent has still left.
-        staying.retain(|name| !world.apps[name].is_removed() && !self.removals.contains(name));
-        staying.extend(commit.apps.iter().cloned());
+        unlisted.retain(|name| !world.apps[name].is_removed() && !self.removals.contains(name));
+        let staying = if unlisted.is_empty() { commit.apps.clone() } else { Arc::new(&unlisted | &commit.apps) };
         revisions::note_apps_in_git(world, &staying);
         self.gates_of_removed.clone_from(&commit.gates_of_removed);
         let has_new_gates = |app: &App| {
             app.has_change()
                 && self.removal_settings(world, &app.name).is_some_and(|it| it.gates != app.settings().gates)
         };
-        let has_left = |app: &&App| {
-            !staying.contains(&app.name)
-                && (app.is_rendering || !matches!(app.asked(), Desired::Removed) || has_new_gates(app))
-        };
-        self.removals = world.apps.values().map(|app| &**app).filter(has_left).map(|app| app.name.clone()).collect();
+        let has_left = |app: &&App| app.is_rendering || !matches!(app.asked(), Desired::Removed) || has_new_gates(app);
+        self.removals = world.apps_outside(&staying).into_iter().filter(has_left).map(|app| app.name.clone()).collect();
         for name in self.removals.clone() {
             self.cancel(&name);
             world.begin_rendering(&name);
@@ -344,7 +365,27 @@ impl Renders {
         Some(Settings { gates: recorded.gates.clone().and(more), inherits_prune: true, ..recorded.clone() })
     }
 
+    fn set_desired(
+        &mut self,
+        world: &mut World,
+        name: &AppName,
+        desired: Desired,
+        settings: Option<Settings>,
+        now: Now,
+    ) {
+        if let (Desired::Content(content), Some(settings)) = (&desired, &settings) {
+            self.has_new_crds |= content.entries.iter().any(|entry| entry.definition().is_some());
+            // The others can change with nothing in this repository.
+            if !content.follows_a_source() && !settings.trust().is_tenant() {
+                self.readers.insert(name, content, &settings.needs);
+            }
+        }
+        world.set_desired(name, desired, settings, now);
+    }
+
+    /// For an app whose content no longer stands.
     fn cancel(&mut self, name: &AppName) {
+        self.readers.remove(name);
         self.outgoing.extend(self.running.remove(name).map(Command::CancelRender));
     }
 
@@ -360,8 +401,9 @@ impl Renders {
             self.retries.insert(app.clone(), Retry { at, failures });
         }
         let desired = result.map_or_else(faulty, Desired::Content);
-        world.set_desired(&app, desired, settings.or_else(|| without_spec(world, &app)), now);
-        if !self.has_own_renders(world) {
+        let settings = settings.or_else(|| without_spec(world, &app));
+        self.set_desired(world, &app, desired, settings, now);
+        if !self.has_own_renders(world) && std::mem::take(&mut self.has_new_crds) {
             world.rescope_all();
         }
     }

@@ -49,7 +49,7 @@ impl Default for Budget {
 
 pub struct Examination {
     pub revision: String,
-    /// Every app of the commit.
+    /// The apps that may have changed, or every app of a commit that has `varsFrom`.
     pub apps: Vec<KnownApp>,
     /// Of what `varsFrom` last gave. If that has changed, every app is due.
     pub variables: Digest,

@@ -61,12 +61,34 @@ pub struct Commit {
     /// The names that the repository gives to this cluster and to itself.
     pub cluster: String,
     pub repository: Option<String>,
-    pub apps: BTreeSet<AppName>,
+    pub apps: Arc<BTreeSet<AppName>>,
+    /// How it differs from the commit that was offered before it. None if any app may.
+    pub changes: Option<CommitChanges>,
     pub generators: Arc<Generators>,
     /// It has `varsFrom`, so any app may change with no commit.
     pub reads_variables: bool,
     /// What `defaults` and overrides say under `gates` of the apps that are on record and have left git.
     pub gates_of_removed: BTreeMap<AppName, Gates>,
+}
+
+/// It may name more than has changed, but never less.
+#[derive(Clone, Debug, Default)]
+pub struct CommitChanges {
+    /// The apps whose spec may differ.
+    pub specs: BTreeSet<AppName>,
+    /// Files and folders, as a render's trace names them.
+    pub paths: BTreeSet<String>,
+    /// Sources, as the lock names them.
+    pub pins: BTreeSet<String>,
+}
+
+impl CommitChanges {
+    pub fn and(mut self, later: Self) -> Self {
+        self.specs.extend(later.specs);
+        self.paths.extend(later.paths);
+        self.pins.extend(later.pins);
+        self
+    }
 }
 
 impl Commit {

@@ -5,7 +5,9 @@ mod event;
 mod task;
 
 pub use command::{Budget, Command, Earlier, Examination, KnownApp, PeerRead, RenderRequest};
-pub use event::{Commit, Event, Examined, Freshness, LeaseState, Rendered, TaskResult, Unrendered, WatchId};
+pub use event::{
+    Commit, CommitChanges, Event, Examined, Freshness, LeaseState, Rendered, TaskResult, Unrendered, WatchId,
+};
 pub(super) use event::{Finished, StoreResult, Ticket};
 pub(super) use task::Job;
 pub use task::Task;

@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use trueup_core::manifest::Digest;
 use trueup_core::reconcile::{
-    self, Earlier, Event, Examination, Examined, Freshness, Generators, RenderRequest, Rendered, Unrendered,
+    self, CommitChanges, Earlier, Event, Examination, Examined, Freshness, Generators, RenderRequest, Rendered,
+    Unrendered,
 };
 use trueup_core::record::Content;
 use trueup_core::status::{Problem, Reason};
@@ -31,10 +32,15 @@ fn offer_of(commit: &Commit, listed: Option<u8>) -> reconcile::Commit {
     reconcile::Commit {
         revision: commit.revision.clone(),
         cluster: "lab".into(),
-        apps: own.chain(generators.apps.keys().cloned()).collect(),
+        apps: Arc::new(own.chain(generators.apps.keys().cloned()).collect()),
         generators: Arc::new(generators),
         ..reconcile::Commit::default()
     }
+}
+
+fn changes_between(earlier: &Commit, later: &Commit) -> CommitChanges {
+    let changed = later.apps.iter().filter(|(name, app)| earlier.apps.get(*name).is_none_or(|it| it.spec != app.spec));
+    CommitChanges { specs: changed.map(|(name, _)| name.as_str().into()).collect(), ..CommitChanges::default() }
 }
 
 impl Simulation {
@@ -58,7 +64,8 @@ impl Simulation {
             return;
         }
         log!(self, "{site:?}{pid} is given {}", commit.revision);
-        let offer = offer_of(&commit, listed);
+        let changes = self.process(pid).knowledge.commit.as_ref().map(|known| changes_between(known, &commit));
+        let offer = reconcile::Commit { changes, ..offer_of(&commit, listed) };
         Rc::make_mut(&mut self.process(pid).knowledge).take_commit(commit);
         self.handle(pid, Event::Commit(offer));
         self.audit_soon(pid);
