@@ -15,14 +15,14 @@ mod update;
 use std::process::ExitCode;
 
 use clap::Parser;
-use cli::{Cli, ClosedPipe, Ending};
+use cli::{Cli, ClosedPipe, Command, Ending};
 
 fn main() -> ExitCode {
     let cli = Cli::parse();
     cli::start_logging(&cli);
     // SAFETY: no other thread exists yet.
     unsafe {
-        source::configure_git();
+        source::configure_git(matches!(cli.command, Command::Run { .. }));
         #[cfg(all(target_os = "linux", target_env = "gnu"))]
         {
             // Each arena keeps its own free memory, and by default there are eight for every core.
@@ -30,6 +30,8 @@ fn main() -> ExitCode {
             // By default the first large buffer that is freed raises this, and later ones then leave holes in the heap.
             libc::mallopt(libc::M_MMAP_THRESHOLD, 64 << 10);
             libc::mallopt(libc::M_TOP_PAD, 0);
+            // Small blocks that are freed would else stay apart, and keep their pages.
+            libc::mallopt(libc::M_MXFAST, 0);
         }
     }
     #[expect(

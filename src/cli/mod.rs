@@ -10,8 +10,7 @@ mod output;
 mod show;
 
 use anyhow::Result;
-pub use arguments::Cli;
-use arguments::Command;
+pub use arguments::{Cli, Command};
 pub use ending::Ending;
 use offline::{add, check, explain, graph, health, init, lock, reference, render};
 use online::{diff, install, request, run, status, sync, uninstall};

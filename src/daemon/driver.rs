@@ -16,6 +16,7 @@ use trueup_core::status::{AppReport, ClusterView, Duty, Reason, State};
 use trueup_core::store::{Mailbox, Store};
 
 use super::follow::Follower;
+use super::memory::{release_startup_pages, return_free_memory};
 use super::publisher::{PUBLISH_GAP, Publisher};
 use super::shared::Shared;
 use super::standby;
@@ -26,6 +27,8 @@ use crate::serve::{Contact, signing_key};
 use crate::source::locked;
 
 const STANDBY_POLL: Duration = Duration::from_secs(1);
+/// A report lists every app, so this bounds the share of the time that goes to making them.
+const PUBLISH_GAP_PER_APP: Duration = Duration::from_micros(50);
 const RECONNECT_GAP: Duration = Duration::from_secs(5);
 /// Repairs do not wait longer than this for a git server that hangs.
 const FIRST_FETCH: Duration = Duration::from_secs(5);
@@ -186,6 +189,7 @@ impl Driver {
         heads.mark_changed();
         let ((contact, mut questions), mut configs) = (Contact::new(api.clone()), self.shared.config.subscribe());
         self.give_console_key(&mut engine).await;
+        release_startup_pages();
         let (events, mut unsent) = mpsc::channel::<Arc<AppReport>>(1000);
         let mut moved = std::pin::pin!(moved_away(api.clone()));
         let namespace = self.shared.namespace.clone();
@@ -195,7 +199,7 @@ impl Driver {
             }
         });
         loop {
-            let pause = if engine.has_changed { PUBLISH_GAP } else { Duration::from_secs(5) };
+            let pause = if engine.has_changed { term.publish_gap } else { Duration::from_secs(5) };
             tokio::select! {
                 turned = engine.turn() => turned?,
                 why = lease.lost() => return Err(anyhow!(why)),
@@ -229,7 +233,7 @@ impl Driver {
                 self.publisher.set_proved(Err(why.clone()));
                 self.publisher.set_duty(Duty::Failing(why));
                 engine.has_changed = true;
-            } else if engine.has_changed && term.published.elapsed() >= PUBLISH_GAP {
+            } else if engine.has_changed && term.published.elapsed() >= term.publish_gap {
                 self.publish(&mut engine, &mut term, &contact);
             }
         }
@@ -246,10 +250,13 @@ impl Driver {
     fn publish(&self, engine: &mut Engine, term: &mut Term, contact: &Contact) {
         (engine.has_changed, term.published) = (false, Instant::now());
         let (report, repairs) = (Arc::new(engine.reconciler.report()), engine.world().counts.repairs);
+        term.publish_gap = (PUBLISH_GAP_PER_APP * report.apps.len() as u32).clamp(PUBLISH_GAP, Duration::from_secs(1));
         let view = ClusterView {
             duty: Duty::Driving,
             is_judged: engine.reconciler.is_judged(),
-            is_between_commits: engine.offered().is_some_and(|offered| report.revision.as_deref() != Some(offered)),
+            is_between_commits: engine
+                .offered()
+                .is_some_and(|offered| report.revision.as_ref() != Some(&offered.revision)),
             refusal: term.follower.refusal.clone(),
             fetched_at: report.revision.as_deref().and_then(|revision| term.follower.fetched_at(revision)),
             repairs: repairs - std::mem::replace(&mut term.repairs, repairs),
@@ -259,7 +266,9 @@ impl Driver {
         self.publisher.set_proved(Progress::of(&self.publisher.name(), Some(&engine.world().cluster)));
         if engine.is_at_rest() || term.trimmed.elapsed() > Duration::from_secs(2) {
             term.trimmed = Instant::now();
-            term.announced.retain(|name, _| engine.world().apps.contains_key(name));
+            if term.announced.len() > engine.world().apps.len() {
+                term.announced.retain(|name, _| engine.world().apps.contains_key(name));
+            }
             return_free_memory();
         }
     }
@@ -278,6 +287,7 @@ struct Term {
     /// How many of the engine's repairs the board has counted.
     repairs: u64,
     published: Instant,
+    publish_gap: Duration,
     trimmed: Instant,
     follower: Follower,
     announced: HashMap<AppName, (State, Option<Reason>, Option<String>)>,
@@ -290,18 +300,10 @@ impl Term {
             first_fetch_ends: Some(now + FIRST_FETCH),
             repairs: 0,
             published: now,
+            publish_gap: PUBLISH_GAP,
             trimmed: now,
             follower,
             announced: HashMap::new(),
         }
-    }
-}
-
-/// glibc keeps what a large render freed unless it is asked for it.
-fn return_free_memory() {
-    #[cfg(all(target_os = "linux", target_env = "gnu"))]
-    // SAFETY: it has no preconditions.
-    unsafe {
-        libc::malloc_trim(0);
     }
 }

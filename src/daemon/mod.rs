@@ -3,6 +3,7 @@
 mod driver;
 mod fetch;
 mod follow;
+mod memory;
 mod publisher;
 mod reload;
 mod shared;

@@ -26,12 +26,13 @@ const OTHER_FORMAT: &str = "its object ids are of another kind than those of the
 ///
 /// # Safety
 /// No other thread may be using libgit2.
-pub unsafe fn configure_git() {
+pub unsafe fn configure_git(is_daemon: bool) {
     // SAFETY: the caller guarantees that no other thread uses libgit2.
     unsafe {
         let _ = git2::opts::set_server_connect_timeout_in_milliseconds(15_000);
         let _ = git2::opts::set_server_timeout_in_milliseconds(60_000);
-        let _ = git2::opts::set_cache_max_size(1 << 20);
+        // libgit2 counts only the objects' own bytes, and small ones take three times as much.
+        let _ = git2::opts::set_cache_max_size(if is_daemon { 128 << 10 } else { 4 << 20 });
         // Many apps may share one chart.
         let _ = git2::opts::set_cache_object_limit(ObjectType::Blob, 32 << 10);
         let _ = transport::register();
@@ -77,26 +78,28 @@ impl Mirror {
         self.cache.mirror_folder(&format!("{}{}", self.url, if self.is_shallow { " shallow" } else { "" }))
     }
 
+    /// Reads from the copy as it is.
+    pub fn read_at_hand<T>(&self, read: impl Fn(&Repository) -> Result<T, git2::Error>) -> Outcome<T> {
+        let mut reader = locked(&self.reader);
+        if let Some(result) = reader.as_ref().and_then(|repository| read(repository).ok()) {
+            return Ok(result);
+        }
+        // A reader that is open does not know of a copy that has replaced its own.
+        *reader = None;
+        let folder = self.in_place.clone().map_or_else(|| self.folder(), Ok)?;
+        let repository = Repository::open(folder).map_err(|error| self.failed(&error))?;
+        read(reader.insert(repository)).map_err(|error| self.failed(&error))
+    }
+
     /// Reads from a copy that holds `commit`, and fetches it again if it turns out damaged.
     pub fn read<T>(&self, commit: Oid, read: impl Fn(&Repository) -> Result<T, git2::Error>) -> Outcome<T> {
-        let attempt = || {
-            let folder = self.in_place.clone().map_or_else(|| self.folder(), Ok);
-            let mut reader = locked(&self.reader);
-            let repository = match reader.take() {
-                Some(repository) => repository,
-                None => Repository::open(folder?).map_err(|error| self.failed(&error))?,
-            };
-            let result = read(&repository).map_err(|error| self.failed(&error))?;
-            *reader = Some(repository);
-            Ok(result)
-        };
-        let is_open = locked(&self.reader).as_ref().and_then(|repository| read(repository).ok());
-        is_open.map_or_else(attempt, Ok).or_else(|_| attempt()).or_else(|problem| {
+        // Another process may be replacing the copy at the first try.
+        self.read_at_hand(&read).or_else(|_| self.read_at_hand(&read)).or_else(|problem| {
             if self.in_place.is_some() {
                 return Err(problem);
             }
             self.with_copy(true, |copy| self.fetch_into(copy, &commit.to_string()))?;
-            attempt()
+            self.read_at_hand(&read)
         })
     }
 
