@@ -34,6 +34,10 @@ class Repository:
         self._git("commit", "-q", "-m", "Change")
         self.head = self._git("rev-parse", "HEAD")
 
+    def pack(self) -> None:
+        """As a forge keeps it. Serving a commit reads every folder, which takes long while each is a file."""
+        self._git("repack", "-a", "-d", "-q")
+
     def commit_manifests(self, apps: Apps) -> None:
         for name, objects in apps.items():
             self._write_app(name, objects)

@@ -23,18 +23,34 @@ UNTIL_SAVED = 12
 def one_commit(options: Options, report: Report) -> None:
     with report.attempt("commit"):
         few, many = options.few_apps, 10 * options.apps
-        costs = [_commit_cost(web_apps(count)) for count in (few, many)]
-        for what, (small, large) in zip(("time", "processor"), zip(*costs, strict=True), strict=True):
-            _compare(report, "commit", f"A one-app commit among {many:,} apps against {few:,}: {what}", small, large, 2)
+        *costs, fetches = zip(*(_commit_cost(web_apps(count)) for count in (few, many)), strict=True)
+        measure = f"A one-app commit among {many:,} apps against {few:,}"
+        for what, (small, large) in zip(("time", "processor"), costs, strict=True):
+            _compare(report, "commit", f"{measure}: {what}", small, large, 2)
+        report.add("commit", f"{measure}: `git fetch` alone", f"{duration(fetches[1])} against {duration(fetches[0])}")
 
 
-def _commit_cost(apps: Apps) -> tuple[float, float]:
+def _commit_cost(apps: Apps) -> tuple[float, float, float]:
     with installed_by_daemon(apps) as daemon:
+        daemon.repo.pack()
         daemon.lab.api.await_controllers()
         daemon.await_quiet(seconds=UNTIL_SAVED)
         before = daemon.usage.cpu_seconds()
         seconds = rows_latency.deliveries(daemon, apps).seconds
-        return median(seconds), (daemon.usage.cpu_seconds() - before) / len(seconds)
+        processor = (daemon.usage.cpu_seconds() - before) / len(seconds)
+        return median(seconds), processor, _fetch_alone(daemon, next(iter(apps)))
+
+
+def _fetch_alone(daemon: Daemon, app: str) -> float:
+    """What git itself takes to bring such a commit into a shallow copy, as the daemon keeps."""
+    lab, repo, copy = daemon.lab, daemon.repo, daemon.lab.scratch / "copy"
+    lab.run("git", "clone", "-q", "--bare", "--depth=1", repo.url, copy, user="admin")
+    seconds = []
+    for number in range(rows_latency.ROUNDS):
+        repo.commit_image(app, f"example.test/app:fetch-{number}")
+        fetch = "git", "-C", copy, "fetch", "-q", "--depth=1", "--no-auto-gc", "origin", "+main:main"
+        seconds.append(lab.run(*fetch, user="admin").seconds)
+    return median(seconds)
 
 
 def large_app(options: Options, report: Report) -> None:
@@ -51,7 +67,7 @@ def _large_app_cost(count: int) -> tuple[float, float]:
     with installed_by_daemon({"large": objects}) as daemon:
         daemon.await_quiet(seconds=UNTIL_SAVED)
         install = daemon.usage.cpu_seconds()
-        for item in objects[:REPAIRS]:
+        for item in objects[:: max(1, count // REPAIRS)][:REPAIRS]:
             _repair(daemon, f"{collection_of(item)}/{item['metadata']['name']}")
         daemon.await_quiet(seconds=UNTIL_SAVED)
         return install, (daemon.usage.cpu_seconds() - install) / REPAIRS
