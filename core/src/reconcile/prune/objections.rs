@@ -47,10 +47,16 @@ pub fn objections(view: &AppView, id: &ObjectId, item: &Item) -> Vec<Kept> {
 }
 
 /// The app that the object was kept for, while its generator cannot say what has become of it.
-fn unlisted_heir<'a>(view: &AppView, item: &'a Item) -> Option<&'a AppName> {
+fn unlisted_heir<'a>(view: &AppView<'a>, item: &'a Item) -> Option<&'a AppName> {
+    let (world, own) = (view.world, &view.app.name);
     let is_unlisted = |app: &App| matches!(app.desired, Desired::Unknown) && !app.is_removed();
+    // A wait for a render is not stored, so with no reason on record it may have been for any app of the team.
+    if item.kept.is_none() && world.commit.generators.unknown.contains(&world.tenant_of(own)) {
+        let is_teammate = |name: &AppName| name != own && world.is_tenant(name) && world.bears_on(name, own);
+        return world.apps.values().find(|app| is_unlisted(app) && is_teammate(&app.name)).map(|app| &app.name);
+    }
     item.kept.iter().chain(&item.also_kept).find_map(|kept| match kept {
-        Kept::AwaitsRender(name) if view.world.apps.get(name).is_some_and(|app| is_unlisted(app)) => Some(name),
+        Kept::AwaitsRender(name) if world.apps.get(name).is_some_and(|app| is_unlisted(app)) => Some(name),
         _ => None,
     })
 }

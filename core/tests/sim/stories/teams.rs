@@ -54,3 +54,23 @@ fn what_is_kept_for_a_broken_app_stays_while_half_a_list_leaves_that_app_out() {
     ];
     check(3816, &[&apps.concat()[..], &trouble].concat());
 }
+
+#[test]
+fn a_removal_that_waited_for_a_render_still_waits_after_a_restart_while_the_team_is_away() {
+    check(
+        74004818,
+        &[
+            Git(A, Put("team.a", "ConfigMap/default/team-a", 1, Plain)),
+            Git(A, Set("team.a", Team)),
+            Git(A, Put("team.c", "ConfigMap/default/team-c", 1, Plain)),
+            Git(A, Set("team.c", Team)),
+            Wait(15000),
+            Inject(A, TeamSlow(30)),
+            Git(A, Put("team.c", "ConfigMap/default/team-c", 3, Plain)),
+            Git(A, Remove("team.a")),
+            Wait(15000),
+            Inject(A, TeamAway(0, 70)),
+            Inject(A, Crash(1)),
+        ],
+    );
+}
