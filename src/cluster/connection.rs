@@ -169,7 +169,7 @@ impl Api for Connection {
         now()
     }
 
-    fn reserve(&self, bytes: usize) -> BoxFuture<'_, Reservation> {
-        memory::reserve(bytes).boxed()
+    fn reserve(&self, bytes: usize, class: RequestClass) -> BoxFuture<'_, Reservation> {
+        memory::reserve(bytes, class).boxed()
     }
 }

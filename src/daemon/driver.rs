@@ -1,5 +1,6 @@
 //! Looks after one cluster: stands by until its Lease is free, then turns its engine.
 
+use crate::process::{release_startup_pages, return_free_memory};
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -16,7 +17,6 @@ use trueup_core::status::{AppReport, ClusterView, Duty, Reason, State};
 use trueup_core::store::{Mailbox, Store};
 
 use super::follow::Follower;
-use super::memory::{release_startup_pages, return_free_memory};
 use super::publisher::{PUBLISH_GAP, Publisher};
 use super::shared::Shared;
 use super::standby;

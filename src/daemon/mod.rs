@@ -3,7 +3,6 @@
 mod driver;
 mod fetch;
 mod follow;
-mod memory;
 mod publisher;
 mod reload;
 mod shared;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde_json::{Value, json};
 use tokio::runtime::Handle;
-use trueup_core::api::{Api, Call, Catalog, Reservation};
+use trueup_core::api::{Api, Call, Catalog, RequestClass, Reservation};
 use trueup_core::manifest::fields::is_managed_by;
 use trueup_core::manifest::{Digest, Json, ObjectId};
 use trueup_core::reconcile::Reconciler;
@@ -47,7 +47,7 @@ impl Live for LiveFacts {
     }
 
     fn reserve(&self, bytes: usize) -> Reservation {
-        self.runtime.block_on(self.api.reserve(bytes))
+        self.runtime.block_on(self.api.reserve(bytes, RequestClass::Read))
     }
 
     fn helm_releases(&self, namespace: Option<&str>, name: &str, account: Option<&str>) -> Result<Vec<String>, String> {

@@ -27,7 +27,7 @@ pub trait Api: Send + Sync {
     fn now(&self) -> Now;
 
     /// Waits until there is memory to work on an object of this many bytes. It is taken until the result is dropped.
-    fn reserve(&self, _bytes: usize) -> BoxFuture<'_, Reservation> {
+    fn reserve(&self, _bytes: usize, _class: RequestClass) -> BoxFuture<'_, Reservation> {
         async { None }.boxed()
     }
 
@@ -72,8 +72,8 @@ impl Api for Stamped<'_> {
         self.api.now()
     }
 
-    fn reserve(&self, bytes: usize) -> BoxFuture<'_, Reservation> {
-        self.api.reserve(bytes)
+    fn reserve(&self, bytes: usize, _: RequestClass) -> BoxFuture<'_, Reservation> {
+        self.api.reserve(bytes, self.class)
     }
 }
 

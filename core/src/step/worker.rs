@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::refusal::Failure;
 use super::{Batch, Effect, ObjectTask, Scaling};
-use crate::api::{Api, ApiError, Call, Catalog, Identity, OrMissing};
+use crate::api::{Api, ApiError, Call, Catalog, Identity, OrMissing, RequestClass};
 use crate::deletion::claims_lost;
 use crate::manifest::fields::Taking;
 use crate::manifest::stages::ApplyMode;
@@ -72,7 +72,7 @@ impl<'a> Work<'a> {
         for task in tasks {
             let work = Box::pin(work(task));
             all.push(async move {
-                let _memory = api.reserve(self.manifests.size(task.index)).await;
+                let _memory = api.reserve(self.manifests.size(task.index), RequestClass::Change).await;
                 work.await.unwrap_or_else(|failure| vec![failure.into_effect(self.batch.entry(task), self.masker())])
             });
         }
