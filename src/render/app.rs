@@ -1,5 +1,7 @@
 //! Renders or pins one app.
 
+use super::cached::Cached;
+use super::exec::Program;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 use trueup_core::manifest::interned;
@@ -210,10 +212,24 @@ impl Renderer {
 
     pub fn render(&self, app: &str, spec: &AppSpec, earlier: &[Earlier]) -> Outcome<Content> {
         self.facts.live.as_deref().map(|live| check_expected(live, spec)).transpose()?;
-        budgeted(&spec.vars, spec.confinement.is_some(), |vars| self.render_within(app, spec, vars, earlier))
+        let cached = self.pool.disk.as_deref().map(|cache| Cached { cache, renderer: self, app, spec });
+        if let Some(content) = cached.as_ref().and_then(Cached::get) {
+            return Ok(content);
+        }
+        let (content, programs) =
+            budgeted(&spec.vars, spec.confinement.is_some(), |vars| self.render_within(app, spec, vars, earlier))?;
+        cached.zip(programs).into_iter().for_each(|(cached, programs)| cached.put(&content, programs));
+        Ok(content)
     }
 
-    fn render_within(&self, app: &str, spec: &AppSpec, vars: &Vars, earlier: &[Earlier]) -> Outcome<Content> {
+    /// Also gives the programs that were run, if the content may be cached.
+    fn render_within(
+        &self,
+        app: &str,
+        spec: &AppSpec,
+        vars: &Vars,
+        earlier: &[Earlier],
+    ) -> Outcome<(Content, Option<BTreeSet<Program>>)> {
         let room = Rc::default();
         let once = |repeats| {
             let mut pass = Pass::new(self, app, spec, vars, earlier);
@@ -276,12 +292,8 @@ impl Renderer {
             vars,
             pins: std::mem::take(&mut pass.pins),
         };
-        Ok(Content {
-            revision: pass.home.repository.revision.clone(),
-            trace,
-            restarts,
-            adoption,
-            ..draft.into_content(pass)
-        })
+        let programs = (!pass.is_transient && pass.all_secrets().is_empty()).then(|| pass.programs.take());
+        let revision = pass.home.repository.revision.clone();
+        Ok((Content { revision, trace, restarts, adoption, ..draft.into_content(pass) }, programs))
     }
 }

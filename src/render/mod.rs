@@ -1,6 +1,7 @@
 //! Renders files into objects, with Helm, Kustomize, variables, patches and SOPS. It blocks, like `source`.
 
 mod app;
+mod cached;
 mod content;
 mod edits;
 mod exec;

@@ -1,6 +1,8 @@
 //! The state of one pass over an app's sources, and the reading of files that every kind of source shares.
 
 use super::memory::Room;
+use std::cell::RefCell;
+use std::collections::BTreeSet;
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
 use std::rc::Rc;
@@ -51,8 +53,9 @@ pub struct Pass<'a> {
     pub other_version: Option<(String, String)>,
     /// A chart may make passwords or keys.
     pub generates: bool,
-    /// Something that was decrypted, looked up or may be random has been read, so no later output may reach the disk.
+    /// It has read something that was decrypted, looked up, may be random or is not traced, so it is not cached.
     pub is_transient: bool,
+    pub programs: RefCell<BTreeSet<Program>>,
     /// A chart may leave out an object that lacks Helm's marks of ownership.
     pub checks_ownership: bool,
     /// The repository's kustomizations that were built, with their names, and those that they include.
@@ -136,6 +139,7 @@ impl<'a> Pass<'a> {
             other_version: None,
             generates: false,
             is_transient: false,
+            programs: RefCell::default(),
             checks_ownership: false,
             built,
             included,
@@ -151,13 +155,10 @@ impl<'a> Pass<'a> {
         self.secrets.iter().cloned().chain(self.vars.used_secrets().map(String::from)).collect()
     }
 
-    /// Runs a program whose output depends only on `inputs`, or reuses its output from another cluster or an earlier run.
+    /// Runs a program whose output depends only on `inputs`, or reuses its output from another cluster.
     pub fn output_of(&self, program: Program, inputs: Digest, run: impl Fn() -> Outcome<String>) -> Outcome<String> {
-        let Renderer { pool, cluster, .. } = self.renderer;
-        match pool.disk.as_ref().filter(|_| !self.is_transient && self.vars.used_secrets().next().is_none()) {
-            Some(disk) => disk.output(program, inputs, run),
-            None => pool.output(&cluster.name, inputs, run),
-        }
+        self.programs.borrow_mut().insert(program);
+        self.renderer.pool.output(&self.renderer.cluster.name, inputs, run)
     }
 
     /// The app's warnings, less those that it allows.

@@ -33,7 +33,7 @@ struct Output {
 }
 
 impl Pool {
-    /// For a command that only reports, and so may take outputs from earlier runs.
+    /// For a command that only reports, and so may take renders from earlier runs.
     pub fn with_disk(cache: &Cache) -> Self {
         Self { disk: Some(Arc::new(RenderCache::new(cache.clone()))), ..Self::default() }
     }

@@ -18,7 +18,8 @@ pub fn render(pass: &mut Pass) -> Outcome<Vec<Rendered>> {
         objects.extract_if(first.., |it| source.excludes(&GroupKind::of(&it.object.body))).for_each(drop);
     }
     if pass.built.is_empty() && pass.only_pins.is_none() {
-        pass.warnings.extend(unread::warnings(pass)?);
+        let unread = unread::warnings(pass)?;
+        pass.warnings.extend(unread);
     }
     Ok(objects)
 }

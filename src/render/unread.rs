@@ -8,7 +8,7 @@ use super::helm::chart;
 use super::pass::{Pass, is_manifest, is_yaml};
 use crate::source::{Outcome, join};
 
-pub fn warnings(pass: &Pass) -> Outcome<Vec<Warning>> {
+pub fn warnings(pass: &mut Pass) -> Outcome<Vec<Warning>> {
     let (tree, spec, folder) = (&pass.tree, pass.spec, join("apps", pass.home.spec));
     let is = |named: &String, path: &str| named.split('/').filter(|part| !["", "."].contains(part)).eq(path.split('/'));
     let is_source = |path: &str| spec.sources.iter().any(|source| source.remote.is_none() && is(&source.path, path));
@@ -31,6 +31,11 @@ pub fn warnings(pass: &Pass) -> Outcome<Vec<Warning>> {
         () => (!kinds_in(path).is_empty()).then_some("list it under `sources`"),
     };
     let paths = tree.names(&folder)?.into_iter().map(|name| join(&folder, &name));
-    let unread = paths.filter_map(|path| Some((remedy(&path).filter(|_| !may_be_chosen(&path))?, path)));
-    Ok(unread.map(|(remedy, path)| WarningCode::UnusedFile.with(format!("{path} is not used; {remedy}"))).collect())
+    let unread: Vec<_> = paths.filter_map(|path| Some((remedy(&path)?, path))).collect();
+    let unused = unread.iter().filter(|(_, path)| !may_be_chosen(path));
+    let warnings =
+        unused.map(|(remedy, path)| WarningCode::UnusedFile.with(format!("{path} is not used; {remedy}"))).collect();
+    // The clusters' files have had a say, and they are not traced.
+    pass.is_transient |= !unread.is_empty();
+    Ok(warnings)
 }

@@ -2,6 +2,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
+use trueup_core::manifest::Digest;
 
 use super::http::MAX_DOWNLOAD;
 use super::{Outcome, Tree, fetch_failed, locked};
@@ -26,6 +27,10 @@ impl Vendor {
     }
 
     /// A copy that never writes to `vendor/`. It is for followed sources, which change and so are not vendored.
+    pub fn digest(tree: &Tree) -> Outcome<Digest> {
+        tree.content_digest(&tree.resolve(FOLDER)?.0)
+    }
+
     pub fn read_only(&self) -> Self {
         Self { filling: None, ..self.clone() }
     }

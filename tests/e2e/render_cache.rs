@@ -1,4 +1,4 @@
-//! What `check` and `diff --base` keep of helm's and kustomize's output.
+//! Renders that are not made again: by `check` and `diff --base`, and by a daemon at a new commit.
 
 use std::fs;
 use std::path::PathBuf;
@@ -130,6 +130,36 @@ fn only_a_change_or_another_helm_is_rendered_again() {
     assert_eq!([(); 2].map(|()| counting(&s, "check", &shim).1), [3, 0]);
     s.write("../version", "v4.2.1");
     assert_eq!(counting(&s, "check", &shim).1, 3);
+}
+
+#[test]
+fn a_cached_check_says_what_a_fresh_one_says_of_pins_warnings_and_unused_files() {
+    let s = Scenario::offline("cache-check");
+    let www = s.serve_www();
+    write_chart(&s, "web", ".Values");
+    s.write("../www/map.yaml", manifest("pinned", "a"));
+    let spec = |more: &str| format!("{{sources: [{{chart: charts/web}}, {{url: '{}/map.yaml'}}]{more}}}", www.url);
+    s.write_spec("web", &spec(""));
+    s.write("clusters/one.yaml", "{}");
+    s.trueup("lock").ok();
+    assert_eq!([(); 2].map(|()| counting(&s, "check", "").1), [1, 0]);
+
+    s.write("../www/map.yaml", manifest("web", "b"));
+    s.trueup("update").ok();
+    s.trueup("check").exits(1).says("is also declared");
+    s.write("../www/map.yaml", manifest("pinned", "a"));
+    s.trueup("update").ok();
+    s.trueup("check").ok();
+
+    s.write("apps/own/Chart.yaml", "apiVersion: v2\nname: own\nversion: 1.0.0\n");
+    s.write("apps/own/templates/map.yaml", manifest("own", "a"));
+    s.trueup("check").ok().says("0 warnings");
+    s.write("apps/own/spare.yaml", manifest("spare", "a"));
+    s.trueup("check").ok().says("spare.yaml is not used");
+    s.write("clusters/one.yaml", "# apps/own/spare.yaml\n{}");
+    s.trueup("check").ok().says("0 warnings");
+    s.remove("trueup.lock");
+    s.trueup("check").exits(1).says("is not pinned");
 }
 
 #[test]

@@ -4,7 +4,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::blocks::{compress, decompress};
-use super::{ClusterRecord, Entry, HookEvent, Record, Request, stored};
+use super::{ClusterRecord, Content, Entry, HookEvent, Record, Request, stored};
 use crate::manifest::stages::Marks;
 use crate::spec::Remote;
 use crate::status::Attribution;
@@ -102,4 +102,19 @@ pub fn encode_attribution(attribution: &Attribution) -> String {
 /// A request from an earlier release has none.
 pub fn decode_attribution(text: &str) -> Attribution {
     serde_json::from_str::<stored::Attribution>(text).map(Into::into).unwrap_or_default()
+}
+
+impl Content {
+    /// With its manifests, for a cache that only the same build reads.
+    pub fn to_bytes(&self) -> Vec<u8> {
+        let head = serde_json::to_vec(&stored::Content::from(self)).unwrap_or_default();
+        [&head, &b"\n"[..], self.manifests.bytes.as_deref().unwrap_or_default()].concat()
+    }
+
+    pub fn from_bytes(bytes: &[u8]) -> Option<Self> {
+        let end = bytes.iter().position(|byte| *byte == b'\n')?;
+        let mut content = Self::from(serde_json::from_slice::<stored::Content>(&bytes[..end]).ok()?);
+        content.manifests.bytes = Some(bytes[end + 1..].into());
+        Some(content)
+    }
 }

@@ -1,5 +1,6 @@
 //! Runs helm or kustomize, with bounds on time, memory and output.
 
+use serde::{Deserialize, Serialize};
 use std::sync::LazyLock;
 use std::time::Duration;
 
@@ -18,7 +19,7 @@ static RUNNING: LazyLock<[Semaphore; 2]> = LazyLock::new(|| {
     [cores, cores].map(Semaphore::new)
 });
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Program {
     Helm,
     Kustomize,

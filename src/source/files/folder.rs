@@ -1,4 +1,4 @@
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::io::ErrorKind;
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
@@ -8,20 +8,20 @@ use std::{fs, io};
 use trueup_core::manifest::Digest;
 use trueup_core::status::Problem;
 
-use super::tree::{Kind, MAX_FILE, Store, check_size, join};
+use super::tree::{ContentDigests, Kind, Store, check_size};
 use crate::source::{Outcome, locked, render_failed};
 
 /// Files on disk, as they are.
 pub struct Folder {
     root: PathBuf,
-    identities: Mutex<HashMap<String, Digest>>,
+    identities: ContentDigests,
     /// Every path is resolved a folder at a time.
     folders: Mutex<HashSet<String>>,
 }
 
 impl Folder {
     pub fn new(root: PathBuf) -> Self {
-        Self { root, identities: Mutex::default(), folders: Mutex::default() }
+        Self { root, identities: ContentDigests::default(), folders: Mutex::default() }
     }
 }
 
@@ -64,20 +64,10 @@ impl Store for Folder {
     }
 
     fn identity(&self, path: &str) -> Outcome<Digest> {
-        if let Some(known) = locked(&self.identities).get(path) {
-            return Ok(*known);
-        }
-        let identity = match self.kind(path)? {
-            None => Digest::default(),
-            Some(Kind::Folder) => {
-                let mut names = self.names(path)?;
-                names.retain(|name| name != ".git");
-                names.sort();
-                Digest::of(&names.iter().map(|name| (name, self.identity(&join(path, name)).ok())).collect::<Vec<_>>())
-            }
-            Some(kind) => Digest::of(&(kind == Kind::Link, Digest::of_bytes(&self.read(path, MAX_FILE)?))),
-        };
-        locked(&self.identities).insert(path.into(), identity);
-        Ok(identity)
+        self.identities.of(self, path)
+    }
+
+    fn has_been_edited(&self, path: &str) -> bool {
+        ContentDigests::default().of(self, path) != self.identity(path)
     }
 }

@@ -1,7 +1,7 @@
 //! Files in a folder, a commit or an archive, behind one interface that no path or link can leave.
 
 use std::any::Any;
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::sync::{Arc, Mutex};
 
 use trueup_core::manifest::Digest;
@@ -31,6 +31,34 @@ pub trait Store: Any + Send + Sync {
     /// Paths at or under which is all that differs. None if that cannot be told without reading both.
     fn changes_since(&self, _earlier: &dyn Store) -> Option<BTreeSet<String>> {
         None
+    }
+
+    fn has_been_edited(&self, _path: &str) -> bool {
+        false
+    }
+}
+
+/// Digests of a store's files and folders, each worked out once. Records hold a folder's, so the formula must stay.
+#[derive(Default)]
+pub struct ContentDigests(Mutex<HashMap<String, Digest>>);
+
+impl ContentDigests {
+    pub fn of(&self, store: &dyn Store, path: &str) -> Outcome<Digest> {
+        if let Some(known) = locked(&self.0).get(path) {
+            return Ok(*known);
+        }
+        let digest = match store.kind(path)? {
+            None => Digest::default(),
+            Some(Kind::Folder) => {
+                let mut names = store.names(path)?;
+                names.retain(|name| name != ".git");
+                names.sort();
+                Digest::of(&names.iter().map(|name| (name, self.of(store, &join(path, name)).ok())).collect::<Vec<_>>())
+            }
+            Some(kind) => Digest::of(&(kind == Kind::Link, Digest::of_bytes(&store.read(path, MAX_FILE)?))),
+        };
+        locked(&self.0).insert(path.into(), digest);
+        Ok(digest)
     }
 }
 
@@ -65,7 +93,7 @@ pub struct Tree {
     root: String,
     /// The identity of each path at the time that it was first used.
     used: Option<Arc<Mutex<BTreeMap<String, Digest>>>>,
-    content_digests: Arc<Mutex<BTreeMap<String, Digest>>>,
+    content_digests: Arc<ContentDigests>,
 }
 
 impl Tree {
@@ -110,21 +138,14 @@ impl Tree {
         digest(self).is_some_and(|own| Some(own) == digest(other))
     }
 
-    fn content_digest(&self, path: &str) -> Outcome<Digest> {
-        if let Some(known) = locked(&self.content_digests).get(path) {
-            return Ok(*known);
-        }
-        let digest = match self.store.kind(path)? {
-            None => Digest::default(),
-            Some(Kind::Folder) => {
-                let names = self.store.names(path)?.into_iter().filter(|name| name != ".git");
-                let entries = names.map(|name| Ok((name.clone(), self.content_digest(&join(path, &name))?)));
-                Digest::of(&entries.collect::<Outcome<BTreeMap<_, _>>>()?)
-            }
-            Some(kind) => Digest::of(&(kind == Kind::Link, Digest::of_bytes(&self.store.read(path, MAX_FILE)?))),
-        };
-        locked(&self.content_digests).insert(path.into(), digest);
-        Ok(digest)
+    /// The same for the same files, whatever the kind of store.
+    pub fn content_digest(&self, traced: &str) -> Outcome<Digest> {
+        self.content_digests.of(&*self.store, traced)
+    }
+
+    /// Whether someone has edited what is at this path since its identity was taken.
+    pub fn has_been_edited(&self, traced: &str) -> bool {
+        self.store.has_been_edited(traced)
     }
 
     fn note(&self, path: &str) -> Outcome<()> {

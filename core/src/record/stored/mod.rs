@@ -23,5 +23,6 @@ mod waiting;
 
 pub use app::Record;
 pub use cluster::ClusterRecord;
+pub use content::Content;
 pub use controls::Attribution;
 pub use request::Request;
