@@ -166,7 +166,10 @@ impl Renders {
         let apps = || world.apps.values();
         // CRDs come in bursts, and each render of a large chart takes seconds.
         let is_urgent = apps().any(|app| app.asked_content().is_some_and(|content| content.is_provisional()));
-        if !self.running.is_empty() || apps().any(|app| reads_facts(app) || is_worth_retrying(app)) {
+        if !self.running.is_empty()
+            || self.examining.is_some()
+            || apps().any(|app| reads_facts(app) || is_worth_retrying(app))
+        {
             self.facts_due = Some(now.monotonic + Duration::from_millis(if is_urgent { 500 } else { 2000 }));
         }
     }

@@ -136,6 +136,8 @@ pub fn apply(world: &mut World, name: &AppName, edit: Edit, now: Now) {
     app.saving.touch(!can_wait, now.monotonic);
     let is_in_line = app.record.is_settled() && !matches!(edit, Edit::TakeSettings | Edit::Restamp);
     let approval = app.has_change().then(|| app.approval().cloned());
+    // The start or the end of a rollback changes the app's target.
+    let may_need_watches = app.record.rollback.is_some() || matches!(edit, Edit::RollBack { .. });
     change_record(app, edit, now);
     // An approval is spent in the same save that begins its change.
     if let Some(approval) = approval.filter(|_| !app.has_change()) {
@@ -143,6 +145,9 @@ pub fn apply(world: &mut World, name: &AppName, edit: Edit, now: Now) {
     }
     if !is_in_line && app.record.is_settled() {
         app.record.settled = Some(Box::new(stamp));
+    }
+    if may_need_watches {
+        world.changes.mark(Aspect::WatchSet);
     }
     world.reindex(name);
 }
@@ -328,7 +333,7 @@ fn note_kinds<'a>(world: &mut World, kinds: impl Iterator<Item = &'a GroupKind>)
     for kind in kinds {
         if !world.cluster.written_kinds.contains(kind) {
             world.cluster.written_kinds.insert(kind.clone());
-            world.changes.mark(Aspect::Sweep);
+            world.changes.mark(Aspect::WatchSet);
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::app::{App, Check, DeleteMemo, Diagnosis, Lane, Management, stored_fingerprint};
+use super::app::{App, Check, DeleteMemo, Diagnosis, Lane, Management, Memos, stored_fingerprint};
 use super::changes::Aspect;
 use super::live::{Observation, Source, Tick};
 use super::observe::put;
@@ -254,7 +254,8 @@ impl FinishedStep<'_> {
     fn checked(&mut self, id: &ObjectId, digest: Digest, result: Result<Passed, Refusal>) {
         let result = result.map_err(|refusal| self.as_wait(id, &refusal).unwrap_or(refusal));
         let (at, writes) = (self.now.monotonic, self.world.counts.writes);
-        let checks = &mut self.world.app_mut(self.name).memos.checks;
+        let Memos { checks, once_awaited, .. } = &mut self.world.app_mut(self.name).memos;
+        once_awaited.extend(result.as_ref().err().into_iter().flat_map(Refusal::awaited).cloned());
         let failures = checks.get(&digest).map_or(0, |check| check.failures) + u32::from(result.is_err());
         checks.insert(digest, Check { result, at, writes, failures });
     }

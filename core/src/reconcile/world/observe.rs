@@ -66,6 +66,9 @@ pub fn watch_state(world: &mut World, kind: &GroupKind, state: Option<WatchState
 pub(super) fn put(world: &mut World, id: &ObjectId, seen: Observation, source: Source, now: Now) {
     let Some(old) = world.live.put(id, seen, source) else { return };
     let (old, new) = (old.as_deref(), world.live.get(id));
+    if matches!(source, Source::Watch) && old.is_some() && old == new {
+        return;
+    }
     let presence = |live: &LiveObject| (live.uid.clone(), live.generation, live.deleted_at);
     let targets = [old, new].map(|live| live.and_then(|live| live.scales.clone()));
     if id.kind.is_foundation() && old.map(presence) != new.map(presence) {

@@ -276,7 +276,14 @@ impl World {
 
     /// The same for a change in the live object.
     pub(super) fn touch_live(&mut self, id: &ObjectId) {
-        concerned_by(&self.relations, id).for_each(|name| self.changes.apps.insert_for(name, Some(id)));
+        // A rollout's own write is judged when its step ends, together with the rest of the batch.
+        let is_applying =
+            |app: &App| app.lanes.is_writing(id) && app.record.inventory.get(id).is_some_and(|it| it.applied.is_none());
+        for name in
+            concerned_by(&self.relations, id).filter(|name| !self.apps.get(*name).is_some_and(|app| is_applying(app)))
+        {
+            self.changes.apps.insert_for(name, Some(id));
+        }
     }
 
     pub(crate) fn change_cluster_record(&mut self, change: impl FnOnce(&mut ClusterRecord)) {
@@ -436,7 +443,7 @@ impl World {
             (verdict(&old), verdict(&app.status), app.state().is_some_and(State::claims_health));
         if is_healthy && app.status.is_judged {
             app.memos.masker = None;
-            (app.memos.checks, app.memos.cleared) = Default::default();
+            (app.memos.checks, app.memos.once_awaited, app.memos.cleared) = Default::default();
         }
         // Time spent waiting for another app is not this one's.
         if before == Some((State::Blocked, Some(Reason::WaitingForApp))) && app.state() == Some(State::Progressing) {

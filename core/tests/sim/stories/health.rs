@@ -246,3 +246,20 @@ fn a_late_apply_within_the_same_second_is_found_by_the_next_writer() {
         ],
     );
 }
+
+#[test]
+fn a_commit_that_ends_a_rollback_may_bring_a_kind_that_is_new() {
+    let requests = check(
+        1,
+        &[
+            Git(A, Put("web", "Deployment/shop/web", 1, Plain)),
+            Git(A, Set("web", RollsBack(true))),
+            Wait(30_000),
+            Git(A, Put("web", "Deployment/shop/web", 2, Fails)),
+            Wait(400_000),
+            Git(A, Put("web", "Deployment/shop/web", 3, Plain)),
+            Git(A, Put("web", "PersistentVolumeClaim/shop/disk", 1, Plain)),
+        ],
+    );
+    assert_eq!(requests.iter().filter(|it| *it == "APPLY Deployment shop/web").count(), 4);
+}

@@ -1,6 +1,6 @@
 //! What steps have found out about an app's objects. None of it is stored, as all of it can be found again.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,6 +19,8 @@ const REPAIRS_IN_A_LOOP: u32 = 4;
 pub struct Memos {
     /// By the entry's digest.
     pub checks: HashMap<Digest, Check>,
+    /// What any of those has awaited. It spares a look through them all for each object of a large app.
+    pub once_awaited: BTreeSet<ObjectId>,
     pub drifts: HashMap<ObjectId, DriftMemo>,
     pub deletions: HashMap<ObjectId, DeleteMemo>,
     pub diagnoses: HashMap<ObjectId, Diagnosis>,
@@ -33,17 +35,22 @@ pub struct Memos {
 impl Memos {
     pub fn foundation_awaits_removal(&self) -> bool {
         let mut refusals = self.checks.values().filter_map(|check| check.result.as_ref().err());
-        refusals.any(|refusal| {
-            let Problem { reason, object, .. } = &refusal.problem;
-            !refusal.awaited().is_empty()
-                && *reason == Reason::Rejected
-                && object.as_ref().is_some_and(|id| id.kind.is_foundation())
-        })
+        !self.once_awaited.is_empty()
+            && refusals.any(|refusal| {
+                let Problem { reason, object, .. } = &refusal.problem;
+                !refusal.awaited().is_empty()
+                    && *reason == Reason::Rejected
+                    && object.as_ref().is_some_and(|id| id.kind.is_foundation())
+            })
     }
 
     /// Whether another object of the app was refused because of this one, and waits for it to change or go.
     pub fn is_awaited(&self, id: &ObjectId) -> bool {
-        self.checks.values().any(|check| check.result.as_ref().is_err_and(|refusal| refusal.awaited().contains(id)))
+        self.once_awaited.contains(id)
+            && self
+                .checks
+                .values()
+                .any(|check| check.result.as_ref().is_err_and(|refusal| refusal.awaited().contains(id)))
     }
 }
 

@@ -6,5 +6,5 @@ mod memos;
 mod state;
 
 pub use lanes::{Lane, StepKind};
-pub use memos::{Check, DeleteMemo, Diagnosis, is_repair_loop, repair_backoff, stored_fingerprint};
+pub use memos::{Check, DeleteMemo, Diagnosis, Memos, is_repair_loop, repair_backoff, stored_fingerprint};
 pub use state::{App, Desired, Management, Status};
