@@ -32,15 +32,17 @@ pub struct Cached<'a> {
 impl Cached<'_> {
     fn key_of_reads(&self) -> Digest {
         let Self { renderer, app, spec, .. } = self;
-        Digest::of(&(&renderer.cluster.name, app, spec.inputs_digest(&BTreeMap::new(), &BTreeSet::new())))
+        // One git repository may have several roots.
+        let root = renderer.cluster.home(app).repository.tree.absolute("");
+        Digest::of(&(root, &renderer.cluster.name, app, spec.inputs_digest(&BTreeMap::new(), &BTreeSet::new())))
     }
 
     fn key_of_content(&self, reads: &Reads) -> Option<Digest> {
         let (home, facts) = (self.renderer.cluster.home(self.app), &self.renderer.facts);
         let (tree, lock) = (&home.repository.tree, home.repository.lock.as_ref().ok()?);
         let builds: Option<Vec<_>> = reads.programs.iter().map(|program| self.cache.build_of(*program)).collect();
-        let files: Option<_> =
-            reads.paths.iter().map(|path| Some((&**path, tree.content_digest(path).ok()?))).collect();
+        let digest = |path: &str| tree.content_digest(path).ok().filter(|_| !tree.is_behind_link(path));
+        let files: Option<_> = reads.paths.iter().map(|path| Some((&**path, digest(path)?))).collect();
         let used = reads.sources.iter().filter_map(|source| Some((source, lock.find(home.spec, source)?)));
         let pins = used.chain(lock.apps.get(home.spec).into_iter().flatten());
         let pins: Vec<_> =

@@ -169,6 +169,8 @@ impl Repository {
         let folder =
             Some(self.tree.resolve("apps").ok()?).filter(|it| earlier.tree.resolve("apps").as_ref() == Ok(it))?.0;
         let (prefix, mut names) = (join(&folder, ""), &self.linked | &earlier.linked);
+        // A spec that could not be read may have been so for want of a fetch.
+        names.extend(earlier.specs.iter().filter(|(_, file)| file.is_err()).map(|(name, _)| name.clone()));
         for path in paths {
             if prefix.starts_with(&format!("{path}/")) {
                 return None;

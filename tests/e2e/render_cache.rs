@@ -163,6 +163,24 @@ fn a_cached_check_says_what_a_fresh_one_says_of_pins_warnings_and_unused_files()
 }
 
 #[test]
+fn another_root_of_the_repository_or_a_link_out_of_it_is_not_answered_from_the_cache() {
+    let s = Scenario::offline("cache-roots");
+    for (root, resource) in [("staging", "map.yaml"), ("prod", "missing.yaml")] {
+        s.write(&format!("{root}/apps/web/kustomization.yaml"), format!("resources: [{resource}]"));
+        s.write(&format!("{root}/apps/web/map.yaml"), manifest("web", "a"));
+    }
+    s.trueup("check --path staging").ok();
+    s.trueup("check --path prod").exits(1).says("missing.yaml");
+
+    write_chart(&s, "web", ".Values");
+    s.trueup("check").ok();
+    let charts = s.write("README", "").with_file_name("charts");
+    fs::rename(&charts, s.dir.join("outside")).unwrap();
+    std::os::unix::fs::symlink("../outside", charts).unwrap();
+    s.trueup("check").exits(1).says("leads outside the repository");
+}
+
+#[test]
 fn what_is_secret_looked_up_or_random_never_reaches_the_disk() {
     let s = Scenario::offline("cache-secrets");
     for (app, expression) in

@@ -143,6 +143,11 @@ impl Tree {
         self.content_digests.of(&*self.store, traced)
     }
 
+    /// Whether a folder above a path that was traced in another tree is a link here. On disk it would be followed.
+    pub fn is_behind_link(&self, traced: &str) -> bool {
+        traced.match_indices('/').any(|(end, _)| self.store.kind(&traced[..end]) == Ok(Some(Kind::Link)))
+    }
+
     /// Whether someone has edited what is at this path since its identity was taken.
     pub fn has_been_edited(&self, traced: &str) -> bool {
         self.store.has_been_edited(traced)
