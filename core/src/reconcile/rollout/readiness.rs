@@ -153,6 +153,8 @@ fn awaited_crd(view: &AppView, entry: &Entry, is_served: bool) -> Option<ApplyRe
     let is_crd_applied = provider.record.inventory.get(&crd.id).is_some_and(|item| item.applied == Some(crd.digest));
     let is_frozen = provider.record.rollback.is_some()
         || provider.desired_content().is_none()
+        // A suspended app has yet to hand it over.
+        || view.world.owner(&crd.id, &view.app.name).is_some_and(|owner| *owner != provider.name)
         || view.world.live.get(&crd.id).is_some_and(|live| live.other_installation.is_some());
     let is_coming =
         provider.name == view.app.name || matches!(wait, HoldsWholeApp(_)) && provider.state() != Some(State::Blocked);

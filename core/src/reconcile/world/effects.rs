@@ -143,7 +143,9 @@ impl FinishedStep<'_> {
                 app.saving.done(changes, now);
                 self.world.changes.mark(Aspect::OtherApps);
             }
-            Effect::Erased if app.is_removed() && !app.is_rendering => self.world.remove_app(name),
+            Effect::Erased if app.is_removed() && !app.is_rendering && app.withheld.is_none() => {
+                self.world.remove_app(name)
+            }
             // The app has come back to git meanwhile.
             Effect::Erased => {
                 app.management = Management::Managed;

@@ -141,3 +141,36 @@ fn an_app_that_gives_up_the_crd_which_it_now_lacks_stays_held_behind_the_app_tha
         ],
     );
 }
+
+#[test]
+fn an_app_that_returns_behind_a_gate_while_it_is_forgotten_is_not_lost() {
+    check(
+        76005406,
+        &[
+            Git(A, Put("db", "Deployment/shop/db", 1, Plain)),
+            Wait(15000),
+            Git(A, Remove("db")),
+            Wait(15000),
+            Trueup(A, Forget("db")),
+            Git(A, Put("db", "Job/shop/migrate", 3, Plain)),
+            Git(A, Set("db", Gated(AfterStaging))),
+        ],
+    );
+}
+
+#[test]
+fn an_app_does_not_wait_for_its_own_crd_while_a_suspended_app_still_has_it() {
+    const CRD: &str = "CustomResourceDefinition/widgets.example.test";
+    check(
+        76006217,
+        &[
+            Git(A, Put("db", "PersistentVolumeClaim/shop/disk", 1, Plain)),
+            Git(A, Set("db", Gated(Approval))),
+            Git(A, Put("web", CRD, 1, Plain)),
+            Git(A, Put("db", "Widget/shop/w", 1, Plain)),
+            Wait(15000),
+            Trueup(A, Suspend("web")),
+            Git(A, Move(CRD, "db")),
+        ],
+    );
+}
