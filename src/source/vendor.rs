@@ -26,11 +26,11 @@ impl Vendor {
         Self { filling: Some(Arc::new((root.join(FOLDER), Mutex::default()))), ..Self::reading(tree) }
     }
 
-    /// A copy that never writes to `vendor/`. It is for followed sources, which change and so are not vendored.
     pub fn digest(tree: &Tree) -> Outcome<Digest> {
         tree.content_digest(&tree.resolve(FOLDER)?.0)
     }
 
+    /// A copy that never writes to `vendor/`. It is for followed sources, which change and so are not vendored.
     pub fn read_only(&self) -> Self {
         Self { filling: None, ..self.clone() }
     }
