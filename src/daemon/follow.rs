@@ -1,6 +1,5 @@
 //! Offers a cluster's engine the newest commit that it may take.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Instant;
 
@@ -13,7 +12,7 @@ use trueup_core::status::{Reason, Refusal, short_revision};
 use super::shared::{Good, Shared};
 use crate::engine::Engine;
 use crate::engine::after::{self, Allowed, Progress, Upstream};
-use crate::repository::Repository;
+use crate::repository::{Repository, Touched};
 use crate::source::Outcome;
 
 /// A head, how far the earlier cluster had come, and what had been promoted.
@@ -34,7 +33,7 @@ pub struct Follower {
     own_refusal: Option<Refusal>,
     /// The newest revision offered, and when it was fetched.
     fetched: Option<(String, Timestamp)>,
-    /// Finding the commit that `after` allows may fetch, so it runs beside the engine.
+    /// Listing a generator's items and finding the commit that `after` allows may fetch, so it runs beside the engine.
     choosing: Option<Choosing>,
 }
 
@@ -44,8 +43,8 @@ struct Choosing {
     task: JoinHandle<Outcome<Choice>>,
 }
 
-/// With the paths that differ from the commit that the engine has, if they are known.
-type Choice = (Allowed, Option<BTreeSet<String>>);
+/// With what differs from the commit that the engine has, if that is known.
+type Choice = (Allowed, Option<Touched>);
 
 impl Follower {
     /// `cluster` is empty if the configuration does not name it.
@@ -114,19 +113,19 @@ impl Follower {
     }
 
     fn choose(&mut self, engine: &Engine, good: Good) {
-        let (repository, origin) = (&good.repository, good.origin.clone());
-        let (head, own) = (repository.cluster(self.cluster.as_deref()), engine.world().cluster.clone());
-        self.after = head.as_ref().ok().and_then(|head| head.after().map(str::to_owned));
+        let (repository, origin) = (good.repository.clone(), good.origin.clone());
+        let (name, own) = (self.cluster.clone(), engine.world().cluster.clone());
+        self.after = repository.after(name.as_deref());
         let upstream = self.upstream();
         self.considered = Some((repository.clone(), upstream.clone(), own.promoted.clone()));
         let upstream = upstream.unwrap_or_else(|| Ok(Progress::default()));
         let promoted = own.promoted.clone();
         let offered = engine.offered().cloned();
         let task = tokio::task::spawn_blocking(move || {
-            let allowed = after::allowed(&origin, head?, upstream, &own)?;
+            let allowed = after::allowed(&origin, repository.cluster(name.as_deref())?, upstream, &own)?;
             let both = allowed.cluster.as_ref().zip(offered);
-            let paths = both.and_then(|(chosen, offered)| chosen.repository.tree.changes_since(&offered.tree));
-            Ok((allowed, paths))
+            let touched = both.and_then(|(chosen, offered)| chosen.repository.touched_since(&offered));
+            Ok((allowed, touched))
         });
         self.choosing = Some(Choosing { good, promoted, task });
     }
@@ -161,7 +160,7 @@ impl Follower {
                 return Ok(());
             }
             Err(problem) => problem,
-            Ok((Allowed { cluster, note, ends_promotion }, paths)) => {
+            Ok((Allowed { cluster, note, ends_promotion }, touched)) => {
                 if ends_promotion && choosing.promoted == engine.world().cluster.promoted {
                     engine.handle(Event::PromotionEnded);
                 }
@@ -171,7 +170,7 @@ impl Follower {
                 if engine.world().cluster.revision.as_ref() != Some(&revision) && self.fetched_at(&revision).is_none() {
                     self.fetched = Some((revision, if self.note.is_none() { first_seen } else { Timestamp::now() }));
                 }
-                match engine.offer(cluster, fetcher, paths) {
+                match engine.offer(cluster, fetcher, touched) {
                     Ok(()) => return Ok(()),
                     // These records are someone else's, so their Lease is given back.
                     Err(problem) if engine.offered().is_none() => return Err(anyhow!(problem)),

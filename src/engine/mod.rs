@@ -7,7 +7,7 @@ mod live_facts;
 pub mod peers;
 mod rendering;
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -23,7 +23,7 @@ use trueup_core::status::{AppReport, Reason, State};
 
 use crate::cluster::{Connection, LeaseMonitor, now, watch};
 use crate::render::Pool;
-use crate::repository::{Cluster, Repository};
+use crate::repository::{Cluster, Repository, Touched};
 use crate::source::{Fetcher, Outcome};
 
 /// Watch events wait here. It is small, as each is a parsed object.
@@ -123,26 +123,21 @@ impl Engine {
     }
 
     /// Makes a revision the one to converge on, unless the records belong to another repository or cluster.
-    /// `paths` are those that differ from the [offered](Engine::offered) one, if they are known.
-    pub fn offer(
-        &mut self,
-        cluster: Arc<Cluster>,
-        fetcher: Arc<Fetcher>,
-        paths: Option<BTreeSet<String>>,
-    ) -> Outcome<()> {
+    /// `touched` is since the [offered](Engine::offered) one, if that is known.
+    pub fn offer(&mut self, cluster: Arc<Cluster>, fetcher: Arc<Fetcher>, touched: Option<Touched>) -> Outcome<()> {
         let (name, repository) = (cluster.name.clone(), cluster.repository.name.clone());
         Commit { cluster: name, repository, ..Commit::default() }.check(&self.world().cluster)?;
         self.generators.renew(&cluster);
-        self.offer_with_answers(&cluster, fetcher, paths);
+        self.offer_with_answers(&cluster, fetcher, touched);
         self.ask_generators();
         Ok(())
     }
 
-    fn offer_with_answers(&mut self, cluster: &Arc<Cluster>, fetcher: Arc<Fetcher>, paths: Option<BTreeSet<String>>) {
+    fn offer_with_answers(&mut self, cluster: &Arc<Cluster>, fetcher: Arc<Fetcher>, touched: Option<Touched>) {
         let cluster = self.generators.complete(cluster, self.world());
         // A new configuration may allow other sources.
         let earlier = self.rendering.offered.take().filter(|(_, earlier)| Arc::ptr_eq(earlier, &fetcher));
-        let changes = earlier.zip(paths).and_then(|((earlier, _), paths)| cluster.changes_since(&earlier, paths));
+        let changes = earlier.zip(touched).and_then(|((earlier, _), touched)| cluster.changes_since(&earlier, touched));
         let commit = Commit { changes, ..commit_of(&cluster, self.world()) };
         self.rendering.offered = Some((cluster, fetcher));
         self.handle(Event::Commit(commit));
@@ -168,7 +163,7 @@ impl Engine {
             next = self.generators.replies.try_join_next();
         }
         if let Some((cluster, fetcher)) = self.rendering.offered.clone().filter(|_| has_changed) {
-            self.offer_with_answers(&cluster, fetcher, Some(BTreeSet::new()));
+            self.offer_with_answers(&cluster, fetcher, Some(Touched::default()));
         }
         self.ask_generators();
         Ok(())

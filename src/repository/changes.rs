@@ -1,12 +1,12 @@
 //! How one commit differs from another for a cluster. Whatever goes into a spec must be compared here.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use trueup_core::reconcile::CommitChanges;
 use trueup_core::spec::{AppName, Lock};
 
 use super::cluster::{Cluster, Member};
+use super::layout::Touched;
 
 /// Another app's pin serves where an app has none, so a source's change concerns all that use it.
 fn changed_pins<'a>(lock: &'a Lock, other: &'a Lock) -> impl Iterator<Item = &'a String> {
@@ -17,8 +17,8 @@ fn changed_pins<'a>(lock: &'a Lock, other: &'a Lock) -> impl Iterator<Item = &'a
 }
 
 impl Cluster {
-    /// `paths` are those that differ between the two repositories. None if any app may have changed.
-    pub fn changes_since(&self, earlier: &Self, paths: BTreeSet<String>) -> Option<CommitChanges> {
+    /// `touched` is between the two repositories, so this reads no file. None if any app may have changed.
+    pub fn changes_since(&self, earlier: &Self, touched: Touched) -> Option<CommitChanges> {
         let (new, old) = (&self.repository, &earlier.repository);
         let is_alike = self.name == earlier.name && self.shared_texts().eq(earlier.shared_texts());
         if !is_alike || new.reads_variables() || old.reads_variables() {
@@ -29,7 +29,7 @@ impl Cluster {
             (Ok(new), Ok(old)) => changed_pins(new, old).chain(changed_pins(old, new)).cloned().collect(),
             _ => return None,
         };
-        let mut specs = if Arc::ptr_eq(new, old) { BTreeSet::new() } else { new.names_touched(old, &paths)? };
+        let Touched { paths, names: mut specs } = touched;
         let generated = self.members.keys().chain(earlier.members.keys());
         let changed: Vec<AppName> =
             generated.filter(|app| !self.has_same_item(earlier, app, &specs)).cloned().collect();
@@ -56,6 +56,7 @@ impl Cluster {
 mod tests {
     use std::fs;
     use std::path::Path;
+    use std::sync::Arc;
 
     use trueup_core::spec::{Config, RepoConfig, Vars};
 
@@ -153,8 +154,8 @@ mod tests {
                     );
                 }
                 let both = later.cluster(None).ok().zip(earlier.cluster(None).ok());
-                if let Some((changes, new, old)) =
-                    both.and_then(|(new, old)| Some((new.changes_since(&old, paths)?, new, old)))
+                if let Some((changes, new, old)) = both
+                    .and_then(|(new, old)| Some((new.changes_since(&old, later.touched_since(&earlier)?)?, new, old)))
                 {
                     narrowed += 1;
                     for app in new.apps.intersection(&old.apps).filter(|app| !changes.specs.contains(*app)) {

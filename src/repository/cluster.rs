@@ -147,21 +147,28 @@ impl Offer {
 }
 
 impl Repository {
-    /// Generators that ask a forge or another repository have no apps yet.
-    pub fn cluster(self: &Arc<Self>, name: Option<&str>) -> Outcome<Cluster> {
+    /// The cluster of this name, or the only one.
+    fn chosen_cluster(&self, name: Option<&str>) -> Outcome<&str> {
         let names = self.cluster_names();
-        let refuse = |message: String| Err(Problem::new(Reason::InvalidSpec, message));
-        let name = match (name, &names[..]) {
-            (Some(name), _) if names.contains(&name) => name,
-            (Some(name), _) => return refuse(unknown_name("cluster", name, names.iter().copied())),
-            (None, [only]) => only,
-            (None, _) => {
-                return refuse(format!(
-                    "the repository has several clusters; choose with --cluster: {}",
-                    names.join(", ")
-                ));
-            }
+        let message = match (name, &names[..]) {
+            (Some(name), _) => match names.iter().find(|known| **known == name) {
+                Some(known) => return Ok(known),
+                None => unknown_name("cluster", name, names.iter().copied()),
+            },
+            (None, [only]) => return Ok(only),
+            (None, _) => format!("the repository has several clusters; choose with --cluster: {}", names.join(", ")),
         };
+        Err(Problem::new(Reason::InvalidSpec, message))
+    }
+
+    /// The cluster that this one comes after. It reads no file.
+    pub fn after(&self, cluster: Option<&str>) -> Option<String> {
+        Some(self.stack(self.chosen_cluster(cluster).ok()?).ok()?.after()?.0.to_owned())
+    }
+
+    /// Generators that ask a forge or another repository have no apps yet. The others read their items from git.
+    pub fn cluster(self: &Arc<Self>, name: Option<&str>) -> Outcome<Cluster> {
+        let name = self.chosen_cluster(name)?;
         let stack = self.stack(name)?;
         self.check_after(name, &stack)?;
         let mut cluster = Cluster {
@@ -188,7 +195,7 @@ impl Repository {
     fn check_after(&self, name: &str, stack: &ClusterStack) -> Outcome<()> {
         let (Some((other, file)), names) = (stack.after(), self.cluster_names()) else { return Ok(()) };
         // An invalid file ends the chain, so that it affects no other cluster.
-        let after = |cluster: &String| Some(self.stack(cluster).ok()?.after()?.0.to_owned());
+        let after = |cluster: &String| self.after(Some(cluster));
         let message = if other == name || !names.contains(&other) {
             format!(
                 "in `after`: {}",

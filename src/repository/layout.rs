@@ -38,6 +38,14 @@ pub struct Repository {
     cluster_files: BTreeMap<String, Result<Arc<ClusterFile>, Fault>>,
 }
 
+/// Where one commit's files differ from another's.
+#[derive(Default)]
+pub struct Touched {
+    pub(super) paths: BTreeSet<String>,
+    /// The names in `apps/` that those paths may concern.
+    pub(super) names: BTreeSet<AppName>,
+}
+
 pub(super) fn invalid(fault: Fault) -> Problem {
     Problem::from_fault(Reason::InvalidSpec, fault)
 }
@@ -111,8 +119,7 @@ impl Repository {
     pub fn load_after(checkout: Checkout, earlier: &Self) -> Outcome<Arc<Self>> {
         let budget = Budget::default();
         let mut repository = Self::without_apps(checkout.clone(), &budget, Some(earlier))?;
-        let paths = repository.tree.changes_since(&earlier.tree);
-        match paths.and_then(|paths| repository.take_apps_from(earlier, &paths, &budget)) {
+        match repository.take_apps_from(earlier, &budget) {
             Some(()) => Ok(Arc::new(repository)),
             None => Self::load(checkout),
         }
@@ -164,14 +171,15 @@ impl Repository {
         })
     }
 
-    /// The names in `apps/` that these changed paths may concern. None if that is all of them.
-    pub(super) fn names_touched(&self, earlier: &Self, paths: &BTreeSet<String>) -> Option<BTreeSet<AppName>> {
+    /// None if anything may differ.
+    pub fn touched_since(&self, earlier: &Self) -> Option<Touched> {
+        let paths = self.tree.changes_since(&earlier.tree)?;
         let folder =
             Some(self.tree.resolve("apps").ok()?).filter(|it| earlier.tree.resolve("apps").as_ref() == Ok(it))?.0;
         let (prefix, mut names) = (join(&folder, ""), &self.linked | &earlier.linked);
         // A spec that could not be read may have been so for want of a fetch.
         names.extend(earlier.specs.iter().filter(|(_, file)| file.is_err()).map(|(name, _)| name.clone()));
-        for path in paths {
+        for path in &paths {
             if prefix.starts_with(&format!("{path}/")) {
                 return None;
             }
@@ -180,12 +188,12 @@ impl Repository {
                 entry.into_iter().flat_map(|it| [name_of(it)].into_iter().chain(misnamed_stem(it))).map(Into::into),
             );
         }
-        Some(names)
+        Some(Touched { paths, names })
     }
 
     /// None if `apps/` must be read whole.
-    fn take_apps_from(&mut self, earlier: &Self, paths: &BTreeSet<String>, budget: &Budget) -> Option<()> {
-        let (names, (folder, _)) = (self.names_touched(earlier, paths)?, self.tree.resolve("apps").ok()?);
+    fn take_apps_from(&mut self, earlier: &Self, budget: &Budget) -> Option<()> {
+        let (Touched { paths, names }, (folder, _)) = (self.touched_since(earlier)?, self.tree.resolve("apps").ok()?);
         // Only a listing can tell which other spellings of such a file there are.
         let is_misnamed = |path: &String| split(path).0 == folder && misnamed_stem(path).is_some();
         if paths.iter().any(is_misnamed)

@@ -16,6 +16,6 @@ mod variables;
 pub use app::Home;
 pub use cluster::{Answer, Cluster, Listing};
 pub use explain::explain;
-pub use layout::Repository;
+pub use layout::{Repository, Touched};
 pub use promotion::Fleet;
 pub use variables::Variables;

@@ -61,7 +61,8 @@ impl<'a> AppStack<'a> {
         self.push_image_vars(vars)
     }
 
-    /// The spec that these layers would come to if they had no other key. None if they do not have it.
+    /// The spec that these layers would come to if they had no other key. None if they do not have it. It reads no file,
+    /// so `key` must not be one that concerns sources.
     pub fn only<'l>(
         &self,
         key: &str,
@@ -78,7 +79,8 @@ impl<'a> AppStack<'a> {
         if layers.is_empty() {
             return Ok(None);
         }
-        self.merge(&layers, &mut merged, &mut vars)?;
+        let no_folder = AppFolder { path: None, is_chart: &|_| false };
+        layers.iter().try_for_each(|layer| merged.add(layer, &mut vars, &no_folder)).map_err(invalid)?;
         AppSpec::read(&merged, vars).map(Some).map_err(invalid)
     }
 

@@ -94,3 +94,22 @@ fn the_daemon_stops_cleanly_while_the_fetch_of_history_hangs() {
     let lease = s.get(&format!("lease/trueup -n {}", s.state_ns));
     assert_eq!(lease["spec"]["holderIdentity"].as_str().unwrap_or_default(), "", "the Lease was not released");
 }
+
+#[test]
+fn drift_is_repaired_while_a_generator_waits_for_a_submodule() {
+    let (s, team) = (Scenario::new("hung-submodule"), Scenario::offline("hung-submodule-team"));
+    write_settings(&s, "web", "one");
+    let commit = s.commit();
+    let _daemon = s.background(&mut s.command(&format!("run {} --poll 300ms", s.url())));
+    s.await_healthy(&commit);
+
+    team.ship("one");
+    let (_server, url) = team.serve_repo();
+    s.git(&format!("submodule add -q {url} modules/team"));
+    let hung = Server::start(|_| Reply::endless());
+    s.git(&format!("config -f .gitmodules submodule.modules/team.url {}/project.git", hung.url));
+    s.write_spec("team", "each: {folders: modules/team/*}");
+    s.commit();
+    until("the daemon asks for the submodule", || !hung.received().is_empty());
+    assert_repaired_promptly(&s, "web");
+}
