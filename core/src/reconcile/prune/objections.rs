@@ -6,7 +6,7 @@ use crate::reconcile::rollout;
 use crate::reconcile::view::AppView;
 use crate::reconcile::world::{App, Desired, ObjectRelation, Role, kind_key};
 use crate::record::{Entry, Item};
-use crate::spec::AppName;
+use crate::spec::{AppName, Trust};
 use crate::status::Kept;
 use crate::step::grants_rights;
 
@@ -46,15 +46,15 @@ pub fn objections(view: &AppView, id: &ObjectId, item: &Item) -> Vec<Kept> {
     all
 }
 
-/// The app that the object was kept for, while its generator cannot say what has become of it.
+/// A team whose list is not known, as any of its apps may have the object by now. Or else the app that the object was
+/// kept for, while its generator cannot say what has become of it.
 fn unlisted_heir<'a>(view: &AppView<'a>, item: &'a Item) -> Option<&'a AppName> {
-    let (world, own) = (view.world, &view.app.name);
-    let is_unlisted = |app: &App| matches!(app.desired, Desired::Unknown) && !app.is_removed();
-    // A wait for a render is not stored, so with no reason on record it may have been for any app of the team.
-    if item.kept.is_none() && world.commit.generators.unknown.contains(&world.tenant_of(own)) {
-        let is_teammate = |name: &AppName| name != own && world.is_tenant(name) && world.bears_on(name, own);
-        return world.apps.values().find(|app| is_unlisted(app) && is_teammate(&app.name)).map(|app| &app.name);
+    let world = view.world;
+    let team = world.generated(&view.app.name).filter(|it| it.trust == Trust::Team);
+    if let Some(team) = team.and_then(|it| world.commit.generators.unknown.get(&it.generator)) {
+        return Some(team);
     }
+    let is_unlisted = |app: &App| matches!(app.desired, Desired::Unknown) && !app.is_removed();
     item.kept.iter().chain(&item.also_kept).find_map(|kept| match kept {
         Kept::AwaitsRender(name) if world.apps.get(name).is_some_and(|app| is_unlisted(app)) => Some(name),
         _ => None,

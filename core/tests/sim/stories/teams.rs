@@ -74,3 +74,40 @@ fn a_removal_that_waited_for_a_render_still_waits_after_a_restart_while_the_team
         ],
     );
 }
+
+#[test]
+fn a_removed_app_is_not_pruned_while_its_teams_list_is_unknown() {
+    check(
+        80031522,
+        &[
+            Git(A, Put("team.a", "ConfigMap/default/team-a", 1, Plain)),
+            Git(A, Set("team.a", Team)),
+            Git(A, Put("team.b", "ConfigMap/default/team-b", 1, Plain)),
+            Git(A, Set("team.b", Team)),
+            Git(A, Put("api", "Namespace/shop", 1, Plain)),
+            Git(A, Set("api", Gated(AfterStaging))),
+            Wait(15000),
+            Git(A, Remove("team.b")),
+            Wait(5000),
+            Git(A, Put("team.a", "ConfigMap/default/team-a", 4, Plain)),
+            Inject(A, TeamAway(0, 70)),
+        ],
+    );
+}
+
+#[test]
+fn a_list_that_is_lost_in_mid_commit_holds_back_that_commits_removals() {
+    check(
+        80049513,
+        &[
+            Git(A, Put("base", "ConfigMap/default/base", 1, Plain)),
+            Git(A, Put("team.a", "ConfigMap/default/team-a", 1, Plain)),
+            Git(A, Set("team.a", Team)),
+            Wait(15000),
+            Git(A, Put("team.c", "ConfigMap/default/team-c", 4, Plain)),
+            Git(A, Set("team.c", Team)),
+            Git(A, Remove("team.a")),
+            Inject(A, TeamAway(0, 70)),
+        ],
+    );
+}
