@@ -190,3 +190,25 @@ fn an_object_that_another_installation_had_is_made_again_once_it_is_gone() {
         ],
     );
 }
+
+#[test]
+fn what_a_restore_brings_back_is_listed_while_its_removed_app_is_suspended() {
+    check(
+        80016620,
+        &[
+            Git(A, Put("base", "ConfigMap/default/base", 1, Plain)),
+            Git(A, Put("db", "Namespace/data", 1, Plain)),
+            Git(A, Put("db", "PersistentVolumeClaim/data/disk", 1, Plain)),
+            Wait(15000),
+            Arm(A, Reads, 2, Raced(Replace)),
+            Git(A, Put("web", "ConfigMap/data/c", 3, Plain)),
+            Git(A, Wave("db", "PersistentVolumeClaim/data/disk", 2)),
+            Wait(15000),
+            Backup,
+            Git(A, Remove("db")),
+            Wait(15000),
+            RestoreQuietly,
+            Trueup(A, Suspend("db")),
+        ],
+    );
+}
