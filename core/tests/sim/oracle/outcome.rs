@@ -212,6 +212,10 @@ impl Truth {
     /// Whatever is kept only to wait for something has that something to wait for.
     fn check_kept(&self, site: Site, commit: &Commit, report: &Report) -> Verdict {
         let is_healthy = |name: &str| find(report, name).is_some_and(|app| app.state == State::Healthy);
+        let names_blocked_app = |message: &str| {
+            let mut blocked = report.apps.iter().filter(|app| app.state == State::Blocked);
+            blocked.any(|app| message.contains(&format!("the app {} is Blocked", app.name)))
+        };
         for kept in &report.kept {
             let is_baseless = match kept.reason {
                 "AwaitsRender" => commit.apps.values().all(|app| app.fault().is_none()),
@@ -223,7 +227,7 @@ impl Truth {
                 "Suspended" => !self.site(site).holds.is_suspended(&kept.app),
                 "Annotated" => self.live(&key_of(&kept.object)).is_none_or(|live| !is_annotated(live)),
                 "Terminating" => self.live(&key_of(&kept.object)).is_none_or(|live| !is_terminating(live)),
-                "Unverified" => !kept.message.contains("hook"),
+                "Unverified" => !kept.message.contains("hook") && !names_blocked_app(&kept.message),
                 _ => false,
             };
             if is_baseless {

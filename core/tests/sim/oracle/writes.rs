@@ -6,7 +6,7 @@ use super::knowledge::Knowledge;
 use super::truth::{Truth, is_foundation, is_owned_by};
 use super::violation::{Invariant, Verdict};
 use crate::api_server::{JOB, Key, Request, items};
-use crate::git::{Commit, stamp};
+use crate::git::{Commit, is_hook, stamp};
 use crate::story::Site;
 
 impl Truth {
@@ -79,7 +79,13 @@ impl Truth {
         {
             return Invariant::RanJobAgain.broken(format!("{key} had already finished as `{}`", run.stamp));
         }
-        self.site_mut(site).runs.start(key, &job, commit.unwrap_or(0));
+        // The hook has moved to another app while this apply was on its way, and there it is part of another release.
+        let declarers: Vec<_> = own.repository.history.last().unwrap().declarers(key).map(|(name, _)| name).collect();
+        if is_hook(&job) && !declarers.is_empty() && sender.holders(key).all(|(name, _)| !declarers.contains(&name)) {
+            self.site_mut(site).runs.0.remove(key);
+        } else {
+            self.site_mut(site).runs.start(key, &job, commit.unwrap_or(0));
+        }
         Ok(())
     }
 }

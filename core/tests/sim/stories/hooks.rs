@@ -213,3 +213,19 @@ fn a_late_apply_does_not_bring_back_a_job_that_had_lost_its_label() {
         ],
     );
 }
+
+#[test]
+fn a_hook_that_starts_as_its_app_is_renamed_runs_again_under_the_new_name() {
+    check(
+        80033651,
+        &[
+            Git(A, Put("base", "ConfigMap/default/base", 1, Plain)),
+            Wait(15000),
+            Git(A, PutHook("web", "Job/shop/hook", Post, Plain)),
+            Arm(A, Reads, 0, ReplyLate(6)),
+            Wait(6000),
+            Inject(A, SlowRenders(2)),
+            Git(A, Rename("web", "db")),
+        ],
+    );
+}

@@ -357,3 +357,20 @@ fn an_object_that_another_app_has_made_again_is_no_longer_listed_as_terminating(
         ],
     );
 }
+
+#[test]
+fn a_crd_waits_for_a_blocked_app_to_delete_its_custom_resources() {
+    check(
+        80043187,
+        &[
+            Git(A, Put("base", "ConfigMap/default/base", 1, Plain)),
+            Git(A, Put("web", "CustomResourceDefinition/widgets.example.test", 1, Plain)),
+            Wait(15000),
+            Git(A, Remove("web")),
+            Git(A, Put("api", "Widget/shop/w", 1, Plain)),
+            Wait(15000),
+            Git(A, Omit("api", "Widget/shop/w")),
+            Git(A, Put("api", "ConfigMap/data/c", 3, Plain)),
+        ],
+    );
+}
