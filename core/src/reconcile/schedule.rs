@@ -56,6 +56,8 @@ impl Schedule {
         }
         // The gap is about ten times a sweep's cost, so that sweeps take at most a tenth of the time.
         let micros = 20 * world.active_count() + 300 * self.waiting_on_others.len();
+        // While rollouts queue for a slot, a sweep can only make the queue longer.
+        let micros = if self.slots[Lane::Change as usize].has_queue() { 5 * micros } else { micros };
         self.sweep_at = now.monotonic + Duration::from_micros(micros.clamp(10_000, 1_000_000) as u64);
         true
     }

@@ -34,6 +34,10 @@ impl Slots {
         self.running == 0 && self.queue.is_empty()
     }
 
+    pub fn has_queue(&self) -> bool {
+        !self.queue.is_empty()
+    }
+
     pub fn has_room(&mut self, now: Instant) -> bool {
         while self.quick.first_key_value().is_some_and(|(_, start)| *start + SLOW <= now) {
             self.quick.pop_first();
