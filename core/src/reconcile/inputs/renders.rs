@@ -139,6 +139,7 @@ impl Renders {
         world.change_cluster_record(|it| {
             (it.cluster, it.repository) = (commit.cluster.clone(), commit.repository.clone())
         });
+        world.note_listed(&commit.apps);
         self.unexamined = self.unexamined.take().zip(commit.changes.take()).map(|(earlier, later)| earlier.and(later));
         (self.offered, world.commit.is_unexamined) = (Some(Arc::new(commit)), true);
         world.cancel_deletions();

@@ -44,8 +44,9 @@ pub fn note_apps_in_git(world: &mut World, in_git: &BTreeSet<AppName>) {
     let is_unapplied = |app: &App| app.record.current.is_none() && app.record.obstacle.is_none();
     let is_still_new =
         |name: &&AppName| in_git.contains(*name) && world.apps.get(*name).is_some_and(|it| is_unapplied(it));
-    let (earlier, new) =
-        (world.commit.arrivals.iter().filter(is_still_new), difference(in_git.iter(), world.apps.keys()));
+    let are_all_known = in_git.len() + world.apps_outside(in_git).len() == world.apps.len();
+    let new = (!are_all_known).then(|| difference(in_git.iter(), world.apps.keys())).into_iter().flatten();
+    let earlier = world.commit.arrivals.iter().filter(is_still_new);
     world.commit.arrivals = earlier.chain(new).cloned().collect();
     // A preview goes only once its own pull request has been read as closed, so it is no sign of a wrong list.
     let is_open_preview = |app: &App| app.settings().trust() == Trust::Preview && world.is_active_tenant(&app.name);

@@ -31,6 +31,8 @@ pub struct World {
     pub counts: Counts,
     /// Every app that is not idle, and some that are. Work that follows each commit visits only these.
     active: BTreeSet<AppName>,
+    /// The newest commit's apps, and the known apps that are not among them. Most commits share the last one's list.
+    listed: (Arc<BTreeSet<AppName>>, BTreeSet<AppName>),
     /// The cluster's record as it is known to be stored.
     pub(crate) stored_cluster: Option<ClusterRecord>,
     pub(crate) process: Process,
@@ -140,6 +142,7 @@ impl World {
             apps: BTreeMap::new(),
             counts: Counts::default(),
             active: BTreeSet::new(),
+            listed: Default::default(),
             stored_cluster: None,
             process: Process::default(),
             catalog,
@@ -187,7 +190,18 @@ impl World {
 
     /// The apps that are known here, and are not among `names`.
     pub fn apps_outside(&self, names: &BTreeSet<AppName>) -> Vec<&App> {
-        difference(self.apps.keys(), names.iter()).map(|name| &*self.apps[name]).collect()
+        let ((listed, outside), compared) = (&self.listed, difference(self.apps.keys(), names.iter()));
+        if !std::ptr::eq(names, &**listed) {
+            return compared.map(|name| &*self.apps[name]).collect();
+        }
+        debug_assert!(compared.eq(outside));
+        outside.iter().map(|name| &*self.apps[name]).collect()
+    }
+
+    pub(crate) fn note_listed(&mut self, names: &Arc<BTreeSet<AppName>>) {
+        if !Arc::ptr_eq(names, &self.listed.0) {
+            self.listed = (names.clone(), difference(self.apps.keys(), names.iter()).cloned().collect());
+        }
     }
 
     /// Of every app, or of those that `--app` chose.
@@ -254,7 +268,11 @@ impl World {
         self.active.insert(name.clone());
         let management = self.management(name, self.commit.generators.apps.get(name));
         // The repository's names are interned too, and each commit compares them all with these.
-        let name = if self.apps.contains_key(name) { name.clone() } else { interned(name) };
+        let is_new = !self.apps.contains_key(name);
+        let name = if is_new { interned(name) } else { name.clone() };
+        if is_new && !self.listed.0.contains(&name) {
+            self.listed.1.insert(name.clone());
+        }
         self.apps.entry(name.clone()).or_insert_with(|| Box::new(App { name, management, ..App::default() }))
     }
 
@@ -309,6 +327,7 @@ impl World {
         self.reindex(name);
         self.apps.remove(name);
         self.active.remove(name);
+        self.listed.1.remove(name);
         self.commit.rechecking.remove(name);
         self.changes.mark(Aspect::OtherApps);
     }
