@@ -1,6 +1,5 @@
 //! Looks after one cluster: stands by until its Lease is free, then turns its engine.
 
-use crate::process::{release_startup_pages, return_free_memory};
 use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -23,6 +22,7 @@ use super::standby;
 use crate::cluster::{Attempt, Connection, Contender, Lease, Target, announce, now};
 use crate::engine::after::Progress;
 use crate::engine::{Engine, log_change};
+use crate::process::{release_startup_pages, return_free_memory};
 use crate::serve::{Contact, signing_key};
 use crate::source::locked;
 
@@ -199,7 +199,10 @@ impl Driver {
             }
         });
         loop {
-            let pause = if engine.has_changed { term.publish_gap } else { Duration::from_secs(5) };
+            // A report is made a gap after the first change, so that one serves for a whole quick rollout.
+            let publish_at =
+                engine.has_changed.then(|| *term.changed_at.get_or_insert_with(Instant::now) + term.publish_gap);
+            let pause = publish_at.map_or(Duration::from_secs(5), |at| at.saturating_duration_since(Instant::now()));
             tokio::select! {
                 turned = engine.turn() => turned?,
                 why = lease.lost() => return Err(anyhow!(why)),
@@ -232,8 +235,8 @@ impl Driver {
                 let why = format!("the Lease cannot be renewed at {}", engine.api.server);
                 self.publisher.set_proved(Err(why.clone()));
                 self.publisher.set_duty(Duty::Failing(why));
-                engine.has_changed = true;
-            } else if engine.has_changed && term.published.elapsed() >= term.publish_gap {
+                (engine.has_changed, term.changed_at) = (true, None);
+            } else if publish_at.is_some_and(|at| at <= Instant::now()) {
                 self.publish(&mut engine, &mut term, &contact);
             }
         }
@@ -248,7 +251,7 @@ impl Driver {
     }
 
     fn publish(&self, engine: &mut Engine, term: &mut Term, contact: &Contact) {
-        (engine.has_changed, term.published) = (false, Instant::now());
+        (engine.has_changed, term.changed_at) = (false, None);
         let (report, repairs) = (Arc::new(engine.reconciler.report()), engine.world().counts.repairs);
         term.publish_gap = (PUBLISH_GAP_PER_APP * report.apps.len() as u32).clamp(PUBLISH_GAP, Duration::from_secs(1));
         let view = ClusterView {
@@ -286,7 +289,8 @@ struct Term {
     first_fetch_ends: Option<Instant>,
     /// How many of the engine's repairs the board has counted.
     repairs: u64,
-    published: Instant,
+    /// When the first change came that the board does not show yet.
+    changed_at: Option<Instant>,
     publish_gap: Duration,
     trimmed: Instant,
     follower: Follower,
@@ -299,7 +303,7 @@ impl Term {
         Self {
             first_fetch_ends: Some(now + FIRST_FETCH),
             repairs: 0,
-            published: now,
+            changed_at: None,
             publish_gap: PUBLISH_GAP,
             trimmed: now,
             follower,
