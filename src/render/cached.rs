@@ -65,12 +65,12 @@ impl Cached<'_> {
         let mut content = Content::from_bytes(&self.cache.get(self.key_of_content(&reads)?)?)?;
         // It may have been rendered from a commit and be read for a folder, whose identities are others.
         let repository = self.renderer.cluster.home(self.app).repository;
-        let paths: Option<_> =
-            content.trace.paths.iter().map(|it| Some((&**it, repository.tree.identity(it).ok()?))).collect();
-        content.trace.inputs = self.spec.inputs_digest(&paths?, &content.trace.vars);
+        let paths: Option<_> = reads.paths.iter().map(|it| Some((&**it, repository.tree.identity(it).ok()?))).collect();
+        let paths = paths?;
+        content.trace.inputs = self.spec.inputs_digest(&paths, &content.trace.vars);
         content.revision.clone_from(&repository.revision);
         // This also asks whether `allowSources` still allows its sources.
-        self.renderer.is_fresh(self.app, self.spec, &content).then_some(content)
+        self.renderer.has_inputs(self.app, self.spec, &content, &paths).then_some(content)
     }
 
     /// A render that ran no program is as quick as reading it back.

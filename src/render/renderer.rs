@@ -121,7 +121,13 @@ impl Renderer {
         (chart.is_provisional || groups.is_some()).then(|| self.facts.digest(groups))
     }
 
-    fn has_inputs(&self, app: &str, spec: &AppSpec, content: &Content, paths: &BTreeMap<&str, Digest>) -> bool {
+    pub(super) fn has_inputs(
+        &self,
+        app: &str,
+        spec: &AppSpec,
+        content: &Content,
+        paths: &BTreeMap<&str, Digest>,
+    ) -> bool {
         let trace = &content.trace;
         let is_same_pin = |it: &Pinned| {
             let locked = || self.pin(app, spec, &it.remote, false, Pinning::Obey);
