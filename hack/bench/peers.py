@@ -4,13 +4,15 @@ import json
 from dataclasses import dataclass
 from statistics import median
 
-from api import ADDRESS, path_of
+from api import ADDRESS, collection_of, path_of
 from lab import Lab, fresh_lab
 from process import Failure
 from repository import Repository
-from workload import NAMESPACE, Apps, Object, app_name, deployment, objects_of, to_yaml, web_app
+from workload import NAMESPACE, Apps, Object, app_name, deployment, objects_of, record, to_yaml, web_app
 
 APPLY = ("kubectl", "apply", "--server-side")
+DRY_RUN = "&dryRun=All"
+AT_ONCE = 32
 
 
 @dataclass(frozen=True)
@@ -19,13 +21,26 @@ class OneApply:
     until_changed: float
 
 
-def curl_apply(lab: Lab, objects: list[Object], dry_run_first: bool, user: str) -> float:
-    def transfer(item: Object, query: str) -> str:
+@dataclass(frozen=True)
+class Transfer:
+    method: str
+    path: str
+    content_type: str
+    body: Object
+
+
+def _applies(objects: list[Object], query: str) -> list[Transfer]:
+    kind = "application/apply-patch+yaml"
+    return [Transfer("PATCH", f"{path_of(item)}?fieldManager=curl{query}", kind, item) for item in objects]
+
+
+def _curl(lab: Lab, transfers: list[Transfer], user: str) -> float:
+    def config_of(transfer: Transfer) -> str:
         options = {
-            "url": f"https://{ADDRESS}{path_of(item)}?fieldManager=curl{query}",
-            "request": "PATCH",
-            "header": "Content-Type: application/apply-patch+yaml",
-            "data": json.dumps(item),
+            "url": f"https://{ADDRESS}{transfer.path}",
+            "request": transfer.method,
+            "header": f"Content-Type: {transfer.content_type}",
+            "data": json.dumps(transfer.body),
             "cacert": f"{lab.dir}/ca.crt",
             "cert": f"{lab.dir}/{user}.crt",
             "key": f"{lab.dir}/{user}.key",
@@ -34,26 +49,48 @@ def curl_apply(lab: Lab, objects: list[Object], dry_run_first: bool, user: str) 
         }
         return "".join(f"{name} = {json.dumps(value)}\n" for name, value in options.items())
 
-    queries = ["&dryRun=All", ""] if dry_run_first else [""]
-    transfers = [transfer(item, query) for query in queries for item in objects]
     config = lab.scratch / "curl.conf"
-    config.write_text("next\n".join(transfers))
-    done = lab.run("curl", "--no-progress-meter", "--parallel", "--parallel-max", "32", "--config", config, user=user)
+    config.write_text("next\n".join(map(config_of, transfers)))
+    parallel = "--parallel", "--parallel-max", str(AT_ONCE)
+    done = lab.run("curl", "--no-progress-meter", *parallel, "--config", config, user=user)
     codes = done.stdout.split()
     if len(codes) != len(transfers) or not set(codes) <= {"200", "201"}:
         raise Failure(f"curl had {len(codes)} answers to {len(transfers)} requests, with codes {sorted(set(codes))}")
-    lab.api.require(objects)
     return done.seconds
+
+
+def curl_apply(lab: Lab, objects: list[Object], user: str) -> None:
+    _curl(lab, _applies(objects, ""), user)
+    lab.api.require(objects)
+
+
+def _install_by_curl(apps: Apps, transfers: list[Transfer]) -> float:
+    with fresh_lab() as lab:
+        seconds = _curl(lab, transfers, "tool")
+        lab.api.require(objects_of(apps))
+        if (sent := len(lab.audit.since(0))) != len(transfers):
+            raise Failure(f"the audit log has {sent} of curl's {len(transfers)} requests")
+        return seconds
 
 
 def floor(apps: Apps) -> float:
     """One dry run and one apply per object, and nothing else."""
     objects = objects_of(apps)
-    with fresh_lab() as lab:
-        seconds = curl_apply(lab, objects, dry_run_first=True, user="tool")
-        if (sent := len(lab.audit.since(0))) != 2 * len(objects):
-            raise Failure(f"the audit log has {sent} requests from curl for {len(objects)} objects")
-        return seconds
+    return _install_by_curl(apps, _applies(objects, DRY_RUN) + _applies(objects, ""))
+
+
+def floor_with_records(apps: Apps) -> float:
+    """The same, app by app, and a Secret for each that is written before its objects and again after them."""
+    names, transfers = list(apps), []
+    for start in range(0, len(names), AT_ONCE):
+        group = names[start : start + AT_ONCE]
+        objects = objects_of({name: apps[name] for name in group})
+        before, after = ([record(name) for name in group] for _ in range(2))
+        transfers += _applies(objects, DRY_RUN)
+        transfers += [Transfer("POST", collection_of(item), "application/json", item) for item in before]
+        transfers += _applies(objects, "")
+        transfers += [Transfer("PUT", path_of(item), "application/json", item) for item in after]
+    return _install_by_curl(apps, transfers)
 
 
 def kubectl(apps: Apps, again: bool) -> float:

@@ -96,7 +96,7 @@ def foreign(report: Report, installer: Daemon, apps: Apps) -> None:
     with running_daemon(lab, repo) as daemon:
         _await_in_charge(daemon)
         alone = daemon.usage.peak_mib()
-        curl_apply(lab, objects, dry_run_first=False, user="admin")
+        curl_apply(lab, objects, user="admin")
         daemon.await_quiet()
         watching = daemon.usage.peak_mib()
     with running_daemon(lab, repo) as daemon:

@@ -1,6 +1,8 @@
 """The objects that contenders install."""
 
 import json
+import os
+from base64 import b64encode
 from itertools import cycle
 from typing import Any
 
@@ -10,6 +12,7 @@ Apps = dict[str, list[Object]]
 
 NAMESPACE = "default"
 FIRST_IMAGE = "example.test/app:0"
+RECORD_BYTES = 1500
 
 
 def app_name(index: int) -> str:
@@ -50,6 +53,11 @@ def web_apps(count: int) -> Apps:
 
 def config_apps(count: int) -> Apps:
     return {name: [_object("v1", "ConfigMap", name, data={"app": name})] for name in map(app_name, range(count))}
+
+
+def record(name: str) -> Object:
+    """A Secret of about the size of a web app's record."""
+    return _object("v1", "Secret", name, data={"record": b64encode(os.urandom(RECORD_BYTES)).decode()})
 
 
 def foreign_objects(count: int) -> list[Object]:

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 use std::time::{Duration, Instant};
-use trueup_core::inspect::Trigger;
 
 use http_body_util::BodyExt;
 use serde_json::Value;
 use tokio::sync::mpsc::Sender;
 use tokio::time::timeout;
 use trueup_core::api::{ApiError, Query, WatchEvent};
+use trueup_core::inspect::Trigger;
 use trueup_core::manifest::Json;
 use trueup_core::reconcile::WatchId;
 

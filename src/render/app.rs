@@ -1,23 +1,18 @@
 //! Renders or pins one app.
 
-use super::cached::Cached;
-use super::exec::Program;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
-use trueup_core::manifest::interned;
 
 use serde_json::Value;
-use trueup_core::manifest::Owner;
-use trueup_core::manifest::{Digest, Json, ObjectId};
+use trueup_core::manifest::{Digest, Json, ObjectId, Owner, interned};
 use trueup_core::reconcile::Earlier;
-use trueup_core::record::Adoption;
-use trueup_core::record::{Content, Pinned, Trace};
-use trueup_core::spec::Adopt;
-use trueup_core::spec::{AppSpec, Trust, Vars, Warning, WarningCode};
-use trueup_core::spec::{Remote, Selector};
+use trueup_core::record::{Adoption, Content, Pinned, Trace};
+use trueup_core::spec::{Adopt, AppSpec, Remote, Selector, Trust, Vars, Warning, WarningCode};
 
+use super::cached::Cached;
 use super::content::Draft;
 use super::edits::{images, restarts};
+use super::exec::Program;
 use super::helm::{random, release};
 use super::memory::budgeted;
 use super::pass::{Pass, fill_namespace};

@@ -1,11 +1,10 @@
 //! Turns the objects from an app's sources into its [`Content`].
 
 use std::collections::{BTreeMap, HashMap, HashSet};
-use trueup_core::manifest::interned;
 
 use serde_json::{Value, json};
 use trueup_core::manifest::{
-    Digest, GroupKind, Json, ObjectId, is_builtin_cluster_scoped, normalise, remove_protection,
+    Digest, GroupKind, Json, ObjectId, interned, is_builtin_cluster_scoped, normalise, remove_protection,
 };
 use trueup_core::record::{Content, Entry, Hook, Packed, Role};
 use trueup_core::spec::{Trust, Warning, WarningCode};

@@ -1,9 +1,9 @@
 use std::collections::{BTreeSet, HashSet};
 use std::ffi::OsString;
 use std::sync::Arc;
-use trueup_core::api::Reservation;
 
 use serde_json::Value;
+use trueup_core::api::Reservation;
 use trueup_core::manifest::{Digest, GroupKind, ObjectId};
 use trueup_core::record::{Manifests, Packed};
 use trueup_core::spec::Expected;

@@ -1,10 +1,8 @@
 //! The state of one pass over an app's sources, and the reading of files that every kind of source shares.
 
-use super::memory::Room;
 use std::cell::RefCell;
-use std::collections::BTreeSet;
-use std::collections::HashMap;
 use std::collections::hash_map::Entry;
+use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -12,12 +10,12 @@ use serde_json::Value;
 use trueup_core::manifest::{Digest, Fault, GroupKind, Json, Node, Object, objects_in, set_pointer, yaml};
 use trueup_core::reconcile::Earlier;
 use trueup_core::record::{ChartTrace, Pinned};
-use trueup_core::spec::Update;
-use trueup_core::spec::{AppSpec, Pin, Remote, Signer, Source, Vars, Warning, WarningCode, envsubst};
+use trueup_core::spec::{AppSpec, Pin, Remote, Signer, Source, Update, Vars, Warning, WarningCode, envsubst};
 use trueup_core::status::{Problem, Reason};
 
 use super::exec::Program;
 use super::generate_name::{hook_annotations, name_hook};
+use super::memory::Room;
 use super::renderer::Reach;
 use super::{Pinning, Renderer, sops, unrenderable};
 use crate::repository::Home;

@@ -3,8 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use trueup_core::manifest::Node;
-use trueup_core::manifest::{Budget, Digest};
+use trueup_core::manifest::{Budget, Digest, Node};
 use trueup_core::reconcile::Generators;
 use trueup_core::spec::{
     AppName, Claim, ClusterStack, Definitions, Generated, Items, PullRequest, Roster, Trust, Vars, is_app_name,

@@ -1,9 +1,9 @@
 //! The layers that one repository has for one app.
 
 use std::collections::BTreeMap;
+
 use trueup_core::manifest::Node;
-use trueup_core::spec::{AppFolder, Layer, LayerKind, Merged, Vars};
-use trueup_core::spec::{AppSpec, Image, Lock, Pin, Var};
+use trueup_core::spec::{AppFolder, AppSpec, Image, Layer, LayerKind, Lock, Merged, Pin, Var, Vars};
 
 use super::cluster::Cluster;
 use super::layout::invalid;

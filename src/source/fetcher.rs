@@ -5,10 +5,8 @@ use std::sync::{Arc, Mutex, OnceLock, Weak};
 
 use serde_json::Value;
 use trueup_core::manifest::{Budget, Digest, Json};
-use trueup_core::spec::Selector;
-use trueup_core::spec::{ChartLocation, Config, Pin, PullRequest, PullRequests, Remote, Signer};
-use trueup_core::status::list;
-use trueup_core::status::{Problem, Reason};
+use trueup_core::spec::{ChartLocation, Config, Pin, PullRequest, PullRequests, Remote, Selector, Signer};
+use trueup_core::status::{Problem, Reason, list};
 
 use super::allow::AllowList;
 use super::cache::{Cache, sha256};

@@ -1,24 +1,19 @@
 //! The repository that trueup is pointed at.
 
+use std::collections::{BTreeMap, HashSet, VecDeque};
+use std::path::{Component, Path, PathBuf};
+use std::sync::{Arc, Mutex};
+
 use git2::Oid;
 use jiff::Timestamp;
-use std::collections::{BTreeMap, HashSet, VecDeque};
-use std::path::Component;
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
-use std::sync::Mutex;
-
-use trueup_core::manifest::Digest;
-use trueup_core::manifest::yaml;
+use trueup_core::manifest::{Digest, yaml};
 use trueup_core::spec::{Credential, Lock};
 use trueup_core::status::{Problem, short_revision};
 
 use super::files::Folder;
 use super::git::signature::Vouches;
-use super::git::{GitStore, Mirror, is_local, may_be_commit_id, parse_commit_id, signature};
-use super::git::{NewCommit, Pushed};
-use super::{Fetcher, Outcome, Tree, Vendor, fetch_failed};
-use super::{locked, parse_address};
+use super::git::{GitStore, Mirror, NewCommit, Pushed, is_local, may_be_commit_id, parse_commit_id, signature};
+use super::{Fetcher, Outcome, Tree, Vendor, fetch_failed, locked, parse_address};
 
 /// How far back a revert of a pin is looked for.
 const COMMITS_REMEMBERED: usize = 5000;

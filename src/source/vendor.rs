@@ -2,6 +2,7 @@ use std::collections::BTreeSet;
 use std::fs;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
+
 use trueup_core::manifest::Digest;
 
 use super::http::MAX_DOWNLOAD;

@@ -1,8 +1,7 @@
 use std::time::Duration;
 
 use super::*;
-use crate::manifest::Protection;
-use crate::manifest::{GroupKind, ObjectId};
+use crate::manifest::{GroupKind, ObjectId, Protection};
 use crate::status::Kept;
 use crate::time::Instant;
 

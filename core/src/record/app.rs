@@ -9,8 +9,7 @@ use super::gates::{Soak, Stamp, Waiting};
 use super::{Content, Entry, HookEvent, HookPhase};
 use crate::manifest::{Digest, GroupKind, ObjectId};
 use crate::spec::{AppName, Settings};
-use crate::status::Attribution;
-use crate::status::{Kept, Problem, State, list, short_revision};
+use crate::status::{Attribution, Kept, Problem, State, list, short_revision};
 
 /// All that is remembered of an app.
 ///

@@ -5,9 +5,8 @@ use litemap::LiteMap;
 use serde_json::Value;
 
 use super::{Hook, HookEvent, HookPhase, Packed};
-use crate::manifest::Owner;
 use crate::manifest::stages::{ApplyMode, Marks};
-use crate::manifest::{Digest, GroupKind, Json, ObjectId, interned, remove_pointer, set_pointer};
+use crate::manifest::{Digest, GroupKind, Json, ObjectId, Owner, interned, remove_pointer, set_pointer};
 use crate::spec::{Pin, Remote};
 
 /// The wave of the `post` hooks that last.

@@ -1,9 +1,10 @@
 //! What people have asked of an app, or of a whole cluster.
 
+use jiff::Timestamp;
+
 use super::gates::Pause;
 use crate::manifest::Digest;
 use crate::status::PastRequest;
-use jiff::Timestamp;
 
 /// This many requests are remembered by name.
 const MARKS: usize = 4;

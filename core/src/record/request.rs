@@ -6,8 +6,7 @@ use serde_json::{Value, json};
 use super::app::Record;
 use super::gates::Pause;
 use crate::manifest::Digest;
-use crate::spec::AppName;
-use crate::spec::Span;
+use crate::spec::{AppName, Span};
 use crate::status::KeptObject;
 
 /// A request must fit in an annotation.

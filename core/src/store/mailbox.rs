@@ -11,8 +11,7 @@ use super::secret::LABEL;
 use crate::api::{Api, ApiError, Call, OrMissing};
 use crate::health::later;
 use crate::manifest::{Digest, Json};
-use crate::record::Request;
-use crate::record::{decode_attribution, encode_attribution};
+use crate::record::{Request, decode_attribution, encode_attribution};
 use crate::status::Attribution;
 
 const REQUEST: &str = "trueup/request";

@@ -9,8 +9,7 @@ use super::heads::{Heads, chunked, format_of};
 use super::secret::{APP_KEY, FORMAT_KEY, Head, LABEL, STOPPED_KEY, Secrets, StoreError, field, new_field};
 use crate::api::{Api, ApiError, Call, Pages};
 use crate::manifest::{Digest, Json};
-use crate::record::Controls;
-use crate::record::{self, ClusterRecord, Content, FORMAT, Manifests, Packed, Record, Storable, Unreadable};
+use crate::record::{self, ClusterRecord, Content, Controls, FORMAT, Manifests, Packed, Record, Storable, Unreadable};
 use crate::spec::AppName;
 use crate::status::Kept;
 

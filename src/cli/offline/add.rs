@@ -2,8 +2,7 @@ use std::path::Path;
 
 use anyhow::{Result, bail};
 use trueup_core::manifest::yaml;
-use trueup_core::spec::is_dns_label;
-use trueup_core::spec::parse_version;
+use trueup_core::spec::{is_dns_label, parse_version};
 
 use super::lock::{replace_file, write_and_report};
 use crate::cli::Ending;

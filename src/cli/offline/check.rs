@@ -14,10 +14,8 @@ use super::desired::desired_state;
 use crate::cli::arguments::{Apps, Global, Offline, Repo};
 use crate::cli::output::{print, print_json};
 use crate::cli::{Ending, show};
-use crate::render::in_parallel;
-use crate::render::{Pool, Renderer};
-use crate::repository::Cluster;
-use crate::repository::Fleet;
+use crate::render::{Pool, Renderer, in_parallel};
+use crate::repository::{Cluster, Fleet};
 use crate::source::locked;
 
 fn is_floating(image: &str) -> bool {

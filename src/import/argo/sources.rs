@@ -2,8 +2,7 @@
 
 use serde_json::{Value, json};
 use trueup_core::manifest::Json;
-use trueup_core::spec::is_commit_id;
-use trueup_core::spec::parse_version;
+use trueup_core::spec::{is_commit_id, parse_version};
 
 use super::generators::glob;
 use super::helm::Place;

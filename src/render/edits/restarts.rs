@@ -2,11 +2,9 @@
 
 use ring::rand::{SystemRandom, generate};
 use serde_json::Value;
-use trueup_core::manifest::stages::Reader;
-use trueup_core::manifest::stages::readers;
+use trueup_core::manifest::stages::{Reader, readers};
 use trueup_core::manifest::{Digest, Json, ObjectId, set_pointer};
-use trueup_core::record::{Content, Restarts};
-use trueup_core::record::{Entry, Role};
+use trueup_core::record::{Content, Entry, Restarts, Role};
 use trueup_core::spec::WarningCode;
 use trueup_core::status::list;
 

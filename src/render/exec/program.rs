@@ -1,9 +1,9 @@
 //! Runs helm or kustomize, with bounds on time, memory and output.
 
-use serde::{Deserialize, Serialize};
 use std::sync::LazyLock;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
 use tokio::process::Command;
 use tokio::sync::Semaphore;
 

@@ -7,8 +7,7 @@ use trueup_core::manifest::stages::{HELM_HOOK, rewrite_helm_test};
 use trueup_core::manifest::{Digest, GroupKind, Json, ObjectId, yaml};
 use trueup_core::reconcile::Earlier;
 use trueup_core::record::Hook;
-use trueup_core::spec::Adopt;
-use trueup_core::spec::{Chart, PREVIEW_BINDING, Trust, Warning, WarningCode};
+use trueup_core::spec::{Adopt, Chart, PREVIEW_BINDING, Trust, Warning, WarningCode};
 
 use super::cluster_reads::cluster_reads;
 pub use super::gather::FILE;

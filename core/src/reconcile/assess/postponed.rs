@@ -7,8 +7,7 @@ use super::concern::Assessment;
 use super::drift::drift_concern;
 use crate::manifest::ObjectId;
 use crate::reconcile::view::AppView;
-use crate::record::Content;
-use crate::record::Item;
+use crate::record::{Content, Item};
 use crate::step::ObjectTask;
 
 fn postponed<'a>(view: &AppView<'a>) -> HashSet<&'a ObjectId> {

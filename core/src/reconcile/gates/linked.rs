@@ -8,8 +8,7 @@ use super::own::own_gates;
 use crate::manifest::ObjectId;
 use crate::reconcile::view::AppView;
 use crate::reconcile::world::{App, ObjectRelation, World, kind_key};
-use crate::record::ClosedGate;
-use crate::record::Content;
+use crate::record::{ClosedGate, Content};
 use crate::status::Problem;
 
 /// The first closed gate among the apps that this one's change waits for, and those that theirs wait for.

@@ -8,8 +8,7 @@ use crate::reconcile::view::AppView;
 use crate::reconcile::world::Desired;
 use crate::record::{ClosedGate, Pause};
 use crate::spec::{Trust, next_opening};
-use crate::status::{Problem, Reason, spoken_time};
-use crate::status::{list, short_revision};
+use crate::status::{Problem, Reason, list, short_revision, spoken_time};
 
 /// Timers run on the monotonic clock, and the wall clock may be set meanwhile.
 const LOOK_AGAIN: Duration = Duration::from_secs(300);

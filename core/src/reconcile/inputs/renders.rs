@@ -12,8 +12,7 @@ use crate::reconcile::interface::{
 };
 use crate::reconcile::world::{App, Aspect, Desired, Role, World, revisions};
 use crate::record::Content;
-use crate::spec::Gates;
-use crate::spec::{AppName, Settings};
+use crate::spec::{AppName, Gates, Settings};
 use crate::status::Reason;
 use crate::time::{Instant, Now, backoff};
 

@@ -7,13 +7,10 @@ use crate::api::{ApiError, Catalog, WatchEvent};
 use crate::manifest::Digest;
 use crate::reconcile::world::{Generators, Lane, Tick};
 use crate::record::{ClusterRecord, Content, Record, Request};
-use crate::spec::Gates;
-use crate::spec::{AppName, IMPLICIT_CLUSTER, Settings};
-use crate::status::Attribution;
-use crate::status::{Problem, Reason};
+use crate::spec::{AppName, Gates, IMPLICIT_CLUSTER, Settings};
+use crate::status::{Attribution, Problem, Reason};
 use crate::step::Effect;
-use crate::store::PeerRecords;
-use crate::store::{Head, SigningKey, StoreError};
+use crate::store::{Head, PeerRecords, SigningKey, StoreError};
 
 pub enum Event {
     /// The commit to converge on. One that [`Commit::check`] refuses ends the reconciler.

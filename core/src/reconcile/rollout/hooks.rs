@@ -11,8 +11,7 @@ use crate::reconcile::proposal::{Action, Hold, Intent, Progress, Proposal};
 use crate::reconcile::view::AppView;
 use crate::reconcile::world::{App, Edit};
 use crate::record::{Content, Entry, Hook, HookEvent, HookPhase, HookRun, Item, Obstacle, Outcome};
-use crate::status::short_revision;
-use crate::status::{Health, Problem, Reason, State};
+use crate::status::{Health, Problem, Reason, State, short_revision};
 use crate::step::{DeleteCheck, ObjectTask, Pruning, Step, hooks_of};
 
 fn hook_event(view: &AppView, content: &Content) -> HookEvent {

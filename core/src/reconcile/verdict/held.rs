@@ -1,6 +1,5 @@
 //! What a report says of a change that waits at a gate. The state is Held only if what is live is healthy.
 
-use crate::status::Problem;
 use std::collections::HashSet;
 
 use crate::manifest::ObjectId;
@@ -8,7 +7,7 @@ use crate::reconcile::gates::hold_gate;
 use crate::reconcile::view::AppView;
 use crate::reconcile::world::Desired;
 use crate::record::{ClosedGate, Waiting, changes_between};
-use crate::status::{AppReport, HeldChange, Reason, State, list, one_line, short_revision, spoken_time};
+use crate::status::{AppReport, HeldChange, Problem, Reason, State, list, one_line, short_revision, spoken_time};
 
 pub fn with_held_change(view: &AppView, mut report: AppReport) -> AppReport {
     let (app, is_healthy) = (view.app, report.state == State::Healthy);

@@ -10,8 +10,7 @@ use crate::reconcile::assess::{Assessment, assess_content};
 use crate::reconcile::rollout::has_smoke_tests;
 use crate::reconcile::view::AppView;
 use crate::reconcile::world::Desired;
-use crate::record::moved_pins;
-use crate::record::{Entry, Item, LAST_WAVE, Outcome, Role, Rollback, changes_between};
+use crate::record::{Entry, Item, LAST_WAVE, Outcome, Role, Rollback, changes_between, moved_pins};
 use crate::status::{
     AppDetail, AppReport, Health, ObjectReport, Problem, Reason, State, count, list, one_line, short_revision,
 };

@@ -7,8 +7,7 @@ use crate::reconcile::gates::explain_needs;
 use crate::reconcile::proposal::Hold;
 use crate::reconcile::view::AppView;
 use crate::reconcile::world::Lane;
-use crate::record::Controls;
-use crate::record::Pause;
+use crate::record::{Controls, Pause};
 use crate::status::{Problem, Reason, State, list};
 
 pub struct Judged {

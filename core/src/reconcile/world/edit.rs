@@ -9,9 +9,8 @@ use super::relations::ObjectRelation;
 use super::state::World;
 use crate::manifest::{Digest, GroupKind, ObjectId};
 use crate::record::{
-    ChartTrace, Content, Entry, HookEvent, HookPhase, HookRun, Item, Obstacle, Outcome, Past, Rollback,
+    ChartTrace, Content, Entry, HookEvent, HookPhase, HookRun, Item, Obstacle, Outcome, Past, Rollback, Soak, Waiting,
 };
-use crate::record::{Soak, Waiting};
 use crate::spec::AppName;
 use crate::status::{Kept, Problem};
 use crate::time::Now;

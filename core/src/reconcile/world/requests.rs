@@ -10,13 +10,9 @@ use super::process::Lifetime;
 use super::state::World;
 use crate::health::later;
 use crate::manifest::Digest;
-use crate::record::Waiting;
-use crate::record::{Controls, Pause};
-use crate::record::{Item, Obstacle, Outcome, Request, Rollback};
+use crate::record::{Controls, Item, Obstacle, Outcome, Pause, Request, Rollback, Waiting};
 use crate::spec::{AppName, unknown_name};
-use crate::status::short_revision;
-use crate::status::{Attribution, PastRequest};
-use crate::status::{Kept, KeptObject, Problem, Reason, State};
+use crate::status::{Attribution, Kept, KeptObject, PastRequest, Problem, Reason, State, short_revision};
 use crate::time::Now;
 
 /// Whether a hook has failed, or is listed as holding up its app's removal.

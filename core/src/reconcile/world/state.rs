@@ -14,10 +14,8 @@ use crate::api::{Catalog, HealthPolicy, Identity, LiveObject};
 use crate::manifest::{Digest, GroupKind, ObjectId, interned, is_builtin_cluster_scoped};
 use crate::record::{ClusterRecord, Content, Record};
 use crate::spec::{AppName, Expected, Generated, Imposed, Settings};
-use crate::status::PastRequest;
-use crate::status::{Kept, KeptObject, Reason, Report, State};
-use crate::store::Loaded;
-use crate::store::PeerRecords;
+use crate::status::{Kept, KeptObject, PastRequest, Reason, Report, State};
+use crate::store::{Loaded, PeerRecords};
 use crate::time::{Instant, Now};
 
 /// Of the apps that declare one object, only this many are told of its changes.

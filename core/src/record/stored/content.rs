@@ -1,4 +1,3 @@
-use crate::manifest::interned;
 use std::collections::{BTreeMap, BTreeSet};
 
 use litemap::LiteMap;
@@ -7,8 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::convert::{is_false, list, map, stored_enum, stored_struct};
 use super::id::{Id, Kind};
 use super::source::Pinned;
-use crate::manifest::Digest;
-use crate::manifest::stages;
+use crate::manifest::{Digest, interned, stages};
 use crate::record;
 
 #[derive(Default, Serialize, Deserialize)]

@@ -76,4 +76,5 @@ macro_rules! stored_struct {
     };
 }
 
-pub(super) use {stored_enum, stored_struct};
+pub(super) use stored_enum;
+pub(super) use stored_struct;

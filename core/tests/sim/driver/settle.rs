@@ -8,8 +8,7 @@ use trueup_core::record::Waiting;
 use trueup_core::status::{Report, State};
 
 use super::state::{SECOND, Simulation, log};
-use crate::oracle::Record;
-use crate::oracle::{Invariant, Truth, Verdict};
+use crate::oracle::{Invariant, Record, Truth, Verdict};
 use crate::story::{APPS, Action, Ask, Site};
 
 /// Longer than the longest back-off, so that a write which recurs is seen.

@@ -9,8 +9,7 @@ use super::records::Record;
 use super::truth::{Truth, is_annotated, is_applied_by, is_foundation, is_owned_by};
 use super::violation::{Invariant, Verdict, Violation};
 use crate::api_server::{CLAIM, CRD, Key, NAMESPACE, POD, REPLICA_SET, is_terminating, uid};
-use crate::git::is_hook;
-use crate::git::{App, Commit};
+use crate::git::{App, Commit, is_hook};
 use crate::story::Hook;
 
 /// No precondition covers another object, so a delete may rest on a look at others that is this old.

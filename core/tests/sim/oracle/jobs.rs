@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use crate::api_server::{Key, has_condition, uid};
-use crate::git::is_hook;
-use crate::git::stamp;
+use crate::git::{is_hook, stamp};
 
 pub struct Run {
     pub uid: String,

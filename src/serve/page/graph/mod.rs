@@ -4,12 +4,12 @@ mod layout;
 
 use std::collections::{HashMap, HashSet, VecDeque};
 
+use layout::{Layout, NODE_HEIGHT};
 use maud::{Markup, html};
 use trueup_core::status::{AppReport, Report, count, one_line};
 
 use super::parts::glyph;
 use super::query::Query;
-use layout::{Layout, NODE_HEIGHT};
 
 /// A graph with more nodes than this is unreadable.
 const MAX_NODES: usize = 40;

@@ -10,8 +10,7 @@ use ssh2::{Channel, MethodType, Session};
 use trueup_core::status::{Problem, one_line};
 use url::Url;
 
-use super::context::program_of;
-use super::context::{Context, decoded, login_refused};
+use super::context::{Context, decoded, login_refused, program_of};
 use super::host_keys::KnownHosts;
 use crate::source::http::Http;
 use crate::source::network::{CONNECT_DEADLINE, TRANSFER_DEADLINE, parse_address};

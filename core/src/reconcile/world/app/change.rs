@@ -7,8 +7,7 @@ use std::sync::Arc;
 
 use super::state::{App, Desired, Withheld};
 use crate::manifest::Digest;
-use crate::record::Adoption;
-use crate::record::Content;
+use crate::record::{Adoption, Content};
 use crate::spec::{Gates, Settings};
 use crate::status::Attribution;
 
