@@ -77,7 +77,8 @@ impl Target {
                 format!("{name} cannot be used: {}; give one with --kubeconfig or KUBECONFIG", error_chain(&error))
             }
         };
-        match self.read() {
+        let target = self.clone();
+        match tokio::task::spawn_blocking(move || target.read()).await.map_err(|error| error.to_string())? {
             Ok(file) if !(is_in_a_pod && file.contexts.is_empty()) => {
                 let options = KubeConfigOptions { context: self.context.clone(), ..KubeConfigOptions::default() };
                 Config::from_custom_kubeconfig(file, &options).await.map_err(explain)

@@ -5,15 +5,16 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, anyhow};
+use futures::{Stream, StreamExt};
 use jiff::Timestamp;
 use tokio::sync::{mpsc, watch};
 use tokio::time::sleep;
 use tracing::Instrument;
 use trueup_core::reconcile::{Event, Options, Role};
 use trueup_core::record::Request;
-use trueup_core::spec::{AppName, ClusterConfig};
+use trueup_core::spec::{AppName, ClusterConfig, Config};
 use trueup_core::status::{AppReport, ClusterView, Duty, Reason, State};
-use trueup_core::store::{Mailbox, Store};
+use trueup_core::store::{Mailbox, SigningKey, Store};
 
 use super::follow::Follower;
 use super::publisher::{PUBLISH_GAP, Publisher};
@@ -187,8 +188,9 @@ impl Driver {
         let (mut heads, mut proved, mut stopped) =
             (self.shared.head.subscribe(), self.shared.proved.subscribe(), self.stopped.clone());
         heads.mark_changed();
-        let ((contact, mut questions), mut configs) = (Contact::new(api.clone()), self.shared.config.subscribe());
-        self.give_console_key(&mut engine).await;
+        let (contact, mut questions) = Contact::new(api.clone());
+        let mut console_keys = std::pin::pin!(console_keys(self.shared.config.subscribe()));
+        engine.handle(Event::ConsoleKey(console_keys.next().await.flatten()));
         release_startup_pages();
         let (events, mut unsent) = mpsc::channel::<Arc<AppReport>>(1000);
         let mut moved = std::pin::pin!(moved_away(api.clone()));
@@ -210,7 +212,7 @@ impl Driver {
                 _ = stopped.changed() => break,
                 _ = heads.changed() => term.follower.follow(&mut engine, true),
                 _ = proved.changed() => term.follower.follow(&mut engine, false),
-                _ = configs.changed() => self.give_console_key(&mut engine).await,
+                Some(key) = console_keys.next() => engine.handle(Event::ConsoleKey(key)),
                 choice = term.follower.chosen() => term.follower.take_choice(&mut engine, choice?)?,
                 Some((app, answer)) = questions.recv() => drop(answer.send(engine.reconciler.subject(&app, now()))),
                 () = sleep(pause) => {}
@@ -244,12 +246,6 @@ impl Driver {
         Ok(())
     }
 
-    /// Without the key, people's requests are still carried out, under claimed names.
-    async fn give_console_key(&self, engine: &mut Engine) {
-        let config = self.shared.config.borrow().clone();
-        engine.handle(Event::ConsoleKey(signing_key(&config).await.ok().flatten()));
-    }
-
     fn publish(&self, engine: &mut Engine, term: &mut Term, contact: &Contact) {
         (engine.has_changed, term.changed_at) = (false, None);
         let (report, repairs) = (Arc::new(engine.reconciler.report()), engine.world().counts.repairs);
@@ -275,6 +271,18 @@ impl Driver {
             return_free_memory();
         }
     }
+}
+
+/// The key of the present configuration, and then of each new one. Without a key, people's requests are still carried
+/// out, under claimed names.
+fn console_keys(mut configs: watch::Receiver<Arc<Config>>) -> impl Stream<Item = Option<SigningKey>> {
+    configs.mark_changed();
+    let next = |mut configs: watch::Receiver<Arc<Config>>| async {
+        configs.changed().await.ok()?;
+        let config = configs.borrow_and_update().clone();
+        Some((signing_key(&config).await.ok().flatten(), configs))
+    };
+    futures::stream::unfold(configs, next).fuse()
 }
 
 /// Reads the kubeconfig again while the Lease cannot be renewed. Ends if it names another server.

@@ -7,7 +7,6 @@ use anyhow::{Context, Result};
 use futures::future::OptionFuture;
 use tokio::sync::Semaphore;
 use tokio::task::{AbortHandle, JoinError, JoinSet, spawn_blocking};
-use trueup_core::manifest::ObjectId;
 use trueup_core::reconcile::{Event, Examination, Examined, Reconciler, RenderRequest, Rendered, Unrendered};
 use trueup_core::spec::AppName;
 use trueup_core::status::Reason;
@@ -82,14 +81,15 @@ impl Rendering {
         let pool = self.pool.clone().unwrap_or_default();
         let variables = Arc::new(live_facts::variables(api, catalog));
         let earlier = self.variables.as_ref().filter(|(revision, _)| *revision == cluster.repository.revision);
-        let objects: Vec<ObjectId> = earlier.map(|(_, earlier)| earlier.objects()).unwrap_or_default();
+        let earlier = earlier.map(|(_, earlier)| earlier.clone());
         // A team that pushes all the time must not restart the renders of others.
         let goes_on =
             |it: &&Running| !Arc::ptr_eq(&it.cluster, &cluster) && it.cluster.has_same_input(&cluster, &it.app);
         let under_way: HashSet<AppName> = self.running.values().filter(goes_on).map(|it| it.app.clone()).collect();
         tasks.spawn(async move {
             let examine = move || {
-                objects.iter().for_each(|id| drop(variables.read(id)));
+                // This waits for any read that a render has under way, so it must stay off the engine's loop.
+                earlier.iter().flat_map(|it| it.objects()).for_each(|id| drop(variables.read(&id)));
                 let have_changed = variables.digest() != known_variables;
                 let renderer = Arc::new(Renderer { pool, ..Renderer::new(cluster, variables, facts, fetcher) });
                 let due =
