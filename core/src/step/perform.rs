@@ -50,6 +50,7 @@ async fn on_batch(worker: &Worker<'_>, step: &Step, batch: &Batch) -> Result<Vec
     })
 }
 
+/// These patches undo trueup's own marks, so they use its own rights. The app's account may be gone by now.
 async fn patch_all(worker: &Worker<'_>, patches: Vec<(&ObjectId, Value, Effect)>) -> Vec<Effect> {
     let mut effects = Vec::new();
     for (id, patch, done) in patches {
