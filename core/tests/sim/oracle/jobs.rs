@@ -11,6 +11,8 @@ pub struct Run {
     pub uid: String,
     pub stamp: String,
     pub is_hook: bool,
+    /// It is a hook that git had moved to another app before this run began.
+    pub is_of_old_app: bool,
     /// The index of the commit that its maker had been given.
     pub commit: usize,
     pub finished_at: Option<u64>,
@@ -22,10 +24,13 @@ pub struct Run {
 pub struct Runs(pub BTreeMap<Key, Run>);
 
 impl Runs {
-    pub fn start(&mut self, key: &Key, job: &Value, commit: usize) {
+    pub fn start(&mut self, key: &Key, job: &Value, commit: usize, is_of_old_app: bool) {
         let (uid, stamp) = (uid(job).into(), stamp(job).into());
         let is_hook = is_hook(job);
-        self.0.insert(key.clone(), Run { uid, stamp, is_hook, commit, finished_at: None, has_failed: false });
+        self.0.insert(
+            key.clone(),
+            Run { uid, stamp, is_hook, is_of_old_app, commit, finished_at: None, has_failed: false },
+        );
     }
 
     pub fn observe(&mut self, key: &Key, job: &Value, now: u64) {

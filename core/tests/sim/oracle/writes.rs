@@ -73,19 +73,18 @@ impl Truth {
         }
         let Some(job) = self.live(key).filter(|_| key.kind == JOB && before.is_none()).cloned() else { return Ok(()) };
         let commit = sender.commit.as_ref().map(|commit| commit.index);
+        // A hook that has moved to another app is part of another release there, even if the old app starts it late.
+        let declarers: Vec<_> = own.repository.history.last().unwrap().declarers(key).map(|(name, _)| name).collect();
+        let is_of_old_app =
+            is_hook(&job) && !declarers.is_empty() && sender.holders(key).all(|(name, _)| !declarers.contains(&name));
         if let Some(run) = own.runs.0.get(key).filter(|run| run.stamp == stamp(&job))
+            && (is_of_old_app || !run.is_of_old_app)
             && run.finished_at.is_some_and(|at| at < sent_at)
             && is_declared_alike(&own.repository.history[run.commit.min(commit.unwrap_or(run.commit))..], key)
         {
             return Invariant::RanJobAgain.broken(format!("{key} had already finished as `{}`", run.stamp));
         }
-        // The hook has moved to another app while this apply was on its way, and there it is part of another release.
-        let declarers: Vec<_> = own.repository.history.last().unwrap().declarers(key).map(|(name, _)| name).collect();
-        if is_hook(&job) && !declarers.is_empty() && sender.holders(key).all(|(name, _)| !declarers.contains(&name)) {
-            self.site_mut(site).runs.0.remove(key);
-        } else {
-            self.site_mut(site).runs.start(key, &job, commit.unwrap_or(0));
-        }
+        self.site_mut(site).runs.start(key, &job, commit.unwrap_or(0), is_of_old_app);
         Ok(())
     }
 }
