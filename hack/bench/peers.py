@@ -85,7 +85,7 @@ def floor_with_records(apps: Apps) -> float:
     for start in range(0, len(names), AT_ONCE):
         group = names[start : start + AT_ONCE]
         objects = objects_of({name: apps[name] for name in group})
-        before, after = ([record(name) for name in group] for _ in range(2))
+        before, after = [record(name) for name in group], [record(name) for name in group]
         transfers += _applies(objects, DRY_RUN)
         transfers += [Transfer("POST", collection_of(item), "application/json", item) for item in before]
         transfers += _applies(objects, "")

@@ -34,22 +34,31 @@ def install(options: Options, report: Report) -> None:
 def _install(report: Report, apps: Apps, judged: bool) -> None:
     ours: list[trueup.Synced] = []
     floors: list[float] = []
+    with_records: list[float] = []
     # A shared machine's speed drifts by more than the target's margin, so the two take turns.
     for _ in range(INSTALL_ROUNDS):
         with _committed(apps, Repository.commit_manifests) as (lab, repo):
             ours.append(trueup.sync(lab, repo, apps))
         floors.append(peers.floor(apps))
+        with_records += [peers.floor_with_records(apps)] if judged else []
         report.progress(f"{len(apps):,} apps: trueup {duration(ours[-1].seconds)}, the floor {duration(floors[-1])}")
     report.progress(f"trueup's requests: {summary(ours[-1].requests)}")
     kubectl = peers.kubectl(apps, again=False)
     ratios = [synced.seconds / floor for synced, floor in zip(ours, floors, strict=True)]
     figure = (
         f"{duration(median(synced.seconds for synced in ours))} beside the floor's {duration(median(floors))} "
-        f"and kubectl's {duration(kubectl)}; {median(ratios):.2f} × the floor "
-        f"({min(ratios):.2f} to {max(ratios):.2f} in {len(ratios)} pairs); {len(ours[-1].requests):,} requests"
+        f"and kubectl's {duration(kubectl)}; {_times_the_floor(ratios)}; {len(ours[-1].requests):,} requests"
     )
     target, met = ("at most 1.1 × the floor", median(ratios) <= 1.1) if judged else ("", None)
     report.add("install", f"First install of {len(apps):,} apps, until all are Healthy", figure, target, met)
+    if with_records:
+        ratios = [seconds / floor for seconds, floor in zip(with_records, floors, strict=True)]
+        figure = f"{duration(median(with_records))}; {_times_the_floor(ratios)}"
+        report.add("install", "The floor's requests, and two writes of a Secret for each app, by curl", figure)
+
+
+def _times_the_floor(ratios: list[float]) -> str:
+    return f"{median(ratios):.2f} × the floor ({min(ratios):.2f} to {max(ratios):.2f} in {len(ratios)} pairs)"
 
 
 def unchanged(options: Options, report: Report) -> None:

@@ -12,7 +12,7 @@ Apps = dict[str, list[Object]]
 
 NAMESPACE = "default"
 FIRST_IMAGE = "example.test/app:0"
-RECORD_BYTES = 1500
+RECORD_BYTES = 1400
 
 
 def app_name(index: int) -> str:
