@@ -12,7 +12,7 @@ use crate::step::Step;
 
 /// What may be done to an app now.
 pub enum Access {
-    /// Its target may be rolled out. Under a rollback, the target is the restored revision and not git's.
+    /// The app's target may be rolled out. Under a rollback, the target is the restored revision and not git's.
     Change,
     /// What is live is still repaired, but nothing new is applied.
     Repair(Wait),
@@ -34,7 +34,7 @@ pub enum Stop {
     Suspended,
 }
 
-/// The one write gate.
+/// The only place that decides whether an app may be written.
 pub fn access(view: &AppView) -> Access {
     let (process, app, record) = (&view.world.process, view.app, &view.app.record);
     if !view.is_writer() {
@@ -65,8 +65,8 @@ pub fn access(view: &AppView) -> Access {
     wait.map_or(Access::Change, Access::Repair)
 }
 
-/// What the gates say to the change that git asks for, and the edit that puts their answer in force. It outranks every
-/// other, so no concern acts on a change that they hold back.
+/// The gates' answer to the change that git asks for, and the edit that enforces it. That edit has the highest rank, so
+/// nothing acts on a change that a gate holds back.
 pub fn admit(view: &AppView) -> (Answer, Option<Proposal>) {
     let answer = gates::admission(view);
     let proposal = gates::end_pauses(view).or_else(|| gates::propose(view, &answer));
@@ -119,13 +119,13 @@ fn permits(view: &AppView, access: &Access, need: Need) -> bool {
 pub struct Choice {
     /// At most one for each lane.
     pub steps: Vec<Step>,
-    /// Every step that is wanted, now or later. The errors of others no longer matter.
+    /// Every step that is wanted, now or later. The errors of all other steps are dropped.
     pub wanted: Vec<StepKind>,
     /// Writes that are under way must be withdrawn.
     pub cancels_writes: bool,
     /// An edit waits for a step to end.
     pub has_waiting_edit: bool,
-    /// Something but a diagnosis is to be done, now or later.
+    /// An edit, or a step other than a diagnosis, is to be done now or later.
     pub has_work: bool,
 }
 

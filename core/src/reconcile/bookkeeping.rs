@@ -15,7 +15,7 @@ use crate::record::{Content, Obstacle, Soak};
 use crate::status::State;
 use crate::step::Step;
 
-/// Fingerprints and UIDs can be found again, so saving them may wait for a save that has more to say.
+/// Fingerprints and UIDs can be found again, so their save may wait this long to be combined with another.
 const LAZY_SAVE: Duration = Duration::from_secs(10);
 /// A step that takes this long is recorded, so that `status` does not call the app Healthy meanwhile.
 const SLOW_STEP: Duration = Duration::from_secs(10);
@@ -37,7 +37,7 @@ pub fn take_in_git(view: &AppView) -> Option<Proposal> {
     Intent::TakeInGit.edit(Edit::EndRollback)
 }
 
-/// A replica that stands by has no render of its own with which to show what a `resume` would apply.
+/// Records the content that a `resume` would apply, because a standby replica has no render of its own to show.
 pub fn record_deferred(view: &AppView) -> Option<Proposal> {
     let (app, record) = (view.app, &view.app.record);
     let is_stopped = record.controls.is_suspended() || record.rollback.is_some();
@@ -50,8 +50,8 @@ pub fn record_deferred(view: &AppView) -> Option<Proposal> {
         .then(|| Intent::RecordObstacle.edit(Edit::Defer(deferred.cloned())))?
 }
 
-/// An object is usually taken over by applying it. A rollout may end without that, as a hook may not be due and a
-/// Namespace may be another installation's too. Then the item is copied.
+/// Copies the inventory item of an object that has moved to this app without being applied. That happens to a hook that
+/// is not due, and to a Namespace that another installation has too.
 pub fn inherit(view: &AppView, phase: &Phase) -> Option<Proposal> {
     let (world, app) = (view.world, view.app);
     let is_rolled_out = matches!(phase, Phase::AwaitingHealth | Phase::Proven) && view.is_writer();
@@ -99,7 +99,7 @@ pub fn release_ttls(view: &AppView) -> Option<Proposal> {
     if due.is_empty() { None } else { Intent::ReleaseTtl.step(Step::ReleaseTtl(due)) }
 }
 
-/// Readers have no repository, so the record tells them what the writer has found in its way.
+/// Records what holds the app back, because readers have no repository from which to work that out.
 pub fn record_obstacle(view: &AppView, hold: Option<&Hold>) -> Option<Proposal> {
     let is_slow = || {
         let running = view.app.lanes.running(Lane::Change);
@@ -115,7 +115,7 @@ pub fn record_obstacle(view: &AppView, hold: Option<&Hold>) -> Option<Proposal> 
     Intent::RecordObstacle.edit(Edit::Obstacle(obstacle.map(Box::new)))
 }
 
-/// `is_resting` if nothing more is expected of the app.
+/// Proposes a save if one is due. `is_resting` means that nothing more is expected of the app.
 pub fn save(view: &AppView, phase: &Phase, is_resting: bool) -> Option<Proposal> {
     let (process, record, saving) = (&view.world.process, &view.app.record, &view.app.saving);
     // A new app's record says nothing of use until its first dry run has ended.

@@ -32,7 +32,7 @@ pub struct Plan {
     pub pods: Vec<PodWatch>,
 }
 
-/// What the concerns found, before the arbiter has chosen.
+/// The proposals and the verdict, before the arbiter has chosen.
 struct Findings {
     proposals: Vec<Option<Proposal>>,
     verdict: verdict::Verdict,
@@ -56,7 +56,7 @@ impl Decision {
 pub fn decide(world: &World, app: &App, extent: &Extent, now: Now) -> Decision {
     let view = AppView::new(world, app, now).focused(extent);
     let decision = decide_on(&view);
-    // The simulator holds each such decision against a whole one.
+    // Debug builds, and so the simulator, check each focused decision against a full one.
     if cfg!(debug_assertions) && view.focus.is_some() {
         assert_eq!(decision.outline(), decide_on(&AppView::new(world, app, now)).outline(), "{extent:?} is not all");
     }
@@ -83,7 +83,7 @@ fn decide_on(view: &AppView) -> Decision {
 
 fn find(view: &AppView, access: &Access) -> Findings {
     let mut health = assess(view);
-    // A focus is on an app that was Proven with nothing to prune, and no live object changes that.
+    // A decision is focused only for a Proven app with nothing to prune, and no live object can change that phase.
     let is_whole = view.focus.is_none();
     let phase = if is_whole { phase_of(view, access, &health) } else { Phase::Proven };
     let (gates, admission) = arbiter::admit(view);
@@ -147,7 +147,7 @@ fn conclude(view: &AppView, verdict: verdict::Verdict, choice: &Choice, is_pruni
         is_pruning: is_pruning || view.has_work_due() || app.is_rendering,
         unwell_since,
         unjudged_since,
-        listening_since: verdict.listening_since,
+        awaiting_status_since: verdict.awaiting_status_since,
         noteworthy: None,
     }
 }

@@ -1,4 +1,4 @@
-//! Proposes the looks and repairs that an assessment calls for.
+//! Proposes the drift checks, repairs and diagnoses that an assessment calls for.
 
 use super::assess::Assessment;
 use super::proposal::{Intent, Proposal};

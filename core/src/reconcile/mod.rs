@@ -54,7 +54,7 @@ pub struct Reconciler {
     records: Records,
     inbox: Inbox,
     peers: Peers,
-    /// Why it cannot go on.
+    /// Why the reconciler must abort.
     failure: Option<String>,
 }
 

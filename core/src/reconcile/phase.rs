@@ -8,21 +8,21 @@ use super::view::AppView;
 use crate::status::{Problem, Reason};
 
 pub enum Phase {
-    /// What git asks of it is not known yet.
+    /// What git asks of the app is not known yet.
     Rendering,
     Suspended,
-    /// Nothing of it is meant to be live, as its install waits at a gate.
+    /// The app's install waits at a gate, so none of its objects should be live.
     AwaitingInstall,
-    /// Its target is not all applied, and this process may not apply it now.
+    /// The app's target is not all applied, and this process may not apply it now.
     Waiting(Hold),
     RollingOut(Stage, Progress),
-    /// Its target is applied, but has not been Healthy yet.
+    /// The app's target is applied, but has not been Healthy yet.
     AwaitingHealth,
-    /// Its target is applied, and has been Healthy.
+    /// The app's target is applied, and has been Healthy.
     Proven,
-    /// It has left git, so its objects are pruned.
+    /// The app has left git, so its objects are pruned.
     Removing,
-    /// It has left git, and its objects are let go.
+    /// The app has left git, and `trueup forget` releases its objects without deleting them.
     Forgetting,
 }
 

@@ -1,4 +1,4 @@
-//! The plan as `diff` shows it: the same checks and fates, with nothing written.
+//! The plan as `diff` shows it: a rollout's dry runs and prune checks, with nothing written.
 
 use serde::Serialize;
 
@@ -169,7 +169,7 @@ pub fn preview(view: &AppView) -> AppPreview {
         preview.problem = Some(Problem { reason: Reason::ApiUnavailable, ..error.problem.clone() });
     }
     let pruned = |candidate: &PruneCandidate| match candidate.kept() {
-        // The rollout is about to replace the pods that use it.
+        // The rollout is about to replace the pods that use the object, which can then be pruned.
         Some(Kept::InUse(user)) if view.has_new_target() && declares(view, user) => {
             Some(Change::pruned(&candidate.deletion.id, PruneTime::OnceHealthy))
         }

@@ -1,4 +1,4 @@
-//! What each concern hands to the arbiter. None of them acts.
+//! The edits and steps that the parts of a decision propose to the arbiter. A proposal does nothing until chosen.
 
 use super::world::Edit;
 use crate::record::Obstacle;
@@ -52,7 +52,7 @@ impl Intent {
 #[derive(Clone, Debug)]
 pub struct Hold {
     pub obstacle: Obstacle,
-    /// It is likely to end in a moment, and so is not worth recording.
+    /// The hold is likely to end in a moment, and so is not worth recording.
     pub is_transient: bool,
 }
 
@@ -73,7 +73,7 @@ impl Hold {
         Self { is_transient: true, ..Self::waiting(Problem::new(Reason::NotReady, what)) }
     }
 
-    /// Whether it is the app's `needs`, rather than one object's wait for another app.
+    /// Whether the hold comes from the app's `needs`, rather than from one object's wait for another app.
     pub fn is_needs(&self) -> bool {
         self.obstacle.problem.reason == Reason::WaitingForApp && self.obstacle.problem.object.is_none()
     }

@@ -21,7 +21,7 @@ pub struct Schedule {
     wake_of: BTreeMap<AppName, Instant>,
     /// Apps that wait for something in another app.
     waiting_on_others: BTreeSet<AppName>,
-    /// By lane.
+    /// The slots of each lane, indexed by `Lane`.
     slots: [Slots; 4],
     /// The next sweep is no sooner than this.
     sweep_at: Instant,
@@ -121,7 +121,7 @@ impl Schedule {
         }
     }
 
-    /// None if the step must wait for a slot. It is then chosen afresh.
+    /// Starts a step, or gives None if it must wait for a slot. The app is decided again once a slot is free.
     fn start(&mut self, world: &mut World, name: &AppName, step: Step, now: Now) -> Option<Task> {
         let (lane, began) = (Lane::of(&step), world.live.tick());
         let slots = &mut self.slots[lane as usize];
@@ -154,7 +154,8 @@ impl Schedule {
         let store = self.store.clone();
         match step {
             Step::Save => {
-                // Content that came from the record has its manifests only in chunks, which must outlive its rollback.
+                // Content loaded from the record has its manifests only in chunks, which the save must keep while git
+                // asks for it.
                 let desired = app.asked_content().filter(|content| content.manifests.bytes.is_none());
                 Job::SaveApp { ticket, store, draft: Draft::new(&app.record, desired), changes: app.saving.changes }
             }

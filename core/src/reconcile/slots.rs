@@ -9,7 +9,7 @@ use crate::time::Instant;
 
 /// A step that takes longer is probably waiting in a webhook, and gives up its slot.
 const SLOW: Duration = Duration::from_secs(2);
-/// With the slow ones, no more than this many times the lane's slots run.
+/// Including slow steps, a lane runs at most this many times its limit.
 const OVERCOMMIT: usize = 8;
 
 pub struct Slots {
@@ -17,15 +17,14 @@ pub struct Slots {
     running: usize,
     /// The starts of the steps that have not turned out slow.
     quick: BTreeMap<Tick, Instant>,
-    /// Apps that wait for a slot. Those that have not begun a rollout come last, so that each is finished soon after it
-    /// is begun.
+    /// Apps that wait for a slot. Dry runs come last, so that rollouts under way finish before new ones begin.
     queue: BTreeSet<(bool, Tick, AppName)>,
     queued: BTreeSet<AppName>,
 }
 
 impl Slots {
     pub fn new(lane: Lane) -> Self {
-        // As many as there are slots for requests. Further steps would only hold their parsed objects while they wait.
+        // The limit matches the request slots. Further steps would only hold their parsed objects while they wait.
         let limit = if lane == Lane::Diagnose { 16 } else { 32 };
         Self { limit, running: 0, quick: BTreeMap::new(), queue: BTreeSet::new(), queued: BTreeSet::new() }
     }

@@ -22,10 +22,10 @@ const EAGER: Duration = Duration::from_secs(120);
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Triggers {
     pub wake_at: Option<Instant>,
-    /// It waits for something outside itself, so any change in another app is a reason to decide again.
+    /// The app waits for something outside itself, so any change in another app is a reason to decide again.
     pub requeues_on_other_apps: bool,
     pub wants_distribution: bool,
-    /// Something is due soon enough that a run which ends should wait for it.
+    /// Some work is due soon enough that a one-shot run should wait for it.
     has_work_due: bool,
     /// Text from the cluster cannot be shown until the app's secrets have been read.
     wants_masker: bool,
@@ -41,13 +41,14 @@ pub struct AppView<'a> {
     triggers_noted: Cell<usize>,
 }
 
-/// Triggers.
+/// Methods that note when the app must be decided again.
 impl<'a> AppView<'a> {
     pub fn new(world: &'a World, app: &'a App, now: Now) -> Self {
         Self { world, app, now, focus: None, triggers: Cell::default(), triggers_noted: Cell::default() }
     }
 
-    /// Leaves out the objects that were in order at the last decision, if nothing but other objects has changed since.
+    /// Narrows the view to the changed objects and the last decision's noteworthy ones, if only live objects have
+    /// changed.
     pub fn focused(self, extent: &Extent) -> Self {
         let (Extent::Objects(changed), Some(noteworthy), Some(current)) =
             (extent, &self.app.status.noteworthy, &self.app.record.current)
@@ -117,7 +118,7 @@ impl<'a> AppView<'a> {
     }
 }
 
-/// The app as a whole.
+/// Questions about the app as a whole.
 impl<'a> AppView<'a> {
     pub fn is_writer(&self) -> bool {
         self.world.role == Role::Writer && !self.app.is_passive()
@@ -127,7 +128,7 @@ impl<'a> AppView<'a> {
         self.app.is_suspended() || self.world.cluster.controls.is_suspended()
     }
 
-    /// Some app that may declare or give up any of its objects is being rendered.
+    /// Whether some app that may declare or give up this app's objects is being rendered.
     pub fn awaits_renders(&self) -> bool {
         self.world.is_rendering_for(&self.app.name)
     }
@@ -156,7 +157,7 @@ impl<'a> AppView<'a> {
         self.app.memos.masker.as_ref().filter(|(made_for, _)| *made_for == digest).map(|(_, masker)| masker)
     }
 
-    /// A custom resource's own words are shown only once the app's secrets are at hand to mask them.
+    /// Masks the app's secrets in a custom resource's status message. The message is hidden until the masker is loaded.
     pub fn masked(&self, problem: Problem) -> Problem {
         let quotes_a_status =
             problem.reason == Reason::NotReady && problem.object.as_ref().is_some_and(|id| !is_builtin(&id.kind));
@@ -171,13 +172,14 @@ impl<'a> AppView<'a> {
     }
 }
 
-/// One of the app's objects.
+/// Questions about one of the app's objects.
 impl<'a> AppView<'a> {
     pub fn is_applied(&self, entry: &Entry) -> bool {
         self.app.record.inventory.get(&entry.id).is_some_and(|item| item.applied == Some(entry.digest))
     }
 
-    /// A Namespace or CRD that was applied for a new target, and has gone. Only the current content is repaired.
+    /// Whether a Namespace or CRD of a new target has gone. Drift repair covers only the current content, and misses
+    /// it.
     pub fn has_lost_foundation(&self, id: &ObjectId) -> bool {
         let live = &self.world.live;
         id.kind.is_foundation()
@@ -196,7 +198,7 @@ impl<'a> AppView<'a> {
             .map(|it| &**it)
     }
 
-    /// The same, and far quicker, for an object that the app's record lists.
+    /// Like `other_owner`, but far quicker. It is valid only for an object that the app's record lists.
     pub fn new_owner(&self, id: &ObjectId) -> Option<&'a App> {
         self.world.relations.is_shared(id).then(|| self.other_owner(id))?
     }
@@ -218,7 +220,8 @@ impl<'a> AppView<'a> {
         is_someone_elses || !self.may_make(id) && self.other_owner(id).is_some()
     }
 
-    /// A Namespace that apps only imply is made by whichever gets to it first, so that none waits on another's fault.
+    /// Whether this app may create a Namespace that apps only imply. Any of them may, so that none waits for a faulty
+    /// one.
     pub fn may_make(&self, namespace: &ObjectId) -> bool {
         let has_none = |relation| self.world.related(namespace, relation, &self.app.name).next().is_none();
         self.world.relations.has(namespace, ObjectRelation::Implies, &self.app.name)
@@ -226,7 +229,7 @@ impl<'a> AppView<'a> {
             && has_none(ObjectRelation::Holds)
     }
 
-    /// Earlier content must not put back an older CRD.
+    /// Whether applying the entry would replace a live CRD with a version that git no longer asks for.
     pub fn would_downgrade(&self, entry: &Entry) -> bool {
         let mut desired = self.app.desired_content().into_iter().flat_map(|content| &content.entries);
         entry.definition().is_some()

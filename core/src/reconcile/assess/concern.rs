@@ -18,7 +18,7 @@ pub struct Concern {
     pub is_failing: bool,
     /// Waiting will not help.
     pub is_final: bool,
-    /// It has happened often enough to be no accident.
+    /// The failure has repeated often enough to justify a rollback before the timeout.
     pub is_persistent: bool,
 }
 
@@ -38,20 +38,20 @@ impl Concern {
 
 #[derive(Default)]
 pub struct Assessment {
-    /// Of the current content.
+    /// What keeps the current content from being Healthy.
     pub concerns: Vec<Concern>,
     pub notes: Vec<String>,
     /// How many objects say nothing of their health.
     pub unverified: usize,
     /// Objects with no status, of kinds that may or may not have a controller.
-    pub unheard: Vec<ObjectId>,
-    /// Since when they are all that the app waits for.
-    pub listening_since: Option<Instant>,
-    /// A kind of theirs that has had its time.
+    pub without_status: Vec<ObjectId>,
+    /// Since when the app has waited only for the objects in `without_status`.
+    pub awaiting_status_since: Option<Instant>,
+    /// A kind in `without_status` whose wait for a first status has run out.
     pub silent_kind: Option<GroupKind>,
     /// What must be found out before the app can be called Healthy.
     pub pending_check: Option<String>,
-    /// Of the hooks that the record says are running.
+    /// The concerns of the hooks that the record says are running.
     pub hooks: BTreeMap<ObjectId, Concern>,
     /// A CRD that has been applied for the target, and that the server will not serve.
     pub failing_crd: Option<Problem>,
@@ -59,13 +59,13 @@ pub struct Assessment {
     pub finished: Vec<(ObjectId, Outcome)>,
     /// Objects of the current content that may have drifted.
     pub to_verify: Vec<ObjectTask>,
-    /// The same for objects that must stay as this content left them.
+    /// Objects whose change is postponed and that may have drifted, with the content that they are repaired to.
     pub postponed: Option<(Arc<Content>, Vec<ObjectTask>)>,
     pub to_diagnose: BTreeSet<ObjectId>,
     pub pods: Vec<PodWatch>,
     /// Pods that keep a StatefulSet from its newest revision.
     pub stuck_pods: Vec<Deletion>,
-    /// The positions of the objects that gave rise to any of this, or to a trigger.
+    /// The positions of the objects that caused a finding or a trigger. A focused decision looks at these again.
     pub noteworthy: Vec<usize>,
     pub(super) pending_checks: usize,
 }
@@ -82,15 +82,16 @@ impl Assessment {
         self.pending_checks += 1;
     }
 
-    /// It grows with all that an object can add to the assessment.
+    /// Counts the findings, so that a caller can tell whether an object added any.
     pub(super) fn findings(&self) -> usize {
-        let said = self.concerns.len() + self.notes.len() + self.unverified + self.unheard.len() + self.pending_checks;
+        let said =
+            self.concerns.len() + self.notes.len() + self.unverified + self.without_status.len() + self.pending_checks;
         let to_do = self.finished.len() + self.to_verify.len() + self.to_diagnose.len() + self.stuck_pods.len();
         said + to_do + self.pods.len()
     }
 }
 
-/// Why what is known of an object may be out of date. It is not failing while its kind is only being listed.
+/// Why the cached state of an object may be out of date. A list that is still under way is not a failure.
 pub fn watch_concern(world: &World, id: &ObjectId) -> Option<Concern> {
     let problem = |reason: Reason, message: &str| Problem::new(reason, message).about(id);
     Some(match world.live.state(&id.kind) {

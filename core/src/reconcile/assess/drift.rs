@@ -1,4 +1,4 @@
-//! Finds changes made outside git by their fingerprints, with no polling.
+//! Finds changes made outside git by their fingerprints. Only objects that no watch covers are polled.
 
 use std::time::Duration;
 
@@ -31,11 +31,11 @@ struct Repair<'a> {
     /// Another writer keeps undoing the repairs.
     is_loop: bool,
     refusal: Option<&'a Refusal>,
-    /// It may write only if a repair is due now.
+    /// The task has `may_write` only if a repair is due now.
     task: ObjectTask,
 }
 
-/// Whether an applied object is as it was left. One that must be looked at is added to those to verify.
+/// Reports the drift of an applied object. An object that needs a dry run or a repair is added to `to_verify`.
 pub fn drift_concern(
     view: &AppView,
     content: &Content,
@@ -74,7 +74,7 @@ pub fn drift_concern(
     )
 }
 
-/// For what the watch cannot tell: health by a rule that has changed, and the end of an object that has no label.
+/// Asks for the reads that a watch cannot replace: after a health rule changes, and for an object that no watch covers.
 fn ask_for_reads(view: &AppView, content: &Content, index: usize, live: &LiveObject, health: &mut Assessment) {
     let id = &content.entries[index].id;
     if live.judged_by != view.app.settings().health_rule(&id.kind).map(Digest::of) {
@@ -94,7 +94,7 @@ pub fn poll_unwatched(view: &AppView, content: &Content, index: usize, live: &Li
 
 fn plan_repair<'a>(view: &AppView<'a>, content: &Content, index: usize) -> Repair<'a> {
     let (world, entry) = (view.world, &content.entries[index]);
-    // A hook of the next content replaces it, and the two would take turns for as long as the hook fails.
+    // An object that a hook of the next content replaces is not repaired, or each would keep undoing the other.
     let mut next = view.app.record.next.iter().flat_map(|next| &next.entries);
     let is_allowed = !next.any(|other| other.id == entry.id && other.hook().is_some())
         && view.is_writer()
@@ -110,7 +110,8 @@ fn plan_repair<'a>(view: &AppView<'a>, content: &Content, index: usize) -> Repai
         view.requeue_on_other_apps();
         task.may_replace = false;
     }
-    // Once a rollback has ended, a repair from the restored revision would delete the claims that it spared.
+    // Once a rollback has ended, a repair would scale the StatefulSet down and delete the claims that the rollback
+    // kept.
     let mut warnings = view.app.record.warnings.get(&entry.id).into_iter().flatten();
     let may_lose_claims =
         view.has_new_target() && view.app.record.rollback.is_none() && warnings.any(|it| it.starts_with(KEPT_REPLICAS));

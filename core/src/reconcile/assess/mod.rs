@@ -48,7 +48,7 @@ fn running_hooks<'a>(view: &AppView, run: &HookRun, content: &'a Content) -> Vec
     hooks_of(content, run.phase, run.event).into_iter().map(|(_, entry)| entry).filter(is_running).collect()
 }
 
-/// A wave that is not open has no say yet.
+/// Assesses the objects of `content`, except those in sync waves that are not open yet.
 pub fn assess_content(view: &AppView, content: &Content, health: &mut Assessment) {
     let mut silent = Vec::new();
     let all = 0..if view.focus.is_some() { 0 } else { content.entries.len() };
@@ -91,7 +91,7 @@ fn entry_concern(view: &AppView, content: &Content, index: usize, health: &mut A
     let (id, item) = (&entry.id, view.app.record.inventory.get(&entry.id));
     let other_owner = if item.is_some() { view.new_owner(id) } else { view.other_owner(id) };
     let has_moved = other_owner.is_some();
-    // A restore has brought back a record, and git has yet to be asked about its app.
+    // A restore from backup has brought back the owner's record, and git may no longer have that app.
     let is_unexamined = |owner: &App| matches!(owner.desired, Desired::Unknown) && !owner.is_passive();
     if view.app.desired_content().is_some() && !id.kind.is_foundation() && other_owner.is_some_and(is_unexamined) {
         view.requeue_on_other_apps();
@@ -99,7 +99,7 @@ fn entry_concern(view: &AppView, content: &Content, index: usize, health: &mut A
     }
     let Some(item) = item.filter(|item| item.applied == Some(entry.digest) && !has_moved) else {
         let is_replaced = !view.app.is_up_to_date() && item.is_some_and(|item| item.applied.is_some());
-        // A reader cannot see that an app which is blocked has declared it, and so has taken it over.
+        // A reader cannot see that a blocked app has declared this Namespace or CRD, and so has taken it over.
         let only_needs_to_exist = id.kind.is_foundation()
             && (item.is_none() || entry.role == Role::Implied || !view.is_writer() && view.app.record.is_proven)
             && view.world.live.get(id).is_some();
@@ -128,9 +128,9 @@ fn entry_concern(view: &AppView, content: &Content, index: usize, health: &mut A
         (Some(Outcome::Failed { problem, expires }), live) if *expires || live.is_some() => {
             Some(Concern::failed((**problem).clone()))
         }
-        // Git asks only that it exists, so labels that people give it stay.
+        // Git asks only that an implied Namespace exists, so labels that people add are not drift.
         (_, Some(_)) if entry.role == Role::Implied => existence_concern(view, entry, health),
-        // Two installations made it at the same moment, and repairs would never end.
+        // Two installations made the object at the same moment, and their repairs would undo each other for ever.
         (_, Some(live @ LiveObject { other_installation: Some(other), .. })) => match id.kind.is_foundation() {
             true => existence_concern(view, entry, health),
             false => {
@@ -161,7 +161,7 @@ fn unseen_concern(view: &AppView, entry: &Entry, health: &mut Assessment) -> Opt
     Some(Concern { is_final: false, ..concern })
 }
 
-/// For a Namespace or CRD that must exist and work, whatever its content. Without the right to watch it, it is trusted.
+/// Checks only that a Namespace or CRD exists and works. It is assumed to be fine if trueup may not watch its kind.
 fn existence_concern(view: &AppView, entry: &Entry, health: &mut Assessment) -> Option<Concern> {
     if matches!(view.world.live.state(&entry.id.kind), Some(WatchState::Forbidden(_))) {
         return None;

@@ -15,7 +15,7 @@ use crate::status::{Health, Problem, Reason};
 
 /// Diagnoses of one workload are at least this far apart.
 const DIAGNOSIS_GAP: Duration = Duration::from_millis(500);
-/// Longer than a turn of the slowest crash loop.
+/// A workload is diagnosed until its pods have been steady this long, which exceeds one cycle of any crash loop.
 const STEADY: Duration = Duration::from_secs(900);
 
 /// Also notes the outcome of a Job or a Pod that has ended.
@@ -52,7 +52,7 @@ fn stuck_pod(view: &AppView, id: &ObjectId, live: &LiveObject) -> Option<Deletio
     is_untried.then(|| Deletion { recorded_uid: Some(uid.clone()), ..Deletion::new(pod, Purpose::ReplaceStuckPod) })
 }
 
-/// What the last diagnosis of an object is still worth.
+/// An object's last diagnosis, and whether that is still current.
 struct LastDiagnosis<'a> {
     diagnosis: Option<&'a Diagnosis>,
     /// Neither the object nor its pods have changed since.
@@ -68,7 +68,7 @@ impl LastDiagnosis<'_> {
         matches!(self.finding(), Some(Finding::Trouble(_)))
     }
 
-    /// When its pods will have stayed up for long enough, if they had not at the time.
+    /// When the pods will have stayed up for long enough, if they had not at the time of the diagnosis.
     fn settles_at(&self) -> Option<jiff::Timestamp> {
         let Diagnosis { finding: Finding::Clear { settles_at }, at, .. } = self.diagnosis? else { return None };
         settles_at.filter(|time| *time > at.wall)
@@ -91,7 +91,7 @@ impl LastDiagnosis<'_> {
     }
 }
 
-/// `is_unserved` for a CRD whose kind discovery does not show.
+/// Judges an object by its status and its last diagnosis. `is_unserved` marks a CRD whose kind discovery lacks.
 pub fn live_concern(
     view: &AppView,
     id: &ObjectId,

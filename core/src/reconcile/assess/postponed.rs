@@ -14,13 +14,14 @@ fn postponed<'a>(view: &AppView<'a>) -> HashSet<&'a ObjectId> {
     let record = &view.app.record;
     let current = record.current.iter().filter(|_| record.wave.is_some() && !view.app.is_removed());
     let later = current.flat_map(|it| it.lasting()).filter(|(_, it)| record.awaits_wave(it)).map(|(_, it)| &it.id);
-    // It has left this app for one whose gates are closed.
-    let is_moving =
-        |(id, item): &(&ObjectId, &Item)| item.kept.is_some() && view.world.held_heir(id, &view.app.name).is_some();
+    // The object has moved to another app, whose gates are closed.
+    let is_moving = |(id, item): &(&ObjectId, &Item)| {
+        item.kept.is_some() && view.world.held_new_owner(id, &view.app.name).is_some()
+    };
     later.chain(record.inventory.iter().filter(is_moving).map(|(id, _)| id)).collect()
 }
 
-/// Those of one content that may have drifted.
+/// The postponed objects that may have drifted, for one content at a time.
 pub fn drifted(view: &AppView) -> Option<(Arc<Content>, Vec<ObjectTask>)> {
     let (record, postponed) = (&view.app.record, postponed(view));
     if postponed.is_empty() || !view.is_writer() {

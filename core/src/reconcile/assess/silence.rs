@@ -1,4 +1,4 @@
-//! Silence is not health: gives a custom resource's controller time to answer.
+//! Gives a custom resource's controller time to write a first status, since having no status does not mean healthy.
 
 use std::time::Duration;
 
@@ -25,7 +25,7 @@ pub fn doubt_concern(view: &AppView, id: &ObjectId, doubt: Doubt, health: &mut A
     match (doubt, view.world.live.hints.get(&id.kind)) {
         (Doubt::Silent, Some(StatusHint::Expected)) => Some(waiting(id, "no controller has written its status")),
         (Doubt::Silent, Some(StatusHint::Possible)) if !view.world.cluster.silent_kinds.contains(&id.kind) => {
-            health.unheard.extend((!view.app.record.is_proven).then(|| id.clone()));
+            health.without_status.extend((!view.app.record.is_proven).then(|| id.clone()));
             None
         }
         (Doubt::Silent, _) => None,
@@ -38,9 +38,9 @@ pub fn doubt_concern(view: &AppView, id: &ObjectId, doubt: Doubt, health: &mut A
     }
 }
 
-/// The time counts once all else is well, since the controller may be among what is starting.
+/// Waits for first statuses. The wait counts only once all else is healthy, as the controller may still be starting.
 pub fn await_first_statuses(view: &AppView, health: &mut Assessment) {
-    if health.unheard.is_empty() {
+    if health.without_status.is_empty() {
         return;
     }
     view.requeue_on_other_apps();
@@ -48,14 +48,19 @@ pub fn await_first_statuses(view: &AppView, health: &mut Assessment) {
         let provider =
             view.world.definition(&id.kind, &view.app.name).map(|(app, _)| app).filter(|app| app.name != view.app.name);
         provider.is_some_and(|app| {
-            !app.record.is_proven && app.state() == Some(State::Progressing) && app.status.listening_since.is_none()
+            !app.record.is_proven
+                && app.state() == Some(State::Progressing)
+                && app.status.awaiting_status_since.is_none()
         })
     };
-    let is_listening = health.concerns.is_empty() && !health.unheard.iter().any(is_provider_starting);
-    health.listening_since = is_listening.then(|| view.app.status.listening_since.unwrap_or(view.now.monotonic));
-    if may_take_precautions(view) && !health.listening_since.is_some_and(|since| view.has_passed(since, FIRST_STATUS)) {
-        health.concerns.extend(health.unheard.iter().map(|id| waiting(id, "it may yet be given a status")));
+    let is_listening = health.concerns.is_empty() && !health.without_status.iter().any(is_provider_starting);
+    health.awaiting_status_since =
+        is_listening.then(|| view.app.status.awaiting_status_since.unwrap_or(view.now.monotonic));
+    if may_take_precautions(view)
+        && !health.awaiting_status_since.is_some_and(|since| view.has_passed(since, FIRST_STATUS))
+    {
+        health.concerns.extend(health.without_status.iter().map(|id| waiting(id, "it may yet be given a status")));
     } else if is_listening {
-        health.silent_kind = health.unheard.first().map(|id| id.kind.clone());
+        health.silent_kind = health.without_status.first().map(|id| id.kind.clone());
     }
 }

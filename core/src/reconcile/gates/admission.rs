@@ -8,7 +8,7 @@ use crate::reconcile::view::AppView;
 use crate::reconcile::world::{Desired, Edit};
 use crate::record::Waiting;
 
-/// It is asked at every decision until the change has begun, so a gate that closes meanwhile still holds it.
+/// Asks the gates. This runs at every decision until the change has begun, so a gate that closes late still holds it.
 pub fn admission(view: &AppView) -> Answer {
     let (commit, app) = (&view.world.commit, view.app);
     if !view.is_writer() || !app.has_change() {
@@ -34,7 +34,7 @@ pub fn propose(view: &AppView, answer: &Answer) -> Option<Proposal> {
     })
 }
 
-/// What the record should say, if that is not what it says.
+/// The new value for the record's `waiting`, or None if the record is already right.
 fn new_waiting(view: &AppView, answer: &Answer) -> Option<Option<Box<Waiting>>> {
     let (app, recorded) = (view.app, view.app.record.waiting.as_deref());
     let closed = answer.reported();
@@ -42,7 +42,8 @@ fn new_waiting(view: &AppView, answer: &Answer) -> Option<Option<Box<Waiting>>> 
         return None;
     }
     if !app.has_change() {
-        // An outage of git or of a source must not cost an approval. That of a removal ends when the app is back.
+        // An outage of git or of a source must not discard an approval. A waiting removal ends when the app is back in
+        // git.
         let is_back = matches!(app.desired, Desired::Faulty(..)) && recorded.is_some_and(|it| it.content.is_none());
         return (is_back || matches!(app.desired, Desired::Content(_) | Desired::Removed)).then_some(None);
     }

@@ -40,7 +40,7 @@ fn on(view: &AppView, cluster: &str) -> Answer {
     Answer { untried: untried(view, cluster, records.apps[name].as_ref()), ..answer }
 }
 
-/// Since when that cluster has been well with this change. An `Err` completes "it waits for CLUSTER, ".
+/// Since when the other cluster has been Healthy with this change. An `Err` completes "it waits for CLUSTER, ".
 fn proved_since(view: &AppView, cluster: &str, records: &PeerRecords) -> Result<Timestamp, String> {
     let (world, app, theirs) = (view.world, view.app, &records.cluster);
     if ![cluster, IMPLICIT_CLUSTER, ""].contains(&theirs.cluster.as_str()) {
@@ -97,7 +97,7 @@ fn counterpart<'a>(record: &'a Record, own: &Pinned) -> Option<&'a Pinned> {
     record.current.as_ref()?.trace.pins.iter().find(|other| other.remote == own.remote)
 }
 
-/// A cluster that is told to take another version of a source says nothing about this one.
+/// Lists this app's pins that the other cluster has not tried, because it selects another version of the source.
 fn untried(view: &AppView, cluster: &str, record: Option<&Record>) -> Vec<String> {
     let Some(content) = record.and_then(|record| record.current.as_ref()) else { return Vec::new() };
     let is_untried =

@@ -3,10 +3,10 @@ use jiff::Timestamp;
 use crate::record::ClosedGate;
 use crate::status::Problem;
 
-/// What one gate, or several, say to a change.
+/// Whether one gate, or several, let a change through.
 #[derive(Debug, Default)]
 pub struct Answer {
-    /// The first is the one that is reported.
+    /// The gates that are closed. The first is the one that is reported.
     pub closed: Vec<ClosedGate>,
     /// Some gate cannot answer yet.
     pub is_pending: bool,

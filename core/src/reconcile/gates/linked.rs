@@ -11,12 +11,12 @@ use crate::reconcile::world::{App, ObjectRelation, World, kind_key};
 use crate::record::{ClosedGate, Content};
 use crate::status::Problem;
 
-/// The first closed gate among the apps that this one's change waits for, and those that theirs wait for.
+/// The first closed gate among the apps that this app's change depends on, directly or not.
 ///
-/// Only gates of an app's own count, so apps that wait for each other all go once theirs are open.
+/// Only each app's own gates count, so apps that depend on each other cannot deadlock.
 pub fn linked_gates(view: &AppView) -> Answer {
     let (world, mut answer) = (view.world, Answer::default());
-    // Its old manager has been stopped by now, so nothing else may hold it.
+    // An adoption ignores other apps' gates, because the tool that managed its objects has already been stopped.
     if view.app.adoption().is_some() || world.commit.withheld.iter().all(|name| *name == view.app.name) {
         return answer;
     }
@@ -43,9 +43,9 @@ pub fn linked_gates(view: &AppView) -> Answer {
     answer
 }
 
-/// Each with the words that join the two in a sentence.
+/// The apps that `app`'s change depends on, each with a phrase for the message, such as "needs".
 fn links<'a>(world: &'a World, app: &'a App, asker: &'a App) -> Vec<(&'a App, String)> {
-    // Letting this app through has the other judged again, so the answer must not depend on its verdict.
+    // Admitting this app makes the needed app be judged again, so the answer must not depend on that verdict.
     let is_excused = |need: &App| need.withheld.is_some() && !need.awaits_install() && app.approval().is_some();
     let needs =
         app.asked_settings().needs.iter().filter_map(|name| world.apps.get(name)).filter(|need| !is_excused(need));
@@ -70,7 +70,7 @@ fn givers<'a>(world: &'a World, app: &'a App, content: &'a Content) -> impl Iter
     })
 }
 
-/// The apps whose withheld content has a Namespace or a CRD that the cluster lacks for this one.
+/// The apps whose withheld content has a Namespace or a CRD that `content` needs and the cluster lacks.
 fn founders<'a>(world: &'a World, app: &'a App, content: &'a Content, asker: &'a App) -> Vec<(&'a App, String)> {
     // The answer must not depend on whether the asker's own change is withheld.
     let own = content
@@ -89,7 +89,8 @@ fn founders<'a>(world: &'a World, app: &'a App, content: &'a Content, asker: &'a
             let makers = [ObjectRelation::Declares, ObjectRelation::Implies, ObjectRelation::Defines];
             let is_coming =
                 makers.into_iter().any(|relation| world.related(&key, relation, &app.name).any(|it| *it != asker.name));
-            let founder = world.held_heir(&key, &app.name).filter(|_| !is_coming).and_then(|name| world.apps.get(name));
+            let founder =
+                world.held_new_owner(&key, &app.name).filter(|_| !is_coming).and_then(|name| world.apps.get(name));
             let what = if key.name.is_empty() { format!("the kind {}", key.kind) } else { key.spoken() };
             found.extend(founder.map(|founder| (&**founder, format!("lacks {what} from"))));
         }

@@ -14,7 +14,7 @@ const DISTRIBUTION_GAP: Duration = Duration::from_secs(60);
 const LONGEST_CHAIN: usize = 100;
 
 fn unmet(requires: &Requires, catalog: &Catalog, distributions: &[String]) -> Option<String> {
-    // Vendors mark their builds as pre-releases, which a range would otherwise pass over.
+    // Vendors mark their builds as pre-releases, which a version range would not match.
     let version = catalog.version.split(['-', '+']).next().and_then(parse_version);
     let allows = |range: &&String| {
         Range::parse(range).is_ok_and(|range| version.as_ref().is_some_and(|version| range.allows(version)))
@@ -65,13 +65,15 @@ pub fn awaits_distribution(view: &AppView) -> bool {
 /// The needed app that is furthest from Healthy. An `Err` is one that the cluster has no record of.
 fn unmet_need<'a>(world: &'a World, app: &'a App) -> Option<Result<&'a App, &'a str>> {
     let needs = app.settings().needs.iter().map(|name| world.apps.get(name).map(|app| &**app).ok_or(&**name));
-    // What another tool still runs is not known to be unwell, and an adoption changes nothing that runs.
+    // `needs` is skipped if either app awaits adoption: another tool still runs it, and adopting changes nothing that
+    // runs.
     let needs = needs.filter(|need| app.adoption().is_none() && !need.is_ok_and(|need| need.adoption().is_some()));
     let is_met = |need: &App| need.is_dependable() || need.is_held_and_healthy() && app.approval().is_some();
     needs.filter(|need| !need.is_ok_and(is_met)).min_by_key(|need| need.ok().and_then(App::state))
 }
 
-/// The hold says only that the app waits, so that its record does not change with every app above it.
+/// Holds the app until its `needs` are met. The hold names no cause, so that the record is not saved again whenever a
+/// needed app changes state.
 pub fn needs(view: &AppView) -> Option<Hold> {
     let need = unmet_need(view.world, view.app)?;
     view.requeue_on_other_apps();

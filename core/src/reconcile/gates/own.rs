@@ -10,12 +10,12 @@ use crate::record::{ClosedGate, Pause};
 use crate::spec::{Trust, next_opening};
 use crate::status::{Problem, Reason, list, short_revision, spoken_time};
 
-/// Timers run on the monotonic clock, and the wall clock may be set meanwhile.
+/// A closed window is checked again this often, because timers are monotonic and the wall clock may be set meanwhile.
 const LOOK_AGAIN: Duration = Duration::from_secs(300);
 
 pub fn own_gates(view: &AppView) -> Answer {
     let (app, settings) = (view.app, view.app.asked_settings());
-    // A preview ends with its pull request, or a freeze would leave other people's code running.
+    // A preview's removal passes every gate, or a freeze would leave the code of a closed pull request running.
     if settings.trust() == Trust::Preview && matches!(app.asked(), Desired::Removed) {
         return Answer::default();
     }

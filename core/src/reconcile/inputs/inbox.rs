@@ -89,7 +89,7 @@ impl Inbox {
         }
     }
 
-    /// With no answer, the request is removed.
+    /// Writes the answer to a request's Secret, or deletes the Secret if `answer` is None.
     fn answer(&mut self, name: String, answer: Option<Result<(), String>>) {
         let job = Job::Answer(self.mailbox.clone(), name, answer);
         self.outgoing.push(Command::Run(Task::new(RequestClass::Record, job)));

@@ -12,13 +12,13 @@ use crate::time::{Instant, Now};
 const GAP: Duration = Duration::from_secs(5);
 /// The gap grows once more than a hundred apps wait, as each costs a request.
 const GAP_PER_APP: Duration = Duration::from_millis(50);
-/// What was read opens gates until the next read is this late.
+/// A reading stops opening gates once the next read is overdue by this much.
 const LATEST: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
 struct Reading {
     wanted: BTreeSet<AppName>,
-    /// Those that the last read was for.
+    /// The apps that the last read asked for.
     asked: BTreeSet<AppName>,
     /// None while a read is under way.
     due_at: Option<Instant>,

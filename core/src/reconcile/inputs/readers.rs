@@ -56,7 +56,7 @@ impl Readers {
         above.flat_map(|path| self.of(Input::Path(path.into()))).chain(below.map(|(_, app)| app))
     }
 
-    /// Those of the commit's `apps` that are to be examined.
+    /// The apps among `apps` that these changes may affect, and that must be examined.
     pub fn concerned(&self, changes: &CommitChanges, apps: &BTreeSet<AppName>) -> BTreeSet<AppName> {
         let by_path = changes.paths.iter().flat_map(|path| self.of_path(path));
         let by_pin = changes.pins.iter().flat_map(|pin| self.of(Input::Pin(pin.as_str().into())));

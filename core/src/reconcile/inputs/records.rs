@@ -1,4 +1,4 @@
-//! Keeps the stored records and the world alike. A writer stores what it knows, and a reader loads what is stored.
+//! Keeps the stored records and the world in sync. A writer stores what it knows, and a reader loads what is stored.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
@@ -16,10 +16,10 @@ use crate::store::{Head, Store, StoreError};
 use crate::time::{Instant, Now};
 
 const RETRY: Duration = Duration::from_secs(1);
-/// A run that ends gives up on the cluster's record after this many tries.
+/// A one-shot run gives up saving the cluster's record after this many tries.
 const MAX_FAILURES: u32 = 60;
 
-/// Of the cluster's own record.
+/// The state of saving the cluster's own record.
 #[derive(PartialEq)]
 enum Saving {
     Idle,
@@ -34,7 +34,7 @@ pub struct Records {
     store: Arc<Store>,
     saving: Saving,
     failures: u32,
-    /// Records that may not be as this process knows them, each with the resourceVersion that says so.
+    /// Records that may have changed in the cluster, each with the resourceVersion that the watch showed.
     to_reread: BTreeMap<Head, u64>,
     /// Records that are being read. One read at a time keeps an old answer from following a new one.
     reading: BTreeSet<Head>,
@@ -43,7 +43,7 @@ pub struct Records {
     is_listing: bool,
 }
 
-/// Has a record read again, whatever resourceVersion is known.
+/// Forces a record to be read again, whatever resourceVersion is known.
 const ANY_VERSION: u64 = u64::MAX;
 
 impl Records {
@@ -164,7 +164,7 @@ impl Records {
         Ok(())
     }
 
-    /// For when the watch is listed again.
+    /// Notes that the watch on the records is about to list them again.
     pub fn expect_list(&mut self) {
         self.is_listing = true;
     }
@@ -205,7 +205,7 @@ impl Records {
     fn note_listed(&mut self, world: &mut World, listed: &BTreeSet<ObjectId>, now: Now) {
         self.is_listing = false;
         let names: BTreeSet<&str> = listed.iter().map(|id| &*id.name).collect();
-        // What is missing from the list may have been written since it was made.
+        // A record that the list lacks may have been written after the list, so it is read again.
         let missing = self.store.heads().into_iter().filter(|head| !names.contains(&*head.name()));
         self.to_reread.extend(missing.map(|head| (head, ANY_VERSION)));
         if self.store.forget_chunks(|name| !names.contains(name)) {
@@ -246,10 +246,10 @@ impl Records {
 
 fn take_app(world: &mut World, name: &AppName, record: Option<Record>) {
     match (world.role, record) {
-        // A restore has brought it back, or an earlier writer's save has landed late.
+        // A restore from backup has brought the record back, or an earlier writer's save has landed late.
         (Role::Writer, Some(record)) if world.apps.get(name).is_none_or(|app| app.record.inventory.is_empty()) => {
             world.set_record(name, record);
-            // What it lists was not known when these were noted.
+            // The faults were noted without this record's objects, so they must be worked out again.
             world.change_cluster_record(|cluster| cluster.faults.clear());
             world.changes.mark(Aspect::Contents);
         }

@@ -19,7 +19,7 @@ use crate::time::{Instant, Now, backoff};
 /// New kinds are a reason to try a failed render again only this many times.
 const TRIES_ON_NEW_FACTS: u32 = 4;
 
-/// Why apps are examined. Each later one covers more apps.
+/// Why apps are examined. Each variant covers more apps than the one before it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Cause {
     /// Followed sources and `varsFrom` may have moved, and a failed fetch may work now.
@@ -38,10 +38,10 @@ struct Retry {
 pub struct Renders {
     has_begun: bool,
     offered: Option<Arc<Commit>>,
-    /// Of the commits since the last one that was examined. None if any app may have changed.
+    /// What the commits since the last examined one have changed. None if any app may have changed.
     unexamined: Option<CommitChanges>,
     readers: Readers,
-    /// Content with a CRD has come, which may say that another app's objects have no namespace.
+    /// Some new content has a CRD, which may show that another app's objects are cluster-scoped.
     has_new_crds: bool,
     wanted: Option<Cause>,
     examining: Option<(Cause, Arc<Commit>)>,
@@ -104,7 +104,7 @@ impl Renders {
         self.wanted.is_some() || self.examining.is_some() || !self.removals.is_empty()
     }
 
-    /// Nothing waits for a tenant's render, which may take as long as it likes.
+    /// Whether a platform app is rendering. Tenants' renders do not count, so that a slow one delays nothing.
     fn has_own_renders(&self, world: &World) -> bool {
         self.running.keys().any(|name| !world.is_tenant(name))
     }
@@ -120,7 +120,7 @@ impl Renders {
                 revisions::note_faults(world);
                 revisions::note_revision(world, &revision);
                 revisions::note_accounted(world, now);
-                // Until then, the commit's own changes are still to be noted as unproved.
+                // Idle apps stay active until the commit is recorded, so that those it changed are noted as unproved.
                 if world.cluster.revision == Some(revision) {
                     world.forget_idle_apps();
                 }
@@ -155,7 +155,8 @@ impl Renders {
     }
 
     fn want(&mut self, cause: Cause) {
-        // One examination then serves both, and no path tells which charts read the cluster.
+        // One examination serves both causes, and must cover every app: paths do not show which charts read the
+        // cluster.
         if matches!((self.wanted, cause), (Some(Cause::Facts), Cause::Commit) | (Some(Cause::Commit), Cause::Facts)) {
             self.unexamined = None;
         }
@@ -242,7 +243,8 @@ impl Renders {
             let is_in_force =
                 |app: &&App| app.asked_content().is_some() && !app.is_rendering && !self.running.contains_key(name);
             let settings = app.filter(is_in_force).map(|app| Digest::of(app.asked_settings()));
-            // What waits on record for an adoption was made of live objects, which the old tool may have changed since.
+            // Recorded content that awaits adoption was built from live objects, which the old tool may have changed
+            // since.
             let is_outdated = |app: &App, content: &Content| {
                 content.adoption.is_some() && app.record.current.is_none() && app.asked_content().is_none()
             };
@@ -267,7 +269,7 @@ impl Renders {
         })
     }
 
-    /// Every app changes at one moment, so that no object is ever declared by no one.
+    /// Takes in an examination for all apps at once, so that an object moving between apps is never left undeclared.
     pub fn take_examined(&mut self, world: &mut World, examined: Examined, now: Now) {
         let Some((cause, commit)) = self.examining.take() else { return };
         (self.has_begun, self.variables) = (true, examined.variables);
@@ -301,7 +303,8 @@ impl Renders {
                     self.set_desired(world, &name, faulty(unrendered), settings, now)
                 }
                 Freshness::Stale { unless_moved, is_remote } => {
-                    // An earlier render holds secrets, so it stays on its own side of a tenant's border.
+                    // An earlier render holds secrets, so it is never shared with another tenant, or between tenant and
+                    // platform.
                     let is_kin = |old: &AppName| world.bears_on(old, &name) && world.bears_on(&name, old);
                     let renamed: Vec<Earlier> =
                         renamed.iter().filter(|(old, _)| is_kin(old)).map(|it| it.1.clone()).collect();
@@ -333,7 +336,7 @@ impl Renders {
 
     fn note_removals(&mut self, world: &mut World, commit: &Commit) {
         let mut unlisted = world.unlisted_apps();
-        // One that had left before its generator fell silent has still left.
+        // An app that was removed before its generator stopped answering stays removed.
         unlisted.retain(|name| !world.apps[name].is_removed() && !self.removals.contains(name));
         let staying = if unlisted.is_empty() { commit.apps.clone() } else { Arc::new(&unlisted | &commit.apps) };
         revisions::note_apps_in_git(world, &staying);
@@ -378,7 +381,7 @@ impl Renders {
     ) {
         if let (Desired::Content(content), Some(settings)) = (&desired, &settings) {
             self.has_new_crds |= content.entries.iter().any(|entry| entry.definition().is_some());
-            // The others can change with nothing in this repository.
+            // An app that follows a source or is a tenant's can change with no commit here, so it is always examined.
             if !content.follows_a_source() && !settings.trust().is_tenant() {
                 self.readers.insert(name, content, &settings.needs);
             }
@@ -386,7 +389,7 @@ impl Renders {
         world.set_desired(name, desired, settings, now);
     }
 
-    /// For an app whose content no longer stands.
+    /// Cancels the app's render and forgets its inputs, because its content is out of date.
     fn cancel(&mut self, name: &AppName) {
         self.readers.remove(name);
         self.outgoing.extend(self.running.remove(name).map(Command::CancelRender));

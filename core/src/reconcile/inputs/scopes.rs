@@ -48,7 +48,7 @@ fn query(world: &World, kind: &GroupKind, version: &str, namespace: &str) -> Opt
     })
 }
 
-/// The kinds whose objects of ours are watched, each with the version that some app declares it in.
+/// The kinds that are watched by the owner label, each with the version that some app declares it in.
 fn own_kinds(world: &World) -> BTreeMap<&GroupKind, &str> {
     let mut kinds = BTreeMap::new();
     for app in world.apps.values() {

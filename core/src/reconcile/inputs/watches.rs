@@ -14,7 +14,7 @@ use crate::reconcile::world::{Aspect, PodWatch, WatchState, World, observe};
 use crate::spec::AppName;
 use crate::time::{Instant, Now, backoff};
 
-/// Each is a connection. Past this, workloads are looked at on a timer alone.
+/// Each pod watch takes a connection. Beyond this many, workloads are diagnosed on a timer alone.
 const MAX_POD_WATCHES: usize = 100;
 /// A watch that has lasted this long has recovered from its earlier failures.
 const STEADY: Duration = Duration::from_secs(5);
@@ -24,7 +24,7 @@ const FORBIDDEN_PAUSE: Duration = Duration::from_secs(15);
 
 struct Watch {
     query: Query,
-    /// None while it waits to be started.
+    /// None while the watch waits to be started.
     id: Option<WatchId>,
     listed_at: Option<Instant>,
     failures: u32,
@@ -130,7 +130,7 @@ impl Watches {
         }
     }
 
-    /// For when the connections may be dead, or the cluster may have gone back in time.
+    /// Restarts every watch, because the connections may be dead or the cluster may have been restored from a backup.
     pub fn relist_all(&mut self, world: &mut World, now: Now) {
         for scope in self.running.values().cloned().collect::<Vec<_>>() {
             self.restart(world, scope, now.monotonic);
@@ -183,7 +183,7 @@ impl Watches {
             Scope::Kind(kind) if is_forbidden => {
                 observe::watch_state(world, kind, Some(WatchState::Forbidden(error.to_string())))
             }
-            // An outage only delays the start of a process that lasts.
+            // An outage at startup only delays a daemon, but it ends a one-shot run.
             Scope::Kind(kind) if is_outage && scopes::is_shared(kind) && world.live.state(kind).is_none() => {
                 tracing::warn!("{kind} cannot be listed: {error}");
                 return if world.process.is_lasting() { Ok(()) } else { Err(error.to_string()) };

@@ -12,7 +12,7 @@ use crate::spec::AppName;
 use crate::status::AppReport;
 
 pub enum Command {
-    /// Run it beside the others, and hand back the event that it gives.
+    /// Run the task concurrently with the others, and hand back the event that it gives.
     Run(Task),
     /// List with [`Query::list`], then watch. After an error or a break, send `WatchEvent::Failed` and stop.
     StartWatch(WatchId, Query),
@@ -51,7 +51,7 @@ pub struct Examination {
     pub revision: String,
     /// The apps that may have changed, or every app of a commit that has `varsFrom`.
     pub apps: Vec<KnownApp>,
-    /// Of what `varsFrom` last gave. If that has changed, every app is due.
+    /// The digest of what `varsFrom` last gave. If that has changed, every app is due.
     pub variables: Digest,
     pub catalog: Arc<Catalog>,
     /// The app under which manifests that are not in memory are stored, by their digest.
@@ -61,9 +61,9 @@ pub struct Examination {
 pub struct KnownApp {
     pub name: AppName,
     pub is_due: bool,
-    /// What it last rendered to.
+    /// The app's last rendered content.
     pub content: Option<Arc<Content>>,
-    /// Of its settings, if that content is in force already.
+    /// The digest of the app's settings, if `content` is in force already.
     pub settings: Option<Digest>,
 }
 
@@ -81,7 +81,7 @@ pub struct RenderRequest {
 #[derive(Clone)]
 pub struct Earlier {
     pub content: Arc<Content>,
-    /// Its chart's hooks have all run.
+    /// The hooks of the content's chart have all run.
     pub is_released: bool,
     /// False for content that was rendered, but whose rollout has not begun.
     pub is_recorded: bool,

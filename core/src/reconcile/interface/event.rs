@@ -45,7 +45,7 @@ pub enum Event {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum LeaseState {
     Held,
-    /// It was not renewed in time, or was found changed or gone, so the cluster may not be as it was last seen.
+    /// The Lease was not renewed in time, or was found changed or gone, so the cached cluster state may be out of date.
     Lapsed,
 }
 
@@ -59,16 +59,16 @@ pub struct Commit {
     pub cluster: String,
     pub repository: Option<String>,
     pub apps: Arc<BTreeSet<AppName>>,
-    /// How it differs from the commit that was offered before it. None if any app may.
+    /// How this commit differs from the one offered before it. None if any app may have changed.
     pub changes: Option<CommitChanges>,
     pub generators: Arc<Generators>,
-    /// It has `varsFrom`, so any app may change with no commit.
+    /// The repository has `varsFrom`, so any app may change with no commit.
     pub reads_variables: bool,
     /// What `defaults` and overrides say under `gates` of the apps that are on record and have left git.
     pub gates_of_removed: BTreeMap<AppName, Gates>,
 }
 
-/// It may name more than has changed, but never less.
+/// What a commit has changed. It may name more than has changed, but never less.
 #[derive(Clone, Debug, Default)]
 pub struct CommitChanges {
     /// The apps whose spec may differ.
@@ -107,7 +107,7 @@ impl Commit {
 }
 
 pub struct Examined {
-    /// Of what `varsFrom` gave.
+    /// The digest of what `varsFrom` gave.
     pub variables: Digest,
     /// An app whose content and settings are as they were known is left out.
     pub apps: Vec<(AppName, Freshness)>,
@@ -132,7 +132,7 @@ pub struct Unrendered {
 
 pub struct Rendered {
     pub app: AppName,
-    /// From the request.
+    /// The serial of the `RenderRequest` that this answers.
     pub serial: u64,
     pub result: Result<Arc<Content>, Unrendered>,
     pub settings: Option<Settings>,
@@ -142,7 +142,7 @@ pub struct Rendered {
 pub struct TaskResult(pub(in crate::reconcile) Finished);
 
 pub(in crate::reconcile) enum Finished {
-    /// An `Err` is why no more may be done.
+    /// An `Err` aborts the reconciler, and says why.
     Step(Ticket, Result<Vec<Effect>, String>),
     Discovered(Result<Catalog, ApiError>),
     Distributions(Result<Vec<String>, ApiError>),

@@ -35,7 +35,7 @@ pub(in crate::reconcile) enum Job {
     CheckRecord(Arc<Store>, Head),
     Discover,
     ReadDistributions(Arc<Catalog>),
-    /// With no answer, the request is removed.
+    /// Writes the answer to a request's Secret, or deletes the Secret if the answer is None.
     Answer(Mailbox, String, Option<Result<(), String>>),
 }
 

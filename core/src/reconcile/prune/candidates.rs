@@ -14,19 +14,19 @@ use crate::spec::{AppName, Trust};
 use crate::status::{Health, Kept};
 use crate::step::{DeleteCheck, hooks_of};
 
-/// What holds an object back, such as someone's instance of a CRD, is not watched. So it is checked again this often.
+/// A deletion check is repeated this often, because what blocks a deletion, such as a CRD's instance, is not watched.
 const CHECK_LIFE: Duration = Duration::from_secs(600);
-/// Pods come and go much sooner.
+/// An object that pods use is checked again sooner, because pods come and go quickly.
 const IN_USE_LIFE: Duration = Duration::from_secs(15);
 const CHECK_GAP: Duration = Duration::from_millis(200);
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum PruneAction {
-    /// It is gone, or another app has taken it.
+    /// The object leaves the record with no deletion, because it is gone or another app has taken it.
     Release {
         has_moved: bool,
     },
-    /// With every reason that is known.
+    /// The object is kept, for all of these reasons.
     Keep(Vec<Kept>),
     Unchecked,
     Delete,
@@ -66,19 +66,19 @@ fn delete_hooks(content: &Content) -> impl Iterator<Item = &Entry> {
 
 pub fn has_delete_hooks(view: &AppView) -> bool {
     let record = &view.app.record;
-    // A pull request has no say in its own end.
+    // A preview's delete hooks never run, because they come from an untrusted pull request.
     view.app.settings().trust() != Trust::Preview
         && record.released.is_some()
         && record.current.as_ref().is_some_and(|content| delete_hooks(content).next().is_some())
 }
 
-/// What is marked to be neither applied nor deleted.
+/// The objects that are marked to be neither applied nor deleted.
 pub fn unmanaged(record: &Record) -> impl Iterator<Item = &ObjectId> {
     let entries = record.current.iter().flat_map(|content| &content.entries);
     entries.filter(|entry| entry.marks.apply == ApplyMode::Never).map(|entry| &entry.id)
 }
 
-/// What the app still has a use for.
+/// The objects that the app still needs, and so must not prune.
 fn still_declared<'a>(view: &AppView<'a>) -> HashSet<&'a ObjectId> {
     let (app, record) = (view.app, &view.app.record);
     if app.is_removed() {
@@ -98,7 +98,7 @@ fn still_declared<'a>(view: &AppView<'a>) -> HashSet<&'a ObjectId> {
     let live_objects = &view.world.live;
     let has_succeeded = |id: &ObjectId| match record.inventory.get(id).map(|item| &item.outcome) {
         Some(Some(outcome)) => *outcome == Outcome::Succeeded,
-        // It may have ended before its outcome could be recorded.
+        // The Job may have ended before its outcome could be recorded.
         Some(None) if id.is(GroupKind::JOB) => {
             !live_objects.is_current(&id.kind)
                 || live_objects.get(id).is_some_and(|job| job.verdict.health == Health::Healthy)
@@ -111,12 +111,12 @@ fn still_declared<'a>(view: &AppView<'a>) -> HashSet<&'a ObjectId> {
     in_use.chain(desired).chain(made_by_hooks(record)).chain(failure_hooks.map(|(_, entry)| &entry.id)).collect()
 }
 
-/// Helm never deletes what a hook made because a later render lacks the hook. A Job or a Pod goes with the last
-/// revision on record that has it, so that hooks which are named after their revision do not pile up.
+/// The objects that hooks made and that stay, as in Helm, when a later render lacks the hook. A Job or a Pod stays only
+/// while a recorded revision has it, so that hooks named after their revision do not pile up.
 fn made_by_hooks(record: &Record) -> impl Iterator<Item = &ObjectId> {
     let is_hook =
         |id: &ObjectId| record.contents().flat_map(|it| &it.entries).any(|it| it.id == *id && it.hook().is_some());
-    // Of other kinds, only a hook's object has an outcome.
+    // Apart from Jobs and Pods, only a hook's object has an outcome.
     let ended = record.inventory.iter().filter(|(_, item)| item.outcome.is_some() && item.uid.is_some());
     ended.map(|(id, _)| id).filter(move |id| !id.kind.runs_to_an_end() || is_hook(id))
 }
@@ -178,12 +178,12 @@ pub fn candidates<'a>(view: &AppView<'a>) -> Vec<PruneCandidate<'a>> {
 fn action(view: &AppView, deletion: &Deletion) -> PruneAction {
     let id = &deletion.id;
     let has_taken = |new_owner: &&App| {
-        // A hook that has run there may have been deleted again since.
+        // An outcome counts as a write too, because the new owner may have run a hook and then deleted it.
         let has_written = |item: &Item| item.uid.is_some() || item.outcome.is_some();
         new_owner.record.inventory.get(id).is_some_and(|item| has_written(item) || deletion.recorded_uid.is_none())
             && !new_owner.saving.is_urgent()
     };
-    // The first object to move ends the release here, so the app that it is renamed to must have taken it over.
+    // Moving any object ends this app's Helm release, so a renamed app waits until its successor has the release.
     let inherits_release = |name: &AppName| {
         let release = view.world.apps.get(name).and_then(|other| other.asked_content()?.release());
         view.app.is_removed()

@@ -26,7 +26,7 @@ use crate::step::{BATCH, Step};
 /// Most rollouts are Healthy within this time, so their wait for health is not worth a save.
 const USUAL_ROLLOUT: Duration = Duration::from_secs(10);
 
-/// `state` is the app's, unless it has left git.
+/// Proposes the next pruning step or edit. `state` is None for an app that has left git.
 pub fn propose(view: &AppView, phase: &Phase, health: &Assessment, state: Option<State>) -> Option<Proposal> {
     let (app, record) = (view.app, &view.app.record);
     match phase {
@@ -69,7 +69,7 @@ pub fn propose(view: &AppView, phase: &Phase, health: &Assessment, state: Option
     if is_at_work { None } else { list_kept(view, &candidates, state) }
 }
 
-/// A removed app's hooks are listed too when it cannot go on, as they may be all that is left of it.
+/// Adds a removed app's hooks to the candidates when the removal is stuck, as they may be all that is left to report.
 fn add_hooks<'a>(view: &AppView<'a>, candidates: &mut Vec<PruneCandidate<'a>>, action: &PruneAction) {
     let known: HashSet<ObjectId> = candidates.iter().map(|candidate| candidate.deletion.id.clone()).collect();
     let hooks = view.app.record.inventory.iter().filter(|(id, _)| view.app.is_removed() && !known.contains(id));
@@ -80,7 +80,7 @@ fn add_hooks<'a>(view: &AppView<'a>, candidates: &mut Vec<PruneCandidate<'a>>, a
     }));
 }
 
-/// Gives a reason to all that waits to be deleted.
+/// Marks every candidate that waits to be deleted as kept, with `why` as the reason.
 fn mark_unverified<'a>(view: &AppView<'a>, candidates: &mut Vec<PruneCandidate<'a>>, why: &str, with_hooks: bool) {
     if with_hooks {
         add_hooks(view, candidates, &PruneAction::Unchecked);
@@ -102,8 +102,8 @@ fn forget(view: &AppView) -> Option<Proposal> {
     Intent::Forget.step(if own.is_empty() { Step::Erase } else { Step::Unlabel(own) })
 }
 
-/// An object leaves the record only once its kind is sure to stay watched, as a write to it may yet land.
-/// None once that is so, and until then what to propose.
+/// Keeps objects in the record until their kinds are sure to stay watched, as a late write may yet land. Gives None
+/// once they are, and until then what to propose.
 fn until_watched<'a>(
     view: &AppView,
     intent: Intent,

@@ -10,30 +10,34 @@ use crate::spec::{AppName, Trust};
 use crate::status::Kept;
 use crate::step::grants_rights;
 
-/// Every one that holds.
+/// Every reason that git and the records give for keeping the object.
 pub fn objections(view: &AppView, id: &ObjectId, item: &Item) -> Vec<Kept> {
     let (world, app) = (view.world, view.app);
     let is_proven = app.record.is_proven && app.target().is_some_and(|target| app.is_current(target));
     // Under a rollback, an app still owns what it declares in git alone.
     let other_declarer = || world.related(id, ObjectRelation::Declares, &app.name).find(|name| **name != app.name);
-    // What replaces it cannot be made, and so cannot become Healthy, until it has gone.
+    // An object that blocks the creation of its replacement is pruned without waiting for the app to be Healthy.
     let awaits_health = !app.is_removed() && !is_proven && !app.memos.is_awaited(id);
     let found = [
         view.other_owner(id)
             .map(|new_owner| &new_owner.name)
             .or_else(other_declarer)
-            .or_else(|| world.held_heir(id, &app.name))
+            .or_else(|| world.held_new_owner(id, &app.name))
             .cloned()
             .map(Kept::MovedTo),
         (view.is_suspended() && world.role != Role::Rehearsal).then_some(Kept::Suspended),
         still_in_use(view, id),
         world.cluster.abandoned.contains(&app.name).then_some(Kept::NoAppRemains),
-        world.unrendered_heir(id, &app.name).or_else(|| unlisted_heir(view, item)).cloned().map(Kept::AwaitsRender),
+        world
+            .unrendered_new_owner(id, &app.name)
+            .or_else(|| unlisted_new_owner(view, item))
+            .cloned()
+            .map(Kept::AwaitsRender),
         (awaits_health && world.role != Role::Rehearsal).then_some(Kept::AwaitsHealth),
         awaited_new_owner(view, id, item),
         old_pods(view, id),
         account_in_use(view, id, item),
-        // No gate holds back a word against deleting.
+        // `prune: false` takes effect at once, even while its commit waits at a gate.
         (!app.settings().prune || !app.asked_settings().prune).then_some(Kept::PruneOff),
     ];
     let mut all = last_writers(view, item);
@@ -46,9 +50,9 @@ pub fn objections(view: &AppView, id: &ObjectId, item: &Item) -> Vec<Kept> {
     all
 }
 
-/// A team whose list is not known, as any of its apps may have the object by now. Or else the app that the object was
-/// kept for, while its generator cannot say what has become of it.
-fn unlisted_heir<'a>(view: &AppView<'a>, item: &'a Item) -> Option<&'a AppName> {
+/// A possible new owner that cannot be checked, because a generator's list of apps is not known. It is the app's own
+/// team, or else the app that the object was already kept for.
+fn unlisted_new_owner<'a>(view: &AppView<'a>, item: &'a Item) -> Option<&'a AppName> {
     let world = view.world;
     let team = world.generated(&view.app.name).filter(|it| it.trust == Trust::Team);
     if let Some(team) = team.and_then(|it| world.commit.generators.unknown.get(&it.generator)) {
@@ -61,7 +65,7 @@ fn unlisted_heir<'a>(view: &AppView<'a>, item: &'a Item) -> Option<&'a AppName> 
     })
 }
 
-/// With no commit read, what the last writer listed still stands.
+/// With no commit read, the reasons that the last writer recorded for keeping the object still apply.
 fn last_writers(view: &AppView, item: &Item) -> Vec<Kept> {
     if !matches!(view.app.desired, Desired::Unknown) {
         return Vec::new();
@@ -69,7 +73,7 @@ fn last_writers(view: &AppView, item: &Item) -> Vec<Kept> {
     let is_rolled_back = view.app.record.rollback.is_some();
     let first = match &item.kept {
         Some(Kept::Terminating { .. }) => None,
-        // A rollback says for itself what should be live, and the record says whether that is Healthy.
+        // A rollback needs no git: the record has its target, and says whether that is Healthy.
         None | Some(Kept::AwaitsHealth) if is_rolled_back => None,
         None => Some(Kept::Unverified("the repository has not been read".into())),
         listed => listed.clone(),
@@ -78,7 +82,7 @@ fn last_writers(view: &AppView, item: &Item) -> Vec<Kept> {
     first.into_iter().chain(item.also_kept.iter().filter(needs_git).cloned()).collect()
 }
 
-/// A Namespace or a CRD whose deletion would take declared objects with it.
+/// Keeps a Namespace or a CRD whose deletion would take declared objects with it.
 fn still_in_use(view: &AppView, id: &ObjectId) -> Option<Kept> {
     let first = |key: &ObjectId, relation| {
         view.world.relations.apps(key, relation).find(|other| view.world.bears_on(other, &view.app.name))
@@ -96,7 +100,8 @@ fn still_in_use(view: &AppView, id: &ObjectId) -> Option<Kept> {
     }
 }
 
-/// An app that is not applied yet, and came as this one went or brings an object of the same name.
+/// Keeps an object that an unapplied app may take over: one that was added as this app was removed, or one that
+/// declares an object of the same name.
 fn awaited_new_owner(view: &AppView, id: &ObjectId, item: &Item) -> Option<Kept> {
     let world = view.world;
     let may_be_new_owner = |other: &&App| {
@@ -120,7 +125,7 @@ fn awaited_new_owner(view: &AppView, id: &ObjectId, item: &Item) -> Option<Kept>
     Some(Kept::AwaitsApply(new_owner.name.clone()))
 }
 
-/// A pod of an older template cannot restart without what that template names.
+/// Keeps what pods read while pods of an older template remain, because they could not restart without it.
 fn old_pods(view: &AppView, id: &ObjectId) -> Option<Kept> {
     if !is_read_by_pods(&id.kind) {
         return None;
@@ -132,7 +137,7 @@ fn old_pods(view: &AppView, id: &ObjectId) -> Option<Kept> {
     declared.find(has_old_pods).map(|workload| Kept::AwaitsOldPods(workload.spoken()))
 }
 
-/// What a removed app has left behind can be deleted only with its account, so the account and its rights stay too.
+/// Keeps a ServiceAccount and its RBAC objects while a removed app needs that account to delete what it left behind.
 fn account_in_use(view: &AppView, id: &ObjectId, item: &Item) -> Option<Kept> {
     if !grants_rights(&id.kind) {
         return None;
@@ -144,7 +149,7 @@ fn account_in_use(view: &AppView, id: &ObjectId, item: &Item) -> Option<Kept> {
             && other.record.inventory.iter().any(|(id, item)| !id.kind.is_foundation() && remains(item))
     };
     let is_leaving = |account: ObjectId| {
-        // A right that leaves git after the account did is being revoked.
+        // An RBAC object that leaves git later than the account is a deliberate revocation, so it is not kept.
         let is_listed = |item: &Item| item.kept.iter().chain(&item.also_kept).any(|it| matches!(it, Kept::InUse(_)));
         view.app.record.inventory.get(&account).is_some_and(|account| !is_listed(account) || is_listed(item))
             && !view.world.relations.any(&account, ObjectRelation::Declares)

@@ -23,7 +23,7 @@ const GRACE: Duration = Duration::from_secs(15);
 pub enum Next {
     Act(Action),
     Wait,
-    /// With what it waits for, which may take long.
+    /// Deletion waits for the given reason, and that may take long.
     Held(String),
     /// A delete hook has failed, or has not ended in time.
     Failed(String),
@@ -37,8 +37,8 @@ pub fn pruning<'a>(
     (!deletions.is_empty()).then_some(Pruning { deletions, leaving })
 }
 
-/// The next check of objects other than Namespaces and CRDs. What pods read comes second, since the pods of a
-/// workload that goes with it do not count.
+/// The next deletion check of objects other than Namespaces and CRDs. Objects that pods read are checked last, since
+/// the pods of a workload that is pruned with them do not count as users.
 pub fn next_check(candidates: &[PruneCandidate]) -> Option<Pruning> {
     let unchecked = |is_read: bool| {
         let all = candidates.iter().filter(|it| it.action == PruneAction::Unchecked && !it.is_foundation());
@@ -107,7 +107,7 @@ pub fn next_deletion(view: &AppView, candidates: &[PruneCandidate], health: &Ass
     check.or_else(|| pruning(of(PruneAction::Delete, true), Vec::new()).map(Step::Delete)).map_or(Next::Wait, act)
 }
 
-/// None once they are over.
+/// Runs the delete hooks of one phase. Gives None once they have finished.
 fn delete_hooks(view: &AppView, phase: HookPhase, health: &Assessment) -> Option<Next> {
     let record = &view.app.record;
     let progress = run_hooks(view, record.current.as_ref()?, phase, HookEvent::Delete, health)?;
@@ -132,7 +132,7 @@ fn waves<'a>(view: &AppView<'a>) -> HashMap<&'a ObjectId, i32> {
     waves
 }
 
-/// Whether any of these is terminating, and has not had its time yet.
+/// Whether any candidate is terminating, and its deadline has not passed yet.
 fn awaits_termination<'a>(view: &AppView, candidates: impl Iterator<Item = &'a PruneCandidate<'a>>) -> bool {
     let is_hurried = view.world.process.lifetime == Lifetime::UntilPruned && !view.app.is_removed();
     let deadline = |candidate: &PruneCandidate| {
@@ -145,8 +145,8 @@ fn awaits_termination<'a>(view: &AppView, candidates: impl Iterator<Item = &'a P
     candidates.filter_map(deadline).max().is_some_and(|deadline| !view.has_come(deadline))
 }
 
-/// An account and its rights outlive what a removed app is still deleting with them. An app with an account of its
-/// own waits only if it holds the other's, so that two teams do not wait for each other.
+/// Whether another removed app is still deleting with an account whose rights this app may hold. An app with its own
+/// account waits only if it holds the other's, so that two teams do not wait for each other.
 fn empowers_other_deletions(view: &AppView) -> bool {
     let (world, app) = (view.world, view.app);
     let may_rely_on_it =
@@ -164,7 +164,7 @@ fn empowers_other_deletions(view: &AppView) -> bool {
         .any(|other| other.name != app.name && is_deleting(other) && other.account().is_some_and(may_rely_on_it))
 }
 
-/// An operator outlives the custom resources that other apps are still deleting.
+/// Another app that is still deleting custom resources of this removed app's kinds. Their operator must outlive them.
 fn app_still_deleting<'a>(view: &AppView<'a>) -> Option<&'a App> {
     let (world, app) = (view.world, view.app);
     if !app.is_removed() {

@@ -38,7 +38,7 @@ pub fn has_chart_hooks(view: &AppView, content: &Content, phase: HookPhase) -> b
         && !view.world.apps.values().any(|app| app.is_removed() && has_installed(app))
 }
 
-/// Runs Helm's hooks of this phase, if they are due. Its pre hooks bring the app's own with them.
+/// Runs Helm's hooks of this phase, if they are due. The app's own pre hooks run together with Helm's.
 pub fn run_chart_hooks(
     view: &AppView,
     content: &Arc<Content>,
@@ -51,7 +51,7 @@ pub fn run_chart_hooks(
 /// The hooks of a phase that may run now.
 fn due_hooks<'a>(view: &AppView, content: &'a Content, phase: HookPhase, event: HookEvent) -> Vec<(usize, &'a Entry)> {
     let (record, mut hooks) = (&view.app.record, hooks_of(content, phase, event));
-    // An object that is a hook of both runs would be taken from one by the other for ever.
+    // A failure hook that the rollout's hook run has started too is skipped, or each run would keep restarting it.
     let is_of_rollout = |entry: &Entry| {
         let mark = record.hook_run.as_ref().map(|run| run.mark(entry.digest));
         mark.is_some() && record.inventory.get(&entry.id).is_some_and(|item| item.applied == mark)
@@ -63,7 +63,7 @@ fn due_hooks<'a>(view: &AppView, content: &'a Content, phase: HookPhase, event: 
     hooks
 }
 
-/// None once they have all succeeded and been cleaned up.
+/// Advances the hooks of one phase. Gives None once they have all succeeded and been cleaned up.
 pub fn run_hooks(
     view: &AppView,
     content: &Arc<Content>,
@@ -91,7 +91,7 @@ pub fn run_hooks(
     let clean = |hooks: &[(usize, &Entry)], has_succeeded: bool| {
         clean_up(view, content, hooks.iter().map(|(_, entry)| *entry).filter(is_cleaned_now), has_succeeded)
     };
-    // What is live may mount a hook that lasts, however long a later hook holds the rollout up.
+    // A lasting hook object that has gone is made again at once, because live pods may mount it.
     let is_lost = |(_, entry): &&(usize, &Entry)| {
         let (live, has_run) = (&view.world.live, outcome(view, run, entry) == Some(&Outcome::Succeeded));
         entry.is_lasting() && has_run && live.is_current(&entry.id.kind) && live.get(&entry.id).is_none()
@@ -123,7 +123,8 @@ pub fn run_hooks(
     clean(&hooks, true).map(|next| working(Some(next)))
 }
 
-/// A migration that is killed half way may leave a database that no revision can use. So it gets its timeout.
+/// Waits, up to the timeout, for a running hook of an earlier revision. A migration that is killed half way may leave a
+/// database that no revision can use.
 pub fn await_earlier_hooks(view: &AppView, content: &Content, health: &Assessment) -> Option<Hold> {
     let (record, earlier) = (&view.app.record, view.running_content().filter(|it| it.digest != content.digest)?);
     let run = record.hook_run.as_ref().filter(|run| run.phase != HookPhase::Post && record.rollback.is_none())?;
@@ -170,11 +171,11 @@ fn advance(
     let finish = |outcome: Outcome| (None, Some(Action::Edit(Edit::Finished(id.clone(), outcome))));
     // Helm waits only for Jobs and Pods.
     let is_well = entry.own_hook().is_none() || live.is_some() && concern.is_none() && health.pending_check.is_none();
-    // A Workflow, for one, ends as a Job does.
+    // A custom resource, such as an Argo Workflow, can fail for good as a Job does.
     let has_failed = !is_builtin(&id.kind) && live.is_some_and(|live| live.verdict.health == Health::Failed);
     Some(match (item.map(|item| &item.outcome), concern) {
         (Some(Some(Outcome::Succeeded)), _) => return None,
-        // No commit can mend an app that has left git, and the name is another app's now.
+        // A delete hook whose object another app now owns is skipped, because no commit can fix a removed app.
         _ if run.event == HookEvent::Delete && view.other_owner(id).is_some() => return None,
         (Some(Some(Outcome::Failed { problem, .. })), _) => (Some(Concern::failed((**problem).clone())), None),
         (Some(None), _) if !id.kind.runs_to_an_end() && is_well => finish(Outcome::Succeeded),
@@ -197,7 +198,7 @@ pub fn running_hook_hold(view: &AppView, health: &Assessment) -> Option<Hold> {
     let stands = |Obstacle { state, problem, is_final }: &Obstacle| match problem.reason {
         // Another hook of the wave may have failed already.
         Reason::HookFailed => content.has_own_hooks(),
-        // The writer has gone on to a newer revision, and that is refused.
+        // A recorded block still applies if the writer has gone on to a newer revision, and that was refused.
         _ => {
             *state == State::Blocked
                 && (*is_final || problem.object.as_ref().is_none_or(|id| !health.hooks.contains_key(id)))
@@ -212,7 +213,7 @@ pub fn running_hook_hold(view: &AppView, health: &Assessment) -> Option<Hold> {
 fn hook_hold(view: &AppView, concern: Concern, run: &HookRun) -> Hold {
     let Concern { mut problem, is_failing, is_final, .. } = concern;
     problem.message = format!("the {} hook: {}", run.phase.name(run.event), problem.message);
-    // The hook has not run, and running it again would not help.
+    // Another app owns the hook's object, so the hook has not run and `trueup resume` would not help.
     if problem.reason == Reason::OwnedByAnotherApp && is_failing {
         return Hold::blocked(problem, is_final);
     }

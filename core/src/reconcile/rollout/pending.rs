@@ -32,7 +32,7 @@ impl Pending<'_> {
     }
 }
 
-/// In the order in which they are applied.
+/// The objects of `content` that are not applied yet, in the order in which they are applied.
 pub fn pending<'a>(view: &AppView, content: &'a Content) -> Vec<Pending<'a>> {
     let all = content.lasting().map(|(index, entry)| Pending { index, entry, readiness: readiness(view, entry) });
     let mut pending: Vec<_> = all.filter(|it| !matches!(it.readiness, ApplyReadiness::Done)).collect();
@@ -53,7 +53,7 @@ fn defer_later_waves(view: &AppView, content: &Content, pending: &mut [Pending])
     if !pending.iter().any(lacks) {
         return;
     }
-    // Before the rollout begins, a wave that it leaves as it is can make nothing new.
+    // Before the rollout begins, a wave with no changes and no hooks cannot make what is missing.
     let applied = content.entries.iter().filter(|entry| entry.hook().is_some() || view.app.is_current(content));
     let first = applied.chain(pending.iter().map(|it| it.entry)).filter_map(Entry::wave).min();
     let has_pre_hook = !hooks_of(content, HookPhase::Pre, HookEvent::Sync).is_empty();
@@ -94,7 +94,7 @@ pub fn dry_run(view: &AppView, content: &Arc<Content>, pending: &[Pending]) -> O
     (!batch.tasks.is_empty()).then_some(Step::Preflight(batch))
 }
 
-/// Applies those that are ready, once the record lists them.
+/// Applies the objects that are ready, once the record lists them.
 pub fn apply<'a>(
     view: &AppView,
     content: &Arc<Content>,

@@ -12,13 +12,13 @@ use crate::step::{Method, Refusal, RefusalCause};
 
 #[derive(Debug)]
 pub enum ApplyReadiness {
-    /// It is applied, or is someone else's to apply.
+    /// The object is already applied, or is not this app's to apply.
     Done,
     Unchecked,
     Ready(Method),
-    /// It can be checked in a moment, so the whole app waits and nothing is written unchecked.
+    /// The object can be dry-run soon, so the whole app waits and nothing is written unchecked.
     HoldsWholeApp(Problem),
-    /// It waits, and the rest go ahead.
+    /// The object waits, and the app's other objects go ahead.
     Deferred(Problem),
     Blocked {
         problem: Problem,
@@ -64,13 +64,13 @@ pub fn obstruction(view: &AppView, entry: &Entry) -> Option<ApplyReadiness> {
     Some(match readiness {
         // An app that is still rendering may bring what is missing, or give up what is contested.
         Blocked { problem, .. } if view.awaits_renders() && !was_blocked_by(&problem) => HoldsWholeApp(problem),
-        // What refuses its Namespace or CRD is pruned only once the rollout has begun.
+        // An object that blocks a Namespace or CRD is pruned only once the rollout has begun, so the app must not wait.
         HoldsWholeApp(problem) if view.app.memos.foundation_awaits_removal() => Deferred(problem),
         readiness => readiness,
     })
 }
 
-/// A preview's account can do nothing until its binding is there.
+/// Holds a preview's objects until its RoleBinding exists, because its account has no rights before that.
 fn rights(view: &AppView, entry: &Entry) -> Option<ApplyReadiness> {
     let binding = view.app.settings().preview_binding().filter(|_| !entry.id.kind.is_foundation())?;
     if view.app.record.inventory.get(&binding).is_some_and(|item| item.uid.is_some()) {
@@ -82,7 +82,7 @@ fn rights(view: &AppView, entry: &Entry) -> Option<ApplyReadiness> {
     Some(HoldsWholeApp(Problem::new(Reason::NotReady, "its account is to be given the Namespace").about(&entry.id)))
 }
 
-/// A pull request is given only a Namespace that holds nothing else.
+/// Blocks a preview whose Namespace is not its own, because the pull request gets rights in that Namespace.
 fn shared_namespace(view: &AppView, namespace: &ObjectId) -> Option<ApplyReadiness> {
     let (world, app) = (view.world, view.app);
     let others = |relation| world.related(namespace, relation, &app.name).find(|other| **other != app.name);
@@ -153,7 +153,7 @@ fn awaited_crd(view: &AppView, entry: &Entry, is_served: bool) -> Option<ApplyRe
     let is_crd_applied = provider.record.inventory.get(&crd.id).is_some_and(|item| item.applied == Some(crd.digest));
     let is_frozen = provider.record.rollback.is_some()
         || provider.desired_content().is_none()
-        // A suspended app has yet to hand it over.
+        // The CRD's current owner, such as a suspended app, has not handed it over to the provider yet.
         || view.world.owner(&crd.id, &view.app.name).is_some_and(|owner| *owner != provider.name)
         || view.world.live.get(&crd.id).is_some_and(|live| live.other_installation.is_some());
     let is_coming =

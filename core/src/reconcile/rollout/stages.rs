@@ -40,7 +40,7 @@ pub enum Stage {
     WaveHealth,
     /// Opens the next wave, which takes the rollout back to its dry run.
     NextWave,
-    /// Helm's, which do not wait for health.
+    /// Ends when Helm's post hooks have finished. They do not wait for health.
     PostHooks,
     /// Ends when the objects are healthy, if smoke tests follow.
     Health,
@@ -64,7 +64,7 @@ const STAGES: [Stage; 12] = [
 ];
 
 impl Stage {
-    /// The app's health says what such a stage waits for.
+    /// Whether the stage waits only for health, so that the assessment explains the wait.
     pub fn awaits_health(self) -> bool {
         matches!(self, Self::WaveHealth | Self::Health)
     }
@@ -79,7 +79,7 @@ struct Rollout<'a> {
     is_new: bool,
 }
 
-/// None once `content` is all rolled out.
+/// The stage that the rollout of `content` is in. None once it is all rolled out.
 pub fn progress(view: &AppView, content: &Arc<Content>, health: &Assessment) -> Option<(Stage, Progress)> {
     let mut pending = pending(view, content);
     if content.is_provisional() {
@@ -102,7 +102,7 @@ pub fn progress(view: &AppView, content: &Arc<Content>, health: &Assessment) -> 
 /// Whether an app that has left git had proved this very content, so that its migrations have run.
 fn is_renamed(view: &AppView, content: &Content) -> bool {
     let had_it = |app: &App| {
-        // It counts as rendering until its removal may be stored.
+        // An app that has left git counts as rendering until its removal may be stored.
         (app.is_removed() || app.is_rendering)
             && app.record.is_proven
             && app.is_current(content)
@@ -174,7 +174,7 @@ impl Rollout<'_> {
         self.is_new.then(|| self.whole_app_wait())?.map(Progress::held)
     }
 
-    /// A rollback runs none, least of all an old migration.
+    /// Runs the app's own hooks. A rollback runs none, because it must not repeat an old migration.
     fn own_hooks(&self, phase: HookPhase) -> Option<Progress> {
         let record = &self.view.app.record;
         let runs = record.rollback.is_none() && self.content.has_own_hooks() && !record.inherits_hooks(self.content);
@@ -290,8 +290,8 @@ impl Rollout<'_> {
     }
 }
 
-/// An app that is held back still applies the Namespaces and CRDs that other apps wait for. Those are the ones
-/// that it has applied before and, if it `awaits_needs`, any that the app which it needs may be waiting for.
+/// An app that is held back still applies the missing Namespaces and CRDs that it has applied before. If it
+/// `awaits_needs`, it also applies those that a needed app may be waiting for.
 pub fn apply_foundations_for_others(view: &AppView, awaits_needs: bool) -> Option<Proposal> {
     let (world, content) = (view.world, view.app.target().filter(|_| view.has_new_target())?);
     let is_awaited = |entry: &Entry| {

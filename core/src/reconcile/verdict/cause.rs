@@ -8,7 +8,7 @@ use crate::status::{Reason, State};
 
 pub const WORKLOADS: &[&str] = &["Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "CronJob", "Pod"];
 
-/// The earliest link in the chain of causes, among what is failing if anything is.
+/// The concern to report: failing ones come first, and then the earliest in the chain of causes.
 pub fn cause(view: &AppView, hold: Option<&Hold>, health: &Assessment) -> Option<Concern> {
     let held = hold.map(|Hold { obstacle, .. }| Concern {
         is_failing: obstacle.state != State::Progressing,
@@ -22,7 +22,7 @@ pub fn cause(view: &AppView, hold: Option<&Hold>, health: &Assessment) -> Option
         };
         !view.app.record.is_proven && concerns().any(is_one)
     };
-    // These are normal while the app's own Job or server is still starting.
+    // A missing reference is normal while the app's Job starts, and an unavailable API while its workloads start.
     let is_excused = |it: &Concern| match it.problem.reason {
         Reason::MissingReference => is_starting(&["Job"]),
         Reason::ApiUnavailable => is_starting(WORKLOADS),

@@ -43,7 +43,7 @@ pub fn with_held_change(view: &AppView, mut report: AppReport) -> AppReport {
     AppReport { held: Some(Box::new(held)), ..report }
 }
 
-/// With no repository, the gate is the one that the last writer found, unless a request or the time says otherwise.
+/// The gate to report. With no repository it is the recorded one, updated for later holds, approvals and expiry.
 fn closed_gate(view: &AppView, waiting: &Waiting) -> Option<ClosedGate> {
     let app = view.app;
     if view.is_writer() && !matches!(app.asked(), Desired::Unknown) {

@@ -10,7 +10,7 @@ use crate::status::{Problem, Reason, State};
 pub fn hold_of(view: &AppView, phase: &Phase) -> Option<Hold> {
     let own = match phase {
         Phase::Rendering => return Some(Hold::working("it is being rendered")),
-        // It has come back to git, and is applied afresh once its objects are let go.
+        // This shows only for an app that has come back to git. It is applied afresh once its objects are released.
         Phase::Forgetting => return Some(Hold::working("it is being forgotten")),
         Phase::AwaitingInstall => return None,
         Phase::Suspended => {
@@ -40,7 +40,8 @@ fn from_git(view: &AppView, phase: &Phase, is_held: bool) -> Option<Hold> {
     match &app.desired {
         _ if record.rollback.is_some() && !is_suspended => None,
         Desired::Faulty(problem, _) => Some(Hold::blocked((**problem).clone(), true)),
-        // It may be about content that this process has never seen. An outage is found afresh.
+        // The obstacle may be about content that this process has never seen, so it stays. An outage is detected
+        // afresh.
         Desired::Unknown => {
             let obstacle = record.obstacle.clone()?;
             let is_outage = obstacle.problem.reason == Reason::ApiUnavailable && obstacle.state != State::Blocked;

@@ -23,7 +23,7 @@ pub struct Verdict {
     pub is_unwell: bool,
     /// Waiting is of no use, or has gone on long enough.
     pub is_at_rest: bool,
-    pub listening_since: Option<Instant>,
+    pub awaiting_status_since: Option<Instant>,
 }
 
 impl Verdict {
@@ -46,7 +46,7 @@ pub fn judge(view: &AppView, phase: &Phase, health: &Assessment, gates: &Answer)
             && view.is_writer()
             && view.has_new_target()
             && gates::awaits_distribution(view);
-    // Time that an app spends waiting for another app, or for renders, is not held against it.
+    // Time that an app spends waiting for another app, or for renders, does not count towards its timeout.
     let is_excused = hold.as_ref().is_some_and(|hold| hold.is_needs() || hold.is_transient && view.awaits_renders());
     let is_at_rest = judged.is_final || !view.is_writer() || !is_excused && is_overdue(view);
     let is_unwell = judged.is_unwell;
@@ -56,6 +56,6 @@ pub fn judge(view: &AppView, phase: &Phase, health: &Assessment, gates: &Answer)
         is_undecided,
         is_unwell,
         is_at_rest,
-        listening_since: health.listening_since,
+        awaiting_status_since: health.awaiting_status_since,
     }
 }

@@ -1,4 +1,4 @@
-//! When an app has had its time.
+//! When an app's timeout starts, and whether it has passed.
 
 use jiff::Timestamp;
 
@@ -24,7 +24,7 @@ pub fn is_late(view: &AppView) -> bool {
     view.has_come(later(since(view), view.world.timeout_of(view.app)))
 }
 
-/// A run that ends gives every app its whole timeout, however long ago it was applied.
+/// Whether a one-shot run should stop waiting for the app. Each app gets its whole timeout from the start of the run.
 pub fn is_overdue(view: &AppView) -> bool {
     let app = view.app;
     match view.world.process.lifetime {

@@ -27,14 +27,14 @@ pub struct PodWatch {
     pub selector: (&'static str, String),
 }
 
-/// Past this many, finding the objects costs about as much as looking at all.
+/// With more changed objects than this, a focused decision costs about as much as a full one.
 const FEW_OBJECTS: usize = 16;
 
 /// What has changed for an app since its last decision.
 #[derive(Debug)]
 pub enum Extent {
     Anything,
-    /// Only what is known of these live objects.
+    /// Only these live objects have changed.
     Objects(Vec<ObjectId>),
 }
 
@@ -51,12 +51,12 @@ impl MarkedApps {
         names.into_iter().for_each(|name| self.insert(name));
     }
 
-    /// With no `id`, only a step has ended.
+    /// Marks the app for a look at the object `id`. None means only that a step has ended.
     pub fn insert_for(&mut self, name: &AppName, id: Option<&ObjectId>) {
         let extent = self.0.entry(name.clone()).or_insert(Extent::Objects(Vec::new()));
         match (&mut *extent, id) {
             (Extent::Objects(ids), Some(id)) if ids.contains(id) => {}
-            // Whose a Namespace or a CRD is to write depends on what is live.
+            // Which app writes a Namespace or a CRD depends on what is live, so those need a full decision.
             (Extent::Objects(ids), Some(id)) if ids.len() < FEW_OBJECTS && !id.kind.is_foundation() => {
                 ids.push(id.clone())
             }

@@ -20,22 +20,22 @@ const MAX_SUPERSEDED: usize = 4;
 
 #[derive(Debug)]
 pub enum Edit {
-    /// Keeps what git asks from the app.
+    /// Holds back the change that git asks for, because a gate is not open.
     Withhold,
-    /// Lets it through, with the pins that no earlier cluster has tried.
+    /// Lets the withheld change through, and notes the pins that no earlier cluster has tried.
     Admit(Vec<String>),
     Wait(Option<Box<Waiting>>),
     /// Ends the holds and suspensions whose time is up, the cluster's too.
     EndPauses,
     Soak(Soak),
-    /// Names the commit for a record that came into line while git had not been read.
+    /// Fills in the commit of a record that settled before git had been read.
     Restamp,
     TakeSettings,
     LeftGit(bool),
     Defer(Option<Arc<Content>>),
-    /// The same objects, rendered from other inputs.
+    /// Stores the new inputs of a render that gave the same objects.
     UpdateInputs(Arc<Content>),
-    /// These are about to be written.
+    /// Lists these objects in the inventory before they are written, so that a crash leaves no orphan.
     Track(Vec<(ObjectId, Digest)>),
     /// This content is now the current one. `is_released` if it has no post hooks to run.
     Begin {
@@ -44,14 +44,14 @@ pub enum Edit {
         is_released: bool,
         is_renamed: bool,
     },
-    /// None once the last has had its turn.
+    /// Opens this sync wave. None means that every wave is done.
     OpenWave(Option<i32>),
     StartFailureHooks(HookRun),
     StartHooks {
         run: HookRun,
         next: Option<Arc<Content>>,
     },
-    /// With the release that is now installed.
+    /// Ends the hook run, and records the release that is now installed.
     EndHooks(Option<Digest>),
     HookDeleted(ObjectId),
     /// Takes over another app's item for an object that has moved here.
@@ -68,9 +68,9 @@ pub enum Edit {
     Keep(Vec<(ObjectId, Vec<Kept>)>),
     /// The cluster's record must list these kinds, so that they stay watched.
     NoteKinds(BTreeSet<GroupKind>),
-    /// No object of this kind is worth waiting for, until one has a status.
+    /// Stops waiting for objects of this kind to get a first status, until one of them has a status.
     NoteSilence(GroupKind),
-    /// These are gone, or another app's.
+    /// Drops these objects from the record, because they are gone or are another app's.
     Release {
         objects: Vec<ObjectId>,
         have_moved: bool,
@@ -78,7 +78,7 @@ pub enum Edit {
 }
 
 impl Edit {
-    /// Whether a step of the change lane that is under way could contradict it.
+    /// Whether the edit must wait for the change lane's running step, which could contradict it.
     pub fn conflicts_with_change_lane(&self) -> bool {
         !matches!(
             self,
@@ -98,7 +98,7 @@ impl Edit {
         )
     }
 
-    /// The objects whose items it resets or removes.
+    /// The objects whose inventory items the edit resets or removes.
     pub fn objects(&self) -> Vec<&ObjectId> {
         match self {
             Self::Track(pending) | Self::Begin { pending, .. } => pending.iter().map(|(id, _)| id).collect(),
@@ -128,7 +128,7 @@ pub fn apply(world: &mut World, name: &AppName, edit: Edit, now: Now) {
     let stamp = world.stamp(name, now);
     let app = world.app_mut(name);
     if matches!(edit, Edit::Begin { .. } | Edit::LeftGit(true)) {
-        // The repair would bring back content that is no longer wanted.
+        // A running repair would bring back content that is no longer wanted.
         app.lanes.cancel_repair();
     }
     let can_wait = matches!(edit, Edit::UpdateInputs(_) | Edit::HookDeleted(_)) && app.memos.lost_manifests.is_empty();
@@ -151,7 +151,7 @@ pub fn apply(world: &mut World, name: &AppName, edit: Edit, now: Now) {
     world.reindex(name);
 }
 
-/// This changes what the app is to have, and nothing that must be saved before its rollout begins.
+/// Withholds or admits a change. No save is needed, because the record is saved when the rollout begins.
 fn pass_gate(world: &mut World, name: &AppName, edit: Edit, now: Now) {
     let app = world.app_mut(name);
     if let Edit::Admit(untried) = edit {
@@ -231,7 +231,7 @@ fn change_record(app: &mut App, edit: Edit, now: Now) {
         }
         Edit::Prove => {
             (record.is_proven, record.hook_run) = (true, None);
-            // A revision that is restored proves nothing about the time in between.
+            // After a rollback, the soak time starts again, because the app was not Healthy in between.
             record.soak = if record.rollback.is_some() { Soak::Since(now.wall) } else { Soak::Unbroken };
             if let (Some(content), None) = (record.current.clone(), &record.rollback) {
                 record.history.retain(|past| past.content.digest != content.digest);
@@ -294,7 +294,7 @@ fn begin(app: &mut App, content: Arc<Content>, is_released: bool, now: Now) {
     }
     let declared: HashSet<_> = content.entries.iter().map(|entry| &entry.id).collect();
     for (id, item) in record.inventory.iter_mut() {
-        // A person who waived a reason had not seen this revision.
+        // Waivers end with a new revision, because the person who gave them had not seen it.
         item.waived = Box::default();
         if declared.contains(id) {
             set_kept(item, Vec::new());
@@ -320,7 +320,7 @@ fn open_wave(app: &mut App, wave: Option<i32>, now: Now) {
     record.wave = wave;
     if wave.is_some() {
         record.applied_at = Some(now.wall);
-        // The wave was checked before the earlier ones had changed the cluster.
+        // The wave is dry-run again, because the earlier waves have changed the cluster since its first dry run.
         app.memos.checks.clear();
     } else {
         record.superseded.clear();

@@ -23,8 +23,8 @@ use crate::time::{Instant, Now};
 /// The server takes a moment to put a new schema or new rights in force.
 const SERVER_LAG: Duration = Duration::from_secs(3);
 
-/// A daemon does not save a record of more objects for a repair's fingerprint alone. That waits for the next save, and
-/// a reader meanwhile checks the object once more.
+/// In a record with more objects than this, a daemon does not save for a repair's fingerprint alone. Until the next
+/// save, a reader checks that object once more.
 const LARGE_RECORD: usize = 200;
 
 /// Takes in the effects of a step that began at the tick `began`, and frees its lane.
@@ -60,7 +60,7 @@ pub fn lose_manifests(world: &mut World, name: &AppName, digest: Digest, now: No
     world.changes.mark(Aspect::Contents);
 }
 
-/// For an object that is as the app declares it.
+/// Notes the UID and fingerprint of an object that matches what the app declares.
 fn note_checked(item: &mut Item, live: &LiveObject, ignored: &[String]) {
     (item.uid, item.fingerprint) = (Some(live.uid.to_string()), stored_fingerprint(live, ignored));
     item.version = live.may_hide_rewrite.then_some(live.version);
@@ -156,7 +156,7 @@ impl FinishedStep<'_> {
         }
     }
 
-    /// The app, which is marked to look at this object again.
+    /// Gives the app, and marks it to look at this object again.
     fn app_for(&mut self, id: &ObjectId) -> Option<&mut App> {
         self.world.changes.apps.insert_for(self.name, Some(id));
         self.world.apps.get_mut(self.name).map(|app| &mut **app)
@@ -165,7 +165,7 @@ impl FinishedStep<'_> {
     /// Takes in an object that is as this app declares it.
     fn confirm(&mut self, id: &ObjectId, live: LiveObject) {
         self.app_for(id).and_then(|app| app.memos.drifts.get_mut(id)).into_iter().for_each(|memo| memo.seen = None);
-        // If it has moved to another app meanwhile, that app must look at it again.
+        // If the object has moved to another app meanwhile, that app must check it again.
         let is_owner = self.world.owner(id, self.name).is_none_or(|owner| owner == self.name);
         let source = if is_owner { Source::Check(self.began) } else { Source::Step(self.began) };
         put(self.world, id, Observation::Present(Box::new(live)), source, self.now);
@@ -181,7 +181,7 @@ impl FinishedStep<'_> {
         self.confirm(id, live);
     }
 
-    /// For an object that has been written or deleted.
+    /// Notes when an object that blocked another was written or deleted.
     fn note_cleared(&mut self, id: &ObjectId) {
         let now = self.now.monotonic;
         if let Some(app) = self.app_for(id).filter(|app| app.memos.is_awaited(id)) {
@@ -220,7 +220,7 @@ impl FinishedStep<'_> {
             self.note_cleared(&id);
             self.world.counts.deletions += 1;
             self.world.counts.writes += 1;
-            // Until the watch catches up, the object must not be taken for one that no record lists.
+            // Until the watch catches up, the deleted object must not be reported as untracked.
             let recorded = self.world.apps[self.name].record.inventory.get(&id).and_then(|item| item.uid.as_deref());
             if self.world.live.get(&id).is_some_and(|live| recorded.is_none_or(|uid| *uid == *live.uid)) {
                 self.world.live.disown(&id, self.began);
@@ -262,7 +262,7 @@ impl FinishedStep<'_> {
         checks.insert(digest, Check { result, at, writes, failures });
     }
 
-    /// The refusal as a wait, if its cause is about to end.
+    /// Turns a refusal into a wait, if its cause is about to end.
     fn as_wait(&self, id: &ObjectId, refusal: &Refusal) -> Option<Refusal> {
         let (world, app) = (&*self.world, self.world.apps.get(self.name)?);
         let is_recent = |at: Option<Instant>| at.is_some_and(|at| self.now.monotonic.since(at) < SERVER_LAG);

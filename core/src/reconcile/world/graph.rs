@@ -21,8 +21,8 @@ pub struct Edge {
 }
 
 impl World {
-    /// The owner of an object, as `app` sees it. Of several apps that declare it, the one that has it keeps it. Then one
-    /// with trueup's own rights, then the first by name.
+    /// The owner of an object, as `app` sees it. Among the apps that declare it, one whose record lists it wins, then
+    /// one with no ServiceAccount, and then the first by name.
     pub fn owner(&self, id: &ObjectId, app: &AppName) -> Option<&AppName> {
         let is_able = |name: &&AppName| {
             self.apps.get(*name).is_some_and(|app| !app.is_passive() && app.settings().service_account.is_none())
@@ -45,12 +45,12 @@ impl World {
     }
 
     /// Another app that is to take the object over, once its own gates are open.
-    pub(crate) fn held_heir(&self, id: &ObjectId, app: &AppName) -> Option<&AppName> {
+    pub(crate) fn held_new_owner(&self, id: &ObjectId, app: &AppName) -> Option<&AppName> {
         self.relations.apps(id, ObjectRelation::Awaits).find(|other| *other != app && self.bears_on(other, app))
     }
 
     /// An app that has not rendered, and to which an object of `app` may have moved.
-    pub(crate) fn unrendered_heir(&self, id: &ObjectId, app: &AppName) -> Option<&AppName> {
+    pub(crate) fn unrendered_new_owner(&self, id: &ObjectId, app: &AppName) -> Option<&AppName> {
         let may_have_it = |(name, inputs): &(&AppName, &Option<Digest>)| {
             let fault = self.cluster.faults.get(*name);
             fault.is_none_or(|fault| Some(fault.inputs) != **inputs || fault.departures.contains(id))
@@ -60,7 +60,7 @@ impl World {
         self.commit.rendering.iter().chain(faulty).find(|other| self.bears_on(other, app))
     }
 
-    /// A tenant inherits nothing from outside its team, or it could keep what is meant to go.
+    /// A tenant may not take over an object from outside its team, or it could keep what is meant to be pruned.
     fn inheritance_problem(&self, app: &App, id: &ObjectId) -> Option<Problem> {
         let mut holders = self.related(id, ObjectRelation::Holds, &app.name);
         let is_new = self.is_tenant(&app.name) && !app.record.inventory.contains_key(id);

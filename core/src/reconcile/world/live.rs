@@ -10,7 +10,7 @@ use crate::health::StatusHint;
 use crate::manifest::{GroupKind, ObjectId};
 use crate::time::Instant;
 
-/// Orders the starts of watches and steps, and what is learnt between them.
+/// A logical clock that orders the starts of watches and steps, and the observations between them.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Tick(u64);
 
@@ -18,7 +18,7 @@ pub struct Tick(u64);
 #[derive(Clone, Debug, PartialEq)]
 pub enum WatchState {
     Current,
-    /// Its watch has broken, so what is known may be out of date.
+    /// The kind's watch has broken, so what is known may be out of date.
     Relisting,
     Forbidden(String),
     Failed(String),
@@ -26,7 +26,7 @@ pub enum WatchState {
 
 pub enum Observation {
     Present(Box<LiveObject>),
-    /// With the resourceVersion at which it was missing, if that is known.
+    /// The object is missing, at this resourceVersion if that is known.
     Absent(Option<u64>),
 }
 
@@ -35,7 +35,7 @@ pub enum Source {
     Watch,
     /// A step that began at this tick.
     Step(Tick),
-    /// The same, and it has applied the object or found it free of drift.
+    /// A step that began at this tick, and has applied the object or found it free of drift.
     Check(Tick),
 }
 
@@ -44,7 +44,7 @@ struct Entry {
     object: Option<Box<LiveObject>>,
     version: u64,
     learnt: Tick,
-    /// It has changed in a way that its fingerprint may not show.
+    /// The object has changed in a way that its fingerprint may not show.
     is_suspect: bool,
 }
 
@@ -81,7 +81,7 @@ impl LiveCache {
         matches!(self.state(kind), None | Some(WatchState::Relisting))
     }
 
-    /// Says whether that was a change.
+    /// Sets the state of a kind's watch, and says whether it changed.
     pub fn set_state(&mut self, kind: &GroupKind, state: Option<WatchState>) -> bool {
         let old = match state.clone() {
             Some(state) => self.states.insert(kind.clone(), state),
@@ -111,7 +111,8 @@ impl LiveCache {
         let watch_start = self.watch_starts.get(&id.kind).copied().unwrap_or_default();
         let began = match source {
             Source::Watch => watch_start,
-            // The step may have read the cluster from before a restore, and the new list tells all that it could.
+            // A step that began before the current watch may have read from before a restore, so the new list is
+            // trusted.
             Source::Step(began) | Source::Check(began) if began < watch_start => return None,
             Source::Step(began) | Source::Check(began) => began,
         };
@@ -142,14 +143,14 @@ impl LiveCache {
         Some(self.objects.insert(id.clone(), entry).and_then(|old| old.object))
     }
 
-    /// For an object that no step can be at work on.
+    /// Drops the tombstone of a deleted object. No step may be working on it, or a late reply could bring it back.
     pub fn forget_if_gone(&mut self, id: &ObjectId) {
         if self.objects.get(id).is_some_and(|entry| entry.object.is_none()) {
             self.objects.remove(id);
         }
     }
 
-    /// For a step that began at the tick `began`. A later list has shown whether the object is still ours.
+    /// Marks an object as no longer ours, unless its watch restarted after the step `began` and so knows better.
     pub fn disown(&mut self, id: &ObjectId, began: Tick) {
         if self.watch_starts.get(&id.kind).is_none_or(|start| *start < began)
             && let Some(object) = self.objects.get_mut(id).and_then(|entry| entry.object.as_mut())

@@ -83,7 +83,7 @@ pub(super) fn put(world: &mut World, id: &ObjectId, seen: Observation, source: S
     }
     for (target, is_scaled) in targets.iter().zip([false, true]).filter(|_| targets[0] != targets[1]) {
         if let Some(target) = target {
-            // No app can have an autoscaler's full name, so this relation is the autoscaler's own.
+            // The relation is stored under the autoscaler's full name, which no app can have.
             let name = id.to_string().into();
             world.relations.set(&target.id, ObjectRelation::Scales, &name, is_scaled);
             world.relations.set(&target.id, ObjectRelation::ScalesToZero, &name, is_scaled && target.reaches_zero);

@@ -1,4 +1,4 @@
-//! A refusal that the same commit lifts, by changing or removing the object that is behind it.
+//! Recognises a refusal that the same commit will end, by changing or removing the object that causes it.
 
 use super::app::App;
 use super::relations::ObjectRelation;
@@ -25,7 +25,7 @@ pub fn wait_for(
     };
     let changing: Vec<ObjectId> = obstructors.iter().filter(will_change).cloned().collect();
     let mut leaving: Vec<ObjectId> = obstructors.iter().filter(|other| is_leaving(world, other)).cloned().collect();
-    // One place in a quota is enough for one object.
+    // Pruning one object of the same kind frees enough quota for this one.
     leaving.truncate(if leaving.iter().any(|other| other.kind == id.kind) { 1 } else { leaving.len() });
     // The reason decides whether the whole app waits, or only this object.
     let (awaited, reason, what) = match () {
@@ -38,13 +38,13 @@ pub fn wait_for(
     Some(Refusal { cause: RefusalCause::Obstructed(awaited), ..Refusal::waiting(problem) })
 }
 
-/// Another object of the kind keeps its place in a quota, however it changes.
+/// Whether `other` competes with `id` for a quota's object count. Changing such an object frees no quota.
 fn is_rival(id: &ObjectId, other: &ObjectId, refusal: &Refusal) -> bool {
     let RefusalCause::Obstructed(all) = &refusal.cause else { return false };
     other.kind == id.kind && all.iter().any(|it| it.is("ResourceQuota"))
 }
 
-/// Whether its app is about to prune it. Data never goes early.
+/// Whether the object's app is about to prune it. Volumes and claims are never pruned early.
 fn is_leaving(world: &World, id: &ObjectId) -> bool {
     let has_dropped = |holder: &App| {
         let is_declared = holder.target().is_some_and(|target| target.entries.iter().any(|entry| entry.id == *id));

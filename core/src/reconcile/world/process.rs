@@ -21,9 +21,9 @@ pub struct Options {
     pub role: Role,
     /// Where the records are.
     pub namespace: String,
-    /// It runs until stopped, rather than until every app is at rest.
+    /// The process runs until stopped, rather than until every app is at rest.
     pub is_lasting: bool,
-    /// In place of every app's.
+    /// Overrides every app's timeout.
     pub timeout: Option<Duration>,
     /// The only apps to act on; None for all.
     pub only: Option<BTreeSet<AppName>>,
@@ -33,7 +33,7 @@ pub struct Options {
 pub enum Lifetime {
     #[default]
     Lasting,
-    /// With its start, from which every timeout counts afresh.
+    /// A one-shot run that started at this time. Every timeout counts afresh from then.
     UntilAtRest(Timestamp),
     /// `prune --yes` with no daemon, which waits for no app's health.
     UntilPruned,
@@ -46,7 +46,7 @@ pub struct Process {
     pub only: Option<BTreeSet<AppName>>,
     pub is_lease_lapsed: bool,
     pub has_lease_ever_lapsed: bool,
-    /// It is ending, so it only saves.
+    /// The process is shutting down, so it only saves.
     pub is_closing: bool,
 }
 
@@ -55,7 +55,7 @@ impl Process {
         self.lifetime == Lifetime::Lasting
     }
 
-    /// A run that ends trusts its records to stay, unless its Lease has not.
+    /// Whether to watch the records. A one-shot run assumes that no one else changes them, unless its Lease has lapsed.
     pub fn watches_records(&self) -> bool {
         self.is_lasting() || self.has_lease_ever_lapsed
     }

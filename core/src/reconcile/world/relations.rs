@@ -39,14 +39,14 @@ pub fn kind_key(kind: &GroupKind) -> ObjectId {
 #[derive(Default)]
 pub struct Relations {
     index: BTreeSet<(ObjectId, ObjectRelation, AppName)>,
-    /// Sorted, so that a change costs only its difference.
+    /// Each app's relations. They are sorted, so that an update touches the index only where they differ.
     by_app: HashMap<AppName, Vec<(ObjectId, ObjectRelation)>>,
     /// The few objects that more than one app holds, declares or implies.
     shared: BTreeSet<ObjectId>,
 }
 
 impl Relations {
-    /// In order of name.
+    /// The apps that have this relation to `id`, in order of name.
     pub fn apps(&self, id: &ObjectId, relation: ObjectRelation) -> impl Iterator<Item = &AppName> + use<'_> {
         let id = id.clone();
         let from = self.index.range((id.clone(), relation, AppName::default())..);
@@ -110,12 +110,12 @@ impl Relations {
     }
 }
 
-/// A tenant's word is taken only for its own workloads. Its autoscaler of any other counts once that is live.
+/// A tenant's declared autoscaler counts only for its own workloads. For any other, it counts once it is live.
 fn may_scale(app: &App, target: &ObjectId) -> bool {
     !app.settings().trust().is_tenant() || app.record.inventory.contains_key(target)
 }
 
-/// Sorted. Content that is suspended, rolled back to or not yet replaced counts as declared.
+/// The app's relations, sorted. Content that is suspended, rolled back to or not yet replaced counts as declared.
 fn relations_of(app: &App) -> Vec<(ObjectId, ObjectRelation)> {
     let mut relations: Vec<_> = app.record.inventory.keys().map(|id| (id.clone(), ObjectRelation::Holds)).collect();
     let frozen = app.record.current.as_ref().filter(|_| app.is_suspended() || app.is_passive() && !app.is_removed());

@@ -93,7 +93,7 @@ impl World {
         })?;
         let Some(revision) = revision else { return Ok(waiting) };
         let accounted = || self.cluster.accounted.get(&self.tenant_of(name)).into_iter().flatten();
-        // A variable or a followed source may have changed what waits since the commit was looked at.
+        // A variable or a followed source may have changed the waiting content since its commit was accounted for.
         let has_come_later =
             accounted().any(|stamp| stamp.commit == waiting.stamp.commit && stamp.at < waiting.stamp.at);
         let later = accounted().filter(|stamp| stamp.at >= waiting.stamp.at).map(|stamp| &*stamp.commit);
@@ -178,8 +178,8 @@ fn log_entry(request: &Request, asked: Attribution, now: Now) -> PastRequest {
     }
 }
 
-/// Refuses a request whose sender was shown something else. One that an earlier holder carried out has changed its own
-/// basis.
+/// Refuses a request if the app has changed since its sender looked. A request that an earlier holder of the Lease
+/// carried out passes, because it made that change itself.
 pub fn check_basis(world: &World, request: &Request, basis: Option<Digest>, posted_as: &str) -> Result<(), String> {
     let Some((app, basis)) = request.app().and_then(|name| world.apps.get(name)).zip(basis) else { return Ok(()) };
     let is_repeated = app.record.controls.has_carried_out(Some(Digest::of(&posted_as)));
@@ -267,7 +267,7 @@ pub fn is_carried_out(world: &World, request: &Request) -> bool {
     apps.all(|app| !app.saving.is_urgent() && is_in_force(app))
 }
 
-/// The answer to a request that has been carried out. A suspension or a hold ends with the record that held it.
+/// The answer to a request that has been carried out. A suspension or a hold fails if its app's record has gone.
 pub fn outcome(world: &World, request: &Request, posted_as: &str) -> Result<(), String> {
     let (Request::Suspend { app: Some(name), .. } | Request::Hold { app: Some(name), .. }) = request else {
         return Ok(());

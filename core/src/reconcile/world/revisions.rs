@@ -13,15 +13,16 @@ use crate::time::Now;
 
 /// The cluster's record lists at most this many untracked objects.
 const MAX_UNTRACKED: usize = 1000;
-/// Past this many, an app that does not render holds back every removal.
+/// With this many departed objects, an app that does not render holds back every removal.
 const MAX_DEPARTURES: usize = 1000;
-/// So it does while more apps than this are broken, as they may be over a file that they share.
+/// With more faulty apps than this, a new fault holds back every removal, as a shared file may be broken.
 const MAX_FAULTS: usize = 10;
-/// A later cluster may be this many commits behind, and still learn what an earlier one made of its commit.
+/// A later cluster may be this many commits behind, and still find its commit in this cluster's record.
 const ACCOUNTED: usize = 20;
 const ACCOUNTED_BY_TENANT: usize = 2;
 
-/// All of `apps` if git has none of them, and else a generator's several if git has none of those.
+/// The apps whose removal looks like a mistake: all of `apps` if git has none of them, or else all of a generator's
+/// apps if it had several and git has none.
 pub fn abandoned_apps<'a>(apps: impl Iterator<Item = &'a App>, in_git: &BTreeSet<AppName>) -> BTreeSet<AppName> {
     let mut by_generator = BTreeMap::<_, Vec<&AppName>>::new();
     for app in apps {
@@ -48,7 +49,7 @@ pub fn note_apps_in_git(world: &mut World, in_git: &BTreeSet<AppName>) {
     let new = (!are_all_known).then(|| difference(in_git.iter(), world.apps.keys())).into_iter().flatten();
     let earlier = world.commit.arrivals.iter().filter(is_still_new);
     world.commit.arrivals = earlier.chain(new).cloned().collect();
-    // A preview goes only once its own pull request has been read as closed, so it is no sign of a wrong list.
+    // A preview is removed only once its pull request is read as closed, so its removal never looks like a mistake.
     let is_open_preview = |app: &App| app.settings().trust() == Trust::Preview && world.is_active_tenant(&app.name);
     let recorded = world.apps.values().filter(|app| !app.record.has_left_git && !app.record.inventory.is_empty());
     if world.apps_outside(in_git).iter().any(|app| !app.record.has_left_git) {
@@ -58,8 +59,8 @@ pub fn note_apps_in_git(world: &mut World, in_git: &BTreeSet<AppName>) {
     world.cluster.abandoned.retain(|name| !in_git.contains(name) && world.apps.contains_key(name));
 }
 
-/// Records `revision` once every app has accounted for it, and as proved once all that changed since the last
-/// proved one is Healthy. Tenants have no say in either.
+/// Records `revision` once every app has accounted for it, and as proved once all that changed since the last proved
+/// one is Healthy. Tenants' apps count for neither.
 pub fn note_revision(world: &mut World, revision: &str) {
     let own = || world.active_apps().filter(|app| !world.is_tenant(&app.name));
     let (is_new, is_proved) =
@@ -91,8 +92,8 @@ pub fn note_revision(world: &mut World, revision: &str) {
     }
 }
 
-/// Notes the commit that each tenant's apps, and the platform's, have all accounted for. Another cluster's `gates.after`
-/// reads an app's record only in the light of this.
+/// Notes the commit that each tenant's apps, and the platform's, have all accounted for. Another cluster's
+/// `gates.after` trusts an app's record only for such a commit.
 pub fn note_accounted(world: &mut World, now: Now) {
     let generators = world.commit.generators.clone();
     let is_new = |(tenant, commit): &(AppName, String)| {
@@ -119,7 +120,8 @@ pub fn note_accounted(world: &mut World, now: Now) {
     world.cluster.accounted.retain(|tenant, _| tenant.is_empty() || generators.all.contains(tenant));
 }
 
-/// Notes what has left git whenever an app that does not render has changed. Later removals need not wait for it.
+/// Whenever an app that does not render changes, notes the objects that have left other apps, as they may have moved to
+/// it. Objects that leave later need not wait for that app.
 pub fn note_faults(world: &mut World) {
     // Tenants could fill the record, so one that does not render simply holds back all that its own team removes.
     let (mut faulty, mut faults) = (world.commit.faulty.clone(), world.cluster.faults.clone());

@@ -29,7 +29,7 @@ pub struct World {
     pub counts: Counts,
     /// Every app that is not idle, and some that are. Work that follows each commit visits only these.
     active: BTreeSet<AppName>,
-    /// The newest commit's apps, and the known apps that are not among them. Most commits share the last one's list.
+    /// The newest commit's apps, and the known apps that are not among them. This is cached, as few commits change it.
     listed: (Arc<BTreeSet<AppName>>, BTreeSet<AppName>),
     /// The cluster's record as it is known to be stored.
     pub(crate) stored_cluster: Option<ClusterRecord>,
@@ -50,7 +50,7 @@ pub struct World {
 pub struct Peer {
     /// An `Err` is why they cannot be read.
     pub records: Result<PeerRecords, String>,
-    /// From then on, they open no gate.
+    /// From this time on, the records are too old to open a gate.
     pub stale_at: Instant,
 }
 
@@ -58,7 +58,7 @@ pub struct Peer {
 #[derive(Default)]
 pub struct Counts {
     pub repairs: u64,
-    /// Any write may end another app's refusal. A CRD's change and an app's becoming Healthy count too.
+    /// Counts events that may end another app's refusal: writes, deletions, CRD changes and apps becoming Healthy.
     pub(crate) writes: u64,
     pub(crate) deletions: u64,
     /// When a role or a binding was last written.
@@ -69,11 +69,11 @@ pub struct Counts {
 #[derive(Clone, Debug, Default)]
 pub struct Generators {
     pub all: BTreeSet<AppName>,
-    /// Those whose whole list is not known. None of their apps is taken to have left.
+    /// The generators whose full list is not known. None of their apps counts as removed.
     pub unknown: BTreeSet<AppName>,
-    /// The apps that they have made.
+    /// The apps that the generators have made.
     pub apps: BTreeMap<AppName, Generated>,
-    /// For the teams' apps that are on record, and in no known list.
+    /// The settings that the platform imposes on teams' apps that are on record, but in no known list.
     pub imposed: BTreeMap<AppName, Imposed>,
     /// For each tenant whose list has been read, its own commit or a digest of its pull requests.
     pub versions: BTreeMap<AppName, String>,
@@ -82,27 +82,27 @@ pub struct Generators {
 /// How far the apps have come with the newest commit.
 #[derive(Default)]
 pub struct CommitProgress {
-    /// The one that the apps' desired states come from.
+    /// The commit that the apps' desired states come from.
     pub revision: Option<String>,
-    /// It has not been examined yet, so any app may be about to declare anything.
+    /// The newest commit has not been examined yet, so any app may be about to declare anything.
     pub is_unexamined: bool,
     pub generators: Arc<Generators>,
     pub rendering: BTreeSet<AppName>,
     /// Apps that keep an earlier commit's content, or its fault, until their render has ended.
     pub rechecking: BTreeSet<AppName>,
-    /// Apps whose change is kept from them.
+    /// Apps whose change waits at a gate.
     pub withheld: BTreeSet<AppName>,
-    /// With the digest of what git has for each, once that is known.
+    /// Apps that do not render, each with the digest of what git has for it, once that is known.
     pub faulty: BTreeMap<AppName, Option<Digest>>,
     /// Apps whose desired content is not yet their current content.
     pub unapplied: BTreeSet<AppName>,
-    /// Apps that it added.
+    /// Apps that the newest commit added, or that an earlier one added and that are still to be applied.
     pub arrivals: BTreeSet<AppName>,
-    /// Apps that have been deleting since it last changed anything.
+    /// Apps that have started a step that may delete, since deletions were last cancelled.
     pub deleting: BTreeSet<AppName>,
 }
 
-/// Both are sorted. Equal names are usually one allocation, which spares reading them.
+/// The `names` that are not in `others`, both sorted. Pointers are compared first, because names are usually interned.
 pub(crate) fn difference<'a, 'b>(
     names: impl Iterator<Item = &'a AppName>,
     others: impl Iterator<Item = &'b AppName>,
@@ -172,7 +172,7 @@ impl World {
         self.stored_cluster.is_some() || !self.apps.is_empty()
     }
 
-    /// In order of name. An app that is left out [is idle](App::is_idle).
+    /// The apps that may have work to do, in order of name. An app that is left out [is idle](App::is_idle).
     pub(crate) fn active_apps(&self) -> impl Iterator<Item = &App> + Clone {
         self.active.iter().filter_map(|name| self.apps.get(name)).map(|app| &**app)
     }
@@ -202,7 +202,7 @@ impl World {
         }
     }
 
-    /// Of every app, or of those that `--app` chose.
+    /// The report of every app, or of those that `--app` chose.
     pub(crate) fn report(&self) -> Report {
         let apps = self.apps.values().filter(|app| !app.is_passive());
         let kept = self.active_apps().filter(|app| !app.is_passive()).flat_map(|app| {
@@ -265,7 +265,7 @@ impl World {
         self.changes.apps.insert(name.clone());
         self.active.insert(name.clone());
         let management = self.management(name, self.commit.generators.apps.get(name));
-        // The repository's names are interned too, and each commit compares them all with these.
+        // Names are interned, so that each commit can compare them with the repository's by pointer.
         let is_new = !self.apps.contains_key(name);
         let name = if is_new { interned(name) } else { name.clone() };
         if is_new && !self.listed.0.contains(&name) {
@@ -290,7 +290,7 @@ impl World {
         self.changes.apps.extend(concerned_by(&self.relations, id).cloned());
     }
 
-    /// The same for a change in the live object.
+    /// Marks the apps that a change in the live object concerns.
     pub(super) fn touch_live(&mut self, id: &ObjectId) {
         // A rollout's own write is judged when its step ends, together with the rest of the batch.
         let is_applying =
@@ -330,7 +330,7 @@ impl World {
         self.changes.mark(Aspect::OtherApps);
     }
 
-    /// A deletion rests on what git and the records said when it began, so a change to them withdraws it.
+    /// Cancels the running deletions, because they rest on what git and the records said when they began.
     pub(crate) fn cancel_deletions(&mut self) {
         for name in std::mem::take(&mut self.commit.deleting) {
             self.apps.get(&name).into_iter().for_each(|app| app.lanes.cancel(|running| running.may_delete));
@@ -434,7 +434,7 @@ impl World {
         }
     }
 
-    /// For when an object, or the records that list it, have changed.
+    /// Updates `unheld` after a change to an object, or to the records that list it.
     pub(super) fn note_holding(&mut self, id: &ObjectId) {
         let is_held = self.relations.any(id, ObjectRelation::Holds);
         let is_lasting = |live: &LiveObject| live.is_ours && live.deleted_at.is_none();
@@ -462,7 +462,7 @@ impl World {
             app.memos.masker = None;
             (app.memos.checks, app.memos.once_awaited, app.memos.cleared) = Default::default();
         }
-        // Time spent waiting for another app is not this one's.
+        // Time spent waiting for another app does not count towards this app's timeout.
         if before == Some((State::Blocked, Some(Reason::WaitingForApp))) && app.state() == Some(State::Progressing) {
             app.changed_at = now.wall;
         }

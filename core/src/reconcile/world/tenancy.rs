@@ -1,5 +1,5 @@
-//! Whose word counts for whom. A team's app or a preview is a tenant: what it declares, and whether it renders, bears
-//! only on the same team.
+//! Which apps can affect which. A team's app or a preview is a tenant: what it declares, and whether it renders,
+//! affects only the same team.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -12,7 +12,7 @@ use crate::spec::{AppName, Generated, Trust};
 use crate::time::Now;
 
 impl World {
-    /// What made the app, by the newest commit or else by its record.
+    /// The generator that made the app, by the newest commit or else by the app's record.
     pub fn generated(&self, name: &AppName) -> Option<&Generated> {
         self.commit.generators.apps.get(name).or_else(|| self.apps.get(name)?.settings().generated.as_deref())
     }
@@ -32,7 +32,7 @@ impl World {
         self.generated(name).filter(|it| it.trust.is_tenant()).map(|it| it.generator.clone()).unwrap_or_default()
     }
 
-    /// What decides this tenant's apps, as a `Stamp` names it.
+    /// The commit that this tenant's apps come from, as a `Stamp` names it. A tenant's includes its own version.
     pub(crate) fn commit_of(&self, tenant: &AppName) -> Option<String> {
         let revision = self.commit.revision.as_ref()?;
         match tenant.is_empty() {
@@ -45,13 +45,13 @@ impl World {
         Stamp { commit: self.commit_of(&self.tenant_of(name)).unwrap_or_default(), at: now.wall }
     }
 
-    /// A tenant that can still change its own apps, as its generator is in git.
+    /// Whether the app belongs to a tenant that can still change it, because its generator is in git.
     pub(crate) fn is_active_tenant(&self, name: &AppName) -> bool {
         self.generated(name)
             .is_some_and(|it| it.trust.is_tenant() && self.commit.generators.all.contains(&it.generator))
     }
 
-    /// Whether `app` must reckon with what `other` declares, or may be about to.
+    /// Whether `app` must take into account what `other` declares, or may be about to declare.
     pub(crate) fn bears_on(&self, other: &AppName, app: &AppName) -> bool {
         let Some(Generated { generator, trust, .. }) = self.generated(other) else { return true };
         let is_teammate = || generator != other && self.generated(app).is_some_and(|own| own.generator == *generator);
@@ -72,7 +72,7 @@ impl World {
         self.relations.apps(id, relation).filter(counts)
     }
 
-    /// Whether a render that `app` must reckon with is under way.
+    /// Whether an app that can affect `app` is being rendered.
     pub(crate) fn is_rendering_for(&self, app: &AppName) -> bool {
         self.commit.rendering.iter().any(|other| self.bears_on(other, app))
     }

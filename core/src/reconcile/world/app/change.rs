@@ -1,7 +1,7 @@
-//! What git asks of an app, beside what has been let through.
+//! What git asks of an app, and what its gates have let through.
 //!
-//! While a gate holds a change back, the app's `desired` state and its settings stay those that last began. So every
-//! other concern goes on as if git had not moved: it repairs, finishes a rollout, rolls back and prunes.
+//! While a gate holds a change back, the app's `desired` state and its settings stay those that last began. So repair,
+//! rollout, rollback and pruning go on as if git had not moved.
 
 use std::sync::Arc;
 
@@ -29,7 +29,7 @@ impl App {
         self.withheld.as_ref().map_or(self.settings(), |withheld| &withheld.settings)
     }
 
-    /// Content that waits at a gate. While git gives none, the record says which.
+    /// The content that waits at a gate. It comes from the record while git is unread or the app does not render.
     pub fn withheld_content(&self) -> Option<&Arc<Content>> {
         match (&self.withheld, &self.desired) {
             (Some(_), _) => self.asked_content(),
@@ -55,18 +55,18 @@ impl App {
         let record = &self.record;
         match self.asked() {
             Desired::Content(content) if !self.has_begun(content) => true,
-            // Taking back a change of which nothing was applied is no change.
+            // Reverting a change of which nothing was applied does not need to pass the gates.
             Desired::Content(_) => {
                 !self.changed_keys().is_empty() && record.before_change != Some(self.change_digest())
             }
             Desired::Removed => !record.has_left_git && (record.current.is_some() || !record.inventory.is_empty()),
-            // Its return would bring back what has been pruned.
+            // A removed app that returns to git is a change even while faulty, as it would bring back pruned objects.
             Desired::Faulty(..) => record.has_left_git,
             Desired::Unknown => false,
         }
     }
 
-    /// Names the change. It depends on nothing but git, so it stays the same while the change is taken in.
+    /// Identifies the change. The digest depends only on git, so it stays the same while the record is updated.
     pub fn change_digest(&self) -> Digest {
         let settings = gated(self.asked_settings());
         match self.asked() {
@@ -97,7 +97,7 @@ impl App {
         content.adoption.as_deref().filter(|_| self.record.current.is_none())
     }
 
-    /// Nothing of it is meant to be live, and its install waits at a gate.
+    /// Whether the app's install waits at a gate, so that none of its objects should be live.
     pub fn awaits_install(&self) -> bool {
         let record = &self.record;
         let is_on_record =
@@ -109,7 +109,7 @@ impl App {
     pub(in crate::reconcile) fn ask(&mut self, desired: Desired, settings: Option<Settings>) {
         let is_keeping = self.withheld.take().is_some_and(|withheld| !withheld.settings.prune)
             || self.record.waiting.as_ref().is_some_and(|waiting| waiting.keeps_objects);
-        // A `prune: false` that still waits was meant for the removal that follows it.
+        // A `prune: false` that still waits at a gate also applies to a removal that follows it.
         let prune = self.record.settings.prune && !is_keeping;
         let settings = match settings {
             Some(settings) => Some(settings.inheriting(prune)),
@@ -128,7 +128,7 @@ impl App {
         let begun = record.last_desired().map(|content| Digest::of(&(content.digest, gated(&old))));
         record.before_change =
             record.before_change.or(begun).filter(|_| awaits_content && !record.settings.gates.is_empty());
-        // Other settings may mend what was rolled back, but a freeze must not bring it out again.
+        // A change of settings ends an automatic rollback, unless only `gates` changed.
         let is_retry = (Settings { gates: record.settings.gates.clone(), ..old }) != record.settings;
         record.rollback.take_if(|rollback| rollback.cause.is_some() && is_retry);
         if record.settings.gates.after.is_none() {
@@ -144,12 +144,13 @@ impl App {
     fn ungated_settings(&self) -> Settings {
         match self.record.last_desired() {
             Some(_) => self.record.settings.with_controls_of(self.settings()),
-            // Nothing runs under them yet, and they say whose app it is.
+            // An app that has applied nothing takes all its settings at once, because they name its generator and
+            // tenant.
             None => self.settings().clone(),
         }
     }
 
-    /// For a gated app that does not render. Its settings wait to be judged together with its content.
+    /// Holds back the settings of a gated app that does not render, so that the gates judge them with its content.
     pub(in crate::reconcile) fn postpone_settings(&mut self) {
         let ungated = self.ungated_settings();
         self.set_settings(Some(Settings { prune: ungated.prune && self.settings().prune, ..ungated }));
@@ -171,7 +172,7 @@ impl App {
         }
     }
 
-    /// While a change is withheld, the app is to have what last began.
+    /// While a change is withheld, sets `desired` to the content whose rollout last began.
     pub(in crate::reconcile) fn follow_record(&mut self) {
         if self.withheld.is_some() {
             let begun = self.record.last_desired().filter(|_| !self.record.has_left_git);

@@ -114,7 +114,7 @@ impl Lanes {
         cancellation
     }
 
-    /// Gives the error, unless it came only of the step's cancellation.
+    /// Frees the lane, and records and gives the step's error. A cancelled step's error is ignored.
     pub fn finish(&mut self, lane: Lane, error: Option<Problem>, now: Instant) -> Option<&Problem> {
         let Running { kind, cancellation, .. } = *self.running[lane as usize].take()?;
         let count =
@@ -124,7 +124,7 @@ impl Lanes {
         self.errors.last().map(|error| &error.problem)
     }
 
-    /// A step that has been withdrawn is still under way.
+    /// Whether the change lane's step has been cancelled, but has not ended yet.
     pub fn is_change_cancelled(&self) -> bool {
         self.running(Lane::Change).is_some_and(|running| running.cancellation.is_cancelled())
     }
@@ -144,7 +144,7 @@ impl Lanes {
     }
 }
 
-/// Counts changes to the record, so that one made during a save is not taken for saved.
+/// Counts changes to the record, so that a change made during a save is not mistaken for saved.
 #[derive(Default)]
 pub struct Saving {
     pub changes: u64,

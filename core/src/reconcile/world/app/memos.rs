@@ -17,14 +17,15 @@ const REPAIRS_IN_A_LOOP: u32 = 4;
 
 #[derive(Default)]
 pub struct Memos {
-    /// By the entry's digest.
+    /// The results of dry runs, by the entry's digest.
     pub checks: HashMap<Digest, Check>,
-    /// What any of those has awaited. It spares a look through them all for each object of a large app.
+    /// Every object that a refusal in `checks` has waited for. It saves scanning `checks` for each object of a large
+    /// app.
     pub once_awaited: BTreeSet<ObjectId>,
     pub drifts: HashMap<ObjectId, DriftMemo>,
     pub deletions: HashMap<ObjectId, DeleteMemo>,
     pub diagnoses: HashMap<ObjectId, Diagnosis>,
-    /// With the digest of the content that it was made for.
+    /// The masker of the app's secrets, with the digest of the content that it was made for.
     pub masker: Option<(Digest, Arc<Masker>)>,
     /// The digests of packed manifests that cannot be read.
     pub lost_manifests: Vec<Digest>,
@@ -68,11 +69,11 @@ pub struct DriftMemo {
     /// Drift that was left in place, and the fingerprint that it was seen at.
     pub seen: Option<(Option<Digest>, Drift)>,
     pub is_unverifiable: bool,
-    /// Repairs in a row after the same managers.
+    /// How many repairs in a row have undone changes by the same field managers.
     pub repairs: u32,
     pub managers: Vec<String>,
     pub repaired_at: Instant,
-    /// When it was last read because no watch follows it.
+    /// When the object was last polled because no watch covers it.
     pub polled_at: Option<Instant>,
 }
 

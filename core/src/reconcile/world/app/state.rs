@@ -17,13 +17,13 @@ pub enum Desired {
     /// No commit has been read.
     #[default]
     Unknown,
-    /// With the digest of what git has for the app.
+    /// The app does not render. The digest is of what git has for it.
     Faulty(Box<Problem>, Digest),
     Content(Arc<Content>),
     Removed,
 }
 
-/// What git asks, while a gate keeps it from the app.
+/// What git asks of an app, while a gate holds that back.
 pub struct Withheld {
     pub desired: Desired,
     pub settings: Settings,
@@ -33,9 +33,9 @@ pub struct Withheld {
 pub enum Management {
     #[default]
     Managed,
-    /// It is outside `--app`, so it is only watched.
+    /// The app is outside `--app`, so it is only watched.
     Passive,
-    /// `trueup forget` is letting its objects go.
+    /// `trueup forget` is releasing the app's objects without deleting them.
     Forgotten,
 }
 
@@ -46,9 +46,9 @@ pub struct App {
     /// What git asks, unless that is withheld.
     pub desired: Desired,
     pub(crate) withheld: Option<Box<Withheld>>,
-    /// From git, until the record takes them.
+    /// Settings from git that are not in the record yet.
     pub(crate) new_settings: Option<Box<Settings>>,
-    /// When git or a request last changed what it should be.
+    /// When git or a request last changed what the app should be.
     pub(crate) changed_at: Timestamp,
     pub(crate) is_rendering: bool,
     pub(crate) management: Management,
@@ -74,10 +74,10 @@ pub struct Status {
     /// When an app that had been Healthy stopped being so.
     pub unwell_since: Option<Timestamp>,
     pub unjudged_since: Option<Instant>,
-    /// Since when it has waited only for a first status that may never come.
-    pub listening_since: Option<Instant>,
-    /// The positions in the current content of the objects of which something was to be said or done. None unless the
-    /// app had nothing to roll out or to prune, and waited for no other.
+    /// Since when the app has waited only for a first status that may never come.
+    pub awaiting_status_since: Option<Instant>,
+    /// The positions in the current content of the objects that the next focused decision must look at. None unless the
+    /// app had nothing to roll out or to prune, and waited for no other app.
     pub noteworthy: Option<Box<[usize]>>,
 }
 
@@ -90,19 +90,19 @@ impl App {
         if let Desired::Content(content) = &self.desired { Some(content) } else { None }
     }
 
-    /// The ServiceAccount with whose rights it is written.
+    /// The ServiceAccount that trueup impersonates to write the app's objects.
     pub fn account(&self) -> Option<ObjectId> {
         let (namespace, name) = self.settings().service_account.as_ref()?.split_once('/')?;
         Some(ObjectId::new(GroupKind::parse("ServiceAccount"), namespace, name))
     }
 
-    /// Its entry for the CRD of this kind.
+    /// The app's entry for the CRD of this kind.
     pub fn definition_of(&self, kind: &GroupKind) -> Option<&Entry> {
         let mut entries = self.desired_content().into_iter().chain(self.target()).flat_map(|content| &content.entries);
         entries.find(|entry| entry.definition().is_some_and(|definition| definition.kind == *kind))
     }
 
-    /// It has left git, or `allowEmpty` has let it render nothing.
+    /// Whether the app has left git, or `allowEmpty` has let it render nothing.
     pub fn is_leaving(&self) -> bool {
         self.is_removed() || self.target().is_some_and(|target| target.entries.is_empty())
     }
@@ -146,7 +146,8 @@ impl App {
         }
     }
 
-    /// Whether the revision that it is rolled back to is all applied, hooks included. None while that is under way.
+    /// Whether the rollback is all applied, hooks included. False if it is stuck or has ended, and None while under
+    /// way.
     pub fn rollback_outcome(&self) -> Option<bool> {
         let record = &self.record;
         let is_stuck = record.obstacle.as_ref().is_some_and(|obstacle| obstacle.state != State::Progressing);
@@ -176,7 +177,7 @@ impl App {
         self.status.report.as_ref().map(|report| report.state)
     }
 
-    /// Healthy, with nothing of it left to do, to list or to store before a commit counts as accounted for.
+    /// Whether the app is Healthy with nothing to do, to report as kept or to save, so that sweeps may skip it.
     pub(crate) fn is_idle(&self) -> bool {
         let is_settled = self.status.is_acknowledged && self.status.is_at_rest && self.record.is_proven;
         is_settled
@@ -186,7 +187,7 @@ impl App {
             && self.record.inventory.values().all(|item| item.kept.is_none())
     }
 
-    /// Changes when its target or its settings call for other watches.
+    /// A digest that changes when the app's target or settings call for other watches.
     pub(crate) fn watched(&self) -> Digest {
         let entries = self.target().into_iter().flat_map(|content| &content.entries);
         let kinds: BTreeSet<_> = entries.map(|entry| (&entry.id.kind, &*entry.version)).collect();
@@ -201,7 +202,7 @@ impl App {
             && (self.is_passive() || self.is_up_to_date() && self.withheld.is_none())
     }
 
-    /// A change of its own waits at a gate, and what is live is healthy.
+    /// Whether the app's own change waits at a gate, while what is live is healthy.
     pub fn is_held_and_healthy(&self) -> bool {
         self.status.is_judged && !self.is_rendering && self.state() == Some(State::Held) && !self.awaits_install()
     }
