@@ -54,7 +54,7 @@ fn choose<'a>(
         let is_ahead = || match chosen {
             None => Ok(true),
             Some(chosen) if descends(newest, chosen)? => descends(commit, chosen),
-            // A force push has taken it off the branch, and it may be gone for good.
+            // A force push has taken the chosen commit off the branch, and it may be gone for good.
             Some(chosen) => Ok(descends(chosen, commit) == Ok(false)),
         };
         if chosen != Some(commit) && descends(newest, commit)? && is_ahead()? {
@@ -64,7 +64,7 @@ fn choose<'a>(
     Ok(chosen)
 }
 
-/// It may fetch, so it blocks.
+/// Finds the newest commit that this cluster may take. This may fetch, so it blocks.
 pub fn allowed(origin: &Origin, head: Cluster, upstream: Upstream, own: &ClusterRecord) -> Outcome<Allowed> {
     let Some(earlier) = head.after().map(str::to_owned) else {
         return Ok(Allowed { cluster: Some(Arc::new(head)), note: None, ends_promotion: true });

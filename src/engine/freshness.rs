@@ -5,7 +5,7 @@ use trueup_core::reconcile::{Freshness, KnownApp, Unrendered};
 
 use crate::render::Renderer;
 
-/// None for an app that is as it is known.
+/// Compares an app with the commit. None means that its content and settings are unchanged.
 pub fn examine(renderer: &Renderer, known: &KnownApp) -> Option<Freshness> {
     // Even reading a tenant's spec may be slow, so that is left to its render.
     if renderer.cluster.is_tenant(&known.name) {

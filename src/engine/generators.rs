@@ -12,8 +12,9 @@ use trueup_core::spec::{AppName, PullRequest};
 use crate::repository::{Answer, Cluster, Listing};
 use crate::source::{Fetcher, Outcome, Round};
 
-/// For all clusters. Generators that failed last time have their own, so servers that hang cannot take every turn.
-static TURNS: LazyLock<[Semaphore; 2]> = LazyLock::new(|| [Semaphore::new(16), Semaphore::new(8)]);
+/// Limits concurrent listings across all clusters. Generators that failed last time use the second semaphore, so that
+/// servers which hang cannot take every permit.
+static PERMITS: LazyLock<[Semaphore; 2]> = LazyLock::new(|| [Semaphore::new(16), Semaphore::new(8)]);
 
 pub struct Reply {
     generator: AppName,
@@ -26,7 +27,7 @@ struct Asked {
     question: Digest,
     answer: Answer,
     is_under_way: bool,
-    /// It was due again while it was under way, and that answer may be from before a push.
+    /// The generator is to be asked again, even if a request is under way: that answer may be from before a push.
     is_due: bool,
 }
 
@@ -42,7 +43,7 @@ fn running_pull_requests(world: &World, generator: &AppName) -> Vec<PullRequest>
 }
 
 impl Generators {
-    /// Makes each of the cluster's generators due, and forgets what was said to any other question.
+    /// Makes each of the cluster's generators due, and drops the answer of any whose question has changed.
     pub fn renew(&mut self, cluster: &Cluster) {
         let mut earlier = std::mem::take(&mut self.asked);
         for (name, question) in cluster.generators.iter().filter_map(|it| Some((it.name(), it.question()?))) {
@@ -62,7 +63,7 @@ impl Generators {
             let (question, Answer { listing: last, failure }) = (asked.question, asked.answer.clone());
             let running = running_pull_requests(world, generator.name());
             self.replies.spawn(async move {
-                let _turn = TURNS[usize::from(failure.is_some())].acquire().await;
+                let _permit = PERMITS[usize::from(failure.is_some())].acquire().await;
                 spawn_blocking(move || {
                     let listing = generator.list(&cluster, last, &running, &fetcher, &round);
                     Reply { generator: generator.name().clone(), question, listing }

@@ -26,7 +26,7 @@ use crate::render::Pool;
 use crate::repository::{Cluster, Repository, Touched};
 use crate::source::{Fetcher, Outcome};
 
-/// Watch events wait here. It is small, as each is a parsed object.
+/// The capacity of the watch events' channel. It is small, as each event holds a parsed object.
 const BACKLOG: usize = 32;
 /// Watch events are gathered for this many times as long as the last poll took, within these bounds.
 const GATHERING_RATIO: u32 = 30;
@@ -122,8 +122,8 @@ impl Engine {
         self.is_poll_due = true;
     }
 
-    /// Makes a revision the one to converge on, unless the records belong to another repository or cluster.
-    /// `touched` is since the [offered](Engine::offered) one, if that is known.
+    /// Makes a revision the one to converge on, unless the records belong to another repository or cluster. `touched`
+    /// is what has changed since the [offered](Engine::offered) revision, if that is known.
     pub fn offer(&mut self, cluster: Arc<Cluster>, fetcher: Arc<Fetcher>, touched: Option<Touched>) -> Outcome<()> {
         let (name, repository) = (cluster.name.clone(), cluster.repository.name.clone());
         Commit { cluster: name, repository, ..Commit::default() }.check(&self.world().cluster)?;
@@ -209,7 +209,8 @@ impl Engine {
         self.poll()
     }
 
-    /// Deciding for a large app costs as much after one event as after a thousand, and its own writes cause those.
+    /// Collects watch events until `until` or until a task ends, so that one decision covers the burst of events from a
+    /// large app's writes.
     async fn gather_events(&mut self, until: Instant) -> Result<()> {
         while Instant::now() + SHORTEST_GATHERING < until {
             tokio::select! {

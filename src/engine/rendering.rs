@@ -17,18 +17,18 @@ use crate::render::{Pool, Renderer};
 use crate::repository::{Cluster, Variables};
 use crate::source::Fetcher;
 
-/// For all clusters. Apps that read only the repository have their own, so no slow server delays them.
-static REMOTE_TURNS: LazyLock<Semaphore> = LazyLock::new(|| Semaphore::new(12));
-static LOCAL_TURNS: LazyLock<Semaphore> = LazyLock::new(|| Semaphore::new(4));
-/// Nor does any tenant delay the platform.
-/// The second is for those whose last fetch failed, so that servers which hang cannot take every turn.
-static TENANT_TURNS: LazyLock<[Semaphore; 2]> = LazyLock::new(|| [Semaphore::new(12), Semaphore::new(6)]);
-const TURNS_PER_TENANT: usize = 2;
+/// These limit concurrent renders across all clusters. Local renders have their own, so no slow server delays them.
+static REMOTE_PERMITS: LazyLock<Semaphore> = LazyLock::new(|| Semaphore::new(12));
+static LOCAL_PERMITS: LazyLock<Semaphore> = LazyLock::new(|| Semaphore::new(4));
+/// Tenants have their own permits, so that they cannot delay the platform. The second semaphore is for apps whose last
+/// fetch failed, so that servers which hang cannot take every permit.
+static TENANT_PERMITS: LazyLock<[Semaphore; 2]> = LazyLock::new(|| [Semaphore::new(12), Semaphore::new(6)]);
+const PERMITS_PER_TENANT: usize = 2;
 
 /// What a task of the engine ends with.
 pub enum Done {
     Event(Event),
-    /// With the renderer for the apps that it found stale.
+    /// An examination's result, with the renderer for the apps that it found stale.
     Examined(Examined, Arc<Renderer>),
     Panicked(JoinError),
 }
@@ -36,14 +36,14 @@ pub enum Done {
 #[derive(Default)]
 pub struct Rendering {
     pub offered: Option<(Arc<Cluster>, Arc<Fetcher>)>,
-    /// The daemon's. Without one, each examination starts afresh.
+    /// The work that the daemon shares between renders. Without a pool, each examination starts afresh.
     pub pool: Option<Pool>,
     renderer: Option<Arc<Renderer>>,
-    /// Of the last examination and its renders.
+    /// The revision and the `varsFrom` values of the last examination and its renders.
     variables: Option<(String, Arc<Variables>)>,
     running: HashMap<u64, Running>,
-    /// By generator.
-    tenant_turns: HashMap<AppName, Arc<Semaphore>>,
+    /// Each tenant's own permits, by the name of its generator.
+    tenant_permits: HashMap<AppName, Arc<Semaphore>>,
     unfetched: HashSet<AppName>,
 }
 
@@ -106,19 +106,19 @@ impl Rendering {
         let Some(renderer) = self.renderer.clone() else { return };
         let (serial, app, cluster) = (request.serial, request.app.clone(), renderer.cluster.clone());
         let tenant = cluster.listed.apps.get(&app).filter(|generated| generated.trust.is_tenant());
-        let own_turns = tenant.map(|generated| {
-            let turns = self.tenant_turns.entry(generated.generator.clone());
-            turns.or_insert_with(|| Semaphore::new(TURNS_PER_TENANT).into()).clone()
+        let own_permits = tenant.map(|generated| {
+            let permits = self.tenant_permits.entry(generated.generator.clone());
+            permits.or_insert_with(|| Semaphore::new(PERMITS_PER_TENANT).into()).clone()
         });
-        let turns = match request.is_remote {
-            _ if tenant.is_some() => &TENANT_TURNS[usize::from(self.unfetched.contains(&app))],
-            true => &*REMOTE_TURNS,
-            false => &*LOCAL_TURNS,
+        let permits = match request.is_remote {
+            _ if tenant.is_some() => &TENANT_PERMITS[usize::from(self.unfetched.contains(&app))],
+            true => &*REMOTE_PERMITS,
+            false => &*LOCAL_PERMITS,
         };
         let task = tasks.spawn(async move {
-            let turn = (OptionFuture::from(own_turns.map(Semaphore::acquire_owned)).await, turns.acquire().await);
-            // The turn ends only once its thread is free, or the next render would start another thread.
-            let work = move || (Done::Event(Event::Rendered(render(&renderer, request))), turn);
+            let permit = (OptionFuture::from(own_permits.map(Semaphore::acquire_owned)).await, permits.acquire().await);
+            // The permits are released only once the thread is free, or the next render would start another thread.
+            let work = move || (Done::Event(Event::Rendered(render(&renderer, request))), permit);
             spawn_blocking(work).await.map_or_else(Done::Panicked, |(done, _)| done)
         });
         self.running.insert(serial, Running { app, cluster, task });
@@ -128,12 +128,12 @@ impl Rendering {
         self.running.remove(&serial).into_iter().for_each(|running| running.task.abort());
     }
 
-    /// The poll after an examination asks for all of its renders, and a renderer holds much memory.
+    /// Frees the renderer, which holds much memory. The poll after an examination has started all of its renders.
     pub fn drop_renderer(&mut self) {
         self.renderer = None;
         if self.running.is_empty() {
             self.running.shrink_to_fit();
-            self.tenant_turns.retain(|_, turns| turns.available_permits() < TURNS_PER_TENANT);
+            self.tenant_permits.retain(|_, permits| permits.available_permits() < PERMITS_PER_TENANT);
         }
     }
 
