@@ -9,7 +9,7 @@ use crate::time::Instant;
 
 #[derive(Clone, Debug, Default)]
 pub struct Facts {
-    /// When the oldest of them was asked for.
+    /// When the oldest of these facts was asked for.
     pub read_at: Instant,
     pub object: Lookup,
     pub dependents: Option<Dependents>,
@@ -34,24 +34,24 @@ pub struct ObjectFacts {
     /// Its finalizers, if it is being deleted.
     pub terminating: Option<Vec<String>>,
     pub protection: Option<Protection>,
-    /// trueup itself runs on it.
+    /// The object is part of trueup's own installation.
     pub is_own_installation: bool,
-    /// Of a Job.
+    /// The object is a Job that has succeeded.
     pub has_succeeded: bool,
-    /// Of a Pod.
+    /// The object is a Pod that has never been ready.
     pub has_never_been_ready: bool,
 }
 
 /// What would go with an object, or be stranded without it.
 #[derive(Clone, Debug, Default)]
 pub struct Dependents {
-    /// The UID of the object that they were gathered for.
+    /// The UID of the object that these dependents were gathered for.
     pub owner: String,
-    /// Of a CRD.
+    /// How many instances a CRD has.
     pub instances: usize,
     /// An instance whose annotation asks to keep it.
     pub protected_instance: Option<String>,
-    /// Of a Namespace.
+    /// The objects in a Namespace.
     pub residents: Vec<String>,
     /// A resident whose annotation asks to keep it.
     pub protected_resident: Option<String>,
@@ -59,9 +59,9 @@ pub struct Dependents {
     pub owned_claims: Vec<String>,
     /// The claims of a StatefulSet, which by default it does not own.
     pub templated_claims: Vec<String>,
-    /// A workload whose pods use it.
+    /// A workload whose pods use the object.
     pub user: Option<String>,
-    /// Why there may be more.
+    /// Why there may be more dependents than were found.
     pub unseen: Option<String>,
 }
 

@@ -13,7 +13,7 @@ const PERMIT_LIFE: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Purpose {
-    /// A commit or a rollback has dropped it from its app.
+    /// A commit or a rollback has dropped the object from its app.
     Prune,
     /// A rollback has dropped a Job that git still has. If it has succeeded it stays, so that it does not run again.
     AbandonJob,
@@ -45,7 +45,7 @@ pub struct Deletion {
     pub purpose: Purpose,
     /// None if a crash came between the intent to write the object and the server's answer.
     pub recorded_uid: Option<String>,
-    /// What git and the records say against it.
+    /// The reasons that git and the records give for keeping the object.
     pub objections: Vec<Kept>,
     /// The reasons that a person has waived with `prune --yes`.
     pub waived: Box<[String]>,
@@ -107,7 +107,7 @@ impl Deletion {
 
     fn is_recorded(&self, object: &ObjectFacts) -> bool {
         match self.purpose {
-            // The app declares the name, so it adopts whatever has it.
+            // The app declares the name, so with no recorded UID it adopts whatever object has that name.
             Purpose::Recreate => self.recorded_uid.as_ref().is_none_or(|uid| *uid == object.uid),
             Purpose::ReplaceHook | Purpose::Uninstall => true,
             Purpose::ReplaceStuckPod if !object.has_never_been_ready => false,
@@ -117,7 +117,7 @@ impl Deletion {
 }
 
 pub fn rule(deletion: &Deletion, facts: &Facts) -> Ruling {
-    // Whether one object of a removed app holds data decides about all the others, so that is always found out.
+    // One object that holds data keeps all of a removed app's objects, so each is always checked for data.
     let must_know_data = deletion.purpose == Purpose::RemoveApp && !deletion.id.kind.is_foundation();
     // A Job that has expired must stay on record until its next app has rendered, or it would run again.
     let is_passing = |kept: &Kept| {
@@ -181,7 +181,7 @@ fn reasons_from(dependents: &Dependents, purpose: Purpose) -> impl Iterator<Item
         (*instances > 0).then_some(Kept::HasInstances { count: *instances }),
         any(residents).map(|by| Kept::NamespaceInUse { by }),
         any(owned_claims).map(|claims| Kept::HoldsData { claims }),
-        // The claims would outlast the app, but the password that opens them would not.
+        // A removed app's StatefulSet is kept, because its claims would outlast the Secret with their password.
         any(templated_claims).filter(|_| purpose == Purpose::RemoveApp).map(|claims| Kept::UsesData { claims }),
         dependents.user.clone().map(Kept::InUse),
         unseen.clone().map(Kept::Unverified),

@@ -19,7 +19,7 @@ use crate::record::Entry;
 
 const RUN_KEY: &str = "trueup/run";
 const CONFLICTS: usize = 6;
-/// Records hold it among an object's warnings.
+/// Records store this text among an object's warnings, and drift repair looks for it there.
 pub const KEPT_REPLICAS: &str = "the rollback has kept its replicas";
 
 pub async fn apply(
@@ -43,7 +43,7 @@ pub async fn apply(
     }
 }
 
-/// An earlier writer may have made the Job and died, and the watch shows it only while it has the label.
+/// The UID of an existing Job. An earlier writer may have made it and died, and the watch misses a Job with no label.
 async fn job_uid(worker: &Worker<'_>, entry: &Entry, task: &ObjectTask) -> Result<Option<Box<str>>, Failure> {
     if task.job_uid.is_some() || !task.is_adopting || !entry.id.is(GroupKind::JOB) {
         return Ok(task.job_uid.clone());
@@ -76,7 +76,7 @@ async fn write(
 ) -> Result<(Value, Vec<String>), ApiError> {
     let path = worker.path(&entry.id, &entry.version)?;
     if let Some(live) = worker.created(entry).await? {
-        // Without the label, no watch would tell of its deletion.
+        // A create-only object still gets the label, or no watch would report its deletion.
         let Identity { label, manager, .. } = &worker.context.identity;
         let patch = Call::merge(&path, &json!({"metadata": {"labels": {label: "true"}}})).with("fieldManager", manager);
         let is_labelled = !live.label(label).is_empty();

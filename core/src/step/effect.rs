@@ -35,7 +35,7 @@ pub enum Effect {
         ignored: Vec<String>,
         drift: Option<Drift>,
     },
-    /// The server refused the dry run that would tell.
+    /// The server refused the dry run that would show whether the object has drifted.
     Unverifiable {
         id: ObjectId,
         live: LiveObject,
@@ -48,11 +48,11 @@ pub enum Effect {
         finding: Finding,
     },
     Masker(Digest, Arc<Masker>),
-    /// With the digest of packed manifests that cannot be read.
+    /// The packed manifests with this digest cannot be read.
     ManifestsLost(Digest),
     TtlReleased(ObjectId),
     Unlabelled(ObjectId),
-    /// With the count of changes that it held.
+    /// The record was saved with this count of changes.
     Saved(u64),
     Erased,
     /// A failure that says nothing about the app, such as a lost connection.
@@ -77,7 +77,7 @@ pub struct Difference {
 #[derive(Clone, Debug)]
 pub struct Refusal {
     pub problem: Problem,
-    /// It only defers the object.
+    /// The refusal is expected to pass, so the object waits instead of blocking the app.
     pub is_wait: bool,
     pub cause: RefusalCause,
 }
@@ -124,6 +124,6 @@ pub struct Drift {
 #[derive(Clone, Debug)]
 pub enum DeleteCheck {
     Facts(Box<Facts>),
-    /// The server refused a look or the deletion.
+    /// The server refused a read or the deletion.
     Refused(String),
 }

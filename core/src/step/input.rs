@@ -21,7 +21,7 @@ pub enum Step {
     Apply(Batch),
     /// Reads and dry-runs objects that may have drifted, and repairs those whose task allows it.
     Verify(Batch),
-    /// With the mark of this run.
+    /// Starts a hook, and annotates it with the digest that marks this run.
     StartHook(Batch, Digest),
     ReleaseTtl(Vec<(ObjectId, i64)>),
     CheckDelete(Pruning),
@@ -84,7 +84,7 @@ pub struct Batch {
 
 #[derive(Clone, Debug)]
 pub struct ObjectTask {
-    /// In the content's entries.
+    /// The object's position in the content's entries.
     pub index: usize,
     pub health_policy: HealthPolicy,
     /// JSON pointers to the fields that others may change.
@@ -94,11 +94,11 @@ pub struct ObjectTask {
     pub mode: ApplyMode,
     /// No apply of ours is on record, so an earlier tool's fields are taken over too.
     pub is_adopting: bool,
-    /// False for a Job whose outcome is on record.
+    /// Leaves out a Job's TTL, so that the Job cannot vanish before its outcome is on record.
     pub withholds_ttl: bool,
     pub may_replace: bool,
     pub may_write: bool,
-    /// Of a Job that exists. An apply that names it cannot make the Job again, however late it arrives.
+    /// The UID of a Job that exists. An apply that names it cannot make the Job again, however late it arrives.
     pub job_uid: Option<Box<str>>,
 }
 
@@ -118,12 +118,12 @@ pub enum Scaling {
     UnlessClaimsAreLost,
 }
 
-/// What an apply needs beyond itself.
+/// What must be done before an apply, for it to succeed.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub enum Method {
     #[default]
     Plain,
-    /// First take over the fields of kubectl and earlier tools, and these, which no one owns.
+    /// First take over the fields of kubectl and earlier tools, and the unowned fields at these JSON pointers.
     TakeOver(Vec<String>),
     /// First restate `managedFields` in the manifest's version.
     Convert,

@@ -34,7 +34,7 @@ pub fn hooks_of(content: &Content, phase: HookPhase, event: HookEvent) -> Vec<(u
     let mut hooks: Vec<_> = content.entries.iter().enumerate().filter(|(_, entry)| runs(entry)).collect();
     hooks.retain(|(_, entry)| phase == HookPhase::Pre || !is_also_lasting(entry));
     hooks.sort_by_key(|(_, entry)| {
-        // Helm goes by name, whatever the kind.
+        // Helm orders hooks of equal weight by name, whatever their kind.
         let (rank, weight) = (kind_rank(&entry.id.kind), entry.hook().map(|hook| hook.weight));
         (weight, entry.own_hook().map(|_| rank), &entry.id.name, rank)
     });

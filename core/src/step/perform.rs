@@ -13,7 +13,7 @@ use crate::api::{Call, OrMissing};
 use crate::manifest::ObjectId;
 use crate::store::StoreError;
 
-/// Saves and erasures are the store's.
+/// Carries out a step. `Save` and `Erase` do nothing here, because the store handles them.
 pub async fn perform(worker: &Worker<'_>, step: Step) -> Vec<Effect> {
     let done = match &step {
         Step::Preflight(batch) | Step::Apply(batch) | Step::Verify(batch) | Step::StartHook(batch, _) => {
@@ -67,7 +67,8 @@ async fn patch_all(worker: &Worker<'_>, patches: Vec<(&ObjectId, Value, Effect)>
     effects
 }
 
-/// Concurrently within a rank. A refusal or a transient error stops the later ranks; a wait does not.
+/// Applies or verifies rank by rank, and concurrently within a rank. In an apply, a refusal or a transient error stops
+/// the later ranks, but a wait does not.
 async fn in_order(worker: &Worker<'_>, work: &Work<'_>, is_verifying: bool) -> Vec<Effect> {
     let rank_of = |task: &ObjectTask| kind_rank(&work.batch.entry(task).id.kind);
     let ranks: Vec<&[ObjectTask]> = work.batch.tasks.chunk_by(|a, b| rank_of(a) == rank_of(b)).collect();

@@ -52,7 +52,8 @@ async fn check(
     live.iter().for_each(|live| keep_ignored(&mut manifest, live, task));
     let holder = holders(worker, &entry.id, &manifest).await.map_err(|error| Failure::of(&entry.id, &error))?.pop();
     if holder.is_some() {
-        // The server stops at a taken port, and the holder must not go for a Service that is wrong in another way.
+        // The server stops validating at a taken port. The dry run leaves the claims out, so that their holder is not
+        // pruned for a Service that is invalid anyway.
         remove_claims(&mut manifest);
     }
     let tried = match dry_run(worker, entry, task, &manifest).await {

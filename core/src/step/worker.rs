@@ -107,18 +107,20 @@ impl Worker<'_> {
         }
     }
 
-    /// For a write to `id`. trueup itself makes a preview's Namespace and binding, which no pull request may declare.
+    /// Impersonates the app's account for a write. trueup itself writes a preview's Namespace and RoleBinding, which no
+    /// pull request may declare.
     pub fn writing(&self, id: &ObjectId, call: Call) -> Call {
         let is_grant = id.is(GroupKind::NAMESPACE) || id.kind.kind() == "RoleBinding" && *id.name == *PREVIEW_BINDING;
         call.acting_as(self.context.account.as_deref().filter(|_| self.context.trust != Trust::Preview || !is_grant))
     }
 
-    /// A preview's binding goes before the last of its objects, so trueup deletes them itself.
+    /// Impersonates the app's account for a delete, except for a preview, whose RoleBinding goes before its last
+    /// objects.
     pub fn deleting(&self, call: Call) -> Call {
         call.acting_as(self.context.account.as_deref().filter(|_| self.context.trust != Trust::Preview))
     }
 
-    /// For a read whose result is shown. A tenant is shown nothing that its account cannot read.
+    /// Impersonates a tenant's account for a read whose result is shown, so that it sees only what it may read.
     pub fn showing(&self, call: Call) -> Call {
         call.acting_as(self.context.account.as_deref().filter(|_| self.context.trust.is_tenant()))
     }

@@ -42,7 +42,7 @@ impl Chunks {
         names(head, digest, size).all(|name| locked(&self.stored).contains(&name))
     }
 
-    /// Says whether any was taken for stored.
+    /// Forgets the chunks that are gone, and says whether any of them was believed to be stored.
     pub fn forget(&self, is_gone: impl Fn(&str) -> bool) -> bool {
         locked(&self.stored).extract_if(.., |name| is_gone(name)).count() > 0
     }
@@ -74,7 +74,7 @@ impl Chunks {
             }
             let secret = self.secrets.make(&name, "chunk", Map::from_iter([new_field("bytes", piece)]));
             match api.send(Call::post(self.secrets.collection(), &secret).metadata_only()).await {
-                // What has the name may be the very chunk that was found damaged.
+                // The existing Secret may be the very chunk that was found damaged, so it is overwritten.
                 Err(error) if error.code == 409 => {
                     api.send(Call::put(self.secrets.path(&name), &secret).metadata_only()).await
                 }
@@ -88,7 +88,7 @@ impl Chunks {
     pub async fn remove_unused(&self, api: &dyn Api, head: &Head, used: &[String]) {
         let prefix = prefix(head);
         let own = prefix.clone()..format!("{prefix}~");
-        // They are forgotten first: a delete whose answer is lost must not leave one taken for stored.
+        // Chunks are forgotten first, so that a delete whose answer is lost leaves none believed to be stored.
         let unused: Vec<String> = locked(&self.stored).extract_if(own, |name| !used.contains(name)).collect();
         for name in unused {
             let _ = api.send(Call::delete_record(self.secrets.path(&name))).await;

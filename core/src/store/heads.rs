@@ -22,7 +22,7 @@ pub struct Heads {
     known: Mutex<HashMap<Head, Known>>,
 }
 
-/// Leaves out the labels and annotations that other tools may add.
+/// A digest of the record in a Secret. It leaves out the labels and annotations that other tools may add.
 fn content_of(secret: &Value) -> Digest {
     Digest::of(&(&secret["data"], secret.annotation(FORMAT_KEY), secret.annotation(STOPPED_KEY)))
 }

@@ -19,10 +19,10 @@ const ASKED: &str = "trueup/asked";
 const BASIS: &str = "trueup/basis";
 const SIGNATURE: &str = "trueup/signature";
 const ANSWER: &str = "trueup/answer";
-/// Whoever asked has gone by then, and would be surprised if it were carried out.
+/// A request expires after this long, because its sender has stopped waiting and no longer expects it to happen.
 const LIFE: Duration = Duration::from_secs(300);
 
-/// With it, a replica vouches for the name of a person who has signed in there.
+/// The key with which a replica signs requests, to vouch for the name of a person who has signed in there.
 #[derive(Clone)]
 pub struct SigningKey(pub [u8; 32]);
 
@@ -37,7 +37,7 @@ impl Mailbox {
         Self { collection: format!("/api/v1/namespaces/{namespace}/secrets"), key: None }
     }
 
-    /// Covers the Secret's name, so that a copy under another name is not vouched for.
+    /// The signature covers the Secret's name, so that a copy under another name is not valid.
     fn signature(&self, secret: &Value) -> Option<Hmac<Sha256>> {
         let fields = [REQUEST, ASKED, BASIS].map(|key| secret.annotation(key));
         let signed = json!([secret.name(), fields]);

@@ -16,11 +16,11 @@ const READS_AT_ONCE: usize = 4;
 #[derive(Debug, Default, PartialEq)]
 pub struct PeerRecords {
     pub cluster: ClusterRecord,
-    /// Those that were asked for. None for one that has no record there.
+    /// The records of the apps that were asked for. None for an app that has no record there.
     pub apps: BTreeMap<AppName, Option<Record>>,
 }
 
-/// Drops the bulk, which no gate looks at.
+/// Drops the inventory and the manifests, which are large and which no gate reads.
 fn slimmed(mut record: Record) -> Record {
     record.inventory.clear();
     for content in record.contents_mut().map(Arc::make_mut) {

@@ -1,4 +1,4 @@
-//! Loads and saves records. Damage to one costs nothing but that one's history.
+//! Loads and saves records. A damaged record loses only its own history.
 
 use std::sync::Arc;
 
@@ -15,12 +15,12 @@ use crate::status::Kept;
 
 const INLINE_MANIFESTS: usize = 64 << 10;
 const INLINE_RECORD: usize = 400 << 10;
-/// A Secret holds 1 MiB, which is room for the most sets of manifests that a record names.
+/// A Secret holds 1 MiB. This much of it is shared by a record and its inline manifests.
 const INLINE_TOTAL: usize = 1000 << 10;
 
 #[derive(Default)]
 pub struct Loaded {
-    /// As it is stored, or None if it is missing or damaged.
+    /// The cluster's record as it is stored, or None if it is missing or damaged.
     pub stored_cluster: Option<ClusterRecord>,
     pub cluster: ClusterRecord,
     pub apps: Vec<(AppName, Record)>,
@@ -57,7 +57,7 @@ pub struct Store {
     chunks: Chunks,
 }
 
-/// What must outlast damage to a record, as its annotation has it.
+/// The value of the `trueup/stopped` annotation, which keeps a suspension, rollback or hold if the record is damaged.
 fn stops(controls: &Controls, is_rolled_back: bool) -> &'static str {
     match (controls.is_suspended() || is_rolled_back, controls.hold.is_some()) {
         (true, true) => "true,hold",
@@ -67,7 +67,7 @@ fn stops(controls: &Controls, is_rolled_back: bool) -> &'static str {
     }
 }
 
-/// For a damaged record. Who asked, and until when, is lost.
+/// Restores a damaged record's suspension and hold from its annotation. Who asked, and until when, is lost.
 fn stops_of(secret: &Value) -> Controls {
     let stop = |word: &str| secret.annotation(STOPPED_KEY).split(',').any(|it| it == word).then(Box::default);
     Controls { suspension: stop("true"), hold: stop("hold"), ..Controls::default() }
@@ -85,7 +85,7 @@ impl Store {
         self.heads.version(head)
     }
 
-    /// Every record that is taken for stored.
+    /// Every record that is believed to be stored.
     pub fn heads(&self) -> Vec<Head> {
         self.heads.all()
     }
@@ -94,7 +94,7 @@ impl Store {
         self.heads.is_intact(api, head).await
     }
 
-    /// Says whether any of these was taken for stored.
+    /// Forgets the chunks that are gone, and says whether any of them was believed to be stored.
     pub fn forget_chunks(&self, is_gone: impl Fn(&str) -> bool) -> bool {
         self.chunks.forget(is_gone)
     }
@@ -105,7 +105,7 @@ impl Store {
         !is_inline && !self.chunks.are_stored(&Head::App(app.clone()), packed.digest, packed.size)
     }
 
-    /// None if it is damaged.
+    /// Decodes the record in a Secret, or gives None if it is damaged.
     async fn open<T: Storable>(&self, api: &dyn Api, head: &Head, secret: &Value) -> Result<Option<T>, StoreError> {
         let format = format_of(secret);
         let bytes = match chunked(secret).filter(|_| format <= FORMAT) {
@@ -268,7 +268,7 @@ impl Store {
         Ok(())
     }
 
-    /// Every record, chunk and request.
+    /// Deletes every record, chunk and request.
     pub async fn erase_all(&self, api: &dyn Api) -> Result<(), ApiError> {
         api.send(Call::delete_record(self.secrets.collection()).with("labelSelector", LABEL)).await.map(drop)
     }

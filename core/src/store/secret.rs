@@ -13,7 +13,7 @@ pub const LABEL: &str = "trueup/record";
 pub const FORMAT_KEY: &str = "trueup/format";
 pub const WRITER_KEY: &str = "trueup/writer";
 pub const APP_KEY: &str = "trueup/app";
-/// Set while a suspension or a rollback stops writes, so that the stop outlasts damage to the record.
+/// Set during a suspension, a rollback or a hold, so that these outlast damage to the record.
 pub const STOPPED_KEY: &str = "trueup/stopped";
 
 #[derive(Debug, thiserror::Error)]

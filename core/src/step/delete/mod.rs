@@ -16,7 +16,8 @@ use crate::deletion::{Deletion, Fact, Facts, Lookup, ObjectFacts, Ruling, rule};
 use crate::manifest::workload::is_read_by_pods;
 use crate::manifest::{Json, ObjectId};
 
-/// A controller may change an object between the look at it and its deletion.
+/// A delete is retried after this many conflicts, as a controller may change the object between the read and the
+/// delete.
 const CONFLICTS: usize = 5;
 
 /// What the deletions of one step share.
@@ -74,7 +75,7 @@ async fn delete_among(
     let (id, mut facts, mut conflicts, mut was_slow) = (&deletion.id, Facts::default(), 0, false);
     let mut deletion = deletion.clone();
     while let Ruling::Permit(permit) = judge(worker, &deletion, surroundings, &mut facts).await? {
-        // What takes its name after a conflict is another object, of which nothing is known.
+        // The UID is pinned, so that a retry after a conflict cannot delete a new object of the same name.
         deletion.recorded_uid = Some(permit.uid().into());
         if permit.has_expired(worker.api.now().monotonic) {
             if std::mem::replace(&mut was_slow, true) {

@@ -20,7 +20,7 @@ type Uses = BTreeMap<ObjectId, BTreeSet<ObjectId>>;
 pub struct Users(Mutex<BTreeMap<String, Uses>>);
 
 impl Users {
-    /// A workload that uses `id`, and that is neither going nor among `leaving`.
+    /// A workload that uses `id`, and that is neither being deleted nor among `leaving`.
     pub async fn of(
         &self,
         worker: &Worker<'_>,
@@ -53,7 +53,7 @@ async fn uses_in(worker: &Worker<'_>, namespace: &str) -> Result<Uses, ApiError>
     for (kind, spec) in [("Pod", "/spec"), (GroupKind::JOB, "/spec/template/spec")] {
         let kind = GroupKind::parse(kind);
         let mut pages = Pages::new(Call::get(worker.context.catalog.collection(&kind, "", namespace)?).bulky());
-        // Without the right to list them, pruning would never end.
+        // A 403 counts as no users, or pruning would never end without the right to list pods and Jobs.
         while let Some(items) =
             pages.next(worker.api).await.or_else(|it| if it.code == 403 { Ok(None) } else { Err(it) })?
         {
@@ -73,7 +73,7 @@ async fn uses_in(worker: &Worker<'_>, namespace: &str) -> Result<Uses, ApiError>
     Ok(uses)
 }
 
-/// The top of the chain of controllers from `id`. None if a link of it is going, as its pods then go too.
+/// The top of the chain of controllers from `id`. None if any of them is being deleted, as its pods then go too.
 async fn topmost(worker: &Worker<'_>, mut id: ObjectId, leaving: &[ObjectId]) -> Result<Option<ObjectId>, ApiError> {
     for _ in 0..MAX_OWNER_DEPTH {
         if worker.context.catalog.is_cluster_scoped(&id.kind) {

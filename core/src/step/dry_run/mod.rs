@@ -106,7 +106,7 @@ async fn try_other_ways(
         return Err(Failure::foreign(id, &other_installation));
     }
     if error.causes.is_empty() || !error.causes.iter().all(refusal::is_immutable) {
-        // A default that no one owns, such as rollingUpdate under a Recreate strategy, or a port changed by hand.
+        // The cause may be an unowned default, such as rollingUpdate under Recreate, or a port changed by hand.
         let fields = error.causes.iter().map(|(field, _)| field.as_str()).filter(|field| !field.contains('['));
         let pointer = |field: &str| {
             if matches!(field, "" | "<nil>") { String::new() } else { format!("/{}", field.replace('.', "/")) }
@@ -150,7 +150,7 @@ async fn try_other_ways(
             return Err(Failure::refused(problem.with_hint(format!("`recreate` does not apply, as {why}"))));
         }
     }
-    // The server checks a new object fully before it finds the name taken.
+    // A 409 means that the manifest is valid, as the server validates a new object before it finds the name taken.
     let create = Call::post(
         worker.context.catalog.collection(&id.kind, &entry.version, &id.namespace).map_err(failed)?,
         manifest,

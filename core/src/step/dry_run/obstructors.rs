@@ -1,4 +1,4 @@
-//! Finds the objects behind a refusal: the quota, the policy or the rival that the server or a webhook has named.
+//! Finds the objects behind a refusal: the quota, policy or conflicting object that the server or a webhook names.
 
 use crate::manifest::{GroupKind, Json, ObjectId};
 use crate::step::Refusal;
@@ -26,7 +26,7 @@ async fn obstructors(worker: &Worker<'_>, id: &ObjectId, message: &str) -> Vec<O
             held.filter(|other| other.is("LimitRange") && other.namespace == id.namespace).cloned().collect()
         }
         Some(Denial::Quota { name, counts_objects }) => {
-            // Each other object of the kind takes up one place.
+            // Each other object of the kind counts against the quota.
             let is_counted =
                 |other: &&ObjectId| counts_objects && other.kind == id.kind && other.namespace == id.namespace;
             [beside("ResourceQuota", name)].into_iter().chain(held.filter(is_counted).cloned()).collect()
