@@ -53,14 +53,14 @@ pub fn await_first_statuses(view: &AppView, health: &mut Assessment) {
                 && app.status.awaiting_status_since.is_none()
         })
     };
-    let is_listening = health.concerns.is_empty() && !health.without_status.iter().any(is_provider_starting);
+    let is_awaiting_status = health.concerns.is_empty() && !health.without_status.iter().any(is_provider_starting);
     health.awaiting_status_since =
-        is_listening.then(|| view.app.status.awaiting_status_since.unwrap_or(view.now.monotonic));
+        is_awaiting_status.then(|| view.app.status.awaiting_status_since.unwrap_or(view.now.monotonic));
     if may_take_precautions(view)
         && !health.awaiting_status_since.is_some_and(|since| view.has_passed(since, FIRST_STATUS))
     {
         health.concerns.extend(health.without_status.iter().map(|id| waiting(id, "it may yet be given a status")));
-    } else if is_listening {
+    } else if is_awaiting_status {
         health.silent_kind = health.without_status.first().map(|id| id.kind.clone());
     }
 }

@@ -51,14 +51,18 @@ fn links<'a>(world: &'a World, app: &'a App, asker: &'a App) -> Vec<(&'a App, St
         app.asked_settings().needs.iter().filter_map(|name| world.apps.get(name)).filter(|need| !is_excused(need));
     let mut links: Vec<_> = needs.map(|need| (&**need, "needs".to_owned())).collect();
     if let Some(content) = app.asked_content() {
-        links.extend(givers(world, app, content));
-        links.extend(founders(world, app, content, asker));
+        links.extend(previous_owners(world, app, content));
+        links.extend(foundation_owners(world, app, content, asker));
     }
     links
 }
 
 /// The apps that have objects which this content takes over.
-fn givers<'a>(world: &'a World, app: &'a App, content: &'a Content) -> impl Iterator<Item = (&'a App, String)> {
+fn previous_owners<'a>(
+    world: &'a World,
+    app: &'a App,
+    content: &'a Content,
+) -> impl Iterator<Item = (&'a App, String)> {
     let ids = content.entries.iter().map(|entry| &entry.id);
     ids.filter(|id| !id.kind.is_foundation() && !app.record.inventory.contains_key(*id)).filter_map(move |id| {
         let giver = world.relations.apps(id, ObjectRelation::Holds).find(|holder| world.bears_on(&app.name, holder))?;
@@ -71,7 +75,12 @@ fn givers<'a>(world: &'a World, app: &'a App, content: &'a Content) -> impl Iter
 }
 
 /// The apps whose withheld content has a Namespace or a CRD that `content` needs and the cluster lacks.
-fn founders<'a>(world: &'a World, app: &'a App, content: &'a Content, asker: &'a App) -> Vec<(&'a App, String)> {
+fn foundation_owners<'a>(
+    world: &'a World,
+    app: &'a App,
+    content: &'a Content,
+    asker: &'a App,
+) -> Vec<(&'a App, String)> {
     // The answer must not depend on whether the asker's own change is withheld.
     let own = content
         .entries

@@ -52,7 +52,7 @@ impl Records {
         let records =
             Self { store, saving: Saving::Idle, failures: 0, to_reread, reading, read_after, is_listing: true };
         if world.role == Role::Writer {
-            records.mend_chunks(world, now);
+            records.restore_chunks(world, now);
         }
         records
     }
@@ -178,7 +178,7 @@ impl Records {
             WatchEvent::Present(secret) => self.note_present(secret),
             WatchEvent::Gone(secret) => match Head::of(secret) {
                 Some(head) => self.note_gone(world, head, now),
-                None if self.store.forget_chunks(|name| name == secret.name()) => self.mend_chunks(world, now),
+                None if self.store.forget_chunks(|name| name == secret.name()) => self.restore_chunks(world, now),
                 None => {}
             },
             WatchEvent::Listed(_, listed) => self.note_listed(world, listed, now),
@@ -209,7 +209,7 @@ impl Records {
         let missing = self.store.heads().into_iter().filter(|head| !names.contains(&*head.name()));
         self.to_reread.extend(missing.map(|head| (head, ANY_VERSION)));
         if self.store.forget_chunks(|name| !names.contains(name)) {
-            self.mend_chunks(world, now);
+            self.restore_chunks(world, now);
         }
     }
 
@@ -228,7 +228,7 @@ impl Records {
     }
 
     /// Missing chunks are written again where their content is in memory, and rendered again where it is not.
-    fn mend_chunks(&self, world: &mut World, now: Now) {
+    fn restore_chunks(&self, world: &mut World, now: Now) {
         let mut lacking = Vec::new();
         for app in world.apps.values() {
             let all = app.record.contents().chain(app.asked_content()).map(|content| &content.manifests);

@@ -305,9 +305,9 @@ impl Renders {
                 Freshness::Stale { unless_moved, is_remote } => {
                     // An earlier render holds secrets, so it is never shared with another tenant, or between tenant and
                     // platform.
-                    let is_kin = |old: &AppName| world.bears_on(old, &name) && world.bears_on(&name, old);
+                    let is_same_tenant = |old: &AppName| world.bears_on(old, &name) && world.bears_on(&name, old);
                     let renamed: Vec<Earlier> =
-                        renamed.iter().filter(|(old, _)| is_kin(old)).map(|it| it.1.clone()).collect();
+                        renamed.iter().filter(|(old, _)| is_same_tenant(old)).map(|it| it.1.clone()).collect();
                     let app = world.app_mut(&name);
                     let newest = app.asked_content().or(app.record.waiting_content());
                     let own = [newest, app.record.last_desired()].map(|content| earlier(app, content));

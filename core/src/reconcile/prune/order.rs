@@ -93,7 +93,7 @@ pub fn next_deletion(view: &AppView, candidates: &[PruneCandidate], health: &Ass
     }
     let revokes = of(PruneAction::Delete, false).any(|it| rank_of(it) == rank && grants_rights(&it.deletion.id.kind));
     let earlier = candidates.iter().filter(|it| rank_of(it) > rank || rank.is_none());
-    if awaits_termination(view, earlier) || awaited.is_some() || revokes && empowers_other_deletions(view) {
+    if awaits_termination(view, earlier) || awaited.is_some() || revokes && holds_rights_in_use(view) {
         view.mark_work_due();
         return Next::Wait;
     }
@@ -147,7 +147,7 @@ fn awaits_termination<'a>(view: &AppView, candidates: impl Iterator<Item = &'a P
 
 /// Whether another removed app is still deleting with an account whose rights this app may hold. An app with its own
 /// account waits only if it holds the other's, so that two teams do not wait for each other.
-fn empowers_other_deletions(view: &AppView) -> bool {
+fn holds_rights_in_use(view: &AppView) -> bool {
     let (world, app) = (view.world, view.app);
     let may_rely_on_it =
         |account: ObjectId| app.account().is_none() || world.relations.has(&account, ObjectRelation::Holds, &app.name);
