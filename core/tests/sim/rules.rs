@@ -135,3 +135,33 @@ fn a_delete_does_not_rest_on_old_facts() {
         check(1, &[&first[..], &[git(Omit("web", WEB)), Wait(3000), Kubectl(AddData, WEB)]].concat());
     }
 }
+
+#[test]
+fn a_suspension_withdraws_the_writes_that_have_not_been_sent() {
+    let first = [put("web", A_MAP, 1), put("web", WEB, 1)];
+    let slow = Arm(A, Applies, 0, ReplyLate(6));
+    let sent = requests_of(&first, &[slow, put("web", A_MAP, 2), put("web", WEB, 2), Wait(2000), ask(Suspend("web"))]);
+    let applied: Vec<_> = sent.iter().filter(|it| it.starts_with("APPLY")).collect();
+    assert_eq!(applied, ["APPLY ConfigMap shop/a"]);
+}
+
+#[test]
+fn an_approval_that_was_not_spent_does_not_pass_the_next_change() {
+    let gated = [put("web", WEB, 1), git(Set("web", Gated(Approval))), SETTLE, ask(Approve("web")), SETTLE];
+    let refused = [git(Put("web", WEB, 2, Invalid)), SETTLE, ask(Approve("web")), SETTLE];
+    check(1, &[&gated[..], &refused, &[put("web", WEB, 3), SETTLE]].concat());
+}
+
+#[test]
+fn a_hook_that_is_not_deleted_first_leaves_another_installations_object() {
+    let sent = requests_of(&[put("web", LOGIN, 1)], &[Git(B, PutHook("web", LOGIN, Pre, Expires))]);
+    assert!(!sent.iter().any(|it| it == "APPLY Secret shop/login"), "{sent:?}");
+}
+
+#[test]
+fn a_repair_recreates_nothing_while_git_may_be_giving_the_object_to_another_app() {
+    let first = [put("web", A_MAP, 1), git(Put("web", WEB, 1, Immutable)), git(Set("web", Recreates(true)))];
+    let moved = [Inject(A, SlowRenders(5)), git(Move(WEB, "db")), Wait(200)];
+    let sent = requests_of(&first, &[&moved[..], &[Kubectl(Delete, WEB), Kubectl(Create, WEB)]].concat());
+    assert!(!sent.iter().any(|it| it.starts_with("DELETE Deployment")), "{sent:?}");
+}
