@@ -158,8 +158,20 @@ impl Simulation {
         }
     }
 
-    /// As `trueup status` does it.
+    /// A window may open or close while the reader is at work. The writer then stores its new verdict, and the two are
+    /// compared once more.
     fn check_reader(&mut self, site: Site) -> Verdict {
+        let written_at = self.last_write.0;
+        match self.compare_with_reader(site) {
+            Err(it) if it.invariant == Invariant::ReaderDisagrees && self.last_write.0 != written_at => {
+                self.compare_with_reader(site)
+            }
+            verdict => verdict,
+        }
+    }
+
+    /// As `trueup status` does it.
+    fn compare_with_reader(&mut self, site: Site) -> Verdict {
         let (pid, deadline) = (self.start(site, Role::Observer)?, self.now() + STEP);
         let read: Report = loop {
             self.run_until(self.now() + SECOND / 2)?;

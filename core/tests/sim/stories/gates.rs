@@ -174,3 +174,22 @@ fn an_app_does_not_wait_for_its_own_crd_while_a_suspended_app_still_has_it() {
         ],
     );
 }
+
+#[test]
+fn a_reader_agrees_again_once_a_window_has_closed_on_a_blocked_app() {
+    check(
+        81049376,
+        &[
+            Git(A, Put("ops", "Secret/shop/login", 1, Plain)),
+            Wait(15000),
+            Wait(15000),
+            Wait(59000),
+            Wait(15000),
+            Git(A, Set("ops", Broken(true))),
+            Git(A, Put("api", "PersistentVolumeClaim/data/disk", 3, Plain)),
+            Git(A, Set("api", Gated(OddMinutes))),
+            Inject(A, Crash(1)),
+            Wait(1000),
+        ],
+    );
+}
