@@ -165,3 +165,15 @@ fn a_repair_recreates_nothing_while_git_may_be_giving_the_object_to_another_app(
     let sent = requests_of(&first, &[&moved[..], &[Kubectl(Delete, WEB), Kubectl(Create, WEB)]].concat());
     assert!(!sent.iter().any(|it| it.starts_with("DELETE Deployment")), "{sent:?}");
 }
+
+#[test]
+fn a_request_is_answered_only_once_its_record_is_stored() {
+    let asked = [put("web", A_MAP, 1), SETTLE, Arm(A, Saves, 0, Refused), ask(Suspend("web")), Wait(150)];
+    check(1, &[&asked[..], &[Inject(A, Crash(1)), SETTLE, put("web", A_MAP, 2)]].concat());
+}
+
+#[test]
+fn a_late_reply_does_not_hide_a_change_that_the_watch_has_shown() {
+    let late = [put("web", A_MAP, 1), SETTLE, Arm(A, Applies, 0, ReplyLate(6)), put("web", A_MAP, 2)];
+    check(1, &[&late[..], &[Wait(2000), Kubectl(Change, A_MAP), SETTLE]].concat());
+}
