@@ -336,8 +336,9 @@ impl Renders {
 
     fn note_removals(&mut self, world: &mut World, commit: &Commit) {
         let mut unlisted = world.unlisted_apps();
-        // An app that was removed before its generator stopped answering stays removed.
-        unlisted.retain(|name| !world.apps[name].is_removed() && !self.removals.contains(name));
+        // An app that left before its generator's list became unknown has still left, unless its return waits at a gate.
+        let had_left = |app: &App| app.is_removed() && !app.awaits_install();
+        unlisted.retain(|name| !had_left(&world.apps[name]) && !self.removals.contains(name));
         let staying = if unlisted.is_empty() { commit.apps.clone() } else { Arc::new(&unlisted | &commit.apps) };
         revisions::note_apps_in_git(world, &staying);
         self.gates_of_removed.clone_from(&commit.gates_of_removed);

@@ -111,3 +111,30 @@ fn a_list_that_is_lost_in_mid_commit_holds_back_that_commits_removals() {
         ],
     );
 }
+
+#[test]
+fn an_app_whose_return_is_held_does_not_leave_again_when_its_team_is_away() {
+    check(
+        81062936,
+        &[
+            Git(A, Put("base", "ConfigMap/default/base", 1, Plain)),
+            Git(A, Put("team.a", "ConfigMap/default/team-a", 1, Plain)),
+            Git(A, Set("team.a", Team)),
+            Git(A, Put("web", "Secret/shop/login", 1, Plain)),
+            Git(A, Set("web", Gated(Approval))),
+            Wait(15000),
+            Git(A, Remove("team.a")),
+            Wait(15000),
+            Trueup(A, HoldAll),
+            Inject(A, TeamAway(0, 30)),
+            Wait(15000),
+            Git(A, Put("team.a", "ConfigMap/default/team-a", 2, Plain)),
+            Git(A, Set("team.a", Team)),
+            Wait(5000),
+            Trueup(A, PruneAll),
+            Wait(15000),
+            Trueup(A, PruneAll),
+            Inject(A, TeamAway(0, 8)),
+        ],
+    );
+}
