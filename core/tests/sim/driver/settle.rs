@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use trueup_core::reconcile::Role;
 use trueup_core::record::Waiting;
-use trueup_core::status::{Report, State};
+use trueup_core::status::{AppReport, Report, State};
 
 use super::state::{SECOND, Simulation, log};
 use crate::oracle::{Invariant, Record, Truth, Verdict};
@@ -130,7 +130,9 @@ impl Simulation {
             own.repository.history.iter().any(|it| it.apps.get(*name).is_some_and(|app| app.spec.rolls_back))
         };
         let is_restored = |name: &str| own.records.get(name).is_some_and(|record| record.rollback.is_some());
-        let restored = report.apps.iter().filter(|app| app.state == State::RolledBack || is_restored(&app.name));
+        // A damaged record turns a rollback into a suspension.
+        let is_stopped = |app: &AppReport| app.state == State::RolledBack || app.sentence().contains("was damaged");
+        let restored = report.apps.iter().filter(|app| is_stopped(app) || is_restored(&app.name));
         let restored = restored.map(|app| &*app.name).filter(may_roll_back);
         let restored = restored.filter(|name| !resumed.contains(&(site, name.to_string())));
         let Some(name) = unsure.chain(restored).find(|name| !is_promised(name)).map(String::from) else { return };

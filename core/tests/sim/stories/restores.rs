@@ -212,3 +212,21 @@ fn what_a_restore_brings_back_is_listed_while_its_removed_app_is_suspended() {
         ],
     );
 }
+
+#[test]
+fn an_automatic_rollback_whose_record_is_damaged_is_ended_by_resume() {
+    check(
+        81067433,
+        &[
+            Git(A, Put("web", "Job/shop/migrate", 1, Plain)),
+            Git(A, Set("web", RollsBack(true))),
+            Git(A, Set("web", Recreates(true))),
+            Wait(15000),
+            Arm(A, Deletes, 0, Raced(Replace)),
+            Git(A, Put("web", "Job/shop/migrate", 7, Plain)),
+            Wait(15000),
+            Inject(A, DamageRecord("web")),
+            Inject(A, Crash(1)),
+        ],
+    );
+}
