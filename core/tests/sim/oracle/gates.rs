@@ -149,18 +149,22 @@ impl Truth {
         }
     }
 
+    /// Whether a change of the app that lacks the object has passed its gates.
+    pub fn has_dropped(&self, site: Site, name: &str, key: &Key) -> bool {
+        self.site(site).repository.history.iter().any(|commit| {
+            let app = commit.apps.get(name);
+            app.is_none_or(|app| !app.manifests.contains_key(key))
+                && self.admitting_commit(site, name, app.map(|it| digest_of(it)).as_ref()).is_some()
+        })
+    }
+
     /// What an app's live content has stays, until some change that drops it has passed the gates.
     pub fn check_delete_is_admitted(&self, sender: &Knowledge, key: &Key) -> Verdict {
         let own = self.site(sender.site);
         for (name, record) in sender.holders(key).filter(|(_, it)| it.rollback.is_none() && self.has_gates(sender.site))
         {
             let Some(live) = record.begun().map(|digest| &own.repository.versions[digest]) else { continue };
-            let drops_it = |commit: &Rc<Commit>| {
-                let app = commit.apps.get(name);
-                app.is_none_or(|app| !app.manifests.contains_key(key))
-                    && self.admitting_commit(sender.site, name, app.map(|it| digest_of(it)).as_ref()).is_some()
-            };
-            if live.lasting().any(|(it, _)| it == key) && !own.repository.history.iter().any(drops_it) {
+            if live.lasting().any(|(it, _)| it == key) && !self.has_dropped(sender.site, name, key) {
                 return Invariant::DeletedWhatIsHeld.broken(format!("{key} of {name}"));
             }
         }

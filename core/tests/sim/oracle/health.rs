@@ -6,7 +6,7 @@ use trueup_core::status::{AppReport, Report, State};
 
 use super::truth::{Truth, is_foundation, is_subset};
 use super::violation::{Invariant, Verdict};
-use crate::api_server::{DEPLOYMENT, JOB, has_condition, is_terminating, text};
+use crate::api_server::{DEPLOYMENT, JOB, Key, has_condition, is_terminating, text};
 use crate::git::{App, Commit, stamp};
 use crate::story::Site;
 
@@ -26,11 +26,11 @@ impl Suspicions {
 impl Truth {
     /// Why the app is not as git has it. It names the object's version, so each new change has a grace of its own.
     pub fn flaw(&self, app: &App) -> Option<String> {
-        app.fault().map(|problem| problem.message).or_else(|| self.object_flaw(app))
+        app.fault().map(|problem| problem.message).or_else(|| self.object_flaw(app, |_| false))
     }
 
-    fn object_flaw(&self, app: &App) -> Option<String> {
-        app.lasting().find_map(|(key, manifest)| {
+    fn object_flaw(&self, app: &App, has_moved: impl Fn(&Key) -> bool) -> Option<String> {
+        app.lasting().filter(|(key, _)| !has_moved(key)).find_map(|(key, manifest)| {
             if key.kind == JOB && self.succeeded.contains(&(key.clone(), stamp(manifest).into())) {
                 return None;
             }
@@ -67,7 +67,14 @@ impl Truth {
                 _ => None,
             };
             let Some(app) = app else { continue };
-            let flaw = if *state == State::Held { self.object_flaw(app) } else { self.flaw(app) };
+            // An object that has passed this app's gates on its way to another is that app's, though a newer change waits.
+            let has_moved = |key: &Key| {
+                let is_taken = |(other, _): (&String, _)| {
+                    other != name && own.records.get(other).is_some_and(|it| it.item(key).is_some())
+                };
+                commit.declarers(key).any(is_taken) && self.has_dropped(site, name, key)
+            };
+            let flaw = if *state == State::Held { self.object_flaw(app, has_moved) } else { self.flaw(app) };
             let Some(flaw) = flaw.map(|flaw| format!("{flaw}, as of {}", commit.revision)) else { continue };
             let since = earlier.get(name).filter(|(known, _)| *known == flaw).map_or(self.now, |(_, since)| *since);
             if since + GRACE < self.now {

@@ -193,3 +193,24 @@ fn a_reader_agrees_again_once_a_window_has_closed_on_a_blocked_app() {
         ],
     );
 }
+
+#[test]
+fn an_object_that_has_passed_both_gates_stays_moved_when_the_old_app_is_held_again() {
+    check(
+        82002788,
+        &[
+            Git(A, Put("ops", "Job/shop/migrate", 1, Plain)),
+            Git(A, Put("ops", "PersistentVolumeClaim/shop/disk", 1, Plain)),
+            Wait(15000),
+            Git(A, Omit("ops", "PersistentVolumeClaim/shop/disk")),
+            Git(A, Put("db", "PersistentVolumeClaim/shop/disk", 3, Plain)),
+            Arm(A, Applies, 0, ReplyLate(12)),
+            Git(A, Put("ops", "Job/shop/migrate", 3, Plain)),
+            Git(A, Set("ops", Gated(OddMinutes))),
+            Wait(15000),
+            Trueup(A, Approve("ops")),
+            Wait(1000),
+            Git(A, Put("ops", "CustomResourceDefinition/widgets.example.test", 1, Plain)),
+        ],
+    );
+}
