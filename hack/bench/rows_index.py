@@ -2,8 +2,7 @@
 
 import hashlib
 import io
-import os
-import subprocess
+import sys
 import tarfile
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -16,6 +15,12 @@ from process import TRUEUP, Failure
 from report import Report
 
 INDEX_MIB, CHARTS, WANTED = 26, 140, 6
+# Linux counts a parent's size at the fork in its child's peak, so a small process starts the command.
+PEAK_OF = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 # The fields that a large public index gives each version.
 ENTRY = """  - annotations:
       category: Infrastructure
@@ -69,12 +74,11 @@ def index(_: Options, report: Report) -> None:
             for name in names:
                 source = f"{{chart: {name}, repo: 'http://127.0.0.1:{server.server_port}', version: 1.x}}"
                 (repo / f"apps/{name}.yaml").write_text(f"sources: [{source}]\n")
-            child = subprocess.Popen([TRUEUP, "lock", repo], env=lab.env(), stdout=subprocess.DEVNULL)
-            _, status, usage = os.wait4(child.pid, 0)
+            done = lab.run(sys.executable, "-c", PEAK_OF, TRUEUP, "lock", repo)
             server.shutdown()
-        if status != 0 or any(name not in (repo / "trueup.lock").read_text() for name in names):
+        if any(name not in (repo / "trueup.lock").read_text() for name in names):
             raise Failure("the charts were not pinned")
-        size, peak = (served / "index.yaml").stat().st_size / 2**20, usage.ru_maxrss / 1024
+        size, peak = (served / "index.yaml").stat().st_size / 2**20, int(done.stdout) / 1024
         measure = f"Peak memory of `lock` for {WANTED} charts from one index of {size:.0f} MiB"
         report.add("index", measure, f"{peak:.1f} MiB", "at most 100 MiB", peak <= 100)
 
