@@ -123,7 +123,7 @@ impl fmt::Display for Kept {
             Self::NoAppRemains => {
                 f.write_str("no recorded app remained in git, or in its generator's list, which may be the wrong repository or path")
             }
-            Self::AwaitsRender(app) => write!(f, "{app} has not rendered, and might declare it"),
+            Self::AwaitsRender(app) => write!(f, "the app {app} has not rendered, and might declare it"),
             Self::AwaitsApply(app) => write!(f, "the app {app} may be meant to replace it, and is not applied yet"),
             Self::AwaitsOldPods(workload) => write!(f, "old pods of {workload} still run, and may need it"),
             Self::InUse(user) => write!(f, "{user} still uses it"),
