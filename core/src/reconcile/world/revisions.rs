@@ -139,6 +139,8 @@ pub fn note_faults(world: &mut World) {
                 app.asked_content().iter().flat_map(|it| &it.entries).map(|it| &it.id).collect();
             // A rollback or a repair may bring back what has already been pruned.
             let past = app.record.history.iter().map(|past| &past.content).chain(&app.record.current);
+            // A rollout that has begun its hooks is finished even if newer content waits at a gate.
+            let past = past.chain(&app.record.next);
             let past = past.flat_map(|content| &content.entries).map(|entry| &entry.id);
             let left = app.record.inventory.keys().chain(past).filter(|id| !declared.contains(id));
             fault.departures.extend(left.cloned());

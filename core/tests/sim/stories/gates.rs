@@ -214,3 +214,21 @@ fn an_object_that_has_passed_both_gates_stays_moved_when_the_old_app_is_held_aga
         ],
     );
 }
+
+#[test]
+fn what_a_begun_rollout_has_yet_to_apply_waits_for_an_app_that_does_not_render() {
+    check(
+        90001843,
+        &[
+            Git(A, Put("api", "Namespace/data", 1, Plain)),
+            Git(A, Put("api", "PersistentVolumeClaim/data/disk", 1, Plain)),
+            Git(A, Put("api", "Deployment/shop/web", 1, Plain)),
+            Git(A, PutHook("api", "Job/shop/hook", Pre, Slow)),
+            Wait(15000),
+            Git(A, Set("api", Gated(Approval))),
+            Git(A, Omit("api", "Deployment/shop/web")),
+            Git(A, Move("PersistentVolumeClaim/data/disk", "web")),
+            Git(A, Omit("web", "PersistentVolumeClaim/data/disk")),
+        ],
+    );
+}
