@@ -72,6 +72,8 @@ impl Simulation {
                 self.tell(pid, now + LONGEST_SHUTDOWN, Input::Exit);
             }
             Fault::Freeze(seconds) => {
+                // A frozen process reports nothing, so its grace begins again when it wakes.
+                process.suspicions = Default::default();
                 extend(&mut process.frozen_until, seconds);
                 extend(&mut process.blind_until, seconds);
                 self.campaign_at(site, now);

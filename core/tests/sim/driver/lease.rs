@@ -95,7 +95,8 @@ impl Simulation {
     /// A new writer cannot know what only its predecessor's memory held.
     pub fn lose_memory(&mut self, site: Site) {
         let Some(loss) = self.replicas(site).loss.take() else { return };
-        let own = self.truth.site_mut(site);
+        let (now, own) = (self.now(), self.truth.site_mut(site));
+        own.lost_memory_at = Some(now);
         own.untracked.extend(loss.objects);
         loss.holds.iter().for_each(|app| own.holds.of(app).make_unsure());
         own.holds.on_hold.retain(|app, _| !loss.holds.contains(app));

@@ -204,8 +204,16 @@ impl Simulation {
             self.last_write = (self.now(), describe(request, key));
         }
         self.spread_changes(Some(sender.site));
-        if let Some(key) = key.filter(|key| is_record(sender.site, key) && response.code < 300) {
-            self.learn_records(*pid, key, request);
+        // A record that a fault has taken is erased all the same.
+        let was_missing = request.method == "DELETE" && response.code == 404;
+        if let Some(app) = saved.filter(|_| was_missing) {
+            self.truth.site_mut(sender.site).holds.end_with_record(app);
+        }
+        if let Some(key) = key.filter(|key| is_record(sender.site, key) && (response.code < 300 || was_missing)) {
+            // The sender of a stray write has given it up, and may have saved newer records since.
+            if flight.exchange.is_some() {
+                self.learn_records(*pid, key, request);
+            }
             saved.map_or(Ok(()), |app| self.truth.check_requests(sender.site, app))?;
             saved.map_or(Ok(()), |app| self.truth.check_saved(sender.site, app, old.as_deref()))?;
         }

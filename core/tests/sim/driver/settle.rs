@@ -111,7 +111,8 @@ impl Simulation {
         let apps = || APPS.into_iter().filter_map(|name| Some((name, &world.apps.get(name)?.record)));
         let unhold_all = world.cluster.controls.hold.as_ref().map(|_| Ask::UnholdAll);
         let unhold = apps().find(|(_, record)| record.controls.hold.is_some()).map(|(name, _)| Ask::Unhold(name));
-        let waits = |waiting: &Waiting| waiting.closed.is_some() && waiting.approval.is_none();
+        // A window that is open now may close again before the change has begun.
+        let waits = |waiting: &Waiting| waiting.approval.is_none();
         let approve =
             apps().find(|(_, it)| it.waiting.as_deref().is_some_and(waits)).map(|(name, _)| Ask::Approve(name));
         unhold_all.or(unhold).or(approve).into_iter().for_each(|ask| self.ask(Site::A, ask));

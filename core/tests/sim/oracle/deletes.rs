@@ -37,7 +37,9 @@ impl Truth {
             }
             self.check_undeclared(sender, key, uid(&live))?;
             self.check_delete_is_admitted(sender, key)?;
-            reasons.extend(self.may_have_moved(sender, key).then_some("AwaitsRender"));
+            // What a restore has brought back was rightly pruned before.
+            let is_first_time = self.pruned.insert(uid(&live).into());
+            reasons.extend((is_first_time && self.may_have_moved(sender, key)).then_some("AwaitsRender"));
             // A reason counts only if it holds for every app that could have sent the delete.
             let each = sender.holders(key).map(|(name, record)| self.reasons_of_app(sender, name, record, key));
             reasons.extend(each.reduce(|a, b| a.into_iter().filter(|it| b.contains(it)).collect()).unwrap_or_default());
@@ -185,8 +187,15 @@ impl Truth {
         let Some(commit) = &sender.commit else { return reasons };
         let history = &self.site(sender.site).repository.history[..=commit.index];
         reasons.extend(left_with_all(history, name).then_some("NoAppRemains"));
-        reasons
-            .extend((record.rollback.is_none() && never_worked_without(history, name, key)).then_some("AwaitsHealth"));
+        // While later commits wait at a gate, the app goes by the last one that began.
+        let is_begun = |commit: &Rc<Commit>| {
+            commit.apps.get(name).is_some_and(|app| record.begun() == Some(&app.content.digest.to_string()))
+        };
+        let begun = history.iter().rposition(is_begun).filter(|_| self.has_gates(sender.site));
+        let has_worked =
+            |last: usize| !declares(&history[last], name, key) && !never_worked_without(&history[..=last], name, key);
+        let awaits_health = never_worked_without(history, name, key) && !begun.is_some_and(has_worked);
+        reasons.extend((record.rollback.is_none() && awaits_health).then_some("AwaitsHealth"));
         let is_data = |claim: Key| {
             let Some(live) = self.live(&claim).filter(|_| claim.kind == CLAIM) else { return false };
             record.item(&claim).unwrap().uid.as_deref() == Some(uid(live))
@@ -216,12 +225,16 @@ fn left_with_all(history: &[Rc<Commit>], name: &str) -> bool {
     since_left.peek().is_some() && since_left.all(|commit| commit.apps.is_empty())
 }
 
+fn declares(commit: &Commit, name: &str, key: &Key) -> bool {
+    commit.apps.get(name).is_some_and(|app| app.manifests.contains_key(key))
+}
+
 /// Since the app last declared the object, each of its revisions has had something that cannot work.
 fn never_worked_without(history: &[Rc<Commit>], name: &str, key: &Key) -> bool {
-    let declares = |commit: &Rc<Commit>| commit.apps.get(name).is_some_and(|app| app.manifests.contains_key(key));
     let is_hopeless = |app: &Rc<App>| {
         app.spec.objects.iter().any(|(key, it)| it.hook.is_none() && !is_foundation(key) && it.is_hopeless(key))
     };
-    let since = history.iter().rposition(declares).map_or(&[][..], |last| &history[last + 1..]);
+    let since =
+        history.iter().rposition(|commit| declares(commit, name, key)).map_or(&[][..], |last| &history[last + 1..]);
     !since.is_empty() && since.iter().all(|commit| commit.apps.get(name).is_some_and(is_hopeless))
 }

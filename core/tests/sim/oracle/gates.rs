@@ -88,7 +88,7 @@ impl Truth {
         content.is_some_and(|it| self.site(site).repository.versions[&it.digest].manifests.contains_key(key))
     }
 
-    fn has_gates(&self, site: Site) -> bool {
+    pub fn has_gates(&self, site: Site) -> bool {
         let own = self.site(site);
         let mut apps = own.repository.history.iter().flat_map(|commit| commit.apps.values());
         !own.holds.on_hold.is_empty() || apps.any(|app| app.spec.gate != Gate::Open)

@@ -46,6 +46,12 @@ impl Holds {
         self.apps.entry(app.into()).or_default()
     }
 
+    /// A removed app's suspension and hold end with its record.
+    pub fn end_with_record(&mut self, app: &str) {
+        self.apps.get_mut(app).into_iter().for_each(|hold| hold.is_suspended = false);
+        self.on_hold.remove(app);
+    }
+
     pub fn is_suspended(&self, app: &str) -> bool {
         [app, CLUSTER].iter().any(|name| self.apps.get(*name).is_some_and(|hold| hold.is_suspended))
     }

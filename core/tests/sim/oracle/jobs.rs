@@ -17,6 +17,8 @@ pub struct Run {
     pub commit: usize,
     pub finished_at: Option<u64>,
     pub has_failed: bool,
+    /// A late apply of an earlier run has overwritten the mark by which a new writer would know this one.
+    pub is_unmarked: bool,
 }
 
 /// The last run of each Job that one installation made.
@@ -29,7 +31,16 @@ impl Runs {
         let is_hook = is_hook(job);
         self.0.insert(
             key.clone(),
-            Run { uid, stamp, is_hook, is_of_old_app, commit, finished_at: None, has_failed: false },
+            Run {
+                uid,
+                stamp,
+                is_hook,
+                is_of_old_app,
+                commit,
+                finished_at: None,
+                has_failed: false,
+                is_unmarked: false,
+            },
         );
     }
 

@@ -10,7 +10,7 @@ use super::truth::{Truth, is_annotated, is_foundation, is_owned_by, is_subset};
 use super::violation::{Invariant, Verdict};
 use crate::api_server::{CLAIM, CRD, JOB, Key, NAMESPACE, WIDGET, is_terminating};
 use crate::git::{App, Commit, key_of, name_of, stamp};
-use crate::story::{Hook, Site};
+use crate::story::{Hook, Quirk, Site};
 
 fn find<'a>(report: &'a Report, name: &str) -> Option<&'a AppReport> {
     report.apps.iter().map(|app| &**app).find(|app| *app.name == *name)
@@ -102,10 +102,11 @@ impl Truth {
         let is_protected = is_annotated(&live)
             || key.namespace == site.namespace()
             || self.server.cascade(key).iter().chain([key]).any(|it| it.kind == CLAIM);
-        let may_replace = (app.spec.recreates || app.is_hook(key)) && !is_protected;
+        let is_deleted_first = app.is_hook(key) && (key.kind == JOB || app.spec.objects[key].quirk != Quirk::Expires);
+        let may_replace = (is_deleted_first || app.spec.recreates && !app.is_hook(key)) && !is_protected;
         commit.declarers(key).count() > 1
             || is_owned_by(&live, site.other())
-            || !may_replace && (app.is_hook(key) || !self.objections(key, &app.manifests[key], site).is_empty())
+            || !may_replace && (is_deleted_first || !self.objections(key, &app.manifests[key], site).is_empty())
     }
 
     /// It waits for one of the `stuck` apps, or for something that no app brings.
@@ -191,6 +192,12 @@ impl Truth {
                 .filter_map(|it| own.repository.versions[&it.digest].spec.objects.get(key))
                 .any(|it| it.hook.is_some())
         };
+        // No one can tell whether an app that does not render still declares what its record lists or waits with.
+        let may_be_declared = |key: &Key| {
+            let faulty = commit.apps.iter().filter(|(_, app)| app.fault().is_some());
+            let mut records = faulty.filter_map(|(name, _)| own.records.get(name));
+            records.any(|record| record.item(key).is_some() || self.waits_with(site, record, key))
+        };
         for (key, _) in self.server.storage.all().filter(|(_, it)| is_owned_by(it, site) && !is_terminating(it)) {
             let is_accounted_for = commit.apps.values().chain(live_versions.iter().copied()).any(|it| it.manifests.contains_key(key))
                 || key.kind == NAMESPACE && commit.apps.values().any(|app| app.spec.home == key.name)
@@ -198,8 +205,7 @@ impl Truth {
                 || own.untracked.contains(key)
                 || awaits_removal(key)
                 || was_hook(key)
-                // No one can tell whether an app that does not render still declares what its record lists.
-                || commit.apps.iter().any(|(name, app)| app.fault().is_some() && own.records.get(name).is_some_and(|it| it.item(key).is_some()))
+                || may_be_declared(key)
                 // With two owners, neither may delete it, and each takes it for the other's.
                 || is_owned_by(self.live(key).unwrap(), site.other());
             if !is_accounted_for {

@@ -13,7 +13,7 @@ use super::records::{Record, is_record};
 use crate::api_server::{
     ApiServer, CRD, Change, DEPLOYMENT, JOB, Key, NAMESPACE, Request, has_condition, items, text, uid,
 };
-use crate::git::{Repository, key_of, stamp};
+use crate::git::{App, Repository, key_of, stamp};
 use crate::story::{Ask, Site};
 
 #[derive(Default)]
@@ -33,6 +33,8 @@ pub struct Installation {
     pub untracked: BTreeSet<Key>,
     /// When every record was last lost, the cluster's own included.
     pub lost_all_at: Option<u64>,
+    /// When a new writer last began without some record that was lost.
+    pub lost_memory_at: Option<u64>,
     /// The UIDs of all that it has applied. A restore may undo an adoption, and no precondition can tell.
     pub adopted: BTreeSet<String>,
 }
@@ -50,6 +52,8 @@ pub struct Truth {
     pub ready: BTreeSet<(Key, String)>,
     /// The UIDs of objects that `forget` has let go.
     pub forgotten: BTreeSet<String>,
+    /// The UIDs of objects that have been pruned.
+    pub pruned: BTreeSet<String>,
 }
 
 pub fn is_foundation(key: &Key) -> bool {
@@ -77,8 +81,8 @@ pub fn is_subset(manifest: &Value, live: &Value) -> bool {
 
 impl Truth {
     pub fn new(server: ApiServer) -> Self {
-        let (sites, protected_at, succeeded, ready, forgotten) = Default::default();
-        Self { now: 0, server, sites, protected_at, succeeded, ready, forgotten }
+        let (sites, protected_at, succeeded, ready, forgotten, pruned) = Default::default();
+        Self { now: 0, server, sites, protected_at, succeeded, ready, forgotten, pruned }
     }
 
     pub fn site(&self, site: Site) -> &Installation {
@@ -254,7 +258,14 @@ impl Installation {
         let has_returned = new.apps.keys().any(|name| !old.apps.contains_key(name) && self.records.contains_key(name));
         self.runs.0.retain(|key, run| {
             let stays = |name: &String| new.apps.get(name).is_some_and(|app| app.is_hook(key));
-            !run.is_hook || !has_returned && old.declarers(key).all(|(name, _)| stays(name) || is_handed_over(name))
+            // To an app that was there already, a hook of trueup's own comes as part of a change.
+            let is_merged = |(name, app): (&String, &Rc<App>)| {
+                app.spec.has_own_hooks && old.apps.get(name).is_some_and(|old| !old.is_hook(key))
+            };
+            !run.is_hook
+                || !has_returned
+                    && !new.declarers(key).any(is_merged)
+                    && old.declarers(key).all(|(name, _)| stays(name) || is_handed_over(name))
         });
     }
 
@@ -287,11 +298,7 @@ impl Installation {
             self.runs.allow_retries();
         }
         match new {
-            // A removed app's suspension ends with its record.
-            None if is_own_doing => {
-                self.holds.apps.get_mut(app).into_iter().for_each(|hold| hold.is_suspended = false);
-                self.holds.on_hold.remove(app);
-            }
+            None if is_own_doing => self.holds.end_with_record(app),
             // The promise about Jobs holds only while their record lasts.
             None => self.runs.0.retain(|key, _| old.as_ref().is_none_or(|old| old.item(key).is_none())),
             Some(_) => {}

@@ -71,13 +71,22 @@ impl Truth {
         {
             return Invariant::OverwroteAnothersObject.broken(format!("{key} belongs to {:?}", site.other()));
         }
+        // The promise about Jobs holds only while their record lasts.
+        if own.lost_memory_at.is_some_and(|at| sent_at < at) {
+            return Ok(());
+        }
+        let mark = |job: &Value| job["metadata"]["annotations"]["trueup/run"].clone();
+        if before.zip(self.live(key)).is_some_and(|(before, after)| mark(before) != mark(after)) {
+            self.site_mut(site).runs.0.entry(key.clone()).and_modify(|run| run.is_unmarked = true);
+            return Ok(());
+        }
         let Some(job) = self.live(key).filter(|_| key.kind == JOB && before.is_none()).cloned() else { return Ok(()) };
         let commit = sender.commit.as_ref().map(|commit| commit.index);
         // A hook that has moved to another app is part of another release there, even if the old app starts it late.
         let declarers: Vec<_> = own.repository.history.last().unwrap().declarers(key).map(|(name, _)| name).collect();
         let is_of_old_app =
             is_hook(&job) && !declarers.is_empty() && sender.holders(key).all(|(name, _)| !declarers.contains(&name));
-        if let Some(run) = own.runs.0.get(key).filter(|run| run.stamp == stamp(&job))
+        if let Some(run) = own.runs.0.get(key).filter(|run| run.stamp == stamp(&job) && !run.is_unmarked)
             && (is_of_old_app || !run.is_of_old_app)
             && run.finished_at.is_some_and(|at| at < sent_at)
             && is_declared_alike(&own.repository.history[run.commit.min(commit.unwrap_or(run.commit))..], key)
