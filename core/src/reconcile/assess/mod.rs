@@ -108,7 +108,8 @@ fn entry_concern(view: &AppView, content: &Content, index: usize, health: &mut A
             _ if only_needs_to_exist || view.is_managed_elsewhere(entry) || view.would_downgrade(entry) => {
                 managed_elsewhere_concern(view, entry, health)
             }
-            _ if has_moved || is_replaced => None,
+            // The app needs its Namespace, whichever app is to make it.
+            _ if has_moved && !id.kind.is_foundation() || is_replaced => None,
             _ => {
                 // A reader cannot see that the app waits for another to make a Namespace or CRD again.
                 let is_failing = !view.is_writer()

@@ -263,3 +263,19 @@ fn a_commit_that_ends_a_rollback_may_bring_a_kind_that_is_new() {
     );
     assert_eq!(requests.iter().filter(|it| *it == "APPLY Deployment shop/web").count(), 4);
 }
+
+#[test]
+fn a_reader_sees_that_a_namespace_which_two_apps_imply_is_missing() {
+    check(
+        100116688,
+        &[
+            Git(A, Put("base", "ConfigMap/default/base", 1, Plain)),
+            Git(A, Put("web", "Namespace/shop", 1, Denied)),
+            Git(A, Put("web", "ConfigMap/default/d", 1, Plain)),
+            Git(A, Put("db", "Deployment/shop/db", 1, Plain)),
+            Wait(47000),
+            Git(A, PutHook("web", "Job/shop/last", PostDelete, Plain)),
+            Git(A, Move("Namespace/shop", "db")),
+        ],
+    );
+}
