@@ -14,9 +14,11 @@ fn postponed<'a>(view: &AppView<'a>) -> HashSet<&'a ObjectId> {
     let record = &view.app.record;
     let current = record.current.iter().filter(|_| record.wave.is_some() && !view.app.is_removed());
     let later = current.flat_map(|it| it.lasting()).filter(|(_, it)| record.awaits_wave(it)).map(|(_, it)| &it.id);
-    // The object has moved to another app, whose gates are closed.
+    // The object has moved to another app, whose gates are closed. Two apps that list it would undo each other's repairs.
     let is_moving = |(id, item): &(&ObjectId, &Item)| {
-        item.kept.is_some() && view.world.held_new_owner(id, &view.app.name).is_some()
+        item.kept.is_some()
+            && view.world.held_new_owner(id, &view.app.name).is_some()
+            && !view.world.relations.is_shared(id)
     };
     later.chain(record.inventory.iter().filter(is_moving).map(|(id, _)| id)).collect()
 }

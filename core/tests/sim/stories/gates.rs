@@ -232,3 +232,24 @@ fn what_a_begun_rollout_has_yet_to_apply_waits_for_an_app_that_does_not_render()
         ],
     );
 }
+
+#[test]
+fn two_removed_apps_do_not_repair_one_namespace_in_turns() {
+    check(
+        91006232,
+        &[
+            Git(A, Put("db", "Namespace/shop", 1, Plain)),
+            Git(A, Put("web", "Deployment/shop/web", 1, Plain)),
+            Wait(15000),
+            Git(A, Set("web", Gated(Approval))),
+            Wait(15000),
+            Git(A, Remove("web")),
+            Wait(15000),
+            Git(A, Remove("db")),
+            Wait(17),
+            Trueup(A, Approve("web")),
+            Git(A, Put("ops", "Namespace/shop", 2, Plain)),
+            Git(A, Set("ops", Gated(Approval))),
+        ],
+    );
+}
