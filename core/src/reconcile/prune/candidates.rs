@@ -51,8 +51,11 @@ impl PruneCandidate<'_> {
     fn holds_data(&self) -> bool {
         let PruneAction::Keep(reasons) = &self.action else { return false };
         let is_volume = self.deletion.id.kind.kind().starts_with("PersistentVolume");
+        let has_moved = reasons.iter().any(|kept| matches!(kept, Kept::MovedTo(_)));
         let shows_data = |kept: &Kept| match kept {
             Kept::Annotated | Kept::Unverified(_) => is_volume,
+            // The object is not checked until this reason is waived, and a person may have waived it only for others.
+            Kept::NoAppRemains => !has_moved && (is_volume || self.deletion.id.is("StatefulSet.apps")),
             kept => matches!(kept, Kept::HoldsData { .. } | Kept::UsesData { .. }),
         };
         reasons.iter().any(shows_data)

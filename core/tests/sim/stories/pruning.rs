@@ -374,3 +374,21 @@ fn a_crd_waits_for_a_blocked_app_to_delete_its_custom_resources() {
         ],
     );
 }
+
+#[test]
+fn a_claim_that_was_not_confirmed_keeps_the_rest_of_its_app() {
+    check(
+        91001624,
+        &[
+            Git(A, Put("web", "PersistentVolumeClaim/shop/disk", 1, Plain)),
+            Git(A, Put("web", "Deployment/shop/db", 1, Plain)),
+            Wait(15000),
+            Git(A, Put("web", "PersistentVolumeClaim/shop/disk", 3, Denied)),
+            Git(A, Rename("web", "db")),
+            Git(A, Omit("db", "Deployment/shop/db")),
+            Wait(15000),
+            Trueup(A, PruneAll),
+            Git(A, Remove("db")),
+        ],
+    );
+}
