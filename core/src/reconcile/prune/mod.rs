@@ -52,7 +52,9 @@ pub fn propose(view: &AppView, phase: &Phase, health: &Assessment, state: Option
         Next::Act(action) => {
             let error = if let Action::Step(step) = &action { app.lanes.error_of(step) } else { None };
             let listing = error.filter(|error| error.count > 1).and_then(|error| {
-                mark_unverified(view, &mut candidates, &error.problem.sentence(), true);
+                let is_hook = matches!(action, Action::Step(Step::StartHook(..)));
+                let what = if is_hook { "a delete hook cannot be started: " } else { "" };
+                mark_unverified(view, &mut candidates, &format!("{what}{}", error.problem.sentence()), true);
                 list_kept(view, &candidates, state)
             });
             return listing.or(Some(Proposal { intent: Intent::Prune, action }));
@@ -88,7 +90,9 @@ fn mark_unverified<'a>(view: &AppView<'a>, candidates: &mut Vec<PruneCandidate<'
     for candidate in
         candidates.iter_mut().filter(|it| matches!(it.action, PruneAction::Delete | PruneAction::Unchecked))
     {
-        candidate.action = PruneAction::Keep(vec![Kept::Unverified(why.into())]);
+        // Under `prune: false` the object stays whatever a check would show.
+        let is_off = candidate.deletion.objections.contains(&Kept::PruneOff);
+        candidate.action = PruneAction::Keep(vec![if is_off { Kept::PruneOff } else { Kept::Unverified(why.into()) }]);
     }
 }
 

@@ -229,3 +229,20 @@ fn a_hook_that_starts_as_its_app_is_renamed_runs_again_under_the_new_name() {
         ],
     );
 }
+
+#[test]
+fn a_removal_that_has_lost_its_manifests_says_that_its_hook_cannot_start() {
+    check(
+        110137180,
+        &[
+            Git(A, Put("base", "ConfigMap/default/base", 1, Plain)),
+            Git(A, Put("db", "ConfigMap/shop/a", 1, Plain)),
+            Git(A, Set("db", Large)),
+            Git(A, PutHook("db", "Job/shop/migrate", PreDelete, Plain)),
+            Wait(15000),
+            Inject(A, LoseChunks),
+            Inject(A, Crash(1)),
+            Git(A, Remove("db")),
+        ],
+    );
+}

@@ -392,3 +392,22 @@ fn a_claim_that_was_not_confirmed_keeps_the_rest_of_its_app() {
         ],
     );
 }
+
+#[test]
+fn a_check_that_fails_under_prune_false_with_no_git_is_listed_once() {
+    check(
+        110155389,
+        &[
+            Git(A, Put("ops", "ConfigMap/shop/a", 1, Plain)),
+            Git(A, Set("ops", Prunes(false))),
+            Git(A, Put("ops", "Deployment/shop/web", 6, Plain)),
+            Wait(15000),
+            Git(A, Omit("ops", "Deployment/shop/web")),
+            Wait(3000),
+            Inject(A, GitAway(30)),
+            Inject(A, Crash(1)),
+            Wait(3000),
+            Outage(30),
+        ],
+    );
+}
