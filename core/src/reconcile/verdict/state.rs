@@ -6,7 +6,7 @@ use crate::reconcile::assess::Assessment;
 use crate::reconcile::gates::explain_needs;
 use crate::reconcile::proposal::Hold;
 use crate::reconcile::view::AppView;
-use crate::reconcile::world::Lane;
+use crate::reconcile::world::{App, Lane};
 use crate::record::{Controls, Pause};
 use crate::status::{Problem, Reason, State, list};
 
@@ -84,7 +84,10 @@ fn held(view: &AppView, hold: &Hold) -> Judged {
     if hold.is_needs() {
         let (problem, root) = explain_needs(view);
         let (is_final, is_undecided) = match root {
-            Ok(Some(need)) => (need.status.is_at_rest, !need.status.is_judged && !view.is_writer()),
+            // A reader that has given up on the needed app will never judge it.
+            Ok(Some(App { status, .. })) => {
+                (status.is_at_rest, !status.is_judged && !status.is_at_rest && !view.is_writer())
+            }
             Ok(None) => (!view.is_writer() || view.is_without_git(), false),
             Err(_) => (true, false),
         };

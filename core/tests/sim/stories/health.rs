@@ -279,3 +279,25 @@ fn a_reader_sees_that_a_namespace_which_two_apps_imply_is_missing() {
         ],
     );
 }
+
+#[test]
+fn a_reader_that_gives_up_on_a_needed_app_comes_to_rest() {
+    check(
+        110181844,
+        &[
+            Git(A, Put("api", "Namespace/data", 1, Plain)),
+            Git(A, Put("api", "PersistentVolumeClaim/data/disk", 1, Plain)),
+            Git(A, Set("api", Large)),
+            Wait(15000),
+            Inject(A, Crash(1)),
+            Git(A, Put("api", "Namespace/data", 5, Plain)),
+            Wait(15000),
+            Trueup(A, Rollback("api")),
+            Wait(15000),
+            Inject(A, DeleteStateNamespace),
+            Kubectl(Delete, "Namespace/data"),
+            Git(A, Move("Namespace/data", "db")),
+            Git(A, Set("db", Needs(Some("api")))),
+        ],
+    );
+}
