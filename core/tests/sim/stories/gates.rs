@@ -253,3 +253,27 @@ fn two_removed_apps_do_not_repair_one_namespace_in_turns() {
         ],
     );
 }
+
+#[test]
+fn a_resume_that_meets_a_gate_runs_no_job_of_the_restored_revision() {
+    check(
+        120044684,
+        &[
+            Git(A, Put("db", "Job/shop/migrate", 1, Plain)),
+            Git(A, Set("db", Gated(OddMinutes))),
+            Git(A, Put("db", "Deployment/shop/db", 1, Plain)),
+            Git(A, Wave("db", "Deployment/shop/db", -1)),
+            Wait(15000),
+            Trueup(A, Approve("db")),
+            Wait(1000),
+            Git(A, Remove("db")),
+            Wait(15000),
+            Git(A, Put("db", "ConfigMap/shop/a", 6, Plain)),
+            Wait(15000),
+            Trueup(A, Rollback("db")),
+            Wait(15000),
+            Trueup(A, HoldAll),
+            Git(A, Remove("db")),
+        ],
+    );
+}
