@@ -43,6 +43,13 @@ pub struct Records {
     is_listing: bool,
 }
 
+fn is_being_saved(world: &World, cluster: &Saving, head: &Head) -> bool {
+    match head {
+        Head::Cluster => matches!(cluster, Saving::Running { .. }),
+        Head::App(app) => world.apps.get(app).is_some_and(|app| app.lanes.is_busy(Lane::Save)),
+    }
+}
+
 /// Forces a record to be read again, whatever resourceVersion is known.
 const ANY_VERSION: u64 = u64::MAX;
 
@@ -95,13 +102,7 @@ impl Records {
 
     /// A save's own watch event may come before its answer, so a read waits until no save is under way.
     fn reads(&mut self, world: &World) -> Vec<Job> {
-        let is_free = |head: &Head| {
-            !self.reading.contains(head)
-                && match head {
-                    Head::Cluster => !matches!(self.saving, Saving::Running { .. }),
-                    Head::App(app) => world.apps.get(app).is_none_or(|app| !app.lanes.is_busy(Lane::Save)),
-                }
-        };
+        let is_free = |head: &Head| !self.reading.contains(head) && !is_being_saved(world, &self.saving, head);
         let due: Vec<(Head, u64)> = self.to_reread.extract_if(.., |head, _| is_free(head)).collect();
         let mut jobs = Vec::new();
         for (head, _) in due.into_iter().filter(|(head, seen)| self.store.version(head) < Some(*seen)) {
@@ -175,7 +176,7 @@ impl Records {
         }
         world.changes.mark(Aspect::Sweep);
         match event {
-            WatchEvent::Present(secret) => self.note_present(secret),
+            WatchEvent::Present(secret) => self.note_present(world, secret),
             WatchEvent::Gone(secret) => match Head::of(secret) {
                 Some(head) => self.note_gone(world, head, now),
                 None if self.store.forget_chunks(|name| name == secret.name()) => self.restore_chunks(world, now),
@@ -187,10 +188,12 @@ impl Records {
         }
     }
 
-    fn note_present(&mut self, secret: &Value) {
+    fn note_present(&mut self, world: &World, secret: &Value) {
         let Some(head) = Head::of(secret) else { return };
         let version = LiveObject::version_of(secret);
-        let may_be_restored = self.is_listing && self.store.version(&head) > Some(version);
+        // A restore may also have undone a save whose answer has yet to come.
+        let may_be_restored = self.is_listing
+            && (self.store.version(&head) > Some(version) || is_being_saved(world, &self.saving, &head));
         let pending_check = self.to_reread.entry(head).or_default();
         *pending_check = if may_be_restored { ANY_VERSION } else { version.max(*pending_check) };
     }
@@ -206,7 +209,9 @@ impl Records {
         self.is_listing = false;
         let names: BTreeSet<&str> = listed.iter().map(|id| &*id.name).collect();
         // A record that the list lacks may have been written after the list, so it is read again.
-        let missing = self.store.heads().into_iter().filter(|head| !names.contains(&*head.name()));
+        let all = world.apps.keys().cloned().map(Head::App).chain([Head::Cluster]);
+        let unanswered = all.filter(|head| is_being_saved(world, &self.saving, head));
+        let missing = self.store.heads().into_iter().chain(unanswered).filter(|head| !names.contains(&*head.name()));
         self.to_reread.extend(missing.map(|head| (head, ANY_VERSION)));
         if self.store.forget_chunks(|name| !names.contains(name)) {
             self.restore_chunks(world, now);

@@ -230,3 +230,21 @@ fn an_automatic_rollback_whose_record_is_damaged_is_ended_by_resume() {
         ],
     );
 }
+
+#[test]
+fn a_save_that_a_restore_undoes_before_its_answer_is_made_again() {
+    check(
+        120197302,
+        &[
+            Git(A, Put("api", "CustomResourceDefinition/widgets.example.test", 1, Plain)),
+            Wait(15000),
+            Arm(B, AnyRequest, 11, ReplyLate(25)),
+            Git(B, Put("ops", "CustomResourceDefinition/widgets.example.test", 3, Plain)),
+            Wait(15000),
+            Backup,
+            Git(B, Put("web", "CustomResourceDefinition/widgets.example.test", 2, Plain)),
+            Wait(15000),
+            Restore,
+        ],
+    );
+}
