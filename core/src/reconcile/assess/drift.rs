@@ -47,8 +47,8 @@ pub fn drift_concern(
     let (live, memo) = (world.live.get(id), view.app.memos.drifts.get(id));
     live.into_iter().for_each(|live| ask_for_reads(view, content, index, live, health));
     let fingerprint = live.map(|live| stored_fingerprint(live, &view.ignored(id)));
-    // A late apply of an earlier writer may have landed while no one was watching.
-    let is_rewritten = |live: &LiveObject| live.may_hide_rewrite && item.version.is_some_and(|it| it < live.version);
+    // A late apply of an earlier writer, or a restore from backup, may have come while no one was watching.
+    let is_rewritten = |live: &LiveObject| live.may_hide_rewrite && item.version.is_some_and(|it| it != live.version);
     let is_unchanged =
         fingerprint == Some(item.fingerprint) && !world.live.is_suspect(id) && !live.is_some_and(is_rewritten);
     if is_unchanged || live.is_some_and(|live| live.deleted_at.is_some()) {

@@ -248,3 +248,23 @@ fn a_save_that_a_restore_undoes_before_its_answer_is_made_again() {
         ],
     );
 }
+
+#[test]
+fn a_new_writer_checks_an_object_whose_version_has_gone_back() {
+    check(
+        130019251,
+        &[
+            Git(A, Put("ops", "Namespace/data", 1, Plain)),
+            Wait(4000),
+            Inject(A, Lag("Secret", 14)),
+            Git(A, Put("db", "PersistentVolumeClaim/data/disk", 2, Fails)),
+            Wait(164),
+            Backup,
+            Git(A, Put("db", "PersistentVolumeClaim/data/disk", 2, Plain)),
+            Wait(13000),
+            RestoreQuietly,
+            Wait(2000),
+            Inject(A, Partition(30)),
+        ],
+    );
+}
