@@ -51,6 +51,10 @@ impl Simulation {
         if key.kind == NAMESPACE && key.name == site.namespace() && after.is_some_and(is_terminating) {
             self.replicas(site).lease.iter_mut().for_each(|lease| lease.is_disturbed = true);
         }
+        // What was saved while the namespace was terminating is lost too.
+        if key.kind == NAMESPACE && key.name == site.namespace() && after.is_none() {
+            self.risk(site, None, true);
+        }
         let answer = after.map_or("", |secret| text(&secret["metadata"]["annotations"]["trueup/answer"]));
         if is_record(site, key) && !answer.is_empty() {
             self.end_request(site, &key.name, Some(answer.contains("\"Ok\"")));

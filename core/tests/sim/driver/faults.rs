@@ -98,7 +98,7 @@ impl Simulation {
 
     /// From now until the writer has stored them again, only its memory has an app's record, or every app's.
     /// Damage leaves the note of a hold that is beside the record.
-    fn risk(&mut self, site: Site, app: Option<&str>, takes_holds: bool) {
+    pub fn risk(&mut self, site: Site, app: Option<&str>, takes_holds: bool) {
         let (own, is_hit) = (self.truth.site(site), |name: &&String| app.is_none_or(|app| app == *name));
         let loss = self.replicas[site as usize].loss.get_or_insert_default();
         loss.objects.extend(own.records.iter().filter(|(name, _)| is_hit(name)).flat_map(|(_, record)| record.keys()));

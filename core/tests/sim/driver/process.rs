@@ -196,7 +196,8 @@ impl Simulation {
     fn audit(&mut self, pid: Pid) -> Verdict {
         let (now, process) = (self.truth.now, self.processes.get_mut(&pid).unwrap());
         process.is_audit_due = false;
-        let (Some(reconciler), Some(commit)) = (&process.reconciler, &process.knowledge.commit) else { return Ok(()) };
+        // A commit is in force once it has been examined.
+        let (Some(reconciler), Some(commit)) = (&process.reconciler, &process.examined) else { return Ok(()) };
         let is_excused = process.fence <= now || process.blind_until > now || process.is_closing;
         if is_excused {
             process.suspicions = Suspicions::default();

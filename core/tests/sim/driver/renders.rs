@@ -126,5 +126,6 @@ impl Simulation {
         let knowledge = Rc::make_mut(&mut self.process(pid).knowledge);
         apps.iter().for_each(|app| knowledge.take_render(&commit, app));
         self.handle(pid, event);
+        self.audit_soon(pid);
     }
 }

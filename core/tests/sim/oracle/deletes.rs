@@ -151,10 +151,12 @@ impl Truth {
         let is_lasting = is_applied_by(live, sender.site) && !is_hook(live);
         let is_holder = |name: &String| sender.holders(key).any(|(holder, _)| holder == name);
         let declarers = || sender.commit.iter().flat_map(|commit| commit.declarers(key));
-        // An app that once dropped the object may have lost it to the hook's app.
+        // An app that once dropped the object, in git or by a rollback, may have lost it to the hook's app.
         let has_let_go = |name: &String| {
-            let history = self.site(sender.site).repository.history.iter();
-            history.map(|it| it.declarers(key).any(|(other, _)| other == name)).skip_while(|has| !has).any(|has| !has)
+            let repository = &self.site(sender.site).repository;
+            let restored = sender.records.get(name).and_then(|record| record.rollback.as_ref());
+            restored.is_some_and(|it| !repository.versions[&it.to.digest].manifests.contains_key(key))
+                || repository.history.iter().map(|it| declares(it, name, key)).skip_while(|has| !has).any(|has| !has)
         };
         let is_anothers = |own: &String| {
             declarers().any(|(name, app)| name != own && !app.is_hook(key) && is_holder(name) && !has_let_go(name))

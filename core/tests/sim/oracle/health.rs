@@ -7,7 +7,7 @@ use trueup_core::status::{AppReport, Report, State};
 use super::truth::{Truth, is_foundation, is_subset};
 use super::violation::{Invariant, Verdict};
 use crate::api_server::{DEPLOYMENT, JOB, Key, has_condition, is_terminating, text};
-use crate::git::{App, Commit, stamp};
+use crate::git::{App, Commit};
 use crate::story::Site;
 
 /// 3 s for a routine relist or a repair under way, and time for the evidence to travel.
@@ -31,7 +31,7 @@ impl Truth {
 
     fn object_flaw(&self, app: &App, has_moved: impl Fn(&Key) -> bool) -> Option<String> {
         app.lasting().filter(|(key, _)| !has_moved(key)).find_map(|(key, manifest)| {
-            if key.kind == JOB && self.succeeded.contains(&(key.clone(), stamp(manifest).into())) {
+            if self.has_succeeded(key, manifest) {
                 return None;
             }
             let Some(live) = self.live(key) else { return Some(format!("{key} is missing")) };

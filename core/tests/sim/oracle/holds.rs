@@ -56,6 +56,11 @@ impl Holds {
         [app, CLUSTER].iter().any(|name| self.apps.get(*name).is_some_and(|hold| hold.is_suspended))
     }
 
+    pub fn may_be_suspended(&self, app: &str) -> bool {
+        let may_be = |hold: &Hold| hold.is_suspended || hold.may_be_held;
+        [app, CLUSTER].iter().any(|name| self.apps.get(*name).is_some_and(may_be))
+    }
+
     pub fn rolled_back_to(&self, app: &str) -> Option<&String> {
         self.apps.get(app)?.rolled_back_to.as_ref()
     }

@@ -9,7 +9,7 @@ use super::records::Record;
 use super::truth::{Truth, is_annotated, is_foundation, is_owned_by, is_subset};
 use super::violation::{Invariant, Verdict};
 use crate::api_server::{CLAIM, CRD, JOB, Key, NAMESPACE, WIDGET, is_terminating};
-use crate::git::{App, Commit, key_of, name_of, stamp};
+use crate::git::{App, Commit, key_of, name_of};
 use crate::story::{Hook, Quirk, Site};
 
 fn find<'a>(report: &'a Report, name: &str) -> Option<&'a AppReport> {
@@ -121,7 +121,7 @@ impl Truth {
             self.live(&key).is_none()
                 && (declarers.is_empty() || declarers.iter().any(|it| stuck.contains(*it)) || is_held_by_stuck(&key))
         };
-        // An app that does not render, or is held, may still mean to keep what its record lists or declares.
+        // An app that does not render, is held or has rolled back may still mean to keep what its record lists or declares.
         let is_claimed = |key: &Key| {
             let keeps =
                 |it: &String| self.is_held(site, it) || commit.apps.get(it).is_some_and(|it| it.fault().is_some());
@@ -130,7 +130,8 @@ impl Truth {
                 record.item(key).is_some()
                     || record.contents().any(|it| versions[&it.digest].manifests.contains_key(key))
             };
-            !is_foundation(key) && records.iter().any(|(it, record)| keeps(it) && has(record))
+            !is_foundation(key)
+                && records.iter().any(|(it, record)| (keeps(it) || record.rollback.is_some()) && has(record))
         };
         needs.any(|need| need == name || stuck.contains(need) || !commit.apps.contains_key(need))
             || app.manifests.keys().any(|key| is_claimed(key) || foundations(key).any(is_out_of_reach))
@@ -140,7 +141,7 @@ impl Truth {
         let has_skipped_hook = |key: &Key, hook| {
             matches!(hook, Some(Hook::Pre | Hook::Post))
                 && key.kind == JOB
-                && !self.succeeded.contains(&(key.clone(), stamp(&app.manifests[key]).into()))
+                && !self.has_succeeded(key, &app.manifests[key])
         };
         let is_sole_foundation_off = |key: &Key| {
             let is_off = |live: &Rc<_>| !is_owned_by(live, site.other()) && !is_subset(&app.manifests[key], live);
@@ -230,7 +231,7 @@ impl Truth {
                     commit.apps.keys().all(|name| is_healthy(name))
                         && !self.site(site).records.keys().any(|name| self.is_held(site, name))
                 }
-                "Suspended" => !self.site(site).holds.is_suspended(&kept.app),
+                "Suspended" => !self.site(site).holds.may_be_suspended(&kept.app),
                 "Annotated" => self.live(&key_of(&kept.object)).is_none_or(|live| !is_annotated(live)),
                 "Terminating" => self.live(&key_of(&kept.object)).is_none_or(|live| !is_terminating(live)),
                 "Unverified" => !kept.message.contains("hook") && !names_blocked_app(&kept.message),

@@ -18,7 +18,10 @@ impl Truth {
                 _ => false,
             };
             let version = (other.clone(), stamp(&app.manifests[other]).into());
-            !comes_first || is_foundation(other) || self.ready.contains(&version) || self.succeeded.contains(&version)
+            !comes_first
+                || is_foundation(other)
+                || self.ready.contains(&version)
+                || self.has_succeeded(other, &app.manifests[other])
         })
     }
 

@@ -97,6 +97,12 @@ impl Truth {
         self.server.storage.get(key)
     }
 
+    /// A wave is only an annotation, so it does not change what a Job has run.
+    pub fn has_succeeded(&self, key: &Key, manifest: &Value) -> bool {
+        let is_same = |ran: &str| ran.split(" in wave").next() == stamp(manifest).split(" in wave").next();
+        self.succeeded.iter().any(|(job, ran)| job == key && is_same(ran))
+    }
+
     /// Says whether there were edits to commit.
     pub fn commit(&mut self, site: Site) -> bool {
         let (now, own) = (self.now, self.site_mut(site));

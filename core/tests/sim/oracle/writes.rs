@@ -36,11 +36,17 @@ impl Truth {
             let record = sender.records.get(app).filter(|record| record.rollback.is_some());
             record.and_then(|record| record.current.as_ref()).is_some_and(|current| is_from(&current.digest))
         };
+        // So is what has left the app, until its new owner's gates open.
+        let is_moving = |digest: &String| {
+            !own.repository.versions[digest].manifests.contains_key(key)
+                && sender.records.values().any(|record| self.waits_with(sender.site, record, key))
+        };
         // A rollback leaves Namespaces and CRDs as git has them.
         if let Some(app) = claimants.first().filter(|_| claimants.len() == 1 && !is_foundation(key))
             && let Some(digest) = own.holds.rolled_back_to(app)
             && !is_from(digest)
             && !is_repair(app)
+            && !is_moving(digest)
         {
             return Invariant::UndidRollback.broken(format!("{key} is not written as {app} was rolled back to"));
         }
