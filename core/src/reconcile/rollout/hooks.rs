@@ -110,14 +110,18 @@ pub fn run_hooks(
             let cleaning = || clean(&hooks[..finished], true).or_else(|| clean(&[*hook], false));
             Some((concern, if has_failed { cleaning() } else { next }))
         });
+        let unfinished: Vec<(Option<Concern>, Option<Action>)> = unfinished.collect();
+        // Which hook is reported must not depend on which is due for another try.
+        let concerns = unfinished.iter().filter_map(|(concern, _)| concern.as_ref());
+        let worst = concerns.min_by_key(|it| (!it.is_final, !it.is_failing)).cloned();
         let urgency = |(concern, next): &(Option<Concern>, Option<Action>)| {
             let is = |test: fn(&Concern) -> bool| concern.as_ref().is_some_and(test);
             (!is(|it| it.is_final), next.is_none(), !is(|it| it.is_failing))
         };
-        match unfinished.min_by_key(urgency) {
-            Some((Some(concern), next)) => return Some(Progress { hold: hook_hold(view, concern, run), next }),
-            Some((None, next)) => return Some(working(next)),
-            None => finished += group.len(),
+        match (unfinished.into_iter().min_by_key(urgency), worst) {
+            (Some((Some(_), next)), Some(worst)) => return Some(Progress { hold: hook_hold(view, worst, run), next }),
+            (Some((_, next)), _) => return Some(working(next)),
+            (None, _) => finished += group.len(),
         }
     }
     clean(&hooks, true).map(|next| working(Some(next)))

@@ -246,3 +246,16 @@ fn a_removal_that_has_lost_its_manifests_says_that_its_hook_cannot_start() {
         ],
     );
 }
+
+#[test]
+fn two_stuck_hooks_of_one_wave_are_not_reported_in_turns() {
+    check(
+        140010662,
+        &[
+            Git(A, PutHook("db", "Job/shop/last", Post, Fails)),
+            Git(B, Put("api", "Job/shop/migrate", 3, Plain)),
+            Git(A, PutHook("db", "Job/shop/migrate", Post, Plain)),
+            Git(A, Set("db", OwnHooks)),
+        ],
+    );
+}
