@@ -45,7 +45,7 @@ pub async fn apply(
 
 /// The UID of an existing Job. An earlier writer may have made it and died, and the watch misses a Job with no label.
 async fn job_uid(worker: &Worker<'_>, entry: &Entry, task: &ObjectTask) -> Result<Option<Box<str>>, Failure> {
-    if task.job_uid.is_some() || !task.is_adopting || !entry.id.is(GroupKind::JOB) {
+    if task.job_uid.is_some() || !entry.id.is(GroupKind::JOB) {
         return Ok(task.job_uid.clone());
     }
     let live = worker.get(&entry.id, &entry.version).await.map_err(|error| Failure::of(&entry.id, &error))?;

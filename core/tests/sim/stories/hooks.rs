@@ -259,3 +259,36 @@ fn two_stuck_hooks_of_one_wave_are_not_reported_in_turns() {
         ],
     );
 }
+
+#[test]
+fn a_late_repair_of_a_label_does_not_make_an_expired_job_again() {
+    check(
+        140036516,
+        &[
+            Git(A, Put("api", "Job/shop/migrate", 1, Plain)),
+            Git(A, Set("api", Recreates(true))),
+            Wait(15000),
+            Arm(A, Applies, 1, Strays(25)),
+            Git(A, Put("api", "Job/shop/migrate", 5, Expires)),
+            Wait(1000),
+            Kubectl(Unlabel, "Job/shop/migrate"),
+        ],
+    );
+}
+
+#[test]
+fn a_late_apply_after_a_recreation_does_not_make_an_expired_job_again() {
+    check(
+        140036516,
+        &[
+            Git(A, Put("api", "Job/shop/migrate", 1, Plain)),
+            Git(A, Set("api", Recreates(true))),
+            Wait(15000),
+            Arm(A, Applies, 0, CrashAfter),
+            Arm(A, Applies, 1, Strays(25)),
+            Git(A, Put("api", "Job/shop/migrate", 5, Expires)),
+            Wait(1000),
+            Kubectl(Unlabel, "Job/shop/migrate"),
+        ],
+    );
+}
