@@ -130,8 +130,7 @@ fn conclude(view: &AppView, verdict: verdict::Verdict, choice: &Choice, is_pruni
 
     let is_busy = choice.has_work || app.lanes.may_be_writing() || app.lanes.is_busy(Lane::Save);
     let is_idle = !is_busy && is_judged && !view.has_work_due() && !app.is_rendering && !world.process.is_lease_lapsed;
-    let has_given_up = app.lanes.worst_error(&Lane::ALL).is_some_and(|error| error.count >= TRIES)
-        && (world.role != Role::Writer || verdict::is_overdue(view));
+    let has_given_up = app.lanes.has_failed(TRIES) && (world.role != Role::Writer || verdict::is_overdue(view));
     let is_recorded =
         (verdict.hold.is_none_or(|hold| !hold.is_transient) || app.is_up_to_date()) && app.is_withholding_recorded();
     let unwell_since = match (app.record.is_proven && verdict.is_unwell, is_judged) {

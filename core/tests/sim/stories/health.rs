@@ -301,3 +301,22 @@ fn a_reader_that_gives_up_on_a_needed_app_comes_to_rest() {
         ],
     );
 }
+
+#[test]
+fn two_steps_that_keep_failing_are_not_reported_in_turns() {
+    check(
+        160035829,
+        &[
+            Git(A, Put("web", "Namespace/shop", 1, Plain)),
+            Git(A, Set("web", Large)),
+            Git(A, Put("web", "Deployment/shop/web", 5, Plain)),
+            Wait(15000),
+            Git(A, Put("web", "Deployment/shop/web", 3, Denied)),
+            Inject(A, Crash(1)),
+            Wait(15000),
+            Inject(A, LoseChunks),
+            Arm(A, Reads, 3, Raced(Replace)),
+            Git(A, Omit("web", "Namespace/shop")),
+        ],
+    );
+}

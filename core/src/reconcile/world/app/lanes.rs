@@ -48,6 +48,8 @@ pub struct TransientError {
     lane: Lane,
     kind: StepKind,
     pub problem: Problem,
+    /// When the first failure came, and the last.
+    since: Instant,
     pub at: Instant,
     pub count: u32,
 }
@@ -86,9 +88,14 @@ impl Lanes {
         self.errors.iter().find(|error| error.kind == discriminant(step))
     }
 
-    /// The error that has lasted longest in these lanes.
+    /// The repeated error that has lasted longest in these lanes. Two that are tried in turns keep their order.
     pub fn worst_error(&self, lanes: &[Lane]) -> Option<&TransientError> {
-        self.errors.iter().filter(|error| lanes.contains(&error.lane)).max_by_key(|error| error.count)
+        let errors = self.errors.iter().filter(|error| lanes.contains(&error.lane));
+        errors.min_by_key(|error| (error.count == 1, error.since, error.lane))
+    }
+
+    pub fn has_failed(&self, times: u32) -> bool {
+        self.errors.iter().any(|error| error.count >= times)
     }
 
     pub fn has_error(&self) -> bool {
@@ -117,10 +124,10 @@ impl Lanes {
     /// Frees the lane, and records and gives the step's error. A cancelled step's error is ignored.
     pub fn finish(&mut self, lane: Lane, error: Option<Problem>, now: Instant) -> Option<&Problem> {
         let Running { kind, cancellation, .. } = *self.running[lane as usize].take()?;
-        let count =
-            self.errors.extract_if(.., |error| error.kind == kind).last().map_or(0, |earlier| earlier.count) + 1;
+        let earlier = self.errors.extract_if(.., |error| error.kind == kind).last();
+        let (since, count) = earlier.map_or((now, 1), |earlier| (earlier.since, earlier.count + 1));
         let problem = error.filter(|_| !cancellation.is_cancelled())?;
-        self.errors.push(TransientError { lane, kind, problem, at: now, count });
+        self.errors.push(TransientError { lane, kind, problem, since, at: now, count });
         self.errors.last().map(|error| &error.problem)
     }
 
