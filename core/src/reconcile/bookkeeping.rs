@@ -11,7 +11,7 @@ use super::verdict::Verdict;
 use super::view::AppView;
 use super::world::{Desired, Edit, Lane, ObjectRelation};
 use crate::manifest::GroupKind;
-use crate::record::{Content, Obstacle, Soak};
+use crate::record::{Content, Item, Obstacle, Soak};
 use crate::status::State;
 use crate::step::Step;
 
@@ -56,13 +56,19 @@ pub fn inherit(view: &AppView, phase: &Phase) -> Option<Proposal> {
     let (world, app) = (view.world, view.app);
     let is_rolled_out = matches!(phase, Phase::AwaitingHealth | Phase::Proven) && view.is_writer();
     let declared = app.record.current.as_ref().filter(|_| is_rolled_out)?.entries.iter().map(|entry| &entry.id);
-    let mut unlisted =
-        declared.filter(|id| !app.record.inventory.contains_key(*id) && world.owner(id, &app.name) == Some(&app.name));
-    unlisted.find_map(|id| {
-        let holder = world
-            .apps
-            .get(world.relations.apps(id, ObjectRelation::Holds).find(|holder| world.bears_on(&app.name, holder))?)?;
-        Intent::TakeInGit.edit(Edit::Inherit(id.clone(), Box::new(holder.record.inventory.get(id)?.clone())))
+    // An earlier revision may have listed the object, and been replaced before it wrote it.
+    let mut unwritten = declared.filter(|id| !app.record.inventory.get(*id).is_some_and(Item::is_written));
+    unwritten.find_map(|id| {
+        let mut holders = world.relations.apps(id, ObjectRelation::Holds);
+        let holder = holders.find(|holder| **holder != app.name && world.bears_on(&app.name, holder))?;
+        let item = world.apps.get(holder)?.record.inventory.get(id)?;
+        world.owner(id, &app.name).filter(|owner| **owner == app.name)?;
+        if !item.is_written() && app.record.inventory.contains_key(id) {
+            // The holder's write may be under way.
+            view.requeue_on_other_apps();
+            return None;
+        }
+        Intent::TakeInGit.edit(Edit::Inherit(id.clone(), Box::new(item.clone())))
     })
 }
 

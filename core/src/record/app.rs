@@ -90,6 +90,13 @@ pub struct Item {
     pub waived: Box<[String]>,
 }
 
+impl Item {
+    /// An outcome counts too, because a hook may have run and then been deleted.
+    pub fn is_written(&self) -> bool {
+        self.uid.is_some() || self.outcome.is_some()
+    }
+}
+
 /// How a Job or a Pod ended.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Outcome {

@@ -177,3 +177,12 @@ fn a_late_reply_does_not_hide_a_change_that_the_watch_has_shown() {
     let late = [put("web", A_MAP, 1), SETTLE, Arm(A, Applies, 0, ReplyLate(6)), put("web", A_MAP, 2)];
     check(1, &[&late[..], &[Wait(2000), Kubectl(Change, A_MAP), SETTLE]].concat());
 }
+
+#[test]
+fn a_renamed_chart_of_nothing_but_crds_runs_no_delete_hook() {
+    let crd = put("ops", "CustomResourceDefinition/widgets.example.test", 1);
+    let first = [put("web", A_MAP, 1), crd, git(PutHook("ops", "Job/shop/last", PostDelete, Plain))];
+    let runs_hook = |edit| requests_of(&first, &[git(edit)]).iter().any(|it| it == "APPLY Job shop/last");
+    assert!(!runs_hook(Rename("ops", "db")));
+    assert!(runs_hook(Remove("ops")));
+}

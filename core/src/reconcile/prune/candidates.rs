@@ -69,10 +69,21 @@ fn delete_hooks(content: &Content) -> impl Iterator<Item = &Entry> {
 
 pub fn has_delete_hooks(view: &AppView) -> bool {
     let record = &view.app.record;
+    let is_successor = |name: &AppName| inherits_release(view, name);
     // A preview's delete hooks never run, because they come from an untrusted pull request.
     view.app.settings().trust() != Trust::Preview
         && record.released.is_some()
         && record.current.as_ref().is_some_and(|content| delete_hooks(content).next().is_some())
+        && !(view.app.is_removed() && record.hook_run.is_none() && view.world.apps.keys().any(is_successor))
+}
+
+/// Whether this app has left git, and the app `name` is its Helm release under a new name.
+fn inherits_release(view: &AppView, name: &AppName) -> bool {
+    let release = || view.world.apps.get(name).and_then(|other| other.asked_content()?.release());
+    view.app.is_removed()
+        && *name != view.app.name
+        && view.world.bears_on(name, &view.app.name)
+        && release().is_some_and(|release| Some(release) == view.app.record.released)
 }
 
 /// The objects that are marked to be neither applied nor deleted.
@@ -181,21 +192,12 @@ pub fn candidates<'a>(view: &AppView<'a>) -> Vec<PruneCandidate<'a>> {
 fn action(view: &AppView, deletion: &Deletion) -> PruneAction {
     let id = &deletion.id;
     let has_taken = |new_owner: &&App| {
-        // An outcome counts as a write too, because the new owner may have run a hook and then deleted it.
-        let has_written = |item: &Item| item.uid.is_some() || item.outcome.is_some();
-        new_owner.record.inventory.get(id).is_some_and(|item| has_written(item) || deletion.recorded_uid.is_none())
+        new_owner.record.inventory.get(id).is_some_and(|item| item.is_written() || deletion.recorded_uid.is_none())
             && !new_owner.saving.is_urgent()
     };
     // Moving any object ends this app's Helm release, so a renamed app waits until its successor has the release.
-    let inherits_release = |name: &AppName| {
-        let release = view.world.apps.get(name).and_then(|other| other.asked_content()?.release());
-        view.app.is_removed()
-            && view.world.bears_on(name, &view.app.name)
-            && release.is_some()
-            && release == view.app.record.released
-    };
     if view.other_owner(id).filter(has_taken).is_some()
-        && (id.kind.is_foundation() || !view.world.commit.unapplied.iter().any(inherits_release))
+        && (id.kind.is_foundation() || !view.world.commit.unapplied.iter().any(|name| inherits_release(view, name)))
     {
         return PruneAction::Release { has_moved: !id.kind.is_foundation() };
     }

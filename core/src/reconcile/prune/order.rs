@@ -66,6 +66,12 @@ pub fn next_deletion(view: &AppView, candidates: &[PruneCandidate], health: &Ass
     if let Some(pruning) = next_check(candidates) {
         return act(Step::CheckDelete(pruning));
     }
+    // A render that is under way may show a move or a rename, even if a person has waived the wait for a faulty app.
+    if view.awaits_renders() && (runs_hooks || candidates.iter().any(|it| it.action == PruneAction::Delete)) {
+        view.requeue_on_other_apps();
+        view.mark_work_due();
+        return Next::Wait;
+    }
     let is_held = |it: &PruneCandidate| {
         it.kept().is_some_and(|kept| !matches!(kept, Kept::Annotated | Kept::InUse(_) | Kept::Terminating { .. }))
     };

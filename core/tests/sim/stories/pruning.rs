@@ -411,3 +411,52 @@ fn a_check_that_fails_under_prune_false_with_no_git_is_listed_once() {
         ],
     );
 }
+
+#[test]
+fn a_waiver_deletes_nothing_while_a_render_is_under_way() {
+    check(
+        155046732,
+        &[
+            Git(A, Put("base", "ConfigMap/default/base", 1, Plain)),
+            Git(A, Put("api", "PersistentVolumeClaim/shop/disk", 1, Plain)),
+            Git(A, Put("api", "Deployment/shop/db", 1, Plain)),
+            Git(A, Put("api", "Secret/shop/login", 1, Plain)),
+            Git(A, Put("api", "Namespace/data", 1, Plain)),
+            Git(A, Put("web", "ConfigMap/data/c", 1, Plain)),
+            Wait(15000),
+            Git(A, Remove("api")),
+            Git(A, PutHook("db", "Secret/shop/login", PostDelete, Plain)),
+            Git(A, Set("db", Broken(true))),
+            Wait(19),
+            Git(A, Remove("web")),
+            Trueup(A, Suspend("web")),
+            Wait(15000),
+            Trueup(A, PruneAll),
+            Arm(B, Reads, 0, ReplyLost),
+            Git(B, Put("web", "PersistentVolumeClaim/shop/disk", 3, Plain)),
+            Wait(19000),
+            Git(A, Put("web", "PersistentVolumeClaim/shop/disk", 3, Plain)),
+            Wait(27),
+            Git(A, Omit("web", "PersistentVolumeClaim/shop/disk")),
+        ],
+    );
+}
+
+#[test]
+fn an_object_that_becomes_a_delete_hook_in_mid_move_is_handed_over() {
+    check(
+        170012502,
+        &[
+            Git(A, Put("base", "ConfigMap/default/base", 1, Plain)),
+            Git(A, Put("db", "Secret/shop/login", 1, Plain)),
+            Git(A, PutHook("api", "Job/shop/last", Post, Plain)),
+            Wait(15000),
+            Arm(A, Applies, 0, ArrivesLate(25)),
+            Git(A, Move("Secret/shop/login", "api")),
+            Wait(2000),
+            Git(A, Put("db", "ConfigMap/shop/a", 1, Plain)),
+            Git(A, PutHook("api", "Secret/shop/login", PreDelete, Plain)),
+            Arm(A, Applies, 0, CrashAfter),
+        ],
+    );
+}
