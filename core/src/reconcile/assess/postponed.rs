@@ -38,6 +38,9 @@ pub fn drifted(view: &AppView) -> Option<(Arc<Content>, Vec<ObjectTask>)> {
                 drift_concern(view, content, index, item, &mut found);
             }
         }
+        // What has left the app is not the app's to delete and make again.
+        let has_left = |id: &ObjectId| record.inventory.get(id).is_some_and(|item| item.kept.is_some());
+        found.to_verify.iter_mut().for_each(|task| task.may_replace &= !has_left(&content.entries[task.index].id));
         (!found.to_verify.is_empty()).then(|| (content.clone(), found.to_verify))
     })
 }

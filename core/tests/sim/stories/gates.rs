@@ -277,3 +277,24 @@ fn a_resume_that_meets_a_gate_runs_no_job_of_the_restored_revision() {
         ],
     );
 }
+
+#[test]
+fn an_object_that_waits_for_its_new_owner_is_not_recreated() {
+    check(
+        180077803,
+        &[
+            Git(A, Put("db", "Deployment/shop/web", 1, Immutable)),
+            Git(A, Put("ops", "ConfigMap/shop/a", 1, Plain)),
+            Git(A, PutHook("db", "Job/shop/migrate", Post, Plain)),
+            Git(A, Set("db", Recreates(true))),
+            Wait(15000),
+            Git(A, Set("db", Gated(AfterStaging))),
+            Trueup(A, Hold("ops")),
+            Git(A, Omit("db", "Deployment/shop/web")),
+            Wait(15000),
+            Git(A, Put("ops", "Deployment/shop/web", 5, Plain)),
+            Wait(15000),
+            Kubectl(Replace, "Deployment/shop/web"),
+        ],
+    );
+}
