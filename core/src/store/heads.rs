@@ -5,7 +5,7 @@ use std::sync::Mutex;
 
 use serde_json::Value;
 
-use super::secret::{FORMAT_KEY, Head, STOPPED_KEY, Secrets, StoreError, WRITER_KEY, field, locked};
+use super::secret::{CONTENT_KEY, FORMAT_KEY, Head, STOPPED_KEY, Secrets, StoreError, WRITER_KEY, field, locked};
 use crate::api::{Api, ApiError, Call, LiveObject, OrMissing};
 use crate::manifest::{Digest, Json};
 use crate::record::{self, ClusterRecord, FORMAT, Record, Unreadable};
@@ -54,6 +54,14 @@ impl Heads {
         locked(&self.known).get(head).map(|known| known.version)
     }
 
+    /// Whether a watch shows an earlier state of the record than the known one. After a restore from backup, it may have
+    /// reached the known version again.
+    pub fn has_gone_back(&self, head: &Head, secret: &Value) -> bool {
+        let (version, content) = (LiveObject::version_of(secret), secret.annotation(CONTENT_KEY));
+        let differs = |known: &Known| !content.is_empty() && content != known.content.to_string();
+        locked(&self.known).get(head).is_some_and(|it| version < it.version || version == it.version && differs(it))
+    }
+
     pub fn all(&self) -> Vec<Head> {
         let mut heads: Vec<Head> = locked(&self.known).keys().cloned().collect();
         heads.sort();
@@ -96,7 +104,8 @@ impl Heads {
 
     pub async fn write(&self, api: &dyn Api, head: &Head, mut secret: Value) -> Result<(), StoreError> {
         let known = locked(&self.known).get(head).copied();
-        let mut version = known.map(|known| known.version);
+        let (mut version, content) = (known.map(|known| known.version), content_of(&secret));
+        secret["metadata"]["annotations"][CONTENT_KEY] = content.to_string().into();
         loop {
             secret["metadata"]["resourceVersion"] = version.map(|version| version.to_string()).into();
             let call = match version {
@@ -105,8 +114,8 @@ impl Heads {
             };
             version = match api.json(call.metadata_only()).await {
                 Ok(written) => {
-                    secret["metadata"]["resourceVersion"] = written.at("/metadata/resourceVersion").clone();
-                    self.note(head, &secret);
+                    let known = Known { version: LiveObject::version_of(&written), content };
+                    locked(&self.known).insert(head.clone(), known);
                     return Ok(());
                 }
                 Err(error) if error.code == 404 && version.is_some() => None,

@@ -85,6 +85,10 @@ impl Store {
         self.heads.version(head)
     }
 
+    pub fn has_gone_back(&self, head: &Head, secret: &Value) -> bool {
+        self.heads.has_gone_back(head, secret)
+    }
+
     /// Every record that is believed to be stored.
     pub fn heads(&self) -> Vec<Head> {
         self.heads.all()

@@ -12,6 +12,8 @@ use crate::spec::{AppName, is_dns_label};
 pub const LABEL: &str = "trueup/record";
 pub const FORMAT_KEY: &str = "trueup/format";
 pub const WRITER_KEY: &str = "trueup/writer";
+/// A digest of what was written, for watches, which do not show a Secret's data.
+pub const CONTENT_KEY: &str = "trueup/content";
 pub const APP_KEY: &str = "trueup/app";
 /// Set during a suspension, a rollback or a hold, so that these outlast damage to the record.
 pub const STOPPED_KEY: &str = "trueup/stopped";

@@ -192,8 +192,8 @@ impl Records {
         let Some(head) = Head::of(secret) else { return };
         let version = LiveObject::version_of(secret);
         // A restore may also have undone a save whose answer has yet to come.
-        let may_be_restored = self.is_listing
-            && (self.store.version(&head) > Some(version) || is_being_saved(world, &self.saving, &head));
+        let may_be_restored =
+            self.is_listing && (self.store.has_gone_back(&head, secret) || is_being_saved(world, &self.saving, &head));
         let pending_check = self.to_reread.entry(head).or_default();
         *pending_check = if may_be_restored { ANY_VERSION } else { version.max(*pending_check) };
     }

@@ -268,3 +268,21 @@ fn a_new_writer_checks_an_object_whose_version_has_gone_back() {
         ],
     );
 }
+
+#[test]
+fn a_restored_record_that_reaches_its_old_version_again_is_checked() {
+    check(
+        180075428,
+        &[
+            Git(A, Put("ops", "ConfigMap/trueup-system/own", 1, Plain)),
+            Git(A, Put("web", "ConfigMap/trueup-system/own", 2, Plain)),
+            Git(A, Set("ops", Gated(Approval))),
+            Wait(40000),
+            Backup,
+            Git(A, PutHook("ops", "Secret/shop/login", Post, Plain)),
+            Wait(15000),
+            Restore,
+            Inject(A, DamageRecord("ops")),
+        ],
+    );
+}
