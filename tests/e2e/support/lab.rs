@@ -8,6 +8,9 @@ use super::run;
 
 const KUBELAB: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/hack/kubelab");
 
+/// The suite is short of CPU and not of memory, so Go programs collect their garbage less often.
+pub const LAZY_GC: (&str, &str) = ("GOGC", "300");
+
 /// A real cluster from `hack/kubelab`.
 pub struct Lab {
     pub dir: PathBuf,
@@ -34,7 +37,7 @@ impl Lab {
             .stderr(Stdio::null())
             .spawn()
             .unwrap();
-        run(Command::new(KUBELAB).arg("up").arg(&dir).args(flags)).ok();
+        run(Command::new(KUBELAB).envs([LAZY_GC]).arg("up").arg(&dir).args(flags)).ok();
         let pid = std::fs::read_to_string(dir.join("pid")).unwrap();
         let network = File::open(format!("/proc/{}/ns/net", pid.trim())).unwrap();
         Arc::new(Lab { dir, network, reaper })

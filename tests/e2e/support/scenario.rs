@@ -4,6 +4,7 @@ use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use super::lab::LAZY_GC;
 use super::{Background, Lab, Report, Run, Value, eventually, run};
 
 /// One test's world: a git repository, a cache, and an installation of its own on a cluster.
@@ -213,6 +214,7 @@ impl Scenario {
     /// kubectl as an administrator, in this scenario's namespace unless `args` has another `-n`.
     pub fn try_kubectl(&self, args: &[&str]) -> Run {
         let mut command = self.program("kubectl");
+        command.envs([LAZY_GC]);
         run(command.env("KUBECONFIG", self.lab().dir.join("admin.conf")).args(["-n", &self.ns]).args(args))
     }
 
