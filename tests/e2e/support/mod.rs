@@ -1,5 +1,6 @@
 //! What every end-to-end test stands on: a lab cluster, a git repository and the real binary.
 
+mod admin;
 pub mod admission;
 pub mod authoring;
 pub mod browser;

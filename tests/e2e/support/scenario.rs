@@ -4,6 +4,7 @@ use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use super::admin::object_path;
 use super::lab::LAZY_GC;
 use super::{Background, Lab, Report, Run, Value, eventually, run};
 
@@ -234,6 +235,9 @@ impl Scenario {
     /// The live object, such as `deployment/web` or `secret/login -n other`; null if there is none.
     #[track_caller]
     pub fn get(&self, what: &str) -> Value {
+        if let Some(path) = object_path(what, &self.ns) {
+            return self.lab().read(&path);
+        }
         let text = self.kubectl(&format!("get {what} -o json --ignore-not-found --show-managed-fields"));
         serde_json::from_str(&text).unwrap_or_default()
     }
@@ -286,8 +290,8 @@ impl Scenario {
 impl Drop for Scenario {
     /// Frees the shared node's pod slots and processor for the tests that follow.
     fn drop(&mut self) {
-        if self.lab.is_some() {
-            self.try_kubectl(&["delete", "deploy,sts,ds,job,pod", "--all", "--wait=false", "--request-timeout=10s"]);
+        if let Some(lab) = &self.lab {
+            lab.delete_workloads(&self.ns);
         }
     }
 }
