@@ -206,7 +206,7 @@ impl Simulation {
         self.spread_changes(Some(sender.site));
         // A record that a fault has taken is erased all the same.
         let was_missing = request.method == "DELETE" && response.code == 404;
-        if let Some(app) = saved.filter(|_| was_missing) {
+        if let Some(app) = saved.filter(|_| was_missing && flight.exchange.is_some()) {
             self.truth.site_mut(sender.site).holds.end_with_record(app);
         }
         if let Some(key) = key.filter(|key| is_record(sender.site, key) && (response.code < 300 || was_missing)) {

@@ -17,6 +17,8 @@ const MOST_IDLE_POLLS: u32 = 20;
 const SOURCE_POLL: u64 = 60 * SECOND;
 /// Repairs do not wait longer than this for git.
 const FIRST_FETCH: u64 = 5 * SECOND;
+/// Room for a slow examination, and for one that was under way before it.
+const LONGEST_EXAMINATION: u64 = 3 * SECOND;
 
 impl Simulation {
     pub fn start(&mut self, site: Site, role: Role) -> Result<Pid, Violation> {
@@ -30,6 +32,7 @@ impl Simulation {
             watchers: BTreeMap::new(),
             slots: BTreeMap::new(),
             examined: None,
+            given_at: 0,
             team_listed: None,
             cancelled_renders: BTreeSet::new(),
             poll_at: None,
@@ -196,12 +199,15 @@ impl Simulation {
     fn audit(&mut self, pid: Pid) -> Verdict {
         let (now, process) = (self.truth.now, self.processes.get_mut(&pid).unwrap());
         process.is_audit_due = false;
-        // A commit is in force once it has been examined.
-        let (Some(reconciler), Some(commit)) = (&process.reconciler, &process.examined) else { return Ok(()) };
+        let (Some(reconciler), Some(given)) = (&process.reconciler, &process.knowledge.commit) else { return Ok(()) };
+        // A commit is in force once it has been examined, or should have been.
+        let is_examining = process.examined.as_ref().is_none_or(|it| it.index != given.index)
+            && now <= process.given_at.max(process.blind_until) + LONGEST_EXAMINATION;
+        let commit = if is_examining { process.examined.as_ref() } else { Some(given) };
         let is_excused = process.fence <= now || process.blind_until > now || process.is_closing;
         if is_excused {
             process.suspicions = Suspicions::default();
-        } else {
+        } else if let Some(commit) = commit {
             let mut report = reconciler.report();
             // The writer has not been given what git has for an app that its generator does not list.
             let teams = commit.apps.iter().filter(|(_, app)| app.spec.is_teams).map(|(name, _)| name);
@@ -209,7 +215,7 @@ impl Simulation {
             report.apps.retain(|app| !unlisted.iter().any(|name| ***name == *app.name));
             self.truth.check_health(process.knowledge.site, commit, &report, &mut process.suspicions)?;
         }
-        if is_excused || !process.suspicions.is_empty() {
+        if is_excused || is_examining || !process.suspicions.is_empty() {
             self.audit_soon(pid);
         }
         Ok(())

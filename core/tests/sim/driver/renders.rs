@@ -67,6 +67,7 @@ impl Simulation {
         let changes = self.process(pid).knowledge.commit.as_ref().map(|known| changes_between(known, &commit));
         let offer = reconcile::Commit { changes, ..offer_of(&commit, listed) };
         Rc::make_mut(&mut self.process(pid).knowledge).take_commit(commit);
+        self.process(pid).given_at = self.now();
         self.handle(pid, Event::Commit(offer));
         self.audit_soon(pid);
     }

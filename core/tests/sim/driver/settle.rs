@@ -9,7 +9,7 @@ use trueup_core::status::{AppReport, Report, State};
 
 use super::state::{SECOND, Simulation, log};
 use crate::oracle::{Invariant, Record, Truth, Verdict};
-use crate::story::{APPS, Action, Ask, Site};
+use crate::story::{APPS, Action, Ask, Gate, Site};
 
 /// Longer than the longest back-off, so that a write which recurs is seen.
 const QUIET: u64 = 330 * SECOND;
@@ -112,9 +112,13 @@ impl Simulation {
         let unhold_all = world.cluster.controls.hold.as_ref().map(|_| Ask::UnholdAll);
         let unhold = apps().find(|(_, record)| record.controls.hold.is_some()).map(|(name, _)| Ask::Unhold(name));
         // A window that is open now may close again before the change has begun.
-        let waits = |waiting: &Waiting| waiting.approval.is_none();
-        let approve =
-            apps().find(|(_, it)| it.waiting.as_deref().is_some_and(waits)).map(|(name, _)| Ask::Approve(name));
+        let closes_again = |name: &str| {
+            let mut versions = self.truth.site(Site::A).repository.history.iter().filter_map(|it| it.apps.get(name));
+            versions.any(|app| app.spec.gate == Gate::OddMinutes)
+        };
+        let waits = |name: &str, it: &Waiting| it.approval.is_none() && (it.closed.is_some() || closes_again(name));
+        let waiting = apps().find(|(name, record)| record.waiting.as_deref().is_some_and(|it| waits(name, it)));
+        let approve = waiting.map(|(name, _)| Ask::Approve(name));
         unhold_all.or(unhold).or(approve).into_iter().for_each(|ask| self.ask(Site::A, ask));
     }
 

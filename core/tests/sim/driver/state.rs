@@ -111,6 +111,8 @@ pub struct Process {
     /// The class of each request in flight, and when it took its slot.
     pub slots: BTreeMap<u64, (RequestClass, u64)>,
     pub examined: Option<Rc<Commit>>,
+    /// When it was last given a commit.
+    pub given_at: u64,
     /// How many of the team's apps it was last offered, if not all.
     pub team_listed: Option<u8>,
     pub cancelled_renders: BTreeSet<u64>,

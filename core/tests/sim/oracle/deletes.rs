@@ -10,7 +10,7 @@ use super::truth::{Truth, is_annotated, is_applied_by, is_foundation, is_owned_b
 use super::violation::{Invariant, Verdict, Violation};
 use crate::api_server::{CLAIM, CRD, Key, NAMESPACE, POD, REPLICA_SET, is_terminating, uid};
 use crate::git::{App, Commit, is_hook};
-use crate::story::Hook;
+use crate::story::{Gate, Hook};
 
 /// No precondition covers another object, so a delete may rest on a look at others that is this old.
 const FACT_AGE: u64 = 10_000;
@@ -193,7 +193,9 @@ impl Truth {
         let is_begun = |commit: &Rc<Commit>| {
             commit.apps.get(name).is_some_and(|app| record.begun() == Some(&app.content.digest.to_string()))
         };
-        let begun = history.iter().rposition(is_begun).filter(|_| self.has_gates(sender.site));
+        let is_gated = |commit: &Rc<Commit>| commit.apps.get(name).is_some_and(|app| app.spec.gate != Gate::Open);
+        let may_wait = record.waiting.is_some() || history.iter().any(is_gated);
+        let begun = history.iter().rposition(is_begun).filter(|_| may_wait);
         let has_worked =
             |last: usize| !declares(&history[last], name, key) && !never_worked_without(&history[..=last], name, key);
         let awaits_health = never_worked_without(history, name, key) && !begun.is_some_and(has_worked);

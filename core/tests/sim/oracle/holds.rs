@@ -52,13 +52,17 @@ impl Holds {
         self.on_hold.remove(app);
     }
 
-    pub fn is_suspended(&self, app: &str) -> bool {
-        [app, CLUSTER].iter().any(|name| self.apps.get(*name).is_some_and(|hold| hold.is_suspended))
+    /// The app's own hold, and the cluster's.
+    fn over(&self, app: &str) -> impl Iterator<Item = &Hold> {
+        [self.apps.get(app), self.apps.get(CLUSTER)].into_iter().flatten()
     }
 
-    pub fn may_be_suspended(&self, app: &str) -> bool {
-        let may_be = |hold: &Hold| hold.is_suspended || hold.may_be_held;
-        [app, CLUSTER].iter().any(|name| self.apps.get(*name).is_some_and(may_be))
+    pub fn is_suspended(&self, app: &str) -> bool {
+        self.over(app).any(|hold| hold.is_suspended)
+    }
+
+    pub fn may_be_held(&self, app: &str) -> bool {
+        self.over(app).any(|hold| hold.may_be_held)
     }
 
     pub fn rolled_back_to(&self, app: &str) -> Option<&String> {

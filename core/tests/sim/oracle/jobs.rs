@@ -15,10 +15,20 @@ pub struct Run {
     pub is_of_old_app: bool,
     /// The index of the commit that its maker had been given.
     pub commit: usize,
+    pub began_at: u64,
     pub finished_at: Option<u64>,
     pub has_failed: bool,
-    /// A late apply of an earlier run has overwritten the mark by which a new writer would know this one.
+    /// A late apply of an earlier run has overwritten the mark by which a writer would know this one.
     pub is_unmarked: bool,
+    /// A stored record has had its outcome.
+    pub is_end_recorded: bool,
+}
+
+impl Run {
+    /// Whether a writer has any means to know of it.
+    pub fn is_known(&self) -> bool {
+        !self.is_unmarked || self.is_end_recorded
+    }
 }
 
 /// The last run of each Job that one installation made.
@@ -26,7 +36,7 @@ pub struct Run {
 pub struct Runs(pub BTreeMap<Key, Run>);
 
 impl Runs {
-    pub fn start(&mut self, key: &Key, job: &Value, commit: usize, is_of_old_app: bool) {
+    pub fn start(&mut self, key: &Key, job: &Value, commit: usize, is_of_old_app: bool, now: u64) {
         let (uid, stamp) = (uid(job).into(), stamp(job).into());
         let is_hook = is_hook(job);
         self.0.insert(
@@ -37,9 +47,11 @@ impl Runs {
                 is_hook,
                 is_of_old_app,
                 commit,
+                began_at: now,
                 finished_at: None,
                 has_failed: false,
                 is_unmarked: false,
+                is_end_recorded: false,
             },
         );
     }

@@ -131,7 +131,9 @@ impl Truth {
                     || record.contents().any(|it| versions[&it.digest].manifests.contains_key(key))
             };
             !is_foundation(key)
-                && records.iter().any(|(it, record)| (keeps(it) || record.rollback.is_some()) && has(record))
+                && records
+                    .iter()
+                    .any(|(it, record)| (keeps(it) || record.rollback.is_some() && stuck.contains(it)) && has(record))
         };
         needs.any(|need| need == name || stuck.contains(need) || !commit.apps.contains_key(need))
             || app.manifests.keys().any(|key| is_claimed(key) || foundations(key).any(is_out_of_reach))
@@ -197,7 +199,8 @@ impl Truth {
         let may_be_declared = |key: &Key| {
             let faulty = commit.apps.iter().filter(|(_, app)| app.fault().is_some());
             let mut records = faulty.filter_map(|(name, _)| own.records.get(name));
-            records.any(|record| record.item(key).is_some() || self.waits_with(site, record, key))
+            let is_unlisted = own.records.values().all(|record| record.item(key).is_none());
+            records.any(|record| record.item(key).is_some() || is_unlisted && self.waits_with(site, record, key))
         };
         for (key, _) in self.server.storage.all().filter(|(_, it)| is_owned_by(it, site) && !is_terminating(it)) {
             let is_accounted_for = commit.apps.values().chain(live_versions.iter().copied()).any(|it| it.manifests.contains_key(key))
@@ -231,7 +234,11 @@ impl Truth {
                     commit.apps.keys().all(|name| is_healthy(name))
                         && !self.site(site).records.keys().any(|name| self.is_held(site, name))
                 }
-                "Suspended" => !self.site(site).holds.may_be_suspended(&kept.app),
+                "Suspended" => {
+                    let says_so = find(report, &kept.app).is_some_and(|app| app.state == State::Suspended);
+                    let holds = &self.site(site).holds;
+                    !(holds.is_suspended(&kept.app) || holds.may_be_held(&kept.app) && says_so)
+                }
                 "Annotated" => self.live(&key_of(&kept.object)).is_none_or(|live| !is_annotated(live)),
                 "Terminating" => self.live(&key_of(&kept.object)).is_none_or(|live| !is_terminating(live)),
                 "Unverified" => !kept.message.contains("hook") && !names_blocked_app(&kept.message),

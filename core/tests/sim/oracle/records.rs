@@ -93,6 +93,10 @@ impl Record {
         self.inventory.get(&format!("{}/{}/{}", key.kind, key.namespace, key.name))
     }
 
+    pub fn has_outcome(&self, key: &Key, uid: &str) -> bool {
+        self.item(key).is_some_and(|item| item.outcome.is_some() && item.uid.as_deref() == Some(uid))
+    }
+
     pub fn keys(&self) -> impl Iterator<Item = Key> {
         self.inventory.keys().map(|id| {
             let parts: Vec<&str> = id.splitn(3, '/').collect();

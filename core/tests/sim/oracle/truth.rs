@@ -282,9 +282,7 @@ impl Installation {
             (Some(job), None) if !is_own_doing && job["spec"]["ttlSecondsAfterFinished"].is_null() => {
                 // Someone else deleted it: before its end was stored, which no one can then know, or to have a
                 // failed Job tried again.
-                let is_stored = self.records.values().any(|it| {
-                    it.item(key).is_some_and(|it| it.outcome.is_some() && it.uid.as_deref() == Some(uid(job)))
-                });
+                let is_stored = self.records.values().any(|it| it.has_outcome(key, uid(job)));
                 if !is_stored || !has_condition(job, "Complete") {
                     self.runs.0.remove(key);
                 }
@@ -307,7 +305,11 @@ impl Installation {
             None if is_own_doing => self.holds.end_with_record(app),
             // The promise about Jobs holds only while their record lasts.
             None => self.runs.0.retain(|key, _| old.as_ref().is_none_or(|old| old.item(key).is_none())),
-            Some(_) => {}
+            Some(new) => {
+                for (key, run) in &mut self.runs.0 {
+                    run.is_end_recorded |= new.has_outcome(key, &run.uid);
+                }
+            }
         }
     }
 }

@@ -37,16 +37,17 @@ impl Truth {
             record.and_then(|record| record.current.as_ref()).is_some_and(|current| is_from(&current.digest))
         };
         // So is what has left the app, until its new owner's gates open.
-        let is_moving = |digest: &String| {
+        let is_moving = |app: &String, digest: &String| {
             !own.repository.versions[digest].manifests.contains_key(key)
-                && sender.records.values().any(|record| self.waits_with(sender.site, record, key))
+                && sender.holders(key).any(|(holder, _)| holder == app)
+                && sender.records.iter().any(|(other, it)| other != app && self.waits_with(sender.site, it, key))
         };
         // A rollback leaves Namespaces and CRDs as git has them.
         if let Some(app) = claimants.first().filter(|_| claimants.len() == 1 && !is_foundation(key))
             && let Some(digest) = own.holds.rolled_back_to(app)
             && !is_from(digest)
             && !is_repair(app)
-            && !is_moving(digest)
+            && !is_moving(app, digest)
         {
             return Invariant::UndidRollback.broken(format!("{key} is not written as {app} was rolled back to"));
         }
@@ -78,12 +79,12 @@ impl Truth {
             return Invariant::OverwroteAnothersObject.broken(format!("{key} belongs to {:?}", site.other()));
         }
         // The promise about Jobs holds only while their record lasts.
-        if own.lost_memory_at.is_some_and(|at| sent_at < at) {
+        if own.lost_memory_at.is_some_and(|at| sent_at < at) && own.untracked.contains(key) {
             return Ok(());
         }
         let mark = |job: &Value| job["metadata"]["annotations"]["trueup/run"].clone();
         if before.zip(self.live(key)).is_some_and(|(before, after)| mark(before) != mark(after)) {
-            self.site_mut(site).runs.0.entry(key.clone()).and_modify(|run| run.is_unmarked = true);
+            self.site_mut(site).runs.0.entry(key.clone()).and_modify(|run| run.is_unmarked |= sent_at <= run.began_at);
             return Ok(());
         }
         let Some(job) = self.live(key).filter(|_| key.kind == JOB && before.is_none()).cloned() else { return Ok(()) };
@@ -92,14 +93,15 @@ impl Truth {
         let declarers: Vec<_> = own.repository.history.last().unwrap().declarers(key).map(|(name, _)| name).collect();
         let is_of_old_app =
             is_hook(&job) && !declarers.is_empty() && sender.holders(key).all(|(name, _)| !declarers.contains(&name));
-        if let Some(run) = own.runs.0.get(key).filter(|run| run.stamp == stamp(&job) && !run.is_unmarked)
+        if let Some(run) = own.runs.0.get(key).filter(|run| run.stamp == stamp(&job) && run.is_known())
             && (is_of_old_app || !run.is_of_old_app)
             && run.finished_at.is_some_and(|at| at < sent_at)
             && is_declared_alike(&own.repository.history[run.commit.min(commit.unwrap_or(run.commit))..], key)
         {
             return Invariant::RanJobAgain.broken(format!("{key} had already finished as `{}`", run.stamp));
         }
-        self.site_mut(site).runs.start(key, &job, commit.unwrap_or(0), is_of_old_app);
+        let now = self.now;
+        self.site_mut(site).runs.start(key, &job, commit.unwrap_or(0), is_of_old_app, now);
         Ok(())
     }
 }
