@@ -8,7 +8,7 @@ use crate::deletion::{Deletion, Facts, Purpose, Ruling, rule};
 use crate::manifest::stages::ApplyMode;
 use crate::manifest::{GroupKind, ObjectId};
 use crate::reconcile::view::AppView;
-use crate::reconcile::world::{App, DeleteMemo, Role};
+use crate::reconcile::world::{App, DeleteMemo, ObjectRelation, Role};
 use crate::record::{Content, Entry, HookEvent, HookPhase, Item, Outcome, Record};
 use crate::spec::{AppName, Trust};
 use crate::status::{Health, Kept};
@@ -69,12 +69,17 @@ fn delete_hooks(content: &Content) -> impl Iterator<Item = &Entry> {
 
 pub fn has_delete_hooks(view: &AppView) -> bool {
     let record = &view.app.record;
-    let is_successor = |name: &AppName| inherits_release(view, name);
+    let Some(content) = record.current.as_ref().filter(|it| delete_hooks(it).next().is_some()) else { return false };
+    // An app with the same release declares the chart's objects, so no other app needs a look.
+    let has_successor = |entry: &Entry| {
+        let apps =
+            [ObjectRelation::Declares, ObjectRelation::Awaits].map(|it| view.world.relations.apps(&entry.id, it));
+        apps.into_iter().flatten().any(|name| inherits_release(view, name))
+    };
     // A preview's delete hooks never run, because they come from an untrusted pull request.
     view.app.settings().trust() != Trust::Preview
         && record.released.is_some()
-        && record.current.as_ref().is_some_and(|content| delete_hooks(content).next().is_some())
-        && !(view.app.is_removed() && record.hook_run.is_none() && view.world.apps.keys().any(is_successor))
+        && !(view.app.is_removed() && record.hook_run.is_none() && content.entries.iter().any(has_successor))
 }
 
 /// Whether this app has left git, and the app `name` is its Helm release under a new name.
