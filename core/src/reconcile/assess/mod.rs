@@ -111,6 +111,9 @@ fn entry_concern(view: &AppView, content: &Content, index: usize, health: &mut A
             // The app needs its Namespace, whichever app is to make it.
             _ if has_moved && !id.kind.is_foundation() || is_replaced => None,
             _ => {
+                if has_moved {
+                    view.requeue_on_other_apps();
+                }
                 // A reader cannot see that the app waits for another to make a Namespace or CRD again.
                 let is_failing = !view.is_writer()
                     && view.app.record.is_proven
