@@ -239,19 +239,19 @@ impl<'a> AppView<'a> {
 
     /// A Job of a restored revision did its work when that revision first became Healthy.
     pub fn has_run_before(&self, entry: &Entry) -> bool {
-        let record = &self.app.record;
-        let was_skipped =
-            || record.inventory.get(&entry.id).is_none_or(|item| item.applied.is_some_and(|it| it != entry.digest));
-        entry.id.is(GroupKind::JOB) && (record.rollback.is_some() || was_skipped() && self.stays_restored())
+        let app = self.app;
+        let is_asked = || app.asked_content().is_some_and(|asked| app.is_current(asked));
+        // The revision stays after its rollback while git's content waits at a gate, does not render or is unread.
+        entry.id.is(GroupKind::JOB) && app.record.rollback.is_some() || self.is_skipped_job(entry) && !is_asked()
     }
 
-    /// Whether the target is an earlier revision that git does not ask for. A rollback that has ended leaves one, while
-    /// git's content waits at a gate, does not render or has not been read.
-    fn stays_restored(&self) -> bool {
+    /// Whether a rollback has made this Job's revision current without applying the Job, or listing it as due.
+    pub fn is_skipped_job(&self, entry: &Entry) -> bool {
         let (app, record) = (self.app, &self.app.record);
-        !self.has_new_target()
+        entry.id.is(GroupKind::JOB)
+            && record.inventory.get(&entry.id).is_none_or(|item| item.applied.is_some_and(|it| it != entry.digest))
+            && !self.has_new_target()
             && record.wave.is_none()
-            && !app.asked_content().is_some_and(|asked| app.is_current(asked))
             && record.history.iter().any(|past| app.is_current(&past.content))
     }
 

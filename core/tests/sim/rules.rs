@@ -1,5 +1,6 @@
 //! Stories that are told on purpose, one for each rule. `SIM_LOG=1` prints their logs.
 
+use crate::driver::run;
 use crate::stories::check;
 use crate::story::words::*;
 use crate::story::{Action, Ask, Edit};
@@ -185,4 +186,35 @@ fn a_renamed_chart_of_nothing_but_crds_runs_no_delete_hook() {
     let runs_hook = |edit| requests_of(&first, &[git(edit)]).iter().any(|it| it == "APPLY Job shop/last");
     assert!(!runs_hook(Rename("ops", "db")));
     assert!(runs_hook(Remove("ops")));
+}
+
+#[test]
+fn a_restored_job_does_not_run_again_if_its_successor_was_never_written() {
+    let first = [put("web", A_MAP, 1), git(Put("web", MIGRATE, 1, Expires)), Wait(120_000)];
+    let second = [Arm(A, Applies, 0, ReplyLate(6)), put("web", A_MAP, 2), git(Put("web", MIGRATE, 2, Expires))];
+    let back = [Wait(2000), ask(Rollback("web")), SETTLE, git(Set("web", Broken(true))), SETTLE, ask(Resume("web"))];
+    let sent = requests_of(&first, &[&second[..], &back].concat());
+    assert!(!sent.iter().any(|it| it == "APPLY Job shop/migrate"), "{sent:?}");
+}
+
+#[test]
+fn a_job_that_git_asks_for_again_after_a_rollback_is_still_due_with_no_git() {
+    let first = [put("web", WEB, 1), put("web", MIGRATE, 1), git(Set("web", RollsBack(true))), SETTLE];
+    let failing =
+        [git(Put("web", WEB, 2, Fails)), put("web", MIGRATE, 2), git(Set("web", Recreates(true))), Wait(400_000)];
+    let reverted = [put("web", WEB, 1), put("web", MIGRATE, 1), git(Set("web", Recreates(false))), SETTLE];
+    let restart = [Inject(A, GitAway(60)), Inject(A, Crash(1))];
+    let run = run(1, &[&first[..], &failing, &reverted, &restart].concat(), true);
+    run.verdict.unwrap();
+    let verdicts: Vec<_> = run.log.iter().filter_map(|line| Some(line.split_once("says web is ")?.1)).collect();
+    let rollback = verdicts.iter().position(|it| it.starts_with("RolledBack")).unwrap();
+    assert!(!verdicts[rollback..].iter().any(|it| it.starts_with("Healthy")), "{verdicts:#?}");
+}
+
+#[test]
+fn a_failed_delete_hook_stays_listed_while_another_app_renders() {
+    let chart = [put("web", A_MAP, 1), put("ops", B_MAP, 1), git(PutHook("ops", "Job/shop/last", PostDelete, Fails))];
+    let first = [&chart[..], &[SETTLE, git(Remove("ops")), Wait(60_000)]].concat();
+    let sent = requests_of(&first, &[Inject(A, SlowRenders(5)), put("web", A_MAP, 2)]);
+    assert!(!sent.iter().any(|it| it.ends_with("/app.ops")), "{sent:?}");
 }

@@ -299,6 +299,10 @@ fn begin(app: &mut App, content: Arc<Content>, is_released: bool, now: Now) {
         if declared.contains(id) {
             set_kept(item, Vec::new());
         }
+        // A rollback runs no Job, so one that the abandoned revision had listed is no longer due.
+        if declared.contains(id) && id.is(GroupKind::JOB) && record.rollback.is_some() {
+            item.applied.get_or_insert_default();
+        }
     }
     record.was_damaged &= record.current.is_none();
     // A rollback ignores waves.
