@@ -183,9 +183,10 @@ fn a_late_reply_does_not_hide_a_change_that_the_watch_has_shown() {
 fn a_renamed_chart_of_nothing_but_crds_runs_no_delete_hook() {
     let crd = put("ops", "CustomResourceDefinition/widgets.example.test", 1);
     let first = [put("web", A_MAP, 1), crd, git(PutHook("ops", "Job/shop/last", PostDelete, Plain))];
-    let runs_hook = |edit| requests_of(&first, &[git(edit)]).iter().any(|it| it == "APPLY Job shop/last");
-    assert!(!runs_hook(Rename("ops", "db")));
-    assert!(runs_hook(Remove("ops")));
+    let runs_hook = |edits: &[Action]| requests_of(&first, edits).iter().any(|it| it == "APPLY Job shop/last");
+    assert!(!runs_hook(&[git(Rename("ops", "db"))]));
+    assert!(!runs_hook(&[git(Rename("ops", "db")), git(Set("db", Gated(Approval)))]));
+    assert!(runs_hook(&[git(Remove("ops"))]));
 }
 
 #[test]
@@ -215,6 +216,38 @@ fn a_job_that_git_asks_for_again_after_a_rollback_is_still_due_with_no_git() {
 fn a_failed_delete_hook_stays_listed_while_another_app_renders() {
     let chart = [put("web", A_MAP, 1), put("ops", B_MAP, 1), git(PutHook("ops", "Job/shop/last", PostDelete, Fails))];
     let first = [&chart[..], &[SETTLE, git(Remove("ops")), Wait(60_000)]].concat();
-    let sent = requests_of(&first, &[Inject(A, SlowRenders(5)), put("web", A_MAP, 2)]);
+    let sent = requests_of(&first, &[Inject(A, SlowRenders(5)), put("web", A_MAP, 2), Wait(3000), Compact]);
     assert!(!sent.iter().any(|it| it.ends_with("/app.ops")), "{sent:?}");
+}
+
+#[test]
+fn a_removal_is_recorded_only_once_the_rollout_has_stopped_writing() {
+    let first = [put("web", A_MAP, 1), put("web", WEB, 1), put("db", B_MAP, 1)];
+    let slow = [Arm(A, Applies, 0, ReplyLate(6)), put("web", A_MAP, 2), put("web", WEB, 2), Wait(2000)];
+    let sent = requests_of(&first, &[&slow[..], &[git(Remove("web"))]].concat());
+    let after_first_write = sent.iter().skip_while(|it| *it != "APPLY ConfigMap shop/a").skip(1);
+    let next: Vec<_> = after_first_write.filter(|it| it.ends_with("web")).take(2).collect();
+    assert_eq!(next, ["APPLY Deployment shop/web", "PUT Secret trueup-system/app.web"]);
+}
+
+#[test]
+fn a_hook_waits_for_the_repair_of_its_object() {
+    let first = [put("web", A_MAP, 1), put("web", LOGIN, 1), SETTLE];
+    let repair = [Arm(A, Applies, 0, ReplyLate(6)), Kubectl(Delete, LOGIN), Wait(1000)];
+    check(1, &[&first[..], &repair, &[git(PutHook("web", LOGIN, Pre, Plain))]].concat());
+}
+
+#[test]
+fn a_record_is_not_erased_while_its_app_is_being_repaired() {
+    let first = [put("db", B_MAP, 1), SETTLE, put("web", A_MAP, 1), SETTLE];
+    let repair = [Arm(A, Applies, 0, ReplyLate(25)), Kubectl(Change, A_MAP), Wait(1000)];
+    let gone = [git(Move(A_MAP, "db")), git(Remove("web")), Wait(3000), ask(Forget("web"))];
+    check(1, &[&first[..], &repair, &gone].concat());
+}
+
+#[test]
+fn nothing_is_repaired_while_the_lease_has_lapsed() {
+    let own = "ConfigMap/trueup-system/own";
+    let first = [put("web", A_MAP, 1), SETTLE, Kubectl(Create, own), Kubectl(AddFinalizer, own)];
+    check(1, &[&first[..], &[Inject(A, DeleteStateNamespace), SETTLE, Kubectl(Change, A_MAP), SETTLE]].concat());
 }

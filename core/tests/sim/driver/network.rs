@@ -78,6 +78,13 @@ impl Simulation {
         if is_write && role != Role::Writer {
             return Invariant::ReaderWrote.broken(exchange.call.path);
         }
+        let request = request_of(&exchange.call);
+        let key = (request.method != "GET").then(|| self.target(&request)).flatten();
+        let is_save = key.as_ref().is_some_and(|key| is_record(sender.site, key));
+        if let Some(key) = key.as_ref().filter(|_| is_write && !is_save) {
+            self.process(pid).steps.check_write(exchange.task, key)?;
+        }
+        let process = &self.processes[&pid];
         let error = exchange.call.withdrawal(time_at(now).monotonic).or_else(|| match () {
             () if is_write && process.fence <= now => Some(ApiError::unanswered("the Lease could not be renewed")),
             () if process.cut_off_until.max(self.outage_until) > now => {
@@ -90,9 +97,6 @@ impl Simulation {
             self.reply(pid, Some(exchange), Err(error), 0);
             return Ok(());
         }
-        let request = request_of(&exchange.call);
-        let key = (request.method != "GET").then(|| self.target(&request)).flatten();
-        let is_save = key.as_ref().is_some_and(|key| is_record(sender.site, key));
         if request.method != "GET" {
             self.requests.push((now, describe(&request, key.as_ref())));
         }

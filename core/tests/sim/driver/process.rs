@@ -10,7 +10,7 @@ use trueup_core::reconcile::{Budget, Command, Event, LeaseState, Options, Reconc
 use super::lease::TRUSTED_FOR;
 use super::port::{Demand, time_at};
 use super::state::{Due, Ending, Exchange, Input, Pid, Process, SECOND, Simulation, log};
-use crate::oracle::{Invariant, Knowledge, Suspicions, Verdict, Violation};
+use crate::oracle::{Invariant, Knowledge, Steps, Suspicions, Verdict, Violation};
 use crate::story::Site;
 
 const MOST_IDLE_POLLS: u32 = 20;
@@ -29,6 +29,7 @@ impl Simulation {
             reconciler: None,
             knowledge: Rc::new(Knowledge::new(site)),
             tasks: BTreeMap::new(),
+            steps: Steps::default(),
             watchers: BTreeMap::new(),
             slots: BTreeMap::new(),
             examined: None,
@@ -57,7 +58,7 @@ impl Simulation {
         let load = async move {
             Ending::Loaded(Reconciler::load(&*port, options, pid).await.map(Box::new).map_err(|it| it.to_string()))
         };
-        self.spawn(pid, load.boxed_local())?;
+        self.spawn(pid, "load", load.boxed_local())?;
         Ok(pid)
     }
 
@@ -91,9 +92,10 @@ impl Simulation {
         Ok(())
     }
 
-    fn spawn(&mut self, pid: Pid, future: LocalBoxFuture<'static, Ending>) -> Verdict {
-        let task = self.next_serial();
-        self.process(pid).tasks.insert(task, future);
+    fn spawn(&mut self, pid: Pid, name: &str, future: LocalBoxFuture<'static, Ending>) -> Verdict {
+        let (task, process) = (self.next_serial(), self.process(pid));
+        process.steps.begin(task, name, process.has_lapsed)?;
+        process.tasks.insert(task, future);
         self.advance(pid, task)
     }
 
@@ -115,6 +117,7 @@ impl Simulation {
         }
         let Some(ending) = ending else { return Ok(()) };
         self.process(pid).tasks.remove(&task);
+        self.process(pid).steps.end(task);
         match ending {
             Ending::Loaded(Ok(reconciler)) => self.begin(pid, reconciler),
             Ending::Loaded(Err(why)) => self.abort(pid, why),
@@ -168,13 +171,14 @@ impl Simulation {
         for command in commands {
             match command {
                 Command::Run(task) => {
-                    log!(self, "{site:?}{pid} runs {}", task.name());
-                    let port = self.port.clone();
-                    self.spawn(pid, async move { Ending::Event(Box::new(task.run(&*port).await)) }.boxed_local())?;
+                    let (name, port) = (task.name(), self.port.clone());
+                    log!(self, "{site:?}{pid} runs {name}");
+                    let run = async move { Ending::Event(Box::new(task.run(&*port).await)) };
+                    self.spawn(pid, &name, run.boxed_local())?;
                 }
                 Command::StartWatch(id, query) => {
                     let list = self.start_watch(pid, id, query);
-                    self.spawn(pid, list)?;
+                    self.spawn(pid, "list", list)?;
                 }
                 Command::StopWatch(id) => _ = self.process(pid).watchers.remove(&id),
                 Command::Examine(examination) => self.examine(pid, examination),

@@ -13,7 +13,7 @@ use trueup_core::reconcile::{Event, Reconciler, Role, WatchId};
 use super::port::{Answer, Port, time_at};
 use crate::api_server::{ApiServer, Controllers, Key, Request, Snapshot, Watch};
 use crate::git::Commit;
-use crate::oracle::{Knowledge, Suspicions, Truth};
+use crate::oracle::{Knowledge, Steps, Suspicions, Truth};
 use crate::story::{Aim, Ask, Mishap, Site, Webhook};
 
 /// Times are in milliseconds from the start.
@@ -107,6 +107,7 @@ pub struct Process {
     pub reconciler: Option<Box<Reconciler>>,
     pub knowledge: Rc<Knowledge>,
     pub tasks: BTreeMap<u64, LocalBoxFuture<'static, Ending>>,
+    pub steps: Steps,
     pub watchers: BTreeMap<WatchId, Watcher>,
     /// The class of each request in flight, and when it took its slot.
     pub slots: BTreeMap<u64, (RequestClass, u64)>,

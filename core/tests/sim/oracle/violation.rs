@@ -10,6 +10,10 @@ pub enum Invariant {
     OverwroteAnothersObject,
     WroteBeforeRecording,
     WroteWhileSuspended,
+    WroteWithoutLease,
+    /// Two steps of one app wrote one object.
+    WroteTwiceAtOnce,
+    ErasedWhileWriting,
     UndidRollback,
     RolledBackTwice,
     /// It has met no open gate since it was committed, and has no approval of its own.
