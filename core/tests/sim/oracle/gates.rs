@@ -101,7 +101,10 @@ impl Truth {
         let is_news = old.is_some_and(|old| old.begun() != new.begun())
             || old.is_none() && new.begun().is_some_and(|it| !self.site(site).begun.contains(it));
         // A rollout that git has taken back, and a rollback that has ended, leave what is live as the newest.
-        let is_live = |digest: &String| old.is_some_and(|old| old.contents().any(|it| it.digest == *digest));
+        // An automatic rollback to what git asks for begins and ends in one save.
+        let is_live = |digest: &String| {
+            old.is_some_and(|old| old.contents().chain(old.fallback()).any(|it| it.digest == *digest))
+        };
         // An app that returns is marked so before its new content is on record.
         if old.is_some_and(|old| old.has_left_git) && !new.has_left_git && self.has_gates(site) {
             let mut versions = self.site(site).repository.history.iter().filter_map(|commit| commit.apps.get(name));

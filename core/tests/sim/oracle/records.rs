@@ -35,6 +35,8 @@ pub struct Settings {
     pub prune: Option<bool>,
     pub recreate: Vec<String>,
     pub gates: Value,
+    #[serde(rename = "onFailure")]
+    on_failure: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -116,6 +118,13 @@ impl Record {
     pub fn begun(&self) -> Option<&String> {
         let newest = self.rollback.as_ref().map(|it| &it.from).or(self.next.as_ref()).or(self.current.as_ref());
         newest.filter(|_| !self.has_left_git).map(|content| &content.digest)
+    }
+
+    /// The content that an automatic rollback would restore.
+    pub fn fallback(&self) -> Option<&Content> {
+        let may_roll_back = !self.is_proven && self.settings.on_failure.as_deref() == Some("rollback");
+        let mut past = self.history.iter().map(|past| &past.content).filter(|_| may_roll_back);
+        past.find(|it| self.current.as_ref().is_some_and(|current| current.digest != it.digest))
     }
 
     /// What is live, or on its way.

@@ -298,3 +298,27 @@ fn an_object_that_waits_for_its_new_owner_is_not_recreated() {
         ],
     );
 }
+
+#[test]
+fn an_automatic_rollback_may_reach_a_revert_that_waits_at_its_gate() {
+    check(
+        230084433,
+        &[
+            Git(A, Put("base", "ConfigMap/default/base", 1, Plain)),
+            Git(A, Put("team.a", "ConfigMap/default/team-a", 1, Plain)),
+            Git(A, Put("team.b", "ConfigMap/default/team-b", 1, Plain)),
+            Git(A, Put("team.c", "ConfigMap/default/team-c", 1, Plain)),
+            Git(A, Put("db", "PersistentVolumeClaim/shop/disk", 1, Plain)),
+            Git(A, Put("web", "Deployment/shop/db", 1, Plain)),
+            Git(A, Set("web", RollsBack(true))),
+            Wait(15000),
+            Git(A, Set("web", Gated(Approval))),
+            Git(A, Put("web", "PersistentVolumeClaim/shop/disk", 3, Plain)),
+            Git(A, Remove("db")),
+            Wait(15000),
+            Trueup(A, Approve("web")),
+            Wait(5),
+            Git(A, Move("PersistentVolumeClaim/shop/disk", "db")),
+        ],
+    );
+}
