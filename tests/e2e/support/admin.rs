@@ -62,11 +62,15 @@ impl Lab {
             .no_proxy()
             .timeout(Duration::from_secs(60))
             .build()?;
-        // The runtime has only this thread, which is the one that has entered the lab's network.
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-        runtime.block_on(async {
+        let exchange = async {
             let response = client.request(method, format!("https://127.0.0.1:6443/{path}")).send().await?;
             Ok((response.status(), response.text().await?))
-        })
+        };
+        // The caller's thread may be on another lab's network.
+        let on_own_network = || {
+            self.enter();
+            tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(exchange)
+        };
+        std::thread::scope(|scope| scope.spawn(on_own_network).join().unwrap())
     }
 }
