@@ -28,6 +28,10 @@ pub fn take_in_git(view: &AppView) -> Option<Proposal> {
     if !matches!(app.desired, Desired::Unknown) && app.is_removed() != record.has_left_git {
         return Intent::TakeInGit.edit(Edit::LeftGit(app.is_removed()));
     }
+    let is_going_on = record.rollback.is_none() && !app.is_rendering && !view.is_suspended();
+    if record.was_restored && is_going_on && app.is_current_asked() {
+        return Intent::TakeInGit.edit(Edit::ConfirmRestored);
+    }
     let (desired, recorded) = app.desired_content().zip(record.last_desired())?;
     if desired.digest == recorded.digest && !Arc::ptr_eq(desired, recorded) && !desired.is_provisional() {
         return Intent::TakeInGit.edit(Edit::UpdateInputs(desired.clone()));

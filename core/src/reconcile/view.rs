@@ -239,20 +239,10 @@ impl<'a> AppView<'a> {
 
     /// A Job of a restored revision did its work when that revision first became Healthy.
     pub fn has_run_before(&self, entry: &Entry) -> bool {
-        let app = self.app;
-        let is_asked = || app.asked_content().is_some_and(|asked| app.is_current(asked));
+        let record = &self.app.record;
         // The revision stays after its rollback while git's content waits at a gate, does not render or is unread.
-        entry.id.is(GroupKind::JOB) && app.record.rollback.is_some() || self.is_skipped_job(entry) && !is_asked()
-    }
-
-    /// Whether a rollback has made this Job's revision current without applying the Job, or listing it as due.
-    pub fn is_skipped_job(&self, entry: &Entry) -> bool {
-        let (app, record) = (self.app, &self.app.record);
-        entry.id.is(GroupKind::JOB)
-            && record.inventory.get(&entry.id).is_none_or(|item| item.applied.is_some_and(|it| it != entry.digest))
-            && !self.has_new_target()
-            && record.wave.is_none()
-            && record.history.iter().any(|past| app.is_current(&past.content))
+        let stays_restored = || record.was_restored && !self.has_new_target() && !self.app.is_current_asked();
+        entry.id.is(GroupKind::JOB) && (record.rollback.is_some() || stays_restored())
     }
 
     pub fn refusal(&self, entry: &Entry) -> Option<&'a Refusal> {

@@ -49,6 +49,8 @@ pub struct Record {
     pub was_damaged: bool,
     /// The current content was proved under the app's earlier name.
     pub was_renamed: bool,
+    /// A rollback made the content current, and git has not asked for it since. So its Jobs are not due.
+    pub was_restored: bool,
     pub waiting: Option<Box<Waiting>>,
     /// What a `resume` would apply, if git has moved on. It is stored only to be shown on any replica.
     pub deferred: Option<Arc<Content>>,

@@ -251,3 +251,13 @@ fn nothing_is_repaired_while_the_lease_has_lapsed() {
     let first = [put("web", A_MAP, 1), SETTLE, Kubectl(Create, own), Kubectl(AddFinalizer, own)];
     check(1, &[&first[..], &[Inject(A, DeleteStateNamespace), SETTLE, Kubectl(Change, A_MAP), SETTLE]].concat());
 }
+
+#[test]
+fn a_finished_job_outlasts_a_refused_revert_after_a_rollback() {
+    let job = |value| git(Put("web", MIGRATE, value, Expires));
+    let first = [put("web", WEB, 1), job(1), git(Set("web", RollsBack(true))), Wait(120_000)];
+    let failing = [git(Put("web", WEB, 2, Fails)), job(2), Wait(400_000)];
+    let reverted = [Admission(MIGRATE, Errors, 15), put("web", WEB, 1), job(1), Wait(5000), put("web", WEB, 3), job(2)];
+    let sent = requests_of(&[&first[..], &failing].concat(), &reverted);
+    assert!(!sent.iter().any(|it| it == "APPLY Job shop/migrate"), "{sent:?}");
+}

@@ -148,11 +148,7 @@ impl Rollout<'_> {
 
     fn dry_run(&self) -> Option<Progress> {
         if self.pending.iter().any(Pending::is_unchecked) {
-            // Git asks for the restored revision again. Only the record can tell a reader that its Jobs are due.
-            let is_due = |it: &&Pending| it.is_unchecked() && self.view.is_skipped_job(it.entry) && self.may_list(it);
-            let due: Vec<_> = self.pending.iter().filter(is_due).map(Pending::key).collect();
-            let track = (!due.is_empty()).then_some(Action::Edit(Edit::Track(due)));
-            return Some(Progress::working("it is being checked", track));
+            return Some(Progress::working("it is being checked", None));
         }
         let mut hold = refusals(&self.pending)?;
         hold.obstacle.state = if self.is_new { State::Blocked } else { State::Degraded };
@@ -212,9 +208,15 @@ impl Rollout<'_> {
                 .then(|| Progress::working("it goes on", Some(end)));
         }
         let first_wave = self.content.first_wave().filter(|_| record.rollback.is_none());
+        // A tenant's record lists nothing that its account has not passed the dry run for.
+        let is_tenant = self.view.app.settings().trust().is_tenant();
+        let is_listed = |it: &&Pending| {
+            !is_tenant
+                || matches!(it.readiness, ApplyReadiness::Ready(_))
+                || self.view.app.record.inventory.contains_key(&it.entry.id)
+        };
         let first = self.pending.iter().filter(|it| first_wave.is_none() || it.entry.wave() <= first_wave);
-        let (content, pending) =
-            (self.content.clone(), first.filter(|it| self.may_list(it)).map(Pending::key).collect());
+        let (content, pending) = (self.content.clone(), first.filter(is_listed).map(Pending::key).collect());
         let is_released = !has_chart_hooks(self.view, self.content, HookPhase::Post);
         let begin = Action::Edit(Edit::Begin {
             content,
@@ -223,13 +225,6 @@ impl Rollout<'_> {
             is_renamed: is_renamed(self.view, self.content),
         });
         Some(Progress::working("it is being applied", Some(begin)))
-    }
-
-    /// A tenant's record lists nothing that its account has not passed the dry run for.
-    fn may_list(&self, pending: &Pending) -> bool {
-        !self.view.app.settings().trust().is_tenant()
-            || matches!(pending.readiness, ApplyReadiness::Ready(_))
-            || self.view.app.record.inventory.contains_key(&pending.entry.id)
     }
 
     fn objects(&self) -> Option<Progress> {

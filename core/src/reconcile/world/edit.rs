@@ -63,6 +63,8 @@ pub enum Edit {
         cause: Box<Problem>,
     },
     EndRollback,
+    /// Git asks for the revision that a rollback has restored, so its Jobs are due.
+    ConfirmRestored,
     Obstacle(Option<Box<Obstacle>>),
     /// Each object's reasons to be kept, which are none if it has come back to git.
     Keep(Vec<(ObjectId, Vec<Kept>)>),
@@ -244,6 +246,7 @@ fn change_record(app: &mut App, edit: Edit, now: Now) {
             record.obstacle = None;
         }
         Edit::EndRollback => (record.rollback, record.failure_run) = (None, None),
+        Edit::ConfirmRestored => record.was_restored = false,
         Edit::Obstacle(obstacle) => record.obstacle = obstacle.map(|obstacle| *obstacle),
         Edit::Keep(objects) => {
             for (id, reasons) in objects {
@@ -299,12 +302,9 @@ fn begin(app: &mut App, content: Arc<Content>, is_released: bool, now: Now) {
         if declared.contains(id) {
             set_kept(item, Vec::new());
         }
-        // A rollback runs no Job, so one that the abandoned revision had listed is no longer due.
-        if declared.contains(id) && id.is(GroupKind::JOB) && record.rollback.is_some() {
-            item.applied.get_or_insert_default();
-        }
     }
     record.was_damaged &= record.current.is_none();
+    record.was_restored = record.rollback.is_some();
     // A rollback ignores waves.
     record.wave = content.first_wave().filter(|_| record.rollback.is_none());
     record.failure_run.take_if(|_| record.rollback.is_none());

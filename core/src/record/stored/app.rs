@@ -38,6 +38,8 @@ pub struct Record {
     was_damaged: bool,
     #[serde(skip_serializing_if = "is_false")]
     was_renamed: bool,
+    #[serde(skip_serializing_if = "is_false")]
+    was_restored: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     requests: Vec<Digest>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -82,6 +84,7 @@ impl From<&record::Record> for Record {
             has_left_git,
             was_damaged,
             was_renamed,
+            was_restored,
             wave,
             superseded,
             failure_run,
@@ -111,6 +114,7 @@ impl From<&record::Record> for Record {
             has_left_git: *has_left_git,
             was_damaged: *was_damaged,
             was_renamed: *was_renamed,
+            was_restored: *was_restored,
             requests: controls.marks.to_vec(),
             controls: Controls::of(controls),
             waiting: waiting.as_deref().map(Into::into),
@@ -146,6 +150,7 @@ impl From<Record> for record::Record {
             has_left_git,
             was_damaged,
             was_renamed,
+            was_restored,
             requests,
             wave,
             superseded,
@@ -159,6 +164,9 @@ impl From<Record> for record::Record {
             before_change,
             deferred,
         } = record;
+        // The first release noted only the rollback itself.
+        let restored = rollback.as_ref().zip(current.as_ref());
+        let was_restored = was_restored || restored.is_some_and(|(it, current)| it.to.digest == current.digest);
         Self {
             settings: settings.into(),
             current: current.map(|content| Arc::new(content.into())),
@@ -175,6 +183,7 @@ impl From<Record> for record::Record {
             has_left_git,
             was_damaged,
             was_renamed,
+            was_restored,
             controls: Controls::load(controls, is_suspended, requests),
             waiting: waiting.map(|it| Box::new(it.into())),
             approval: approval.map(|it| Box::new(it.into())),

@@ -25,6 +25,11 @@ impl App {
         if let Desired::Content(content) = self.asked() { Some(content) } else { None }
     }
 
+    /// Whether git asks for the content that is current.
+    pub fn is_current_asked(&self) -> bool {
+        self.asked_content().is_some_and(|asked| self.is_current(asked))
+    }
+
     pub fn asked_settings(&self) -> &Settings {
         self.withheld.as_ref().map_or(self.settings(), |withheld| &withheld.settings)
     }

@@ -152,7 +152,9 @@ impl App {
         let record = &self.record;
         let is_stuck = record.obstacle.as_ref().is_some_and(|obstacle| obstacle.state != State::Progressing);
         let Some(rollback) = record.rollback.as_ref().filter(|_| !is_stuck) else { return Some(false) };
-        let mut items = rollback.to.lasting().filter_map(|(_, entry)| record.inventory.get(&entry.id));
+        // A rollback applies no Job.
+        let applied = rollback.to.lasting().filter(|(_, entry)| !entry.id.is(GroupKind::JOB));
+        let mut items = applied.filter_map(|(_, entry)| record.inventory.get(&entry.id));
         let has_run_hooks = record.hook_run.is_none() && record.released == rollback.to.release();
         (self.is_current(&rollback.to) && has_run_hooks && items.all(|item| item.applied.is_some())).then_some(true)
     }
