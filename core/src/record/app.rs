@@ -238,6 +238,11 @@ impl Record {
             .filter(|_| self.is_proven || self.rollback.is_some());
         self.history[position.unwrap_or(0)..].iter().find(|past| past.content.digest != live)
     }
+
+    /// Whether a rollback is in force, and its revision is the current one.
+    pub fn is_rolled_back(&self) -> bool {
+        self.rollback.as_ref().zip(self.current.as_ref()).is_some_and(|(it, current)| it.to.digest == current.digest)
+    }
 }
 
 /// What is remembered of the installation as a whole.

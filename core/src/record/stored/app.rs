@@ -38,6 +38,7 @@ pub struct Record {
     was_damaged: bool,
     #[serde(skip_serializing_if = "is_false")]
     was_renamed: bool,
+    /// Left out while the rollback implies it.
     #[serde(skip_serializing_if = "is_false")]
     was_restored: bool,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -114,7 +115,7 @@ impl From<&record::Record> for Record {
             has_left_git: *has_left_git,
             was_damaged: *was_damaged,
             was_renamed: *was_renamed,
-            was_restored: *was_restored,
+            was_restored: *was_restored && !record.is_rolled_back(),
             requests: controls.marks.to_vec(),
             controls: Controls::of(controls),
             waiting: waiting.as_deref().map(Into::into),
@@ -164,10 +165,7 @@ impl From<Record> for record::Record {
             before_change,
             deferred,
         } = record;
-        // The first release noted only the rollback itself.
-        let restored = rollback.as_ref().zip(current.as_ref());
-        let was_restored = was_restored || restored.is_some_and(|(it, current)| it.to.digest == current.digest);
-        Self {
+        let loaded = Self {
             settings: settings.into(),
             current: current.map(|content| Arc::new(content.into())),
             next: next.map(|content| Arc::new(content.into())),
@@ -195,7 +193,8 @@ impl From<Record> for record::Record {
             wave,
             superseded: superseded.into_iter().map(|content| Arc::new(content.into())).collect(),
             failure_run: failure_run.map(|run| Box::new(run.into())),
-        }
+        };
+        Self { was_restored: was_restored || loaded.is_rolled_back(), ..loaded }
     }
 }
 

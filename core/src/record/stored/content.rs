@@ -12,7 +12,7 @@ use crate::record;
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Content {
-    pub(super) digest: Digest,
+    digest: Digest,
     revision: String,
     entries: Vec<Entry>,
     manifests: Packed,
