@@ -108,8 +108,9 @@ fn entry_concern(view: &AppView, content: &Content, index: usize, health: &mut A
             _ if only_needs_to_exist || view.is_managed_elsewhere(entry) || view.would_downgrade(entry) => {
                 managed_elsewhere_concern(view, entry, health)
             }
+            _ if is_replaced => None,
             // The app needs its Namespace, whichever app is to make it.
-            _ if has_moved && !id.kind.is_foundation() || is_replaced => None,
+            _ if has_moved && !id.kind.is_foundation() => contested_concern(view, entry),
             _ => {
                 if has_moved {
                     view.requeue_on_other_apps();
@@ -146,6 +147,13 @@ fn entry_concern(view: &AppView, content: &Content, index: usize, health: &mut A
             .or_else(|| drift_concern(view, content, index, item, health))
             .or_else(|| object_concern(view, entry, health)),
     }
+}
+
+/// An object that another app owns is no concern once it is leaving this app. While this app still declares it, nothing
+/// vouches for it.
+fn contested_concern(view: &AppView, entry: &Entry) -> Option<Concern> {
+    let is_declared = view.app.is_up_to_date() && view.app.record.rollback.is_none();
+    view.world.ownership_problem(view.app, entry).filter(|_| is_declared).map(Concern::waiting)
 }
 
 /// Why an applied object cannot be judged.

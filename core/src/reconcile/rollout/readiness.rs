@@ -31,8 +31,11 @@ use ApplyReadiness::{Blocked, Deferred, Done, HoldsWholeApp, Ready, Unchecked};
 pub fn readiness(view: &AppView, entry: &Entry) -> ApplyReadiness {
     // A rollback does not take back what git has since moved to another app.
     let has_moved_on = || view.app.record.rollback.is_some() && view.other_owner(&entry.id).is_some();
-    let is_applied =
-        view.is_applied(entry) && !view.has_lost_foundation(&entry.id) && view.world.role != Role::Rehearsal;
+    // Two records may list one object. What this app once applied does not count while the other owns it.
+    let is_applied = view.is_applied(entry)
+        && (entry.id.kind.is_foundation() || view.new_owner(&entry.id).is_none())
+        && !view.has_lost_foundation(&entry.id)
+        && view.world.role != Role::Rehearsal;
     if is_applied
         || view.has_run_before(entry)
         || has_moved_on()
