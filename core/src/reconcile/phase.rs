@@ -50,7 +50,7 @@ pub fn phase_of(view: &AppView, access: &Access, health: &Assessment) -> Phase {
 
 /// What the record alone tells of why the app's target is not all applied.
 fn recorded_hold(view: &AppView, health: &Assessment) -> Option<Hold> {
-    let (app, record) = (view.app, &view.app.record);
+    let record = &view.app.record;
     let not_ready = |what: &str| Problem::new(Reason::NotReady, what);
     let awaits_hooks =
         record.hook_run.is_some() || record.released != record.current.as_ref().and_then(|it| it.release());
@@ -66,7 +66,7 @@ fn recorded_hold(view: &AppView, health: &Assessment) -> Option<Hold> {
         }
         _ if awaits_hooks => Hold::waiting(not_ready("its hooks have not finished")),
         _ if record.current.is_none() => Hold::blocked(not_ready("it has not been applied"), true),
-        (_, Some(rollback)) if !app.is_current(&rollback.to) => Hold::working("it is being rolled back"),
+        (_, Some(_)) if !record.is_rolled_back() => Hold::working("it is being rolled back"),
         _ => return None,
     };
     Some(rollout::running_hook_hold(view, health).unwrap_or(hold))

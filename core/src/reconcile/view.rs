@@ -133,6 +133,11 @@ impl<'a> AppView<'a> {
         self.world.is_rendering_for(&self.app.name)
     }
 
+    /// Whether it is not known yet what the newest commit gives to this app, and to those that bear on it.
+    pub fn awaits_commit(&self) -> bool {
+        self.world.commit.is_unexamined || self.awaits_renders()
+    }
+
     pub fn is_forgotten(&self) -> bool {
         self.app.management == Management::Forgotten
     }

@@ -105,7 +105,7 @@ fn plan_repair<'a>(view: &AppView<'a>, content: &Content, index: usize) -> Repai
     let refusal = view.refusal(entry).filter(|_| is_allowed);
     let mut task = view.task(content, index);
     // A repair may delete the object to make it again, and git may be about to give it to another app.
-    let awaits_git = task.may_replace && (world.commit.is_unexamined || view.awaits_renders());
+    let awaits_git = task.may_replace && view.awaits_commit();
     if awaits_git {
         view.requeue_on_other_apps();
         task.may_replace = false;

@@ -164,7 +164,7 @@ fn list_kept(view: &AppView, candidates: &[PruneCandidate], state: Option<State>
     let left: HashSet<&ObjectId> = candidates.iter().map(|candidate| &candidate.deletion.id).collect();
     let returned = app.record.inventory.iter().filter(|(id, item)| item.kept.is_some() && !left.contains(id));
     // A removed app's hooks are not looked at during a render, so one that has failed stays listed.
-    let awaits_git = app.is_removed() && (view.awaits_renders() || world.commit.is_unexamined);
+    let awaits_git = app.is_removed() && view.awaits_commit();
     changes.extend(returned.filter(|_| !awaits_git).map(|(id, _)| (id.clone(), Vec::new())));
     if changes.is_empty() { None } else { Intent::ListKept.edit(Edit::Keep(changes)) }
 }

@@ -23,8 +23,8 @@ pub fn report(view: &AppView, judged: Judged, health: &Assessment) -> AppReport 
     let (mut state, mut problem) = (judged.state, judged.problem.map(|problem| view.masked(problem)));
     let mut notes: Vec<String> = health.notes.iter().cloned().chain(judged.note).collect();
     let mut changed = Vec::new();
-    let is_restored = |it: &&Rollback| !matches!(state, State::Suspended | State::Blocked) && app.is_current(&it.to);
-    if let Some(rollback) = record.rollback.as_ref().filter(is_restored) {
+    let is_restored = record.is_rolled_back() && !matches!(state, State::Suspended | State::Blocked);
+    if let Some(rollback) = record.rollback.as_ref().filter(|_| is_restored) {
         notes.extend(
             problem.map(|live| format!("the restored revision is {state} ({}): {}", live.reason, live.sentence())),
         );

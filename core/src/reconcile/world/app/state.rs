@@ -156,7 +156,7 @@ impl App {
         let applied = rollback.to.lasting().filter(|(_, entry)| !entry.id.is(GroupKind::JOB));
         let mut items = applied.filter_map(|(_, entry)| record.inventory.get(&entry.id));
         let has_run_hooks = record.hook_run.is_none() && record.released == rollback.to.release();
-        (self.is_current(&rollback.to) && has_run_hooks && items.all(|item| item.applied.is_some())).then_some(true)
+        (record.is_rolled_back() && has_run_hooks && items.all(|item| item.applied.is_some())).then_some(true)
     }
 
     pub fn history(&self) -> Vec<PastRevision> {
