@@ -20,7 +20,6 @@ pub struct Task {
 
 pub(in crate::reconcile) enum Job {
     Step(Ticket, AppContext, Step),
-
     SaveApp {
         ticket: Ticket,
         store: Arc<Store>,
@@ -48,11 +47,22 @@ impl Task {
         Self { cancellation: Some(cancellation), ..self }
     }
 
+    /// The app whose step this is.
+    pub fn app(&self) -> Option<&str> {
+        match &*self.job {
+            Job::Step(ticket, ..) | Job::SaveApp { ticket, .. } | Job::EraseApp(ticket, _) => Some(&ticket.app),
+            _ => None,
+        }
+    }
+
+    pub fn erases_record(&self) -> bool {
+        matches!(*self.job, Job::EraseApp(..))
+    }
+
     /// For logs.
     pub fn name(&self) -> String {
         match &*self.job {
             Job::Step(ticket, _, step) => format!("{}: {}", ticket.app, step.name()),
-
             Job::SaveApp { ticket, .. } => format!("{}: save", ticket.app),
             Job::EraseApp(ticket, _) => format!("{}: erase", ticket.app),
             Job::LoadApp(_, app) => format!("{app}: load"),

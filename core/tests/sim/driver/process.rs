@@ -58,7 +58,8 @@ impl Simulation {
         let load = async move {
             Ending::Loaded(Reconciler::load(&*port, options, pid).await.map(Box::new).map_err(|it| it.to_string()))
         };
-        self.spawn(pid, "load", load.boxed_local())?;
+        let serial = self.next_serial();
+        self.spawn(pid, serial, load.boxed_local())?;
         Ok(pid)
     }
 
@@ -92,10 +93,8 @@ impl Simulation {
         Ok(())
     }
 
-    fn spawn(&mut self, pid: Pid, name: &str, future: LocalBoxFuture<'static, Ending>) -> Verdict {
-        let (task, process) = (self.next_serial(), self.process(pid));
-        process.steps.begin(task, name, process.has_lapsed)?;
-        process.tasks.insert(task, future);
+    fn spawn(&mut self, pid: Pid, task: u64, future: LocalBoxFuture<'static, Ending>) -> Verdict {
+        self.process(pid).tasks.insert(task, future);
         self.advance(pid, task)
     }
 
@@ -171,14 +170,15 @@ impl Simulation {
         for command in commands {
             match command {
                 Command::Run(task) => {
-                    let (name, port) = (task.name(), self.port.clone());
-                    log!(self, "{site:?}{pid} runs {name}");
+                    log!(self, "{site:?}{pid} runs {}", task.name());
+                    let (serial, port, process) = (self.next_serial(), self.port.clone(), self.process(pid));
+                    process.steps.begin(serial, &task, process.has_lapsed)?;
                     let run = async move { Ending::Event(Box::new(task.run(&*port).await)) };
-                    self.spawn(pid, &name, run.boxed_local())?;
+                    self.spawn(pid, serial, run.boxed_local())?;
                 }
                 Command::StartWatch(id, query) => {
-                    let list = self.start_watch(pid, id, query);
-                    self.spawn(pid, "list", list)?;
+                    let (list, serial) = (self.start_watch(pid, id, query), self.next_serial());
+                    self.spawn(pid, serial, list)?;
                 }
                 Command::StopWatch(id) => _ = self.process(pid).watchers.remove(&id),
                 Command::Examine(examination) => self.examine(pid, examination),

@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use trueup_core::reconcile::Task;
+
 use super::violation::{Invariant, Verdict};
 use crate::api_server::Key;
 
@@ -17,13 +19,12 @@ struct Step {
 pub struct Steps(BTreeMap<u64, Step>);
 
 impl Steps {
-    /// `name` is the task's, such as `web: erase`.
-    pub fn begin(&mut self, task: u64, name: &str, has_lapsed: bool) -> Verdict {
-        let Some((app, what)) = name.split_once(": ") else { return Ok(()) };
-        if what == "erase" && self.0.values().any(|other| other.app == app && !other.written.is_empty()) {
+    pub fn begin(&mut self, serial: u64, task: &Task, has_lapsed: bool) -> Verdict {
+        let Some(app) = task.app() else { return Ok(()) };
+        if task.erases_record() && self.0.values().any(|other| other.app == app && !other.written.is_empty()) {
             return Invariant::ErasedWhileWriting.broken(app);
         }
-        self.0.insert(task, Step { app: app.into(), began_without_lease: has_lapsed, written: BTreeSet::new() });
+        self.0.insert(serial, Step { app: app.into(), began_without_lease: has_lapsed, written: BTreeSet::new() });
         Ok(())
     }
 
