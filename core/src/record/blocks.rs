@@ -5,10 +5,10 @@
 
 use std::io::{self, Read, Write};
 use std::ops::Range;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use flate2::bufread::{DeflateDecoder, GzDecoder};
-use flate2::write::{DeflateEncoder, GzEncoder};
+use flate2::write::DeflateEncoder;
 use flate2::{Compression, Crc};
 
 /// No record that trueup writes is larger than this when unpacked.
@@ -16,7 +16,9 @@ const MAX_UNPACKED: u64 = 1 << 30;
 const LEVEL: Compression = Compression::new(4);
 /// A longer line has a block of its own.
 const BLOCK: usize = 64 << 10;
-/// Up to the extra field's length: the magic number, deflate, the flag for that field, no time and no known system.
+/// The magic number, deflate, no flags, no time and no known system.
+const PLAIN_HEADER: [u8; 10] = [0x1f, 0x8b, 8, 0, 0, 0, 0, 0, 0, 0xff];
+/// The same with the flag for an extra field, whose length follows.
 const HEADER: [u8; 10] = [0x1f, 0x8b, 8, 4, 0, 0, 0, 0, 0, 0xff];
 const SUBFIELD: [u8; 2] = *b"TU";
 /// A block is listed as its packed size, its unpacked size and its number of lines, of four bytes each.
@@ -24,9 +26,30 @@ const LISTED: usize = 12;
 const LIST_START: usize = HEADER.len() + 6;
 const EMPTY_LAST_BLOCK: [u8; 2] = [3, 0];
 
+type Encoder = DeflateEncoder<Vec<u8>>;
+
+/// `end` finishes the stream or flushes it.
+fn deflate(text: &[u8], end: fn(&mut Encoder) -> io::Result<()>) -> Vec<u8> {
+    /// An encoder's tables take 300 KB, and mapping them costs several times as much as deflating a record.
+    static SPARE: Mutex<Option<Encoder>> = Mutex::new(None);
+    let spare = || SPARE.lock().unwrap_or_else(PoisonError::into_inner);
+    let taken = spare().take();
+    let mut encoder = taken.unwrap_or_else(|| Encoder::new(Vec::new(), LEVEL));
+    // Writing to memory cannot fail.
+    let _ = encoder.write_all(text).and_then(|()| end(&mut encoder));
+    let deflated = std::mem::take(encoder.get_mut());
+    *spare() = encoder.reset(Vec::new()).ok().map(|_| encoder);
+    deflated
+}
+
+fn trailer(crc: &Crc) -> Vec<u8> {
+    [crc.sum(), crc.amount()].map(u32::to_le_bytes).concat()
+}
+
 pub fn compress(bytes: &[u8]) -> Vec<u8> {
-    let mut encoder = GzEncoder::new(Vec::new(), LEVEL);
-    encoder.write_all(bytes).and_then(|()| encoder.finish()).unwrap_or_default()
+    let mut crc = Crc::new();
+    crc.update(bytes);
+    [&PLAIN_HEADER[..], &deflate(bytes, Encoder::try_finish), &trailer(&crc)].concat()
 }
 
 pub fn decompress(bytes: &[u8]) -> io::Result<String> {
@@ -46,11 +69,10 @@ pub fn compress_lines(lines: impl Iterator<Item = Vec<u8>>) -> Vec<u8> {
             None if list.is_empty() => return compress(&text),
             _ => {}
         }
-        let mut encoder = DeflateEncoder::new(Vec::new(), LEVEL);
         // A flush ends on a whole byte, and leaves the stream open for the next block.
-        let _ = encoder.write_all(&text).and_then(|()| encoder.flush());
-        list.extend([encoder.get_ref().len(), text.len(), count].into_iter().flat_map(|it| (it as u32).to_le_bytes()));
-        deflated.extend(encoder.get_ref());
+        let block = deflate(&text, Encoder::flush);
+        list.extend([block.len(), text.len(), count].into_iter().flat_map(|it| (it as u32).to_le_bytes()));
+        deflated.extend(block);
         crc.update(&text);
         (text, count) = (Vec::new(), 0);
     }
@@ -58,8 +80,7 @@ pub fn compress_lines(lines: impl Iterator<Item = Vec<u8>>) -> Vec<u8> {
         list.clear();
     }
     let [extra, own] = [list.len() + 4, list.len()].map(|length| (length as u16).to_le_bytes());
-    let [sum, amount] = [crc.sum(), crc.amount()].map(u32::to_le_bytes);
-    [&HEADER[..], &extra, &SUBFIELD, &own, &list, &deflated, &EMPTY_LAST_BLOCK, &sum, &amount].concat()
+    [&HEADER[..], &extra, &SUBFIELD, &own, &list, &deflated, &EMPTY_LAST_BLOCK, &trailer(&crc)].concat()
 }
 
 struct Block {
@@ -173,6 +194,18 @@ mod tests {
                     assert_eq!((opened.length(index), &opened.read(index, str::to_owned)), (line.len(), line));
                 }
                 assert_eq!(opened.length(lines.len()), 0);
+            }
+        }
+    }
+
+    #[test]
+    fn the_bytes_are_those_of_a_new_encoder_whatever_was_deflated_before() {
+        for seed in 0..12 {
+            compress_lines(lines_of(seed + 1).into_iter().map(Vec::from));
+            for text in [lines_of(seed).concat(), "a record".into(), String::new()] {
+                let mut encoder = flate2::write::GzEncoder::new(Vec::new(), LEVEL);
+                encoder.write_all(text.as_bytes()).unwrap();
+                assert!(compress(text.as_bytes()) == encoder.finish().unwrap(), "seed {seed}");
             }
         }
     }
