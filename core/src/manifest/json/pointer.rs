@@ -1,3 +1,5 @@
+use std::borrow::Cow;
+
 use serde_json::{Map, Value};
 
 /// Reads fields by JSON pointer. A field that is missing or of another type gives an empty value instead of an error.
@@ -47,19 +49,25 @@ pub trait Json {
 }
 
 impl Json for Value {
+    /// `Value::pointer` allocates twice for each segment, and nearly every field is read through this.
     fn at(&self, pointer: &str) -> &Value {
-        self.pointer(pointer).unwrap_or(&Value::Null)
+        let mut segments = pointer.split('/');
+        let root = if segments.next() == Some("") { self } else { &Value::Null };
+        segments.fold(root, |value, segment| match value {
+            Value::Array(items) => segment.parse().ok().and_then(|index: usize| items.get(index)).unwrap_or_default(),
+            _ => &value[&*unescape(segment)],
+        })
     }
 }
 
-fn unescape(segment: &str) -> String {
-    segment.replace("~1", "/").replace("~0", "~")
+fn unescape(segment: &str) -> Cow<'_, str> {
+    if segment.contains('~') { segment.replace("~1", "/").replace("~0", "~").into() } else { segment.into() }
 }
 
 /// Removes a map's member.
 pub fn remove_pointer(value: &mut Value, pointer: &str) -> Option<Value> {
     let (parent, key) = pointer.rsplit_once('/')?;
-    value.pointer_mut(parent)?.as_object_mut()?.remove(&unescape(key))
+    value.pointer_mut(parent)?.as_object_mut()?.remove(&*unescape(key))
 }
 
 /// Sets a value, making the maps above it. Does nothing where the path meets a scalar or leaves a list.
