@@ -29,7 +29,7 @@ use crate::source::locked;
 
 const STANDBY_POLL: Duration = Duration::from_secs(1);
 /// A report lists every app, so this bounds the share of the time that goes to making them.
-const PUBLISH_GAP_PER_APP: Duration = Duration::from_micros(50);
+const PUBLISH_GAP_PER_APP: Duration = Duration::from_micros(200);
 const RECONNECT_GAP: Duration = Duration::from_secs(5);
 /// Repairs do not wait longer than this for a git server that hangs.
 const FIRST_FETCH: Duration = Duration::from_secs(5);

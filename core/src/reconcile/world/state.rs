@@ -174,7 +174,16 @@ impl World {
 
     /// The apps that may have work to do, in order of name. An app that is left out [is idle](App::is_idle).
     pub(crate) fn active_apps(&self) -> impl Iterator<Item = &App> + Clone {
-        self.active.iter().filter_map(|name| self.apps.get(name)).map(|app| &**app)
+        // After a large commit most apps are active, and the next in order is then found with no search.
+        let mut later = self.apps.range::<AppName, _>(..);
+        self.active.iter().filter_map(move |name| {
+            let is_named = |(other, _): &(&AppName, &Box<App>)| *other == name;
+            let found = later.next().filter(is_named).or_else(|| {
+                later = self.apps.range::<AppName, _>(name..);
+                later.next().filter(is_named)
+            });
+            Some(&**found?.1)
+        })
     }
 
     pub(crate) fn active_count(&self) -> usize {
