@@ -218,6 +218,9 @@ fn writes_versions_and_preconditions_agree() {
         s.send(delete(&path));
         s.send(Request::apply(&path, with(config_map("a", "1"), "/metadata/uid", last["uid"].clone()), "one"));
         s.send(Request::apply(&path, with(config_map("a", "1"), "/metadata/resourceVersion", "1"), "one"));
+        let untracked = |value| with(config_map("b", value), "/metadata/managedFields", json!([{}]));
+        s.send(Request::post(&all, untracked("1")));
+        s.send(put(&s.path("", "configmaps/b"), untracked("2")));
         s.send(Request::apply("/api/v1/namespaces/model-absent/configmaps/a", config_map("a", "1"), "one"));
     });
 }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Mutex;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::secret::{CONTENT_KEY, FORMAT_KEY, Head, STOPPED_KEY, Secrets, StoreError, WRITER_KEY, field, locked};
 use crate::api::{Api, ApiError, Call, LiveObject, OrMissing};
@@ -106,6 +106,8 @@ impl Heads {
         let known = locked(&self.known).get(head).copied();
         let (mut version, content) = (known.map(|known| known.version), content_of(&secret));
         secret["metadata"]["annotations"][CONTENT_KEY] = content.to_string().into();
+        // One empty entry makes an update clear `managedFields`, so the server does no field tracking for a record.
+        secret["metadata"]["managedFields"] = json!([{}]);
         loop {
             secret["metadata"]["resourceVersion"] = version.map(|version| version.to_string()).into();
             let call = match version {

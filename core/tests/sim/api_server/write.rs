@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::fields::{Managers, merge};
 use super::http::{Answer, Refusal, Request, Response};
@@ -54,11 +54,16 @@ impl ApiServer {
         }
     }
 
-    /// A request that carries `managedFields` rewrites them.
+    /// A request that carries `managedFields` rewrites them, and one empty entry clears them.
     fn update(&mut self, target: &Target, old: &Rc<Value>, mut new: Value, request: &Request) -> Answer {
         validate::set_defaults(&target.key, &mut new);
-        let managers = Managers::of(if items(&new["metadata"]["managedFields"]).is_empty() { old } else { &new });
-        managers.update(old, &mut new, request.manager(), self.time_text());
+        match items(&new["metadata"]["managedFields"]) {
+            [only] if *only == json!({}) => drop(remove_member(&mut new["metadata"], "managedFields")),
+            sent => {
+                let managers = Managers::of(if sent.is_empty() { old } else { &new });
+                managers.update(old, &mut new, request.manager(), self.time_text());
+            }
+        }
         self.store_changed(target, old, new, request)
     }
 

@@ -323,14 +323,17 @@ fn two_steps_that_keep_failing_are_not_reported_in_turns() {
 
 #[test]
 fn an_app_that_declares_again_what_has_moved_to_another_is_not_healthy() {
-    check(240082542, &[
-        Git(A, Put("web", "PersistentVolumeClaim/shop/disk", 1, Plain)),
-        Git(A, Put("web", "Deployment/shop/db", 1, Plain)),
-        Wait(15000),
-        Git(A, Move("Deployment/shop/db", "db")),
-        Git(A, Put("db", "Deployment/shop/db", 3, Invalid)),
-        Kubectl(Delete, "Namespace/shop"),
-        Wait(15000),
-        Git(A, Put("web", "Deployment/shop/db", 1, Plain)),
-    ]);
+    check(
+        240082542,
+        &[
+            Git(A, Put("web", "PersistentVolumeClaim/shop/disk", 1, Plain)),
+            Git(A, Put("web", "Deployment/shop/db", 1, Plain)),
+            Wait(15000),
+            Git(A, Move("Deployment/shop/db", "db")),
+            Git(A, Put("db", "Deployment/shop/db", 3, Invalid)),
+            Kubectl(Delete, "Namespace/shop"),
+            Wait(15000),
+            Git(A, Put("web", "Deployment/shop/db", 1, Plain)),
+        ],
+    );
 }
