@@ -34,6 +34,11 @@ impl Connection {
         Ok(Arc::new(Self { target, server, session, slots: Slots::default(), fence: Fence::default() }))
     }
 
+    /// Whether no request is under way, apart from watches, the Lease and slow ones.
+    pub(super) fn is_idle(&self) -> bool {
+        self.slots.are_all_free()
+    }
+
     /// A token, a certificate or the kubeconfig itself may have been replaced.
     async fn renew_credentials(&self) -> bool {
         let is_due =

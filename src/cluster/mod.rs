@@ -13,7 +13,7 @@ mod watch;
 pub use clock::now;
 pub use connect::{Target, run_plugin};
 pub use connection::Connection;
-pub use events::announce;
+pub use events::EventRecorder;
 pub use fence::LeaseMonitor;
 pub use lease::{Attempt, Contender, Lease};
 pub use watch::{await_trigger, watch};

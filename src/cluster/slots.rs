@@ -30,6 +30,10 @@ impl Default for Slots {
 }
 
 impl Slots {
+    pub fn are_all_free(&self) -> bool {
+        self.shared.available_permits() == SHARED
+    }
+
     /// Runs `request` once there is room for its class.
     pub async fn run<T>(&self, class: RequestClass, request: impl Future<Output = T>) -> T {
         let reserved = match class {

@@ -7,20 +7,20 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, anyhow};
 use futures::{Stream, StreamExt};
 use jiff::Timestamp;
-use tokio::sync::{mpsc, watch};
+use tokio::sync::watch;
 use tokio::time::sleep;
 use tracing::Instrument;
 use trueup_core::reconcile::{Event, Options, Role};
 use trueup_core::record::Request;
 use trueup_core::spec::{AppName, ClusterConfig, Config};
-use trueup_core::status::{AppReport, ClusterView, Duty, Reason, State};
+use trueup_core::status::{ClusterView, Duty, Reason, State};
 use trueup_core::store::{Mailbox, SigningKey, Store};
 
 use super::follow::Follower;
 use super::publisher::{PUBLISH_GAP, Publisher};
 use super::shared::Shared;
 use super::standby;
-use crate::cluster::{Attempt, Connection, Contender, Lease, Target, announce, now};
+use crate::cluster::{Attempt, Connection, Contender, EventRecorder, Lease, Target, now};
 use crate::engine::after::Progress;
 use crate::engine::{Engine, log_change};
 use crate::process::{release_startup_pages, return_free_memory};
@@ -192,14 +192,8 @@ impl Driver {
         let mut console_keys = std::pin::pin!(console_keys(self.shared.config.subscribe()));
         engine.handle(Event::ConsoleKey(console_keys.next().await.flatten()));
         release_startup_pages();
-        let (events, mut unsent) = mpsc::channel::<Arc<AppReport>>(1000);
         let mut moved = std::pin::pin!(moved_away(api.clone()));
-        let namespace = self.shared.namespace.clone();
-        tokio::spawn(async move {
-            while let Some(report) = unsent.recv().await {
-                announce(&*api, &namespace, &report).await;
-            }
-        });
+        let events = EventRecorder::start(api, self.shared.namespace.clone());
         loop {
             // A report is made a gap after the first change, so that one serves for a whole quick rollout.
             let publish_at =
@@ -229,7 +223,7 @@ impl Driver {
                     && report.state != State::Progressing
                     && term.announced.insert(report.name.clone(), summary.clone()) != Some(summary)
                 {
-                    let _ = events.try_send(report);
+                    events.record(report);
                 }
             }
             if engine.api.fence.closed_for().is_some() {

@@ -3,7 +3,7 @@
 mod access;
 mod console;
 #[cfg(test)]
-mod fixtures;
+pub mod fixtures;
 mod metrics;
 mod notifications;
 mod operations;
