@@ -292,3 +292,20 @@ fn a_late_apply_after_a_recreation_does_not_make_an_expired_job_again() {
         ],
     );
 }
+
+#[test]
+fn a_delete_hook_that_a_held_app_awaits_is_not_repaired_to_its_earlier_form() {
+    check(
+        300002394,
+        &[
+            Git(A, Put("web", "Secret/shop/login", 1, Plain)),
+            Wait(15000),
+            Git(A, PutHook("web", "Secret/shop/login", PostDelete, Denied)),
+            Wait(15000),
+            Git(A, PutHook("db", "Job/shop/migrate", PreDelete, Denied)),
+            Git(A, Remove("web")),
+            Git(A, Put("db", "Secret/shop/login", 5, Plain)),
+            Git(A, Set("db", Gated(AfterStaging))),
+        ],
+    );
+}
