@@ -7,7 +7,7 @@ use trueup_core::reconcile::Event;
 use super::state::{Due, Input, Pid, SECOND, Simulation};
 use super::watches::expired;
 use crate::api_server::{Key, NAMESPACE, Request};
-use crate::oracle::is_owned_by;
+use crate::oracle::{CLUSTER, is_owned_by};
 use crate::story::{Fault, Site};
 
 const LONGEST_SHUTDOWN: u64 = 5 * SECOND;
@@ -16,20 +16,24 @@ const RESTORE_NOTICE: u64 = 60 * SECOND;
 /// A backup that is older has missed a renewal of the Lease, which is the only sign of a quiet restore.
 const LEASE_RENEWAL: u64 = 6 * SECOND;
 
+/// The Secret that holds an app's record, or the cluster's.
+fn head(site: Site, name: &str) -> Key {
+    Key::new("Secret", site.namespace(), &if name == CLUSTER { "cluster".into() } else { format!("app.{name}") })
+}
+
 impl Simulation {
     pub fn inject(&mut self, site: Site, fault: Fault) {
         let now = self.now();
         let after = |seconds: u64| now + seconds * SECOND;
-        let head = |app: &str| Key::new("Secret", site.namespace(), &format!("app.{app}"));
         self.disturb(site, now);
         match fault {
             Fault::LoseRecord(app) => {
                 self.risk(site, Some(app), true);
-                self.delete(&head(app));
+                self.delete(&head(site, app));
             }
             Fault::DamageRecord(app) => {
                 self.risk(site, Some(app), false);
-                let path = self.truth.server.path_of(&head(app)).unwrap();
+                let path = self.truth.server.path_of(&head(site, app)).unwrap();
                 let patch = json!({"data": {"record": "ZGFtYWdl"}});
                 self.by_hand(&Request::merge(&path, patch).with("fieldManager", "kubectl-patch"));
             }
@@ -116,6 +120,14 @@ impl Simulation {
         }
     }
 
+    /// A backup that was taken while a record was lost lacks that record's hold, however old.
+    fn risk_unstored_holds(&mut self, site: Site) {
+        let holds = &self.truth.site(site).holds;
+        let names = holds.apps.keys().chain(holds.on_hold.keys());
+        let unstored: Vec<String> = names.filter(|it| self.truth.live(&head(site, it)).is_none()).cloned().collect();
+        unstored.iter().for_each(|name| self.risk(site, Some(name), true));
+    }
+
     fn break_all_watches(&mut self, error: &ApiError) {
         self.processes.keys().copied().collect::<Vec<_>>().into_iter().for_each(|pid| self.break_watches(pid, error));
     }
@@ -143,6 +155,7 @@ impl Simulation {
         self.controllers.resync(&self.truth.server);
         self.truth.observe_restore(taken_at);
         for site in Site::ALL {
+            self.risk_unstored_holds(site);
             // No one waits for the requests that have come back.
             let open = self.replicas(site).letter.as_ref().map(|letter| letter.name.clone());
             let names = self.secrets(site, "request.").into_iter().map(|key| key.name).chain(open);

@@ -17,6 +17,7 @@ mod writes;
 
 pub use gates::STAGING_LAG;
 pub use health::Suspicions;
+pub use holds::CLUSTER;
 pub use knowledge::Knowledge;
 pub use records::{Record, is_record};
 pub use steps::Steps;

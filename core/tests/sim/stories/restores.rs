@@ -286,3 +286,22 @@ fn a_restored_record_that_reaches_its_old_version_again_is_checked() {
         ],
     );
 }
+
+#[test]
+fn a_hold_is_not_promised_by_a_backup_that_lacks_its_record() {
+    check(
+        300034520,
+        &[
+            Git(A, Put("db", "Deployment/shop/web", 1, Plain)),
+            Wait(2000),
+            Trueup(A, Hold("db")),
+            Wait(15000),
+            Git(A, PutHook("db", "Job/shop/hook", Pre, Plain)),
+            Inject(A, LoseRecord("db")),
+            Backup,
+            Wait(25000),
+            RestoreQuietly,
+            Inject(A, Crash(1)),
+        ],
+    );
+}
