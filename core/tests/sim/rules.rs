@@ -261,3 +261,31 @@ fn a_finished_job_outlasts_a_refused_revert_after_a_rollback() {
     let sent = requests_of(&[&first[..], &failing].concat(), &reverted);
     assert!(!sent.iter().any(|it| it == "APPLY Job shop/migrate"), "{sent:?}");
 }
+
+/// What the writers have said of an app, in order.
+fn verdicts_of(app: &str, story: &[Action]) -> Vec<String> {
+    let run = run(1, story, true);
+    run.verdict.unwrap();
+    run.log.iter().filter_map(|line| Some(line.split_once(&format!(" says {app} is "))?.1.to_owned())).collect()
+}
+
+#[test]
+fn the_revert_of_an_unfinished_move_waits_at_the_other_apps_gate() {
+    let first = [put("web", A_MAP, 1), put("web", B_MAP, 1), put("db", LOGIN, 1), SETTLE];
+    let unfinished = [Admission(A_MAP, Unreachable, 100), git(Move(A_MAP, "db")), SETTLE];
+    let revert = [git(Move(A_MAP, "web")), git(Set("db", Gated(Approval)))];
+    let said = verdicts_of("web", &[&first[..], &unfinished, &revert].concat());
+    let has_said = |verdict: &str| said.iter().any(|it| it.starts_with(verdict));
+    assert!(has_said("Held (AwaitsApproval)") && !has_said("Blocked"), "{said:#?}");
+}
+
+#[test]
+fn a_restart_with_no_git_in_mid_move_rolls_nothing_back() {
+    let first =
+        [put("web", WEB, 1), git(Set("web", RollsBack(true))), put("db", A_MAP, 1), put("db", LOGIN, 1), SETTLE];
+    let moved = [Admission(LOGIN, Hangs, 10), git(Move(A_MAP, "web")), put("db", LOGIN, 2), put("web", WEB, 2)];
+    let restart = [Wait(1500), Inject(A, GitAway(60)), Inject(A, Crash(1))];
+    let said = verdicts_of("web", &[&first[..], &moved, &restart].concat());
+    assert!(said.iter().any(|it| it.contains("OwnedByAnotherApp")), "{said:#?}");
+    assert!(!said.iter().any(|it| it.starts_with("RolledBack")), "{said:#?}");
+}

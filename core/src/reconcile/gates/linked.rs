@@ -64,8 +64,14 @@ fn previous_owners<'a>(
     content: &'a Content,
 ) -> impl Iterator<Item = (&'a App, String)> {
     let ids = content.entries.iter().map(|entry| &entry.id);
-    ids.filter(|id| !id.kind.is_foundation() && !app.record.inventory.contains_key(*id)).filter_map(move |id| {
-        let giver = world.relations.apps(id, ObjectRelation::Holds).find(|holder| world.bears_on(&app.name, holder))?;
+    // After a move that did not finish, both apps list the object.
+    let is_taken = |id: &ObjectId| {
+        !app.record.inventory.contains_key(id)
+            || world.relations.is_shared(id) && world.owner(id, &app.name) != Some(&app.name)
+    };
+    ids.filter(move |id| !id.kind.is_foundation() && is_taken(id)).filter_map(move |id| {
+        let mut holders = world.relations.apps(id, ObjectRelation::Holds);
+        let giver = holders.find(|holder| **holder != app.name && world.bears_on(&app.name, holder))?;
         let has =
             |content: Option<&Arc<Content>>| content.is_some_and(|it| it.entries.iter().any(|entry| entry.id == *id));
         let giver =

@@ -27,7 +27,9 @@ fn failure(view: &AppView, phase: &Phase, health: &Assessment, verdict: &Verdict
     }
     verdict.report.as_ref().filter(|it| it.state == State::Degraded && it.reason != Some(Reason::Drifted))?;
     let cause = cause(view, verdict.hold.as_ref(), health)?;
-    (cause.is_final || cause.is_persistent || is_late(view)).then_some(cause.problem)
+    // With no git, an object that is moving here looks as if both apps declared it.
+    let needs_git = view.is_without_git() && cause.problem.reason == Reason::OwnedByAnotherApp;
+    (!needs_git && (cause.is_final || cause.is_persistent || is_late(view))).then_some(cause.problem)
 }
 
 /// Starts the `failure` hooks, once for each try at a revision.
