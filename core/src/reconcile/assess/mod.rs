@@ -14,6 +14,7 @@ use super::view::AppView;
 use super::world::{App, Desired, WatchState};
 use crate::api::LiveObject;
 use crate::health::is_builtin;
+use crate::manifest::ObjectId;
 use crate::record::{Content, Entry, HookRun, Outcome, Role};
 use crate::status::{Health, Problem, Reason, list};
 use crate::step::{foreign_problem, hooks_of};
@@ -110,7 +111,7 @@ fn entry_concern(view: &AppView, content: &Content, index: usize, health: &mut A
             }
             _ if is_replaced => None,
             // The app needs its Namespace, whichever app is to make it.
-            _ if has_moved && !id.kind.is_foundation() => contested_concern(view, entry),
+            _ if has_moved && !id.kind.is_foundation() => contested_concern(view, id),
             _ => {
                 if has_moved {
                     view.requeue_on_other_apps();
@@ -149,11 +150,12 @@ fn entry_concern(view: &AppView, content: &Content, index: usize, health: &mut A
     }
 }
 
-/// An object that another app owns is no concern once it is leaving this app. While this app still declares it, nothing
-/// vouches for it.
-fn contested_concern(view: &AppView, entry: &Entry) -> Option<Concern> {
-    let is_declared = view.app.is_up_to_date() && view.app.record.rollback.is_none();
-    view.world.ownership_problem(view.app, entry).filter(|_| is_declared).map(Concern::waiting)
+/// An object that another app owns is no concern once it is leaving this app. While this app still declares and lists
+/// it, nothing vouches for it. A reader cannot tell that from a move under way, so the cause is left to the writer.
+fn contested_concern(view: &AppView, id: &ObjectId) -> Option<Concern> {
+    let record = &view.app.record;
+    let is_claimed = view.app.is_up_to_date() && record.rollback.is_none() && record.inventory.contains_key(id);
+    is_claimed.then(|| Concern::waiting(Problem::new(Reason::NotReady, "another app lists it too").about(id)))
 }
 
 /// Why an applied object cannot be judged.
