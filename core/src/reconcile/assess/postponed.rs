@@ -15,14 +15,14 @@ fn postponed<'a>(view: &AppView<'a>) -> HashSet<&'a ObjectId> {
     let current = record.current.iter().filter(|_| record.wave.is_some() && !view.app.is_removed());
     let later = current.flat_map(|it| it.lasting()).filter(|(_, it)| record.awaits_wave(it)).map(|(_, it)| &it.id);
     // What has become a hook is not repaired to its earlier form, or the hook and the repair would keep undoing each other.
-    let is_hook =
-        |id: &ObjectId| record.current.iter().flat_map(|it| &it.entries).any(|it| it.id == *id && !it.is_lasting());
+    let entries = record.current.iter().flat_map(|it| &it.entries);
+    let hooks: HashSet<&ObjectId> = entries.filter(|it| !it.is_lasting()).map(|it| &it.id).collect();
     // The object has moved to another app, whose gates are closed. Two apps that list it would undo each other's repairs.
     let is_moving = |(id, item): &(&ObjectId, &Item)| {
         item.kept.is_some()
             && view.world.held_new_owner(id, &view.app.name).is_some()
             && !view.world.relations.is_shared(id)
-            && !is_hook(id)
+            && !hooks.contains(id)
     };
     later.chain(record.inventory.iter().filter(is_moving).map(|(id, _)| id)).collect()
 }
