@@ -289,3 +289,12 @@ fn a_restart_with_no_git_in_mid_move_rolls_nothing_back() {
     assert!(said.iter().any(|it| it.contains("OwnedByAnotherApp")), "{said:#?}");
     assert!(!said.iter().any(|it| it.starts_with("RolledBack")), "{said:#?}");
 }
+
+#[test]
+fn an_app_that_declares_again_what_another_has_listed_names_that_app() {
+    let first = [put("web", A_MAP, 1), put("web", B_MAP, 1), SETTLE];
+    let unfinished = [Admission(A_MAP, Unreachable, 100), git(Move(A_MAP, "db")), SETTLE];
+    let said = verdicts_of("web", &[&first[..], &unfinished, &[put("web", A_MAP, 1), Wait(5000)]].concat());
+    let verdict = said.iter().skip_while(|it| *it != "Healthy: 1 object").nth(1).unwrap();
+    assert!(verdict.starts_with("Blocked (OwnedByAnotherApp): ConfigMap shop/a: the app db"), "{said:#?}");
+}
