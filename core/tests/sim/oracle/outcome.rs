@@ -114,8 +114,16 @@ impl Truth {
         let (app, records) = (&commit.apps[name], &self.site(site).records);
         let needs = std::iter::successors(app.spec.needs, |need| commit.apps.get(*need)?.spec.needs);
         let mut needs = needs.take(commit.apps.len());
-        let is_held_by_stuck =
-            |key: &Key| records.iter().any(|(it, record)| stuck.contains(it) && record.item(key).is_some());
+        let versions = &self.site(site).repository.versions;
+        // An app that does not render goes on with what it had begun, even where it has written nothing yet.
+        let goes_on_with = |it: &String, record: &Record, key: &Key| {
+            commit.apps.get(it).is_some_and(|app| app.fault().is_some())
+                && record.begun().is_some_and(|digest| versions[digest].spec.objects.contains_key(key))
+        };
+        let is_held_by_stuck = |key: &Key| {
+            let has = |it: &String, record: &Record| record.item(key).is_some() || goes_on_with(it, record, key);
+            records.iter().any(|(it, record)| stuck.contains(it) && has(it, record))
+        };
         let is_out_of_reach = |key: Key| {
             let declarers: Vec<_> = commit.declarers(&key).map(|(name, _)| name).collect();
             self.live(&key).is_none()
@@ -125,7 +133,6 @@ impl Truth {
         let is_claimed = |key: &Key| {
             let keeps =
                 |it: &String| self.is_held(site, it) || commit.apps.get(it).is_some_and(|it| it.fault().is_some());
-            let versions = &self.site(site).repository.versions;
             let has = |record: &Record| {
                 record.item(key).is_some()
                     || record.contents().any(|it| versions[&it.digest].manifests.contains_key(key))

@@ -337,3 +337,18 @@ fn an_app_that_declares_again_what_has_moved_to_another_is_not_healthy() {
         ],
     );
 }
+
+#[test]
+fn a_namespace_is_left_to_the_broken_app_that_had_begun_to_declare_it() {
+    check(
+        310006107,
+        &[
+            Git(A, Put("api", "ConfigMap/shop/a", 1, Plain)),
+            Git(A, Put("api", "Namespace/shop", 1, Denied)),
+            Wait(15000),
+            Git(A, Move("Namespace/shop", "db")),
+            Wait(15000),
+            Git(A, Omit("db", "Namespace/shop")),
+        ],
+    );
+}
