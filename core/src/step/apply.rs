@@ -30,10 +30,7 @@ pub async fn apply(
 ) -> Result<Vec<Effect>, Failure> {
     let (entry, (mut manifest, withheld_ttl)) = (work.batch.entry(task), worker.manifest(work, task));
     if *method == Method::Recreate {
-        // Time has passed since the preflight, and a deletion must rest on what is true now.
-        if dry_run(worker, entry, task, &manifest).await?.method == Method::Recreate {
-            delete_for_replacement(worker, entry, Purpose::Recreate).await?;
-        }
+        delete_if_immutable(worker, entry, task, &manifest).await?;
     } else if let Some(uid) = job_uid(worker, entry, task).await? {
         set_pointer(&mut manifest, "/metadata/uid", (*uid).into());
     }
@@ -136,10 +133,26 @@ async fn write(
     }
 }
 
+/// Time has passed since the preflight, so the object is deleted only if the server still refuses to change it.
+async fn delete_if_immutable(
+    worker: &Worker<'_>,
+    entry: &Entry,
+    task: &ObjectTask,
+    manifest: &Value,
+) -> Result<(), Failure> {
+    // The UID is read before the dry run, so that an object which someone makes meanwhile is not deleted untried.
+    let live = worker.get(&entry.id, &entry.version).await.map_err(|error| Failure::of(&entry.id, &error))?;
+    let Some(uid) = live.map(|live| live.text("/metadata/uid").to_owned()) else { return Ok(()) };
+    if dry_run(worker, entry, task, manifest).await?.method != Method::Recreate {
+        return Ok(());
+    }
+    let deletion = Deletion { recorded_uid: Some(uid), ..Deletion::new(&entry.id, Purpose::Recreate) };
+    delete_for_replacement(worker, entry, deletion).await
+}
+
 /// Deletes an object so that it can be made again, and waits a while for it to go. One that must be kept is left.
-async fn delete_for_replacement(worker: &Worker<'_>, entry: &Entry, purpose: Purpose) -> Result<(), Failure> {
+async fn delete_for_replacement(worker: &Worker<'_>, entry: &Entry, deletion: Deletion) -> Result<(), Failure> {
     let (id, failed) = (&entry.id, |error: ApiError| Failure::of(&entry.id, &error));
-    let deletion = Deletion::new(id, purpose);
     match rule(&deletion, &delete(worker, &deletion).await.map_err(failed)?) {
         Ruling::Foreign(other_installation) => return Err(Failure::foreign(id, &other_installation)),
         Ruling::Terminating(_) => {}
@@ -176,7 +189,7 @@ pub async fn start_hook(
             return Ok(vec![applied(worker, work, task, mark, &live, Vec::new(), ttl)]);
         }
         if task.may_replace {
-            delete_for_replacement(worker, entry, Purpose::ReplaceHook).await?;
+            delete_for_replacement(worker, entry, Deletion::new(&entry.id, Purpose::ReplaceHook)).await?;
         }
     }
     let (object, warnings) = write(worker, entry, task, manifest, &Method::Plain).await.map_err(failed)?;

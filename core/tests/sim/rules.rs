@@ -298,3 +298,11 @@ fn an_app_that_declares_again_what_another_has_listed_names_that_app() {
     let verdict = said.iter().skip_while(|it| *it != "Healthy: 1 object").nth(1).unwrap();
     assert!(verdict.starts_with("Blocked (OwnedByAnotherApp): ConfigMap shop/a: the app db"), "{said:#?}");
 }
+
+#[test]
+fn recreate_leaves_an_object_that_a_person_has_just_made_again() {
+    let first = [git(Put("web", WEB, 1, Immutable)), git(Set("web", Recreates(true))), SETTLE];
+    for skipped in 0..12 {
+        check(1, &[&first[..], &[Arm(A, Reads, skipped, Raced(Replace)), put("web", WEB, 2)]].concat());
+    }
+}
