@@ -210,6 +210,7 @@ fn writes_versions_and_preconditions_agree() {
         s.send(put(&path, with(first.clone(), "/data/key", "3")));
         s.send(Request::apply(&path, with(config_map("a", "3"), "/metadata/resourceVersion", "1"), "one"));
         s.send(Request::apply(&path, with(config_map("a", "3"), "/metadata/uid", "another"), "one"));
+        s.send(Request::merge(&path, json!({"metadata": {"uid": "another"}})));
         s.send(Request::delete(&path, json!({"uid": "another"})));
         s.send(Request::delete(&path, json!({"resourceVersion": first["metadata"]["resourceVersion"]})));
         s.send(Request { body: json!({"dryRun": ["All"]}), ..delete(&path) });

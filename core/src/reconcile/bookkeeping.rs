@@ -105,7 +105,8 @@ pub fn record_soak(view: &AppView, verdict: &Verdict) -> Option<Proposal> {
 pub fn release_ttls(view: &AppView) -> Option<Proposal> {
     let finished =
         view.app.record.inventory.iter().filter(|(id, item)| item.outcome.is_some() && id.is(GroupKind::JOB));
-    let due: Vec<_> = finished.filter_map(|(id, item)| Some((id.clone(), item.withheld_ttl?))).collect();
+    let due: Vec<_> =
+        finished.filter_map(|(id, item)| Some((id.clone(), item.uid.clone()?, item.withheld_ttl?))).collect();
     if due.is_empty() { None } else { Intent::ReleaseTtl.step(Step::ReleaseTtl(due)) }
 }
 

@@ -23,7 +23,8 @@ pub enum Step {
     Verify(Batch),
     /// Starts a hook, and annotates it with the digest that marks this run.
     StartHook(Batch, Digest),
-    ReleaseTtl(Vec<(ObjectId, i64)>),
+    /// Gives Jobs their TTL. Each is named with its UID.
+    ReleaseTtl(Vec<(ObjectId, String, i64)>),
     CheckDelete(Pruning),
     Delete(Pruning),
     Unlabel(Vec<ObjectId>),
@@ -66,7 +67,7 @@ impl Step {
             Self::Apply(batch) | Self::Verify(batch) | Self::StartHook(batch, _) => {
                 batch.tasks.iter().filter(|task| task.may_write).map(|task| batch.entry(task).id.clone()).collect()
             }
-            Self::ReleaseTtl(jobs) => jobs.iter().map(|(id, _)| id.clone()).collect(),
+            Self::ReleaseTtl(jobs) => jobs.iter().map(|(id, ..)| id.clone()).collect(),
             Self::Delete(pruning) => pruning.deletions.iter().map(|deletion| deletion.id.clone()).collect(),
             Self::Unlabel(objects) => objects.clone(),
             Self::Save | Self::Erase | Self::Preflight(_) | Self::CheckDelete(_) | Self::Diagnose(_) => Vec::new(),

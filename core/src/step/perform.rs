@@ -23,8 +23,10 @@ pub async fn perform(worker: &Worker<'_>, step: Step) -> Vec<Effect> {
         Step::Delete(pruning) => Ok(delete_all(worker, pruning).await),
         Step::Diagnose(request) => Ok(diagnose(worker, request).await),
         Step::ReleaseTtl(jobs) => {
-            let patches = jobs.iter().map(|(id, ttl)| {
-                (id, json!({"spec": {"ttlSecondsAfterFinished": ttl}}), Effect::TtlReleased(id.clone()))
+            // A patch that arrives late must not give the TTL to a newer Job, which could then expire unrecorded.
+            let patches = jobs.iter().map(|(id, uid, ttl)| {
+                let patch = json!({"metadata": {"uid": uid}, "spec": {"ttlSecondsAfterFinished": ttl}});
+                (id, patch, Effect::TtlReleased(id.clone()))
             });
             Ok(patch_all(worker, patches.collect()).await)
         }
@@ -60,9 +62,13 @@ async fn patch_all(worker: &Worker<'_>, patches: Vec<(&ObjectId, Value, Effect)>
                 .send(Call::merge(worker.path(id, "")?, &patch).with("fieldManager", &worker.context.identity.manager))
                 .await
         };
-        effects.push(
-            send.await.or_missing().map_or_else(|error| Effect::TransientError(error.problem().about(id)), |_| done),
-        );
+        effects.push(match send.await.or_missing() {
+            // A refused UID means that the object has gone, and another has its name.
+            Err(error) if !error.causes.iter().any(|(field, _)| field == "metadata.uid") => {
+                Effect::TransientError(error.problem().about(id))
+            }
+            _ => done,
+        });
     }
     effects
 }

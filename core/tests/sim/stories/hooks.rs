@@ -309,3 +309,21 @@ fn a_delete_hook_that_a_held_app_awaits_is_not_repaired_to_its_earlier_form() {
         ],
     );
 }
+
+#[test]
+fn a_late_ttl_does_not_reach_a_newer_job_of_the_same_name() {
+    check(
+        320020183,
+        &[
+            Git(A, Put("web", "ConfigMap/shop/a", 1, Plain)),
+            Wait(13886),
+            Arm(A, Applies, 1, Strays(25)),
+            Git(A, Put("api", "Job/shop/migrate", 6, Expires)),
+            Wait(11522),
+            Git(A, Remove("api")),
+            Git(A, Put("web", "Job/shop/migrate", 6, Plain)),
+            Wait(483),
+            Inject(A, Crash(16)),
+        ],
+    );
+}
