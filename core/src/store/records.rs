@@ -178,17 +178,13 @@ impl Store {
                 }
             }
         }
-        match &loaded.stored_cluster {
-            Some(stored) => loaded.cluster = stored.clone(),
-            // Losing the cluster's record must not release the apps that it kept from being deleted.
-            None => {
-                let is_listed =
-                    |record: &Record| record.inventory.values().any(|it| it.kept == Some(Kept::NoAppRemains));
-                let kept =
-                    loaded.apps.iter().filter(|(_, it)| it.has_left_git && (is_cluster_damaged || is_listed(it)));
-                loaded.cluster.abandoned = kept.map(|(app, _)| app.clone()).collect();
-            }
+        if let Some(stored) = &loaded.stored_cluster {
+            loaded.cluster = stored.clone();
         }
+        // Losing the cluster's record, or a restore that takes it back, must not release the apps that it kept.
+        let is_listed = |record: &Record| record.inventory.values().any(|it| it.kept == Some(Kept::NoAppRemains));
+        let kept = loaded.apps.iter().filter(|(_, it)| it.has_left_git && (is_cluster_damaged || is_listed(it)));
+        loaded.cluster.abandoned.extend(kept.map(|(app, _)| app.clone()));
         Ok(loaded)
     }
 

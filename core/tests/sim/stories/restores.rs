@@ -305,3 +305,21 @@ fn a_hold_is_not_promised_by_a_backup_that_lacks_its_record() {
         ],
     );
 }
+
+#[test]
+fn a_restore_of_the_clusters_record_releases_no_app_that_left_with_all_others() {
+    check(
+        320071221,
+        &[
+            Git(A, Put("api", "Secret/shop/login", 1, Plain)),
+            Arm(A, Applies, 0, Strays(2)),
+            Git(A, Put("api", "ConfigMap/shop/a", 6, Plain)),
+            Wait(15000),
+            Backup,
+            Git(A, Remove("api")),
+            Wait(105),
+            Inject(A, Crash(1)),
+            Restore,
+        ],
+    );
+}
