@@ -6,7 +6,7 @@ use serde_json::Value;
 
 use super::knowledge::Knowledge;
 use super::records::Record;
-use super::truth::{Truth, is_annotated, is_applied_by, is_foundation, is_owned_by};
+use super::truth::{Truth, is_annotated, is_applied_by, is_foundation, is_owned_by, is_subset};
 use super::violation::{Invariant, Verdict, Violation};
 use crate::api_server::{CLAIM, CRD, Key, NAMESPACE, POD, REPLICA_SET, is_terminating, uid};
 use crate::git::{App, Commit, is_hook};
@@ -32,7 +32,13 @@ impl Truth {
         if !self.is_hook_replacement(sender, key, &live) && !self.is_recreation(sender, key) {
             // A `forget` that was cut short has not let go of what the record still lists.
             let is_listed = sender.holders(key).any(|(_, it)| it.item(key).unwrap().uid.as_deref() == Some(uid(&live)));
-            if !self.site(site).adopted.contains(uid(&live)) || self.forgotten.contains(uid(&live)) && !is_listed {
+            // A labelled copy that is just what git declared is adopted with no write.
+            let is_copy = |app: &Rc<App>| app.manifests.get(key).is_some_and(|it| is_subset(it, &live));
+            let is_adopted = self.site(site).adopted.contains(uid(&live))
+                || is_listed
+                    && !live["metadata"]["labels"][site.label()].is_null()
+                    && self.site(site).repository.versions.values().any(is_copy);
+            if !is_adopted || self.forgotten.contains(uid(&live)) && !is_listed {
                 return Invariant::DeletedAnothersObject.broken(format!("{key} is a person's"));
             }
             self.check_undeclared(sender, key, uid(&live))?;

@@ -72,7 +72,10 @@ impl Truth {
                 let is_taken = |(other, _): (&String, _)| {
                     other != name && own.records.get(other).is_some_and(|it| it.item(key).is_some())
                 };
-                commit.declarers(key).any(is_taken) && self.has_dropped(site, name, key)
+                // The other app may have left git since, while this app's save is still under way.
+                let has_left_with_another = commit.declarers(key).next().is_none()
+                    && own.repository.history.iter().any(|it| it.declarers(key).any(|(other, _)| other != name));
+                (commit.declarers(key).any(is_taken) || has_left_with_another) && self.has_dropped(site, name, key)
             };
             let flaw = if *state == State::Held { self.object_flaw(app, has_moved) } else { self.flaw(app) };
             let Some(flaw) = flaw.map(|flaw| format!("{flaw}, as of {}", commit.revision)) else { continue };

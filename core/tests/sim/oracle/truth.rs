@@ -301,9 +301,12 @@ impl Installation {
         if old.as_ref().and_then(target) != new.and_then(target) {
             self.runs.allow_retries();
         }
+        if new.is_none() && is_own_doing {
+            self.holds.end_with_record(app);
+        }
         match new {
-            None if is_own_doing => self.holds.end_with_record(app),
-            // The promise about Jobs holds only while their record lasts.
+            None if is_own_doing && !self.holds.forgotten.contains(app) => {}
+            // The promise about Jobs holds only while their record lasts, and a person may end it with `forget`.
             None => self.runs.0.retain(|key, _| old.as_ref().is_none_or(|old| old.item(key).is_none())),
             Some(new) => {
                 for (key, run) in &mut self.runs.0 {

@@ -322,3 +322,28 @@ fn an_automatic_rollback_may_reach_a_revert_that_waits_at_its_gate() {
         ],
     );
 }
+
+#[test]
+fn what_has_moved_and_been_pruned_does_not_count_against_an_app_whose_save_is_slow() {
+    check(
+        320049940,
+        &[
+            Git(A, Put("base", "ConfigMap/default/base", 1, Plain)),
+            Git(A, Put("db", "Deployment/shop/db", 1, Plain)),
+            Git(A, Set("db", Large)),
+            Wait(15000),
+            Git(A, Set("db", Gated(Approval))),
+            Git(A, Put("db", "PersistentVolumeClaim/shop/disk", 2, Plain)),
+            Wait(15000),
+            Arm(A, Saves, 1, ReplyLate(25)),
+            Git(A, Omit("db", "PersistentVolumeClaim/shop/disk")),
+            Git(A, Move("Deployment/shop/db", "web")),
+            Wait(15000),
+            Trueup(A, Approve("db")),
+            Wait(4000),
+            Git(A, Remove("web")),
+            Git(A, Put("db", "PersistentVolumeClaim/shop/disk", 3, Plain)),
+            Git(A, Set("db", Gated(Approval))),
+        ],
+    );
+}

@@ -460,3 +460,35 @@ fn an_object_that_becomes_a_delete_hook_in_mid_move_is_handed_over() {
         ],
     );
 }
+
+#[test]
+fn a_job_whose_app_is_forgotten_may_run_again_in_another() {
+    check(
+        320000314,
+        &[
+            Git(A, Put("web", "Job/shop/migrate", 5, Expires)),
+            Wait(15000),
+            Git(A, Rename("web", "ops")),
+            Git(A, Set("ops", Broken(true))),
+            Wait(15000),
+            Trueup(A, HoldAll),
+            Git(A, Set("ops", Broken(false))),
+            Wait(15000),
+            Trueup(A, Forget("web")),
+        ],
+    );
+}
+
+#[test]
+fn a_copy_that_matched_git_is_adopted_and_then_pruned() {
+    check(
+        320036062,
+        &[
+            Git(A, Put("db", "Namespace/data", 1, Plain)),
+            Git(A, Put("db", "ConfigMap/shop/a", 9, Plain)),
+            Wait(15000),
+            Kubectl(Replace, "ConfigMap/shop/a"),
+            Git(A, Omit("db", "ConfigMap/shop/a")),
+        ],
+    );
+}
