@@ -177,7 +177,7 @@ impl World {
         // After a large commit most apps are active, and the next in order is then found with no search.
         let mut later = self.apps.range::<AppName, _>(..);
         self.active.iter().filter_map(move |name| {
-            let is_named = |(other, _): &(&AppName, &Box<App>)| *other == name;
+            let is_named = |(other, _): &(&AppName, _)| *other == name;
             let found = later.next().filter(is_named).or_else(|| {
                 later = self.apps.range::<AppName, _>(name..);
                 later.next().filter(is_named)
