@@ -37,6 +37,8 @@ pub struct Holds {
     pub approvals: Vec<(String, Option<String>, u64)>,
     /// The apps that someone has asked to forget.
     pub forgotten: BTreeSet<String>,
+    /// Those among them whose request has had no answer, and whose record has not been erased since.
+    pub forgetting: BTreeSet<String>,
     /// An object's UID, and a reason that was listed for it when someone said `prune --yes`.
     pub waivers: BTreeSet<(String, &'static str)>,
 }

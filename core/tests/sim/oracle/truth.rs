@@ -198,6 +198,7 @@ impl Truth {
         }
         let Some(app) = subject(ask) else { return };
         own.holds.forgotten.extend(matches!(ask, Ask::Forget(_)).then(|| app.into()));
+        own.holds.forgetting.extend(matches!(ask, Ask::Forget(_)).then(|| app.into()));
         let hold = own.holds.of(app);
         hold.changed_at = now;
         hold.rollbacks_asked += usize::from(matches!(ask, Ask::Rollback(_)));
@@ -215,6 +216,7 @@ impl Truth {
             (Ask::Hold(app), Some(true)) if own.records.contains_key(app) => {
                 _ = own.holds.on_hold.entry(app.into()).or_insert(now)
             }
+            (Ask::Forget(app), Some(_)) => _ = own.holds.forgetting.remove(app),
             (Ask::HoldAll, Some(true)) => _ = own.holds.on_hold.entry(CLUSTER.into()).or_insert(now),
             _ => {}
         }
@@ -305,7 +307,7 @@ impl Installation {
             self.holds.end_with_record(app);
         }
         match new {
-            None if is_own_doing && !self.holds.forgotten.contains(app) => {}
+            None if is_own_doing && !self.holds.forgetting.remove(app) => {}
             // The promise about Jobs holds only while their record lasts, and a person may end it with `forget`.
             None => self.runs.0.retain(|key, _| old.as_ref().is_none_or(|old| old.item(key).is_none())),
             Some(new) => {
