@@ -11,11 +11,12 @@ use super::refusal::Failure;
 use super::worker::{Work, Worker, keep_ignored};
 use super::{Effect, Method, ObjectTask, Scaling};
 use crate::api::{ApiError, Call, Identity, LiveObject};
-use crate::deletion::{Deletion, Purpose, Ruling, claims_lost, rule};
+use crate::deletion::{Deletion, Lookup, Purpose, Ruling, claims_lost, rule};
 use crate::manifest::fields::in_one_version;
 use crate::manifest::workload::REPLICAS;
 use crate::manifest::{Digest, GroupKind, Json, set_pointer};
 use crate::record::Entry;
+use crate::status::{Problem, Reason};
 
 const RUN_KEY: &str = "trueup/run";
 const CONFLICTS: usize = 6;
@@ -153,7 +154,12 @@ async fn delete_if_immutable(
 /// Deletes an object so that it can be made again, and waits a while for it to go. One that must be kept is left.
 async fn delete_for_replacement(worker: &Worker<'_>, entry: &Entry, deletion: Deletion) -> Result<(), Failure> {
     let (id, failed) = (&entry.id, |error: ApiError| Failure::of(&entry.id, &error));
-    match rule(&deletion, &delete(worker, &deletion).await.map_err(failed)?) {
+    let facts = delete(worker, &deletion).await.map_err(failed)?;
+    match rule(&deletion, &facts) {
+        // What has the name now has had no dry run, and may be another installation's.
+        Ruling::Gone if matches!(facts.object, Lookup::Present(_)) => {
+            return Err(Failure::TransientError(Problem::new(Reason::NotReady, "it has just been replaced").about(id)));
+        }
         Ruling::Foreign(other_installation) => return Err(Failure::foreign(id, &other_installation)),
         Ruling::Terminating(_) => {}
         _ => return Ok(()),
