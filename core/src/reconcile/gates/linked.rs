@@ -65,10 +65,7 @@ fn previous_owners<'a>(
 ) -> impl Iterator<Item = (&'a App, String)> {
     let ids = content.entries.iter().map(|entry| &entry.id);
     // After a move that did not finish, both apps list the object.
-    let is_taken = |id: &ObjectId| {
-        !app.record.inventory.contains_key(id)
-            || world.relations.is_shared(id) && world.owner(id, &app.name) != Some(&app.name)
-    };
+    let is_taken = |id: &ObjectId| !app.record.inventory.contains_key(id) || world.relations.is_shared(id);
     ids.filter(move |id| !id.kind.is_foundation() && is_taken(id)).filter_map(move |id| {
         let mut holders = world.relations.apps(id, ObjectRelation::Holds);
         let giver = holders.find(|holder| **holder != app.name && world.bears_on(&app.name, holder))?;

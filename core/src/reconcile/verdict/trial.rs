@@ -28,7 +28,9 @@ fn failure(view: &AppView, phase: &Phase, health: &Assessment, verdict: &Verdict
     verdict.report.as_ref().filter(|it| it.state == State::Degraded && it.reason != Some(Reason::Drifted))?;
     let cause = cause(view, verdict.hold.as_ref(), health)?;
     // With no git, an object that is moving here looks as if both apps declared it.
-    let needs_git = view.is_without_git() && cause.problem.reason == Reason::OwnedByAnotherApp;
+    let needs_git = view.is_without_git()
+        && cause.problem.reason == Reason::OwnedByAnotherApp
+        && cause.problem.object.as_ref().is_some_and(|id| view.other_owner(id).is_some());
     (!needs_git && (cause.is_final || cause.is_persistent || is_late(view))).then_some(cause.problem)
 }
 
