@@ -239,6 +239,12 @@ impl Record {
         self.history[position.unwrap_or(0)..].iter().find(|past| past.content.digest != live)
     }
 
+    /// Whether the app has left git together with all others, so that its objects wait for a person.
+    pub fn is_abandoned(&self) -> bool {
+        let mut reasons = self.inventory.values().flat_map(|item| item.kept.iter().chain(&item.also_kept));
+        self.has_left_git && reasons.any(|kept| *kept == Kept::NoAppRemains)
+    }
+
     /// Whether a rollback is in force, and its revision is the current one.
     pub fn is_rolled_back(&self) -> bool {
         self.rollback.as_ref().zip(self.current.as_ref()).is_some_and(|(it, current)| it.to.digest == current.digest)

@@ -11,7 +11,6 @@ use crate::api::{Api, ApiError, Call, Pages};
 use crate::manifest::{Digest, Json};
 use crate::record::{self, ClusterRecord, Content, Controls, FORMAT, Manifests, Packed, Record, Storable, Unreadable};
 use crate::spec::AppName;
-use crate::status::Kept;
 
 const INLINE_MANIFESTS: usize = 64 << 10;
 const INLINE_RECORD: usize = 400 << 10;
@@ -182,8 +181,7 @@ impl Store {
             loaded.cluster = stored.clone();
         }
         // Losing the cluster's record, or a restore that takes it back, must not release the apps that it kept.
-        let is_listed = |record: &Record| record.inventory.values().any(|it| it.kept == Some(Kept::NoAppRemains));
-        let kept = loaded.apps.iter().filter(|(_, it)| it.has_left_git && (is_cluster_damaged || is_listed(it)));
+        let kept = loaded.apps.iter().filter(|(_, it)| it.has_left_git && is_cluster_damaged || it.is_abandoned());
         loaded.cluster.abandoned.extend(kept.map(|(app, _)| app.clone()));
         Ok(loaded)
     }

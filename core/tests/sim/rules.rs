@@ -271,12 +271,15 @@ fn verdicts_of(app: &str, story: &[Action]) -> Vec<String> {
 
 #[test]
 fn the_revert_of_an_unfinished_move_waits_at_the_other_apps_gate() {
-    let first = [put("web", A_MAP, 1), put("web", B_MAP, 1), put("db", LOGIN, 1), SETTLE];
-    let unfinished = [Admission(A_MAP, Unreachable, 100), git(Move(A_MAP, "db")), SETTLE];
-    let revert = [git(Move(A_MAP, "web")), git(Set("db", Gated(Approval)))];
-    let said = verdicts_of("web", &[&first[..], &unfinished, &revert].concat());
-    let has_said = |verdict: &str| said.iter().any(|it| it.starts_with(verdict));
-    assert!(has_said("Held (AwaitsApproval)") && !has_said("Blocked"), "{said:#?}");
+    // The first by name owns what both list. An app that still owns the object has nothing to wait for.
+    for (first_app, other_app, is_held) in [("web", "db", true), ("db", "web", false)] {
+        let first = [put(first_app, A_MAP, 1), put(first_app, B_MAP, 1), put(other_app, LOGIN, 1), SETTLE];
+        let unfinished = [Admission(A_MAP, Unreachable, 100), git(Move(A_MAP, other_app)), SETTLE];
+        let revert = [git(Move(A_MAP, first_app)), git(Set(other_app, Gated(Approval)))];
+        let said = verdicts_of(first_app, &[&first[..], &unfinished, &revert].concat());
+        let has_said = |verdict: &str| said.iter().any(|it| it.starts_with(verdict));
+        assert_eq!((has_said("Held (AwaitsApproval)"), has_said("Blocked")), (is_held, false), "{said:#?}");
+    }
 }
 
 #[test]
@@ -305,4 +308,18 @@ fn recreate_leaves_an_object_that_a_person_has_just_made_again() {
     for skipped in 0..12 {
         check(1, &[&first[..], &[Arm(A, Reads, skipped, Raced(Replace)), put("web", WEB, 2)]].concat());
     }
+}
+
+#[test]
+fn a_suspended_app_that_left_with_all_others_is_kept_when_the_clusters_record_goes_back() {
+    let first = [put("web", A_MAP, 1), SETTLE, ask(SuspendAll), SETTLE, git(Remove("web")), SETTLE];
+    let lost = [Inject(A, Crash(5)), Kubectl(Delete, "Secret/trueup-system/cluster")];
+    assert!(!requests_of(&first, &lost).iter().any(|it| it.starts_with("DELETE")));
+}
+
+#[test]
+fn a_forgotten_app_that_a_restore_brings_back_is_kept_again() {
+    let first = [put("web", A_MAP, 1), SETTLE, git(Remove("web")), SETTLE, Backup, ask(Forget("web")), SETTLE];
+    let requests = requests_of(&first, &[put("db", B_MAP, 1), SETTLE, Restore]);
+    assert!(!requests.iter().any(|it| it.starts_with("DELETE ConfigMap")), "{requests:?}");
 }
