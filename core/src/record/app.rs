@@ -93,6 +93,11 @@ pub struct Item {
 }
 
 impl Item {
+    /// Every reason for which the object is kept. The first is the one that is shown.
+    pub fn reasons_kept(&self) -> impl Iterator<Item = &Kept> {
+        self.kept.iter().chain(&self.also_kept)
+    }
+
     /// An outcome counts too, because a hook may have run and then been deleted.
     pub fn is_written(&self) -> bool {
         self.uid.is_some() || self.outcome.is_some()
@@ -241,7 +246,7 @@ impl Record {
 
     /// Whether the app has left git together with all others, so that its objects wait for a person.
     pub fn is_abandoned(&self) -> bool {
-        let mut reasons = self.inventory.values().flat_map(|item| item.kept.iter().chain(&item.also_kept));
+        let mut reasons = self.inventory.values().flat_map(Item::reasons_kept);
         self.has_left_git && reasons.any(|kept| *kept == Kept::NoAppRemains)
     }
 

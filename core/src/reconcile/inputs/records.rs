@@ -253,11 +253,12 @@ fn take_app(world: &mut World, name: &AppName, record: Option<Record>) {
     match (world.role, record) {
         // A restore from backup has brought the record back, or an earlier writer's save has landed late.
         (Role::Writer, Some(record)) if world.apps.get(name).is_none_or(|app| app.record.inventory.is_empty()) => {
-            world
-                .change_cluster_record(|cluster| cluster.abandoned.extend(record.is_abandoned().then(|| name.clone())));
+            world.change_cluster_record(|cluster| {
+                cluster.abandoned.extend(record.is_abandoned().then(|| name.clone()));
+                // The faults were noted without this record's objects, so they must be worked out again.
+                cluster.faults.clear();
+            });
             world.set_record(name, record);
-            // The faults were noted without this record's objects, so they must be worked out again.
-            world.change_cluster_record(|cluster| cluster.faults.clear());
             world.changes.mark(Aspect::Contents);
         }
         (Role::Writer, _) => {}

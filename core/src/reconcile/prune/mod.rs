@@ -157,7 +157,7 @@ fn list_kept(view: &AppView, candidates: &[PruneCandidate], state: Option<State>
             Some(Kept::AwaitsHealth) => item.kept.is_none() && is_healing(),
             _ => false,
         };
-        if !is_momentary && !item.kept.iter().chain(&item.also_kept).eq(reasons) {
+        if !is_momentary && !item.reasons_kept().eq(reasons) {
             changes.push((deletion.id.clone(), reasons.clone()));
         }
     }

@@ -59,7 +59,7 @@ fn unlisted_new_owner<'a>(view: &AppView<'a>, item: &'a Item) -> Option<&'a AppN
         return Some(team);
     }
     let is_unlisted = |app: &App| matches!(app.desired, Desired::Unknown) && !app.is_removed();
-    item.kept.iter().chain(&item.also_kept).find_map(|kept| match kept {
+    item.reasons_kept().find_map(|kept| match kept {
         Kept::AwaitsRender(name) if world.apps.get(name).is_some_and(|app| is_unlisted(app)) => Some(name),
         _ => None,
     })
@@ -107,8 +107,7 @@ fn awaited_new_owner(view: &AppView, id: &ObjectId, item: &Item) -> Option<Kept>
     let may_be_new_owner = |other: &&App| {
         let names_it =
             |kept: &Kept| matches!(kept, Kept::AwaitsApply(name) | Kept::AwaitsRender(name) if *name == other.name);
-        let is_arrival =
-            item.kept.iter().chain(&item.also_kept).any(names_it) || world.commit.arrivals.contains(&other.name);
+        let is_arrival = item.reasons_kept().any(names_it) || world.commit.arrivals.contains(&other.name);
         let is_namesake = |entry: &Entry| entry.id.name == id.name && !other.record.inventory.contains_key(&entry.id);
         view.app.is_removed() && other.record.current.is_none() && is_arrival
             || other.asked_content().is_some_and(|desired| desired.entries.iter().any(is_namesake))
@@ -150,7 +149,7 @@ fn account_in_use(view: &AppView, id: &ObjectId, item: &Item) -> Option<Kept> {
     };
     let is_leaving = |account: ObjectId| {
         // An RBAC object that leaves git later than the account is a deliberate revocation, so it is not kept.
-        let is_listed = |item: &Item| item.kept.iter().chain(&item.also_kept).any(|it| matches!(it, Kept::InUse(_)));
+        let is_listed = |item: &Item| item.reasons_kept().any(|it| matches!(it, Kept::InUse(_)));
         view.app.record.inventory.get(&account).is_some_and(|account| !is_listed(account) || is_listed(item))
             && !view.world.relations.any(&account, ObjectRelation::Declares)
     };
