@@ -113,6 +113,16 @@ impl LiveObject {
         }
     }
 
+    /// A number that changes with a second apply that the fingerprint could miss. An object's generation covers all
+    /// but its labels and annotations.
+    pub fn rewrite_check(&self) -> Option<u64> {
+        if self.generation > 0 {
+            Some(self.own_metadata.short())
+        } else {
+            self.may_hide_rewrite.then_some(self.version)
+        }
+    }
+
     /// It is being deleted or is another installation's, and may lack the label by which a watch would report its end.
     pub fn is_unwatched(&self) -> bool {
         !self.is_ours && (self.deleted_at.is_some() || self.other_installation.is_some())

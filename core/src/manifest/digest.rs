@@ -9,6 +9,11 @@ use sha2::{Digest as _, Sha256};
 pub struct Digest([u8; 16]);
 
 impl Digest {
+    /// The first 48 bits, which any reader of JSON keeps exactly.
+    pub fn short(self) -> u64 {
+        self.0[..6].iter().fold(0, |number, byte| number << 8 | u64::from(*byte))
+    }
+
     pub fn of_bytes(bytes: &[u8]) -> Self {
         let mut half = [0; 16];
         half.copy_from_slice(&Sha256::digest(bytes)[..16]);

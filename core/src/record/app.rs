@@ -79,8 +79,8 @@ pub struct Item {
     /// The digest of the entry that is live. None while a write is intended.
     pub applied: Option<Digest>,
     pub fingerprint: Digest,
-    /// The resourceVersion that was checked, if a second apply could leave the fingerprint as it is.
-    pub version: Option<u64>,
+    /// `LiveObject::rewrite_check` of the object that was checked.
+    pub rewrite_check: Option<u64>,
     pub outcome: Option<Outcome>,
     /// A Job's `ttlSecondsAfterFinished`, which is set only once `outcome` is stored.
     pub withheld_ttl: Option<i64>,

@@ -6,7 +6,7 @@ use super::concern::{Assessment, Concern};
 use crate::api::LiveObject;
 use crate::manifest::{Digest, ObjectId};
 use crate::reconcile::view::AppView;
-use crate::reconcile::world::{is_repair_loop, repair_backoff, stored_fingerprint};
+use crate::reconcile::world::{ObjectRelation, is_repair_loop, repair_backoff, stored_fingerprint};
 use crate::record::{Content, Item};
 use crate::spec;
 use crate::status::{Problem, Reason, list};
@@ -48,7 +48,8 @@ pub fn drift_concern(
     live.into_iter().for_each(|live| ask_for_reads(view, content, index, live, health));
     let fingerprint = live.map(|live| stored_fingerprint(live, &view.ignored(id)));
     // A late apply of an earlier writer, or a restore from backup, may have come while no one was watching.
-    let is_rewritten = |live: &LiveObject| live.may_hide_rewrite && item.version.is_some_and(|it| it != live.version);
+    let is_rewritten =
+        |live: &LiveObject| live.rewrite_check().zip(item.rewrite_check).is_some_and(|(now, then)| now != then);
     let is_unchanged =
         fingerprint == Some(item.fingerprint) && !world.live.is_suspect(id) && !live.is_some_and(is_rewritten);
     if is_unchanged || live.is_some_and(|live| live.deleted_at.is_some()) {
@@ -96,7 +97,11 @@ fn plan_repair<'a>(view: &AppView<'a>, content: &Content, index: usize) -> Repai
     let (world, entry) = (view.world, &content.entries[index]);
     // An object that a hook of the next content replaces is not repaired, or each would keep undoing the other.
     let mut next = view.app.record.next.iter().flat_map(|next| &next.entries);
+    // Neither is one that has left this app in git, and that another app lists too.
+    let is_given_up = world.relations.is_shared(&entry.id)
+        && !world.relations.has(&entry.id, ObjectRelation::Declares, &view.app.name);
     let is_allowed = !next.any(|other| other.id == entry.id && other.hook().is_some())
+        && (entry.id.kind.is_foundation() || !is_given_up)
         && view.is_writer()
         && view.app.settings().drift == spec::Drift::Repair
         && !view.would_downgrade(entry);

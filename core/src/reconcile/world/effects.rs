@@ -63,7 +63,7 @@ pub fn lose_manifests(world: &mut World, name: &AppName, digest: Digest, now: No
 /// Notes the UID and fingerprint of an object that matches what the app declares.
 fn note_checked(item: &mut Item, live: &LiveObject, ignored: &[String]) {
     (item.uid, item.fingerprint) = (Some(live.uid.to_string()), stored_fingerprint(live, ignored));
-    item.version = live.may_hide_rewrite.then_some(live.version);
+    item.rewrite_check = live.rewrite_check();
 }
 
 struct FinishedStep<'a> {

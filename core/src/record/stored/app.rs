@@ -231,6 +231,7 @@ pub struct Item {
     uid: Option<String>,
     applied: Option<Digest>,
     fingerprint: Digest,
+    /// The resourceVersion or, for an object with a generation, a hash of its own labels and annotations.
     #[serde(skip_serializing_if = "Option::is_none")]
     version: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -247,12 +248,13 @@ pub struct Item {
 
 impl From<&record::Item> for Item {
     fn from(item: &record::Item) -> Self {
-        let record::Item { uid, applied, fingerprint, version, outcome, withheld_ttl, kept, also_kept, waived } = item;
+        let record::Item { uid, applied, fingerprint, rewrite_check, outcome, withheld_ttl, kept, also_kept, waived } =
+            item;
         Self {
             uid: uid.clone(),
             applied: *applied,
             fingerprint: *fingerprint,
-            version: *version,
+            version: *rewrite_check,
             outcome: outcome.as_ref().map(Into::into),
             withheld_ttl: *withheld_ttl,
             kept: kept.as_ref().and_then(Kept::of),
@@ -269,7 +271,7 @@ impl From<Item> for record::Item {
             uid,
             applied,
             fingerprint,
-            version,
+            rewrite_check: version,
             outcome: outcome.map(Into::into),
             withheld_ttl,
             kept: kept.map(Into::into),

@@ -352,3 +352,24 @@ fn a_namespace_is_left_to_the_broken_app_that_had_begun_to_declare_it() {
         ],
     );
 }
+
+#[test]
+fn a_late_apply_that_changes_only_an_annotation_is_seen_after_a_restart() {
+    check(
+        61015138,
+        &[
+            Git(A, Put("web", "Job/shop/migrate", 1, Plain)),
+            Wait(15000),
+            Git(A, PutHook("web", "Job/shop/hook", Pre, Plain)),
+            Arm(A, Applies, 1, Strays(25)),
+            Git(A, Put("db", "CustomResourceDefinition/widgets.example.test", 5, Plain)),
+            Wait(2000),
+            Arm(A, Applies, 2, ArrivesLate(2)),
+            Git(A, Put("web", "CustomResourceDefinition/widgets.example.test", 2, Plain)),
+            Git(A, Remove("db")),
+            Wait(20975),
+            Git(A, Put("web", "CustomResourceDefinition/widgets.example.test", 3, Plain)),
+            Arm(A, Saves, 2, CrashAfter),
+        ],
+    );
+}

@@ -327,3 +327,21 @@ fn a_late_ttl_does_not_reach_a_newer_job_of_the_same_name() {
         ],
     );
 }
+
+#[test]
+fn a_delete_hook_and_a_blocked_app_do_not_undo_each_other() {
+    check(
+        57054,
+        &[
+            Git(A, Put("web", "Secret/shop/login", 1, Plain)),
+            Git(A, PutHook("api", "Job/shop/hook", Pre, Plain)),
+            Wait(15000),
+            Git(A, PutHook("api", "Secret/shop/login", PostDelete, Denied)),
+            Git(A, Set("web", Needs(Some("ops")))),
+            Wait(15000),
+            Git(A, Remove("api")),
+            Git(A, Omit("web", "Secret/shop/login")),
+            Git(A, Put("web", "CustomResourceDefinition/widgets.example.test", 5, Plain)),
+        ],
+    );
+}
