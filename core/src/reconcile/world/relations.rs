@@ -119,10 +119,12 @@ fn may_scale(app: &App, target: &ObjectId) -> bool {
 fn relations_of(app: &App) -> Vec<(ObjectId, ObjectRelation)> {
     let mut relations: Vec<_> = app.record.inventory.keys().map(|id| (id.clone(), ObjectRelation::Holds)).collect();
     let frozen = app.record.current.as_ref().filter(|_| app.is_suspended() || app.is_passive() && !app.is_removed());
-    let mut contents: Vec<_> = [app.target(), app.desired_content(), frozen].into_iter().flatten().collect();
+    let mut contents: Vec<_> = [app.target(), app.desired_content()].into_iter().flatten().collect();
     contents.dedup_by_key(|content| content.digest);
     let (mut kinds, mut namespaces) = (BTreeSet::new(), BTreeSet::new());
-    let entries = contents.iter().flat_map(|content| &content.entries);
+    // The app has no claim to what it has already pruned or handed over.
+    let frozen = frozen.into_iter().flat_map(|it| &it.entries).filter(|it| app.record.inventory.contains_key(&it.id));
+    let entries = contents.iter().flat_map(|content| &content.entries).chain(frozen);
     for entry in entries.filter(|entry| entry.marks.apply != ApplyMode::Never) {
         relations.push((
             entry.id.clone(),

@@ -162,13 +162,8 @@ pub fn note_untracked(world: &mut World) {
     let is_known = |id: &ObjectId| world.live.is_current(&id.kind) || !world.catalog.kinds.contains_key(&id.kind);
     let unseen = world.cluster.untracked.iter().filter(|id| !is_known(id));
     let seen = world.unheld.iter().filter(|id| is_known(id));
-    // A suspended app declares what was last live, even once it has left git and no longer lists it.
-    let is_in_git = |name: &AppName| world.apps.get(name).is_some_and(|app| !app.is_removed());
-    let is_declared = |id: &ObjectId| {
-        let apps = |relation: ObjectRelation| world.relations.apps(id, relation);
-        apps(ObjectRelation::Declares).chain(apps(ObjectRelation::Implies)).any(is_in_git)
-            || world.relations.any(id, ObjectRelation::Awaits)
-    };
+    let claims = [ObjectRelation::Declares, ObjectRelation::Implies, ObjectRelation::Awaits];
+    let is_declared = |id: &ObjectId| claims.into_iter().any(|claim| world.relations.any(id, claim));
     let all = unseen.chain(seen).filter(|id| !is_declared(id));
     let untracked: BTreeSet<ObjectId> = all.take(MAX_UNTRACKED).cloned().collect();
     if untracked != world.cluster.untracked {

@@ -492,3 +492,38 @@ fn a_copy_that_matched_git_is_adopted_and_then_pruned() {
         ],
     );
 }
+
+#[test]
+fn a_removed_app_that_is_suspended_has_no_claim_to_what_it_has_pruned() {
+    check(
+        54092,
+        &[
+            Git(A, Put("base", "ConfigMap/default/base", 1, Plain)),
+            Git(A, Put("db", "Namespace/shop", 1, Plain)),
+            Git(A, Put("db", "ConfigMap/trueup-system/own", 1, Plain)),
+            Wait(15000),
+            Git(A, Remove("db")),
+            Wait(15000),
+            Trueup(A, Suspend("db")),
+            Git(A, Put("web", "Namespace/shop", 3, Plain)),
+        ],
+    );
+}
+
+#[test]
+fn an_app_that_returns_while_suspended_has_no_claim_to_what_it_has_pruned() {
+    check(
+        40268,
+        &[
+            Git(A, Put("base", "ConfigMap/default/base", 1, Plain)),
+            Git(A, Put("db", "Namespace/shop", 1, Plain)),
+            Git(A, Put("db", "ConfigMap/trueup-system/own", 1, Plain)),
+            Wait(15000),
+            Git(A, Remove("db")),
+            Wait(15000),
+            Trueup(A, Suspend("db")),
+            Git(A, Put("web", "Namespace/shop", 3, Plain)),
+            Git(A, Put("db", "CustomResourceDefinition/widgets.example.test", 5, Plain)),
+        ],
+    );
+}
