@@ -121,6 +121,8 @@ fn still_declared<'a>(view: &AppView<'a>) -> HashSet<&'a ObjectId> {
         Some(None) if id.is(GroupKind::JOB) => {
             !live_objects.is_current(&id.kind)
                 || live_objects.get(id).is_some_and(|job| job.verdict.health == Health::Healthy)
+                // No watch covers a Job that has lost its label.
+                || app.memos.deletions.get(id).is_some_and(|it| matches!(&it.check, DeleteCheck::Facts(job) if job.has_succeeded()))
         }
         _ => false,
     };

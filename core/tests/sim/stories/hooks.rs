@@ -345,3 +345,21 @@ fn a_delete_hook_and_a_blocked_app_do_not_undo_each_other() {
         ],
     );
 }
+
+#[test]
+fn an_unlabelled_job_that_succeeds_after_a_rollback_is_not_listed_as_kept() {
+    check(
+        400010118,
+        &[
+            Git(A, Put("api", "Namespace/data", 1, Plain)),
+            Wait(15000),
+            Git(A, PutHook("api", "Job/shop/hook", Pre, Slow)),
+            Wait(25000),
+            Git(A, Put("api", "ConfigMap/data/c", 1, Plain)),
+            Wait(15000),
+            Arm(A, Reads, 1, ReplyLate(25)),
+            Trueup(A, Rollback("api")),
+            Kubectl(Unlabel, "Job/shop/hook"),
+        ],
+    );
+}
