@@ -141,10 +141,11 @@ impl Simulation {
         let restored = restored.map(|app| &*app.name).filter(may_roll_back);
         let restored = restored.filter(|name| !resumed.contains(&(site, name.to_string())));
         let Some(name) = unsure.chain(restored).find(|name| !is_promised(name)).map(String::from) else { return };
+        // The end of a suspension is no second try, and may lead to a first rollback.
+        resumed.extend(is_restored(&name).then(|| (site, name.clone())));
         log!(self, "=== resume {name:?} of {site:?}");
         let known = APPS.into_iter().find(|app| *app == name);
         self.ask(site, known.map_or(Ask::ResumeAll, Ask::Resume));
-        resumed.push((site, name));
     }
 
     /// What the server keeps refusing is tried again, but not often.

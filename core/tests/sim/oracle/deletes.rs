@@ -35,8 +35,7 @@ impl Truth {
             // A labelled copy that is just what git declared is adopted with no write.
             let is_copy = |app: &Rc<App>| app.manifests.get(key).is_some_and(|it| is_subset(it, &live));
             let is_adopted = self.site(site).adopted.contains(uid(&live))
-                || is_listed
-                    && !live["metadata"]["labels"][site.label()].is_null()
+                || !live["metadata"]["labels"][site.label()].is_null()
                     && self.site(site).repository.versions.values().any(is_copy);
             if !is_adopted || self.forgotten.contains(uid(&live)) && !is_listed {
                 return Invariant::DeletedAnothersObject.broken(format!("{key} is a person's"));

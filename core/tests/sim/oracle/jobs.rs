@@ -11,7 +11,7 @@ pub struct Run {
     pub uid: String,
     pub stamp: String,
     pub is_hook: bool,
-    /// It is a hook that git had moved to another app before this run began.
+    /// It is a hook that git had moved to another app, or whose removed app had returned, before this run began.
     pub is_of_old_app: bool,
     /// The index of the commit that its maker had been given.
     pub commit: usize,

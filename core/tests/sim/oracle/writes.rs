@@ -89,10 +89,16 @@ impl Truth {
         }
         let Some(job) = self.live(key).filter(|_| key.kind == JOB && before.is_none()).cloned() else { return Ok(()) };
         let commit = sender.commit.as_ref().map(|commit| commit.index);
+        let newest = own.repository.history.last().unwrap();
         // A hook that has moved to another app is part of another release there, even if the old app starts it late.
-        let declarers: Vec<_> = own.repository.history.last().unwrap().declarers(key).map(|(name, _)| name).collect();
-        let is_of_old_app =
-            is_hook(&job) && !declarers.is_empty() && sender.holders(key).all(|(name, _)| !declarers.contains(&name));
+        let declarers: Vec<_> = newest.declarers(key).map(|(name, _)| name).collect();
+        // A delete hook that starts after its app has come back belongs to the removal that was given up.
+        let has_returned = |name: &String| {
+            newest.apps.contains_key(name) && sender.commit.as_ref().is_some_and(|it| !it.apps.contains_key(name))
+        };
+        let holders = || sender.holders(key).map(|(name, _)| name);
+        let has_moved = !declarers.is_empty() && holders().all(|name| !declarers.contains(&name));
+        let is_of_old_app = is_hook(&job) && (has_moved || holders().any(has_returned));
         if let Some(run) = own.runs.0.get(key).filter(|run| run.stamp == stamp(&job) && run.is_known())
             && (is_of_old_app || !run.is_of_old_app)
             && run.finished_at.is_some_and(|at| at < sent_at)

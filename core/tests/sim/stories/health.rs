@@ -373,3 +373,22 @@ fn a_late_apply_that_changes_only_an_annotation_is_seen_after_a_restart() {
         ],
     );
 }
+
+#[test]
+fn an_app_that_rolls_back_once_it_is_resumed_can_be_tried_again() {
+    check(
+        1767,
+        &[
+            Git(A, Put("ops", "CustomResourceDefinition/widgets.example.test", 1, Plain)),
+            Git(A, Put("ops", "Widget/shop/w", 1, Plain)),
+            Wait(1000),
+            Git(A, Set("ops", RollsBack(true))),
+            Trueup(A, Suspend("ops")),
+            Inject(A, LoseRecord("ops")),
+            Wait(15000),
+            Inject(A, Crash(1)),
+            Kubectl(Delete, "CustomResourceDefinition/widgets.example.test"),
+            Git(A, Omit("ops", "CustomResourceDefinition/widgets.example.test")),
+        ],
+    );
+}

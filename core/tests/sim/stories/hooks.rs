@@ -363,3 +363,22 @@ fn an_unlabelled_job_that_succeeds_after_a_rollback_is_not_listed_as_kept() {
         ],
     );
 }
+
+#[test]
+fn a_delete_hook_that_starts_after_its_app_has_returned_runs_again_at_the_next_removal() {
+    check(
+        84804,
+        &[
+            Git(A, PutHook("api", "Job/shop/last", PostDelete, Plain)),
+            Wait(3000),
+            Admission("Job/shop/last", Hangs, 30),
+            Git(A, Put("web", "Namespace/shop", 2, Plain)),
+            Git(A, Remove("api")),
+            Wait(15000),
+            Git(A, Omit("web", "Namespace/shop")),
+            Git(A, Rename("web", "api")),
+            Wait(15000),
+            Git(A, Rename("api", "web")),
+        ],
+    );
+}

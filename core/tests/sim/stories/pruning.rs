@@ -527,3 +527,17 @@ fn an_app_that_returns_while_suspended_has_no_claim_to_what_it_has_pruned() {
         ],
     );
 }
+
+#[test]
+fn a_labelled_copy_that_is_adopted_just_before_it_leaves_git_is_pruned() {
+    check(
+        42132,
+        &[
+            Git(A, Put("db", "Namespace/data", 1, Plain)),
+            Git(A, Put("db", "ConfigMap/shop/a", 9, Plain)),
+            Wait(15000),
+            Kubectl(Replace, "ConfigMap/shop/a"),
+            Git(A, Omit("db", "ConfigMap/shop/a")),
+        ],
+    );
+}
