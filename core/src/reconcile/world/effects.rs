@@ -62,6 +62,10 @@ pub fn lose_manifests(world: &mut World, name: &AppName, digest: Digest, now: No
 
 /// Notes the UID and fingerprint of an object that matches what the app declares.
 fn note_checked(item: &mut Item, live: &LiveObject, ignored: &[String]) {
+    // A waiver was given for one object, and does not pass to a later one of that name.
+    if item.uid.as_deref() != Some(&live.uid) {
+        item.waived = Box::default();
+    }
     (item.uid, item.fingerprint) = (Some(live.uid.to_string()), stored_fingerprint(live, ignored));
     item.rewrite_check = live.rewrite_check();
 }

@@ -541,3 +541,23 @@ fn a_labelled_copy_that_is_adopted_just_before_it_leaves_git_is_pruned() {
         ],
     );
 }
+
+#[test]
+fn a_waiver_does_not_pass_to_a_claim_that_is_made_again() {
+    check(
+        87957,
+        &[
+            Git(A, Put("web", "PersistentVolumeClaim/shop/disk", 1, Plain)),
+            Git(A, Put("web", "CustomResourceDefinition/widgets.example.test", 1, Plain)),
+            Wait(15000),
+            Git(A, Omit("web", "PersistentVolumeClaim/shop/disk")),
+            Wait(15000),
+            Trueup(A, PruneAll),
+            Wait(145),
+            Git(A, Put("api", "PersistentVolumeClaim/shop/disk", 5, Plain)),
+            Git(A, Set("api", Gated(Approval))),
+            Wait(15000),
+            Git(A, Remove("api")),
+        ],
+    );
+}
