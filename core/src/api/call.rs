@@ -112,6 +112,12 @@ impl Call {
         Self::new(HttpMethod::Delete, path, None)
     }
 
+    /// The server refuses it with a 409 unless the record has this resourceVersion.
+    pub(crate) fn delete_record_at(path: String, version: u64) -> Self {
+        let options = json!({"preconditions": {"resourceVersion": version.to_string()}});
+        Self::new(HttpMethod::Delete, path, Some(("application/json", &options)))
+    }
+
     pub fn merge(path: impl Into<String>, patch: &Value) -> Self {
         Self::new(HttpMethod::Patch, path, Some(("application/merge-patch+json", patch)))
     }

@@ -131,8 +131,19 @@ impl Heads {
         }
     }
 
+    /// The delete names a version, so that one which arrives late spares the record of an app that has come back.
     pub async fn delete(&self, api: &dyn Api, head: &Head) -> Result<(), ApiError> {
-        api.send(Call::delete_record(self.secrets.path(&head.name()))).await.or_missing()?;
+        let delete = |version: Option<u64>| {
+            // No Secret has the version 0, so a record that was never seen is read first.
+            api.send(Call::delete_record_at(self.secrets.path(&head.name()), version.unwrap_or(0)))
+        };
+        match delete(self.version(head)).await {
+            Err(error) if error.code == 409 => {
+                delete(self.get(api, head).await?.as_ref().map(LiveObject::version_of)).await
+            }
+            deleted => deleted,
+        }
+        .or_missing()?;
         locked(&self.known).remove(head);
         Ok(())
     }

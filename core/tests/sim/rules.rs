@@ -323,3 +323,18 @@ fn a_forgotten_app_that_a_restore_brings_back_is_kept_again() {
     let requests = requests_of(&first, &[put("db", B_MAP, 1), SETTLE, Restore]);
     assert!(!requests.iter().any(|it| it.starts_with("DELETE ConfigMap")), "{requests:?}");
 }
+
+#[test]
+fn a_late_erase_spares_the_record_of_an_app_that_has_come_back() {
+    let first = [put("web", A_MAP, 1), put("db", B_MAP, 1), SETTLE];
+    let back = [git(Remove("web")), Wait(3000), put("web", A_MAP, 2), Wait(3000), Inject(A, Crash(30))];
+    let mut refused = 0;
+    for skipped in 0..8 {
+        let run = run(1, &[&first[..], &[Arm(A, Saves, skipped, Strays(12))], &back].concat(), true);
+        run.verdict.unwrap();
+        let erases = || run.log.iter().filter_map(|line| line.split_once("DELETE Secret trueup-system/app.web -> "));
+        assert_eq!(erases().filter(|(_, code)| code.starts_with("200")).count(), 1);
+        refused += erases().filter(|(_, code)| code.starts_with("409")).count();
+    }
+    assert!(refused > 0, "no erase came late");
+}
