@@ -289,7 +289,7 @@ fn a_restart_with_no_git_in_mid_move_rolls_nothing_back() {
     let moved = [Admission(LOGIN, Hangs, 10), git(Move(A_MAP, "web")), put("db", LOGIN, 2), put("web", WEB, 2)];
     let restart = [Wait(1500), Inject(A, GitAway(60)), Inject(A, Crash(1))];
     let said = verdicts_of("web", &[&first[..], &moved, &restart].concat());
-    assert!(said.iter().any(|it| it.contains("OwnedByAnotherApp")), "{said:#?}");
+    assert!(said.iter().any(|it| it.contains("OwnedByAnotherApp") && it.contains("only git can tell")), "{said:#?}");
     assert!(!said.iter().any(|it| it.starts_with("RolledBack")), "{said:#?}");
 }
 

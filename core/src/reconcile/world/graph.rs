@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::Serialize;
 
-use super::app::App;
+use super::app::{App, Desired};
 use super::relations::{ObjectRelation, kind_key};
 use super::state::{MAX_DECLARERS, World};
 use crate::manifest::{Digest, GroupKind, ObjectId};
@@ -76,6 +76,10 @@ impl World {
         let Some(owner) = self.owner(&entry.id, &app.name).filter(|owner| **owner != app.name) else {
             return self.inheritance_problem(app, &entry.id);
         };
+        if matches!(app.desired, Desired::Unknown) {
+            let message = format!("the app {owner} has it too, and only git can tell whether it is moving");
+            return Some(Problem::new(Reason::OwnedByAnotherApp, message).about(&entry.id));
+        }
         let problem = Problem::new(Reason::OwnedByAnotherApp, format!("the app {owner} declares it too, and owns it"));
         let hint = match self.bears_on(&app.name, owner) {
             true => "remove it from one of the two; moving it in one commit deletes nothing".into(),
