@@ -30,6 +30,10 @@ pub fn hold_of(view: &AppView, phase: &Phase) -> Option<Hold> {
         None if is_only_waiting && view.has_new_target() && !view.is_suspended() => {
             hold.map(|it| once_late(view, it, State::Blocked))
         }
+        // A reader does not know since when a proven app has waited.
+        None if is_only_waiting && matches!(phase, Phase::RollingOut(..)) && view.app.record.is_proven => {
+            hold.map(|it| once_late(view, it, State::Degraded))
+        }
         None => hold,
     }
 }

@@ -354,6 +354,25 @@ fn a_namespace_is_left_to_the_broken_app_that_had_begun_to_declare_it() {
 }
 
 #[test]
+fn an_app_that_rolls_back_once_it_is_resumed_can_be_tried_again() {
+    check(
+        1767,
+        &[
+            Git(A, Put("ops", "CustomResourceDefinition/widgets.example.test", 1, Plain)),
+            Git(A, Put("ops", "Widget/shop/w", 1, Plain)),
+            Wait(1000),
+            Git(A, Set("ops", RollsBack(true))),
+            Trueup(A, Suspend("ops")),
+            Inject(A, LoseRecord("ops")),
+            Wait(15000),
+            Inject(A, Crash(1)),
+            Kubectl(Delete, "CustomResourceDefinition/widgets.example.test"),
+            Git(A, Omit("ops", "CustomResourceDefinition/widgets.example.test")),
+        ],
+    );
+}
+
+#[test]
 fn a_late_apply_that_changes_only_an_annotation_is_seen_after_a_restart() {
     check(
         61015138,
@@ -375,20 +394,30 @@ fn a_late_apply_that_changes_only_an_annotation_is_seen_after_a_restart() {
 }
 
 #[test]
-fn an_app_that_rolls_back_once_it_is_resumed_can_be_tried_again() {
+fn a_reader_sees_that_a_proven_app_has_waited_too_long() {
     check(
-        1767,
+        7357,
         &[
-            Git(A, Put("ops", "CustomResourceDefinition/widgets.example.test", 1, Plain)),
-            Git(A, Put("ops", "Widget/shop/w", 1, Plain)),
-            Wait(1000),
-            Git(A, Set("ops", RollsBack(true))),
-            Trueup(A, Suspend("ops")),
-            Inject(A, LoseRecord("ops")),
+            Git(A, Put("db", "Secret/shop/login", 1, Plain)),
+            Git(A, Put("web", "Job/shop/migrate", 1, Plain)),
+            Git(A, Wave("web", "Job/shop/migrate", -1)),
+            Git(A, Put("db", "Namespace/data", 1, Plain)),
+            Git(A, Put("web", "PersistentVolumeClaim/data/disk", 1, Plain)),
+            Git(A, Put("db", "CustomResourceDefinition/widgets.example.test", 1, Plain)),
+            Git(A, Put("web", "Widget/shop/w", 1, Plain)),
             Wait(15000),
-            Inject(A, Crash(1)),
-            Kubectl(Delete, "CustomResourceDefinition/widgets.example.test"),
-            Git(A, Omit("ops", "CustomResourceDefinition/widgets.example.test")),
+            Git(A, Set("db", Gated(AfterStaging))),
+            Git(A, Omit("db", "CustomResourceDefinition/widgets.example.test")),
+            Git(A, Remove("web")),
+            Git(A, Put("ops", "Widget/shop/w", 2, Plain)),
+            Wait(60000),
+            Git(A, Omit("ops", "Widget/shop/w")),
+            Git(A, Move("Secret/shop/login", "web")),
+            Wait(15000),
+            Git(A, Omit("web", "Secret/shop/login")),
+            Wait(15000),
+            Git(A, Put("web", "PersistentVolumeClaim/data/disk", 3, Plain)),
+            Git(A, Set("web", Gated(Approval))),
         ],
     );
 }
