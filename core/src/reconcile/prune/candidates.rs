@@ -180,7 +180,8 @@ pub fn candidates<'a>(view: &AppView<'a>) -> Vec<PruneCandidate<'a>> {
         PruneCandidate { item, action: action(view, &deletion), deletion }
     };
     let mut candidates: Vec<PruneCandidate> = record.inventory.iter().filter(has_left).map(candidate).collect();
-    if !candidates.is_empty() {
+    // A removed app's hooks are no candidates, but they wait for other apps too.
+    if !candidates.is_empty() || app.is_removed() {
         view.requeue_on_other_apps();
     }
     if app.is_leaving() && candidates.iter().any(PruneCandidate::holds_data) {
@@ -203,9 +204,11 @@ fn action(view: &AppView, deletion: &Deletion) -> PruneAction {
             && !new_owner.saving.is_urgent()
     };
     // Moving any object ends this app's Helm release, so a renamed app waits until its successor has the release.
-    if view.other_owner(id).filter(has_taken).is_some()
-        && (id.kind.is_foundation() || !view.world.commit.unapplied.iter().any(|name| inherits_release(view, name)))
-    {
+    let awaits_successor = || {
+        view.app.is_removed() && view.app.record.released.is_some() && view.awaits_renders()
+            || view.world.commit.unapplied.iter().any(|name| inherits_release(view, name))
+    };
+    if view.other_owner(id).filter(has_taken).is_some() && (id.kind.is_foundation() || !awaits_successor()) {
         return PruneAction::Release { has_moved: !id.kind.is_foundation() };
     }
     if let Ruling::Keep(reasons) = rule(deletion, &Facts::default()) {

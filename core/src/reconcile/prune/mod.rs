@@ -122,6 +122,7 @@ fn until_watched<'a>(
     if kinds.is_empty() || world.stored_cluster.as_ref().is_some_and(|stored| kinds.is_subset(&stored.written_kinds)) {
         return None;
     }
+    view.requeue_on_other_apps();
     view.mark_work_due();
     Some(None)
 }

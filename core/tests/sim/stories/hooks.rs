@@ -382,3 +382,38 @@ fn a_delete_hook_that_starts_after_its_app_has_returned_runs_again_at_the_next_r
         ],
     );
 }
+
+#[test]
+fn a_renamed_app_keeps_its_release_while_its_successor_renders() {
+    check(
+        91521,
+        &[
+            Git(A, Put("db", "Job/shop/migrate", 1, Plain)),
+            Git(A, Put("api", "Namespace/shop", 1, Plain)),
+            Git(A, PutHook("api", "Job/shop/migrate", Pre, Plain)),
+            Git(A, PutHook("api", "Job/shop/last", Pre, Plain)),
+            Trueup(B, PruneAll),
+            Wait(3000),
+            Git(A, Rename("api", "web")),
+            Arm(A, Applies, 2, CrashBefore),
+        ],
+    );
+}
+
+#[test]
+fn a_suspended_apps_delete_hook_is_listed_once_another_app_has_rendered() {
+    check(
+        80615,
+        &[
+            Git(A, PutHook("api", "Job/shop/last", PostDelete, Plain)),
+            Wait(15000),
+            Admission("Job/shop/last", Hangs, 30),
+            Git(A, Put("web", "Namespace/shop", 2, Plain)),
+            Git(A, Remove("api")),
+            Wait(15000),
+            Inject(A, SlowRenders(30)),
+            Git(A, Put("web", "ConfigMap/shop/a", 2, Plain)),
+            Trueup(A, SuspendAll),
+        ],
+    );
+}

@@ -323,3 +323,22 @@ fn a_restore_of_the_clusters_record_releases_no_app_that_left_with_all_others() 
         ],
     );
 }
+
+#[test]
+fn a_forget_goes_on_once_a_restore_has_been_mended() {
+    check(
+        83994,
+        &[
+            Git(A, Put("base", "ConfigMap/default/base", 1, Plain)),
+            Git(A, Put("db", "ConfigMap/shop/a", 1, Plain)),
+            Git(A, Put("web", "ConfigMap/shop/b", 1, Plain)),
+            Wait(1000),
+            Backup,
+            Git(A, Remove("db")),
+            Wait(27),
+            Trueup(A, Forget("db")),
+            Wait(14),
+            Restore,
+        ],
+    );
+}
