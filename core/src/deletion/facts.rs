@@ -87,10 +87,6 @@ impl Facts {
     pub fn is_terminating(&self) -> bool {
         matches!(&self.object, Lookup::Present(object) if object.terminating.is_some())
     }
-
-    pub fn has_succeeded(&self) -> bool {
-        matches!(&self.object, Lookup::Present(object) if object.has_succeeded)
-    }
 }
 
 fn is_own_installation(id: &ObjectId, object: &Value, namespace: &str) -> bool {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::input::Method;
 use crate::api::LiveObject;
-use crate::deletion::Facts;
+use crate::deletion::{Facts, Lookup, ObjectFacts};
 use crate::health::Finding;
 use crate::manifest::{Digest, Masker, ObjectId};
 use crate::status::Problem;
@@ -126,4 +126,12 @@ pub enum DeleteCheck {
     Facts(Box<Facts>),
     /// The server refused a read or the deletion.
     Refused(String),
+}
+
+impl DeleteCheck {
+    /// The object, if the check found one.
+    pub fn object(&self) -> Option<&ObjectFacts> {
+        let Self::Facts(facts) = self else { return None };
+        if let Lookup::Present(object) = &facts.object { Some(object) } else { None }
+    }
 }

@@ -225,8 +225,11 @@ impl FinishedStep<'_> {
             self.world.counts.deletions += 1;
             self.world.counts.writes += 1;
             // Until the watch catches up, the deleted object must not be reported as untracked.
-            let recorded = self.world.apps[self.name].record.inventory.get(&id).and_then(|item| item.uid.as_deref());
-            if self.world.live.get(&id).is_some_and(|live| recorded.is_none_or(|uid| *uid == *live.uid)) {
+            // A late apply may have made another of that name, so the UID must be the recorded or the checked one.
+            let app = &self.world.apps[self.name];
+            let checked = || Some(&app.memos.deletions.get(&id)?.check.object()?.uid);
+            let deleted = app.record.inventory.get(&id).and_then(|item| item.uid.as_ref()).or_else(checked);
+            if self.world.live.get(&id).zip(deleted).is_some_and(|(live, uid)| **uid == *live.uid) {
                 self.world.live.disown(&id, self.began);
             }
         }

@@ -342,3 +342,24 @@ fn a_forget_goes_on_once_a_restore_has_been_mended() {
         ],
     );
 }
+
+#[test]
+fn a_stray_apply_after_the_slow_delete_of_an_object_with_no_recorded_uid_is_listed() {
+    check(
+        91955,
+        &[
+            Git(A, Put("api", "PersistentVolumeClaim/shop/disk", 1, Plain)),
+            Git(A, Put("api", "CustomResourceDefinition/widgets.example.test", 1, Plain)),
+            Wait(15000),
+            Arm(A, Applies, 2, Strays(6)),
+            Git(A, Put("api", "Widget/shop/w", 2, Plain)),
+            Wait(15000),
+            Arm(A, Deletes, 0, ReplyLate(25)),
+            Git(A, Put("api", "PersistentVolumeClaim/shop/disk", 2, Plain)),
+            Git(A, Put("api", "Deployment/shop/web", 2, Plain)),
+            Wait(2000),
+            Inject(A, Crash(1)),
+            Git(A, Omit("api", "Deployment/shop/web")),
+        ],
+    );
+}
