@@ -338,3 +338,20 @@ fn a_late_erase_spares_the_record_of_an_app_that_has_come_back() {
     }
     assert!(refused > 0, "no erase came late");
 }
+
+#[test]
+fn a_renamed_chart_runs_no_hook_again_if_its_first_render_fails_while_an_object_moves() {
+    let hook = git(PutHook("api", "Job/shop/hook", Pre, Plain));
+    let first = [put("db", B_MAP, 1), put("api", A_MAP, 1), hook, SETTLE, put("db", A_MAP, 1)];
+    let renamed = [git(Rename("api", "web")), git(Set("web", Broken(true))), SETTLE, git(Set("web", Broken(false)))];
+    assert!(!requests_of(&first, &renamed).iter().any(|it| it == "APPLY Job shop/hook"));
+}
+
+#[test]
+fn a_suspended_app_that_returns_broken_has_no_claim_to_what_it_has_pruned() {
+    let (own, shop) = ("ConfigMap/trueup-system/own", "Namespace/shop");
+    let first =
+        [put("api", "ConfigMap/default/d", 1), put("db", shop, 1), put("db", own, 1), SETTLE, git(Remove("db"))];
+    let back = [ask(Suspend("db")), SETTLE, put("db", own, 1), git(Set("db", Broken(true))), put("web", shop, 2)];
+    assert!(requests_of(&first, &back).iter().any(|it| it == "APPLY Namespace shop"));
+}

@@ -119,10 +119,11 @@ fn still_declared<'a>(view: &AppView<'a>) -> HashSet<&'a ObjectId> {
         Some(Some(outcome)) => *outcome == Outcome::Succeeded,
         // The Job may have ended before its outcome could be recorded.
         Some(None) if id.is(GroupKind::JOB) => {
+            // No watch covers a Job that has lost its label, so only its deletion check shows how it ended.
+            let checked = app.memos.deletions.get(id).and_then(|memo| memo.check.object());
             !live_objects.is_current(&id.kind)
                 || live_objects.get(id).is_some_and(|job| job.verdict.health == Health::Healthy)
-                // No watch covers a Job that has lost its label.
-                || app.memos.deletions.get(id).is_some_and(|it| matches!(&it.check, DeleteCheck::Facts(job) if job.has_succeeded()))
+                || checked.is_some_and(|job| job.has_succeeded)
         }
         _ => false,
     };
@@ -205,7 +206,8 @@ fn action(view: &AppView, deletion: &Deletion) -> PruneAction {
     };
     // Moving any object ends this app's Helm release, so a renamed app waits until its successor has the release.
     let awaits_successor = || {
-        view.app.is_removed() && view.app.record.released.is_some() && view.awaits_renders()
+        let has_release = view.app.is_removed() && view.app.record.released.is_some();
+        has_release && view.world.unrendered_new_owner(id, &view.app.name).is_some()
             || view.world.commit.unapplied.iter().any(|name| inherits_release(view, name))
     };
     if view.other_owner(id).filter(has_taken).is_some() && (id.kind.is_foundation() || !awaits_successor()) {

@@ -119,7 +119,8 @@ fn may_scale(app: &App, target: &ObjectId) -> bool {
 fn relations_of(app: &App) -> Vec<(ObjectId, ObjectRelation)> {
     let mut relations: Vec<_> = app.record.inventory.keys().map(|id| (id.clone(), ObjectRelation::Holds)).collect();
     let frozen = app.record.current.as_ref().filter(|_| app.is_suspended() || app.is_passive() && !app.is_removed());
-    let mut contents: Vec<_> = [app.target(), app.desired_content()].into_iter().flatten().collect();
+    let target = app.target().filter(|target| frozen.is_none_or(|frozen| frozen.digest != target.digest));
+    let mut contents: Vec<_> = [target, app.desired_content()].into_iter().flatten().collect();
     contents.dedup_by_key(|content| content.digest);
     let (mut kinds, mut namespaces) = (BTreeSet::new(), BTreeSet::new());
     // The app has no claim to what it has already pruned or handed over.
