@@ -1,6 +1,6 @@
 //! Why an app's target is not all applied. The writer records this, so that a reader comes to the same verdict.
 
-use super::timeout::is_late;
+use super::timeout::{is_late, lateness};
 use crate::reconcile::phase::Phase;
 use crate::reconcile::proposal::Hold;
 use crate::reconcile::view::AppView;
@@ -32,7 +32,13 @@ pub fn hold_of(view: &AppView, phase: &Phase) -> Option<Hold> {
         }
         // A reader does not know since when a proven app has waited.
         None if is_only_waiting && matches!(phase, Phase::RollingOut(..)) && view.app.record.is_proven => {
-            hold.map(|it| once_late(view, it, State::Degraded))
+            hold.map(|hold| {
+                let mut late = hold.clone();
+                late.obstacle.problem.evidence.push(lateness(view));
+                Some(once_late(view, late, State::Degraded))
+                    .filter(|it| it.obstacle.state == State::Degraded)
+                    .unwrap_or(hold)
+            })
         }
         None => hold,
     }

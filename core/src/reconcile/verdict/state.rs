@@ -1,7 +1,7 @@
 //! An app's state. It is Healthy only with nothing in its way, nothing wrong and no check pending.
 
 use super::cause::cause;
-use super::timeout::is_late;
+use super::timeout::{is_late, lateness};
 use crate::reconcile::assess::Assessment;
 use crate::reconcile::gates::explain_needs;
 use crate::reconcile::proposal::Hold;
@@ -122,10 +122,7 @@ fn live(view: &AppView, hold: Option<&Hold>, health: &Assessment) -> Judged {
         others.filter(|other| Some(*other) != problem.object.as_ref()).map(|id| id.spoken()).collect();
     let note = (!others.is_empty()).then(|| format!("also not ready: {}", list(others)));
     let is_late = !cause.is_failing && !hold.is_some_and(|hold| hold.is_transient) && is_late(view);
-    if is_late {
-        let timeout = humantime::format_duration(view.world.timeout_of(view.app));
-        problem.evidence.push(format!("its timeout of {timeout} has passed"));
-    }
+    problem.evidence.extend(is_late.then(|| lateness(view)));
     let state = if cause.is_failing || is_late { State::Degraded } else { State::Progressing };
     Judged { note, is_unwell: true, ..Judged::new(state, problem, cause.is_final) }
 }

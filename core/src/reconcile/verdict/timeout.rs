@@ -24,6 +24,11 @@ pub fn is_late(view: &AppView) -> bool {
     view.has_come(later(since(view), view.world.timeout_of(view.app)))
 }
 
+/// The evidence that is shown for an app that is late.
+pub fn lateness(view: &AppView) -> String {
+    format!("its timeout of {} has passed", humantime::format_duration(view.world.timeout_of(view.app)))
+}
+
 /// Whether a one-shot run should stop waiting for the app. Each app gets its whole timeout from the start of the run.
 pub fn is_overdue(view: &AppView) -> bool {
     let app = view.app;
