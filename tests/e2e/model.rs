@@ -213,10 +213,12 @@ fn writes_versions_and_preconditions_agree() {
         s.send(Request::merge(&path, json!({"metadata": {"uid": "another"}})));
         s.send(Request::delete(&path, json!({"uid": "another"})));
         s.send(Request::delete(&path, json!({"resourceVersion": first["metadata"]["resourceVersion"]})));
+        s.send(Request::delete(&path, json!({"resourceVersion": "0"})));
         s.send(Request { body: json!({"dryRun": ["All"]}), ..delete(&path) });
         let last = s.send(Request { is_metadata_only: true, ..get(&path) })["metadata"].take();
         s.send(Request::delete(&path, json!({"uid": last["uid"], "resourceVersion": last["resourceVersion"]})));
         s.send(delete(&path));
+        s.send(Request::delete(&path, json!({"resourceVersion": "0"})));
         s.send(Request::apply(&path, with(config_map("a", "1"), "/metadata/uid", last["uid"].clone()), "one"));
         s.send(Request::apply(&path, with(config_map("a", "1"), "/metadata/resourceVersion", "1"), "one"));
         let untracked = |value| with(config_map("b", value), "/metadata/managedFields", json!([{}]));

@@ -137,6 +137,14 @@ pub fn make_own_hook(manifest: &mut Value) {
     annotations.extend([("trueup/hook".into(), event.into()), ("trueup/hook-delete-policy".into(), policy)]);
 }
 
+fn hook_events(object: &Value) -> Option<&str> {
+    ["helm.sh/hook", "trueup/hook"].iter().find_map(|key| object["metadata"]["annotations"][key].as_str())
+}
+
 pub fn is_hook(object: &Value) -> bool {
-    ["helm.sh/hook", "trueup/hook"].iter().any(|key| !object["metadata"]["annotations"][key].is_null())
+    hook_events(object).is_some()
+}
+
+pub fn is_delete_hook(object: &Value) -> bool {
+    hook_events(object).is_some_and(|events| events.ends_with("-delete"))
 }

@@ -34,9 +34,13 @@ impl Truth {
             let is_listed = sender.holders(key).any(|(_, it)| it.item(key).unwrap().uid.as_deref() == Some(uid(&live)));
             // A labelled copy that is just what git declared is adopted with no write.
             let is_copy = |app: &Rc<App>| app.manifests.get(key).is_some_and(|it| is_subset(it, &live));
+            let repository = &self.site(site).repository;
+            // The record may not have been saved since.
+            let in_force = repository.history.iter().rfind(|it| it.made_at < self.protected_at[key]);
             let is_adopted = self.site(site).adopted.contains(uid(&live))
                 || !live["metadata"]["labels"][site.label()].is_null()
-                    && self.site(site).repository.versions.values().any(is_copy);
+                    && (is_listed && repository.versions.values().any(is_copy)
+                        || in_force.is_some_and(|commit| commit.apps.values().any(is_copy)));
             if !is_adopted || self.forgotten.contains(uid(&live)) && !is_listed {
                 return Invariant::DeletedAnothersObject.broken(format!("{key} is a person's"));
             }

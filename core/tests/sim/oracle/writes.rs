@@ -6,7 +6,7 @@ use super::knowledge::Knowledge;
 use super::truth::{Truth, is_foundation, is_owned_by};
 use super::violation::{Invariant, Verdict};
 use crate::api_server::{JOB, Key, Request, items};
-use crate::git::{Commit, is_hook, stamp};
+use crate::git::{Commit, is_delete_hook, is_hook, stamp};
 use crate::story::Site;
 
 impl Truth {
@@ -98,7 +98,7 @@ impl Truth {
         };
         let holders = || sender.holders(key).map(|(name, _)| name);
         let has_moved = !declarers.is_empty() && holders().all(|name| !declarers.contains(&name));
-        let is_of_old_app = is_hook(&job) && (has_moved || holders().any(has_returned));
+        let is_of_old_app = is_hook(&job) && has_moved || is_delete_hook(&job) && holders().any(has_returned);
         if let Some(run) = own.runs.0.get(key).filter(|run| run.stamp == stamp(&job) && run.is_known())
             && (is_of_old_app || !run.is_of_old_app)
             && run.finished_at.is_some_and(|at| at < sent_at)
