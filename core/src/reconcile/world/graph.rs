@@ -22,10 +22,11 @@ pub struct Edge {
 
 impl World {
     /// The owner of an object, as `app` sees it. Among the apps that declare it, one whose record lists it wins, then
-    /// one with no ServiceAccount, and then the first by name.
+    /// one that has it in git and no ServiceAccount, and then the first by name.
     pub fn owner(&self, id: &ObjectId, app: &AppName) -> Option<&AppName> {
         let is_able = |name: &&AppName| {
             self.apps.get(*name).is_some_and(|app| !app.is_passive() && app.settings().service_account.is_none())
+                && !self.relations.has(id, ObjectRelation::Recalls, name)
         };
         let owner = [ObjectRelation::Declares, ObjectRelation::Implies].into_iter().find_map(|relation| {
             let (mut holders, claimants) =

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
-use super::app::App;
+use super::app::{App, Desired};
 use crate::manifest::stages::ApplyMode;
 use crate::manifest::{GroupKind, ObjectId};
 use crate::record::Role;
@@ -13,6 +13,8 @@ pub enum ObjectRelation {
     /// The app's record lists the object.
     Holds,
     Declares,
+    /// Only an earlier revision declares the object, under a rollback or a fault, and the record does not list it.
+    Recalls,
     /// Content that waits at a gate declares the object, or this kind's CRD.
     Awaits,
     /// The object is the Namespace that the app's `namespace:` names.
@@ -143,6 +145,13 @@ fn relations_of(app: &App) -> Vec<(ObjectId, ObjectRelation)> {
             }
             _ => {}
         }
+    }
+    if app.record.rollback.is_some() || matches!(app.desired, Desired::Faulty(..)) {
+        let asked = || app.desired_content().into_iter().flat_map(|content| &content.entries);
+        let earlier =
+            target.into_iter().flat_map(|it| &it.entries).filter(|it| it.role != Role::Implied).map(|it| &it.id);
+        let unlisted = earlier.filter(|id| !app.record.inventory.contains_key(*id) && !asked().any(|it| it.id == **id));
+        relations.extend(unlisted.map(|id| (id.clone(), ObjectRelation::Recalls)));
     }
     for entry in app.withheld_content().into_iter().flat_map(|content| &content.entries) {
         let defined = entry.definition().map(|definition| kind_key(&definition.kind));

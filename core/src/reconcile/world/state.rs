@@ -433,8 +433,8 @@ impl World {
             false => self.commit.unapplied.remove(name),
         };
         for (id, relation) in self.relations.update(app) {
-            use ObjectRelation::{Awaits, Declares, Holds, Implies, Scales};
-            if matches!(relation, Holds | Declares | Implies | Scales | Awaits) {
+            use ObjectRelation::{Awaits, Declares, Holds, Implies, Recalls, Scales};
+            if matches!(relation, Holds | Declares | Recalls | Implies | Scales | Awaits) {
                 self.touch(&id);
             }
             if relation == Holds {

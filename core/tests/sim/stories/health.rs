@@ -421,3 +421,39 @@ fn a_reader_sees_that_a_proven_app_has_waited_too_long() {
         ],
     );
 }
+
+#[test]
+fn a_blocked_rollback_leaves_a_namespace_to_the_app_that_has_it_in_git() {
+    check(
+        900010,
+        &[
+            Git(A, Put("api", "Namespace/data", 1, Plain)),
+            Git(A, Put("api", "ConfigMap/shop/a", 1, Plain)),
+            Wait(15000),
+            Git(A, Omit("api", "Namespace/data")),
+            Git(A, Put("api", "ConfigMap/shop/a", 2, Immutable)),
+            Wait(15000),
+            Trueup(A, Rollback("api")),
+            Git(A, Put("web", "Namespace/data", 1, Plain)),
+        ],
+    );
+}
+
+#[test]
+fn a_broken_app_leaves_a_namespace_that_it_no_longer_lists_to_another() {
+    check(
+        900033,
+        &[
+            Git(A, Put("api", "Namespace/data", 1, Plain)),
+            Wait(15000),
+            Git(A, Move("Namespace/data", "db")),
+            Git(A, PutHook("api", "Job/shop/hook", Pre, Fails)),
+            Wait(15000),
+            Git(A, Remove("db")),
+            Wait(15000),
+            Git(A, Set("api", Broken(true))),
+            Wait(3000),
+            Git(A, Put("web", "Namespace/data", 2, Plain)),
+        ],
+    );
+}
