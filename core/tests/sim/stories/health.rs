@@ -457,3 +457,23 @@ fn a_broken_app_leaves_a_namespace_that_it_no_longer_lists_to_another() {
         ],
     );
 }
+
+#[test]
+fn two_apps_that_have_given_up_a_namespace_do_not_repair_it_in_turns() {
+    check(
+        900016,
+        &[
+            Git(A, Put("api", "Namespace/data", 1, Plain)),
+            Git(A, Put("web", "ConfigMap/shop/b", 1, Plain)),
+            Wait(15000),
+            Admission("ConfigMap/shop/a", Hangs, 14),
+            Git(A, Put("api", "ConfigMap/shop/a", 2, Plain)),
+            Git(A, Omit("api", "Namespace/data")),
+            Git(A, Put("web", "Namespace/data", 2, Plain)),
+            Wait(3000),
+            Git(A, Omit("web", "Namespace/data")),
+            Git(A, Set("web", Needs(Some("db")))),
+            Git(A, Set("api", Needs(Some("db")))),
+        ],
+    );
+}
