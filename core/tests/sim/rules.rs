@@ -355,3 +355,20 @@ fn a_suspended_app_that_returns_broken_has_no_claim_to_what_it_has_pruned() {
     let back = [ask(Suspend("db")), SETTLE, put("db", own, 1), git(Set("db", Broken(true))), put("web", shop, 2)];
     assert!(requests_of(&first, &back).iter().any(|it| it == "APPLY Namespace shop"));
 }
+
+#[test]
+fn an_app_that_leaves_in_mid_upgrade_runs_its_delete_hook_and_goes() {
+    let first =
+        [put("db", B_MAP, 1), put("web", A_MAP, 1), git(PutHook("web", "Job/shop/last", PreDelete, Plain)), SETTLE];
+    let failing = git(PutHook("web", "Job/shop/hook", Pre, Fails));
+    let sent = requests_of(&[&first[..], &[failing]].concat(), &[git(Remove("web"))]);
+    assert!(sent.iter().any(|it| it == "DELETE Secret trueup-system/app.web"), "{sent:?}");
+}
+
+#[test]
+fn a_removed_app_goes_though_an_object_moves_during_its_delete_hook() {
+    let hook = git(PutHook("web", "Job/shop/last", PreDelete, Slow));
+    let first = [put("db", LOGIN, 1), put("web", A_MAP, 1), put("web", B_MAP, 1), hook];
+    let sent = requests_of(&first, &[git(Remove("web")), Wait(5000), put("db", A_MAP, 1)]);
+    assert!(sent.iter().any(|it| it == "DELETE Secret trueup-system/app.web"), "{sent:?}");
+}

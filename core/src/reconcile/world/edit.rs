@@ -261,7 +261,9 @@ fn change_record(app: &mut App, edit: Edit, now: Now) {
                 app.memos.diagnoses.remove(id);
             }
             // The release lives on under another name, so its delete hooks must not run.
-            record.released.take_if(|_| have_moved && record.has_left_git);
+            if have_moved && record.has_left_git {
+                (record.released, record.hook_run) = (None, None);
+            }
         }
     }
 }
