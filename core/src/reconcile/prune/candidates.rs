@@ -207,7 +207,7 @@ fn action(view: &AppView, deletion: &Deletion) -> PruneAction {
     // Moving any object ends this app's Helm release, so a renamed app waits until its successor has the release.
     let awaits_successor = || {
         let has_release = view.app.is_removed() && view.app.record.released.is_some();
-        has_release && view.world.unrendered_new_owner(id, &view.app.name).is_some()
+        has_release && (view.is_without_git() || view.world.unrendered_new_owner(id, &view.app.name).is_some())
             || view.world.commit.unapplied.iter().any(|name| inherits_release(view, name))
     };
     if view.other_owner(id).filter(has_taken).is_some() && (id.kind.is_foundation() || !awaits_successor()) {

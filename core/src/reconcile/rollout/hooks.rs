@@ -35,7 +35,7 @@ pub fn has_chart_hooks(view: &AppView, content: &Content, phase: HookPhase) -> b
         && !is_past
         && !has_installed(view.app)
         && hooks_of(content, phase, hook_event(view, content)).iter().any(|(_, entry)| entry.own_hook().is_none())
-        && !view.world.apps.values().any(|app| app.is_removed() && has_installed(app))
+        && !view.world.apps.values().any(|app| app.has_left_git() && has_installed(app))
 }
 
 /// Runs Helm's hooks of this phase, if they are due. The app's own pre hooks run together with Helm's.
@@ -202,6 +202,7 @@ pub fn running_hook_hold(view: &AppView, health: &Assessment) -> Option<Hold> {
     let stands = |Obstacle { state, problem, is_final }: &Obstacle| match problem.reason {
         // Another hook of the wave may have failed already.
         Reason::HookFailed => content.has_own_hooks(),
+        Reason::ApiUnavailable if *state == State::Degraded => true,
         // A recorded block still applies if the writer has gone on to a newer revision, and that was refused.
         _ => {
             *state == State::Blocked

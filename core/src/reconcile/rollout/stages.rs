@@ -103,7 +103,7 @@ pub fn progress(view: &AppView, content: &Arc<Content>, health: &Assessment) -> 
 fn is_renamed(view: &AppView, content: &Content) -> bool {
     let had_it = |app: &App| {
         // An app that has left git counts as rendering until its removal may be stored.
-        (app.is_removed() || app.is_rendering)
+        (app.has_left_git() || app.is_rendering)
             && app.record.is_proven
             && app.is_current(content)
             && view.world.bears_on(&view.app.name, &app.name)
@@ -202,9 +202,9 @@ impl Rollout<'_> {
     fn record(&self) -> Option<Progress> {
         let record = &self.view.app.record;
         if !self.is_new {
-            // Git has come back to this content in the middle of its waves.
+            // Git has come back to this content in the middle of its waves, or after a newer one's hooks were given up.
             let end = Action::Edit(Edit::EndHooks(record.released));
-            return (record.next.is_some() && record.wave.is_some())
+            return (record.next.is_some() && (record.wave.is_some() || record.hook_run.is_none()))
                 .then(|| Progress::working("it goes on", Some(end)));
         }
         let first_wave = self.content.first_wave().filter(|_| record.rollback.is_none());

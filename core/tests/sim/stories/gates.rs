@@ -347,3 +347,17 @@ fn what_has_moved_and_been_pruned_does_not_count_against_an_app_whose_save_is_sl
         ],
     );
 }
+
+#[test]
+fn a_rename_under_a_hold_runs_no_hook_again() {
+    check(
+        900017,
+        &[
+            Git(A, PutHook("web", "Job/shop/hook", Post, Plain)),
+            Git(A, Set("web", OwnHooks)),
+            Wait(15000),
+            Trueup(A, HoldAll),
+            Git(A, Rename("web", "api")),
+        ],
+    );
+}

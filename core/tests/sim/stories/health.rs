@@ -477,3 +477,16 @@ fn two_apps_that_have_given_up_a_namespace_do_not_repair_it_in_turns() {
         ],
     );
 }
+
+#[test]
+fn a_reader_sees_a_failing_webhook_beside_an_earlier_revisions_hook() {
+    check(
+        900025,
+        &[
+            Git(A, PutHook("web", "Job/shop/hook", Pre, Slow)),
+            Wait(5000),
+            Git(A, Put("web", "ConfigMap/shop/b", 1, Denied)),
+            Kubectl(Replace, "Job/shop/hook"),
+        ],
+    );
+}

@@ -417,3 +417,60 @@ fn a_suspended_apps_delete_hook_is_listed_once_another_app_has_rendered() {
         ],
     );
 }
+
+#[test]
+fn a_revert_after_a_resume_prunes_what_the_failed_revision_laid() {
+    check(
+        900001,
+        &[
+            Git(A, Put("web", "ConfigMap/shop/a", 1, Plain)),
+            Wait(15000),
+            Git(A, Put("web", "Namespace/data", 1, Plain)),
+            Git(A, PutHook("web", "Job/shop/hook", Pre, Fails)),
+            Wait(15000),
+            Trueup(A, Suspend("web")),
+            Git(A, Omit("web", "Namespace/data")),
+            Git(A, Omit("web", "Job/shop/hook")),
+            Wait(3000),
+            Trueup(A, Resume("web")),
+        ],
+    );
+}
+
+#[test]
+fn an_app_that_returns_is_repaired_though_it_left_in_mid_hook() {
+    check(
+        900004,
+        &[
+            Git(A, Put("web", "PersistentVolumeClaim/shop/disk", 1, Plain)),
+            Git(A, Put("web", "Secret/shop/login", 1, Plain)),
+            Wait(15000),
+            Git(A, PutHook("web", "Secret/shop/login", Pre, Plain)),
+            Git(A, PutHook("web", "Job/shop/hook", Pre, Fails)),
+            Wait(15000),
+            Git(A, Remove("web")),
+            Wait(15000),
+            Git(A, Put("web", "PersistentVolumeClaim/shop/disk", 1, Plain)),
+            Git(A, Put("web", "Secret/shop/login", 1, Plain)),
+            Kubectl(Change, "Secret/shop/login"),
+        ],
+    );
+}
+
+#[test]
+fn a_renamed_app_keeps_its_release_through_a_restart_with_no_git() {
+    check(
+        900021,
+        &[
+            Git(A, Put("db", "Job/shop/migrate", 1, Plain)),
+            Git(A, PutHook("api", "Job/shop/migrate", Pre, Plain)),
+            Git(A, PutHook("api", "Job/shop/last", Pre, Plain)),
+            Wait(15000),
+            Inject(A, SlowRenders(30)),
+            Git(A, Rename("api", "web")),
+            Wait(10000),
+            Inject(A, GitAway(30)),
+            Inject(A, Crash(1)),
+        ],
+    );
+}

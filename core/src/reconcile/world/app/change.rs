@@ -25,6 +25,11 @@ impl App {
         if let Desired::Content(content) = self.asked() { Some(content) } else { None }
     }
 
+    /// Whether the app has left git, though its removal may still wait at a gate.
+    pub fn has_left_git(&self) -> bool {
+        self.is_removed() || matches!(self.asked(), Desired::Removed)
+    }
+
     /// Whether git asks for the content that is current.
     pub fn is_current_asked(&self) -> bool {
         self.asked_content().is_some_and(|asked| self.is_current(asked))
