@@ -207,7 +207,11 @@ impl Truth {
         let begun = history.iter().rposition(is_begun).filter(|_| may_wait);
         let has_worked =
             |last: usize| !declares(&history[last], name, key) && !never_worked_without(&history[..=last], name, key);
-        let awaits_health = never_worked_without(history, name, key) && !begun.is_some_and(has_worked);
+        // The object was laid for a revision that never went live, and no newer one renders.
+        let versions = &self.site(sender.site).repository.versions;
+        let lacks_it = |digest: &String| !versions[digest].manifests.contains_key(key);
+        let is_unneeded = app.is_some_and(|app| app.fault().is_some()) && record.proven().is_some_and(lacks_it);
+        let awaits_health = never_worked_without(history, name, key) && !begun.is_some_and(has_worked) && !is_unneeded;
         reasons.extend((record.rollback.is_none() && awaits_health).then_some("AwaitsHealth"));
         let is_data = |claim: Key| {
             let Some(live) = self.live(&claim).filter(|_| claim.kind == CLAIM) else { return false };

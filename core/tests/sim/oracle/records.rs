@@ -106,12 +106,14 @@ impl Record {
         })
     }
 
+    /// The digest of the live content, if that has been Healthy.
+    pub fn proven(&self) -> Option<&String> {
+        self.current.as_ref().filter(|_| self.is_proven).map(|content| &content.digest)
+    }
+
     /// The content with this digest is live, and all of its hooks have run.
     pub fn is_released(&self, digest: &str) -> bool {
-        self.is_proven
-            && self.released.is_some()
-            && self.hook_run.is_none()
-            && self.current.as_ref().is_some_and(|it| it.digest == digest)
+        self.proven().is_some_and(|it| it == digest) && self.released.is_some() && self.hook_run.is_none()
     }
 
     /// The newest content that git asked for, of those that have begun. None once the app's removal has.

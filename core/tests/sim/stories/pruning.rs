@@ -561,3 +561,21 @@ fn a_waiver_does_not_pass_to_a_claim_that_is_made_again() {
         ],
     );
 }
+
+#[test]
+fn what_was_laid_for_a_revision_that_never_went_live_awaits_no_health() {
+    check(
+        900035,
+        &[
+            Git(A, Put("web", "ConfigMap/shop/a", 1, Plain)),
+            Wait(15000),
+            Git(A, Put("web", "Namespace/data", 1, Plain)),
+            Git(A, Put("web", "ConfigMap/data/c", 1, Denied)),
+            Wait(15000),
+            Git(A, Omit("web", "Namespace/data")),
+            Git(A, Set("web", Broken(true))),
+            Wait(15000),
+            Trueup(A, PruneAll),
+        ],
+    );
+}
