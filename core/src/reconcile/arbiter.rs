@@ -51,6 +51,7 @@ pub fn access(view: &AppView) -> Access {
     }
     // Going back to the current content would forget the hooks that have begun, and so run them again.
     if record.next.is_some()
+        && record.rollback.is_none()
         && !app.is_removed()
         && (view.is_without_git() || matches!(app.desired, Desired::Faulty(..)))
     {

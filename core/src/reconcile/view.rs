@@ -238,10 +238,14 @@ impl<'a> AppView<'a> {
 
     /// Whether applying the entry would replace a live CRD with a version that git no longer asks for.
     pub fn would_downgrade(&self, entry: &Entry) -> bool {
-        let mut desired = self.app.desired_content().into_iter().flat_map(|content| &content.entries);
+        let has_it = |content: Option<&Arc<Content>>| {
+            content.is_some_and(|it| it.entries.iter().any(|it| it.digest == entry.digest))
+        };
+        // While git's content waits at a gate, the desired content may be one that a rollback has restored.
+        let is_asked = || !self.app.record.was_restored || has_it(self.app.asked_content());
         entry.definition().is_some()
             && self.world.live.get(&entry.id).is_some()
-            && !desired.any(|it| it.digest == entry.digest)
+            && !(has_it(self.app.desired_content()) && is_asked())
     }
 
     /// A Job of a restored revision did its work when that revision first became Healthy.

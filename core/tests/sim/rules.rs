@@ -372,3 +372,19 @@ fn a_removed_app_goes_though_an_object_moves_during_its_delete_hook() {
     let sent = requests_of(&first, &[git(Remove("web")), Wait(5000), put("db", A_MAP, 1)]);
     assert!(sent.iter().any(|it| it == "DELETE Secret trueup-system/app.web"), "{sent:?}");
 }
+
+#[test]
+fn a_charts_rollback_ends_though_the_app_does_not_render() {
+    let hook = git(PutHook("web", "Job/shop/hook", Pre, Plain));
+    let first = [put("web", A_MAP, 1), hook, SETTLE, put("web", A_MAP, 2), SETTLE, git(Set("web", Broken(true)))];
+    assert!(requests_of(&first, &[ask(Rollback("web"))]).iter().any(|it| it == "APPLY ConfigMap shop/a"));
+}
+
+#[test]
+fn a_resume_behind_a_gate_takes_no_crd_back() {
+    let crd = "CustomResourceDefinition/widgets.example.test";
+    let first = [put("web", A_MAP, 1), put("web", crd, 1), SETTLE, put("web", crd, 2), SETTLE];
+    let back = [git(Set("web", Gated(Approval))), SETTLE, ask(Rollback("web")), SETTLE, ask(Resume("web"))];
+    let sent = requests_of(&first, &back);
+    assert!(!sent.iter().any(|it| it.starts_with("APPLY CustomResourceDefinition")), "{sent:?}");
+}
