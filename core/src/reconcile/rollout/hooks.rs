@@ -5,12 +5,13 @@ use std::sync::Arc;
 use super::readiness::{ApplyReadiness, obstruction};
 use crate::deletion::{Deletion, Purpose, Ruling, rule};
 use crate::health::{is_builtin, later};
-use crate::manifest::Digest;
+use crate::manifest::{Digest, ObjectId};
 use crate::reconcile::assess::{Assessment, Concern};
 use crate::reconcile::proposal::{Action, Hold, Intent, Progress, Proposal};
 use crate::reconcile::view::AppView;
-use crate::reconcile::world::{App, Edit};
+use crate::reconcile::world::{App, Edit, ObjectRelation};
 use crate::record::{Content, Entry, Hook, HookEvent, HookPhase, HookRun, Item, Obstacle, Outcome};
+use crate::spec::AppName;
 use crate::status::{Health, Problem, Reason, State, short_revision};
 use crate::step::{DeleteCheck, ObjectTask, Pruning, Step, hooks_of};
 
@@ -181,6 +182,11 @@ fn advance(
         (Some(Some(Outcome::Succeeded)), _) => return None,
         // A delete hook whose object another app now owns is skipped, because no commit can fix a removed app.
         _ if run.event == HookEvent::Delete && view.other_owner(id).is_some() => return None,
+        // Two removed apps take turns, or each would replace the other's Job.
+        (None, _) if let Some(other) = earlier_remover(view, id) => {
+            let message = format!("the app {other} is running a hook of the same name");
+            (Some(Concern::waiting(Problem::new(Reason::NotReady, message).about(id))), None)
+        }
         (Some(Some(Outcome::Failed { problem, .. })), _) => (Some(Concern::failed((**problem).clone())), None),
         (Some(None), _) if !id.kind.runs_to_an_end() && is_well => finish(Outcome::Succeeded),
         (Some(None), Some(concern)) if has_failed => {
@@ -192,6 +198,14 @@ fn advance(
         }
         _ => start_hook(view, content, index, run.mark(entry.digest)),
     })
+}
+
+/// Another removed app whose delete hooks have taken this object, before this removed app has.
+fn earlier_remover<'a>(view: &AppView<'a>, id: &'a ObjectId) -> Option<&'a AppName> {
+    let is_removing = |app: &App| app.is_removed() && app.record.hook_run.is_some();
+    let mut holders = view.world.related(id, ObjectRelation::Holds, &view.app.name);
+    let is_later = view.app.is_removed() && !view.app.record.inventory.contains_key(id);
+    holders.find(|name| is_later && view.world.apps.get(*name).is_some_and(|app| is_removing(app)))
 }
 
 /// For a reader: the hook that the record says is running, as it is now.

@@ -68,7 +68,10 @@ impl Simulation {
         loop {
             self.run_until(self.now() + STEP)?;
             self.sites().into_iter().for_each(|site| self.resume_what_is_unsure(site, &mut resumed));
-            self.open_a_gate();
+            // What was rolled back may have lacked something that the gate held.
+            if self.open_a_gate() {
+                resumed.clear();
+            }
             let is_last_chance = self.now() > began + LONGEST_RECOVERY;
             if self.last_write.0.max(began) + QUIET <= self.now() || is_last_chance {
                 match self.sites().into_iter().try_for_each(|site| self.check_writer(site)) {
@@ -105,9 +108,10 @@ impl Simulation {
         Ok(())
     }
 
-    /// A person ends each hold, and approves what then still waits, so that every rollout can end.
-    fn open_a_gate(&mut self) {
-        let Some(world) = self.reconciler(Site::A).map(|reconciler| reconciler.world()) else { return };
+    /// A person ends each hold, and approves what then still waits, so that every rollout can end. Says whether
+    /// any gate was closed.
+    fn open_a_gate(&mut self) -> bool {
+        let Some(world) = self.reconciler(Site::A).map(|reconciler| reconciler.world()) else { return false };
         let apps = || APPS.into_iter().filter_map(|name| Some((name, &world.apps.get(name)?.record)));
         let unhold_all = world.cluster.controls.hold.as_ref().map(|_| Ask::UnholdAll);
         let unhold = apps().find(|(_, record)| record.controls.hold.is_some()).map(|(name, _)| Ask::Unhold(name));
@@ -119,7 +123,7 @@ impl Simulation {
         let waits = |name: &str, it: &Waiting| it.approval.is_none() && (it.closed.is_some() || closes_again(name));
         let waiting = apps().find(|(name, record)| record.waiting.as_deref().is_some_and(|it| waits(name, it)));
         let approve = waiting.map(|(name, _)| Ask::Approve(name));
-        unhold_all.or(unhold).or(approve).into_iter().for_each(|ask| self.ask(Site::A, ask));
+        unhold_all.or(unhold).or(approve).map(|ask| self.ask(Site::A, ask)).is_some()
     }
 
     /// A person resumes each app that may be held without a promise, and tries once more what a fault rolled back.

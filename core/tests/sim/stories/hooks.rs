@@ -474,3 +474,25 @@ fn a_renamed_app_keeps_its_release_through_a_restart_with_no_git() {
         ],
     );
 }
+
+#[test]
+fn two_removed_apps_take_turns_with_a_delete_hook_of_one_name() {
+    check(
+        82360,
+        &[
+            Git(A, Put("base", "ConfigMap/default/base", 1, Plain)),
+            Git(A, Put("web", "ConfigMap/shop/a", 1, Plain)),
+            Git(A, PutHook("web", "Job/shop/last", PostDelete, Plain)),
+            Git(A, Put("db", "ConfigMap/shop/b", 1, Plain)),
+            Git(A, PutHook("db", "Job/shop/last", PostDelete, Plain)),
+            Wait(15000),
+            Arm(A, Applies, 0, ReplyLate(6)),
+            Git(A, Put("db", "ConfigMap/shop/a", 7, Plain)),
+            Git(A, Put("db", "Deployment/shop/web", 7, Plain)),
+            Trueup(A, Rollback("db")),
+            Wait(15000),
+            Git(A, Remove("web")),
+            Git(A, Remove("db")),
+        ],
+    );
+}
