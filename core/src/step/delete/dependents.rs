@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use futures::{StreamExt, TryStreamExt};
 use serde_json::Value;
 
-use crate::api::{ApiError, Call, OrMissing};
+use crate::api::{ApiError, Call, Catalog, OrMissing, discover};
 use crate::deletion::Dependents;
 use crate::manifest::{GroupKind, Json, ObjectId, protection};
 use crate::status::list;
@@ -50,7 +50,16 @@ pub async fn gather(
 }
 
 async fn metadata_of(worker: &Worker<'_>, kind: &GroupKind, namespace: &str) -> Result<Vec<Value>, ApiError> {
-    worker.api.list(Call::get(worker.context.catalog.collection(kind, "", namespace)?).metadata_list()).await
+    metadata_in(worker, &worker.context.catalog, kind, namespace).await
+}
+
+async fn metadata_in(
+    worker: &Worker<'_>,
+    catalog: &Catalog,
+    kind: &GroupKind,
+    namespace: &str,
+) -> Result<Vec<Value>, ApiError> {
+    worker.api.list(Call::get(catalog.collection(kind, "", namespace)?).metadata_list()).await
 }
 
 async fn instances(worker: &Worker<'_>, crd: &Value, leaving: &[ObjectId]) -> Result<Dependents, ApiError> {
@@ -68,15 +77,15 @@ async fn instances(worker: &Worker<'_>, crd: &Value, leaving: &[ObjectId]) -> Re
 }
 
 async fn residents(worker: &Worker<'_>, namespace: &ObjectId, leaving: &[ObjectId]) -> Result<Dependents, ApiError> {
-    let stored = worker
-        .context
-        .catalog
+    // The known kinds may lack a new CRD's, if its watch is behind.
+    let catalog = discover(worker.api).await?;
+    let stored = catalog
         .kinds
         .iter()
         .filter(|(kind, served)| served.is_namespaced && served.is_stored && !is_system_created(kind, ""));
     let kinds: Vec<&GroupKind> = stored.map(|(kind, _)| kind).collect();
     let lists = futures::future::join_all(
-        kinds.iter().map(|kind| metadata_of(worker, kind, &namespace.name)).collect::<Vec<_>>(),
+        kinds.iter().map(|kind| metadata_in(worker, &catalog, kind, &namespace.name)).collect::<Vec<_>>(),
     )
     .await;
     let (mut residents, mut protected_resident) = (Vec::new(), None);
@@ -90,7 +99,7 @@ async fn residents(worker: &Worker<'_>, namespace: &ObjectId, leaving: &[ObjectI
             let has_owner_here = item
                 .list("/metadata/ownerReferences")
                 .iter()
-                .any(|owner| !worker.context.catalog.is_cluster_scoped(&GroupKind::of(owner)));
+                .any(|owner| !catalog.is_cluster_scoped(&GroupKind::of(owner)));
             let is_going =
                 has_owner_here && !id.is(CLAIM) || item.has("/metadata/deletionTimestamp") || leaving.contains(&id);
             residents.extend(
@@ -100,7 +109,7 @@ async fn residents(worker: &Worker<'_>, namespace: &ObjectId, leaving: &[ObjectI
     }
     residents.sort();
     residents.truncate(20);
-    let stale = &worker.context.catalog.stale;
+    let stale = &catalog.stale;
     let unseen = (!stale.is_empty())
         .then(|| format!("the API {} does not answer, so it cannot be known to be empty", list(stale)));
     Ok(Dependents { residents, protected_resident, unseen, ..Dependents::default() })

@@ -579,3 +579,21 @@ fn what_was_laid_for_a_revision_that_never_went_live_awaits_no_health() {
         ],
     );
 }
+
+#[test]
+fn a_namespace_is_not_empty_because_a_crds_watch_is_behind() {
+    check(
+        900319,
+        &[
+            Git(A, Put("base", "ConfigMap/default/base", 1, Plain)),
+            Git(A, Put("web", "ConfigMap/shop/a", 1, Plain)),
+            Wait(15000),
+            Inject(A, Lag("", 70)),
+            Kubectl(Create, "CustomResourceDefinition/widgets.example.test"),
+            Wait(3000),
+            Kubectl(Create, "Widget/shop/w"),
+            Wait(15000),
+            Git(A, Remove("web")),
+        ],
+    );
+}
