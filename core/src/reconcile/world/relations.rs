@@ -1,6 +1,6 @@
 //! Which apps have to do with which objects and kinds.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use super::app::{App, Desired};
 use crate::manifest::stages::ApplyMode;
@@ -13,7 +13,7 @@ pub enum ObjectRelation {
     /// The app's record lists the object.
     Holds,
     Declares,
-    /// Only an earlier revision declares the object, under a rollback or a fault, and the record does not list it.
+    /// Only an earlier revision declares the object, under a rollback, a gate or a fault, and the record does not list it.
     Recalls,
     /// Content that waits at a gate declares the object, or this kind's CRD.
     Awaits,
@@ -146,16 +146,21 @@ fn relations_of(app: &App) -> Vec<(ObjectId, ObjectRelation)> {
             _ => {}
         }
     }
-    if app.record.rollback.is_some() || matches!(app.desired, Desired::Faulty(..)) {
-        let asked = || app.desired_content().into_iter().flat_map(|content| &content.entries);
+    if app.record.rollback.is_some() || app.withheld.is_some() || matches!(app.desired, Desired::Faulty(..)) {
+        let asked: HashSet<_> = app.asked_content().into_iter().flat_map(|it| &it.entries).map(|it| &it.id).collect();
         let earlier =
             target.into_iter().flat_map(|it| &it.entries).filter(|it| it.role != Role::Implied).map(|it| &it.id);
-        let unlisted = earlier.filter(|id| !app.record.inventory.contains_key(*id) && !asked().any(|it| it.id == **id));
+        let unlisted = earlier.filter(|id| !app.record.inventory.contains_key(*id) && !asked.contains(id));
         relations.extend(unlisted.map(|id| (id.clone(), ObjectRelation::Recalls)));
     }
     for entry in app.withheld_content().into_iter().flat_map(|content| &content.entries) {
         let defined = entry.definition().map(|definition| kind_key(&definition.kind));
         relations.extend([entry.id.clone()].into_iter().chain(defined).map(|id| (id, ObjectRelation::Awaits)));
+        kinds.insert(&entry.id.kind);
+        namespaces.extend(Some(&entry.id.namespace).filter(|name| !name.is_empty()));
+    }
+    // Hooks that have begun are live, though their revision no longer renders.
+    for entry in app.record.next.iter().filter(|_| !app.is_removed()).flat_map(|content| &content.entries) {
         kinds.insert(&entry.id.kind);
         namespaces.extend(Some(&entry.id.namespace).filter(|name| !name.is_empty()));
     }

@@ -437,6 +437,11 @@ impl World {
             if matches!(relation, Holds | Declares | Recalls | Implies | Scales | Awaits) {
                 self.touch(&id);
             }
+            // Once no app has a Namespace, any that implies it may be the one to make it.
+            let is_claimed = || self.relations.any(&id, Holds) || self.relations.any(&id, Declares);
+            if matches!(relation, Holds | Declares) && id.is(GroupKind::NAMESPACE) && !is_claimed() {
+                self.changes.apps.extend(self.relations.apps(&id, Implies).cloned());
+            }
             if relation == Holds {
                 self.note_holding(&id);
             }

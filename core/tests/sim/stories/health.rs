@@ -490,3 +490,23 @@ fn a_reader_sees_a_failing_webhook_beside_an_earlier_revisions_hook() {
         ],
     );
 }
+
+#[test]
+fn every_app_that_implies_a_namespace_hears_that_no_app_has_it() {
+    check(
+        43495,
+        &[
+            Git(A, Put("base", "ConfigMap/default/base", 1, Plain)),
+            Git(A, Put("api", "Namespace/shop", 1, Plain)),
+            Git(A, Put("api", "ConfigMap/shop/a", 1, Plain)),
+            Wait(15000),
+            Git(A, Put("web", "ConfigMap/shop/b", 1, Plain)),
+            Git(A, Put("api", "Deployment/shop/web", 1, Invalid)),
+            Inject(A, LoseRecord("api")),
+            Inject(A, Crash(1)),
+            Wait(30000),
+            Git(A, Omit("api", "Namespace/shop")),
+            Kubectl(Change, "ConfigMap/shop/b"),
+        ],
+    );
+}

@@ -597,3 +597,20 @@ fn a_namespace_is_not_empty_because_a_crds_watch_is_behind() {
         ],
     );
 }
+
+#[test]
+fn a_namespace_stays_for_the_hook_of_an_app_that_has_since_broken() {
+    check(
+        900305,
+        &[
+            Git(A, Put("api", "ConfigMap/shop/a", 1, Plain)),
+            Git(A, PutHook("db", "Job/shop/hook", Pre, Fails)),
+            Wait(15000),
+            Git(A, Set("db", Broken(true))),
+            Wait(15000),
+            Git(A, Remove("api")),
+            Wait(15000),
+            Trueup(A, PruneAll),
+        ],
+    );
+}
