@@ -93,7 +93,7 @@ fn entry_concern(view: &AppView, content: &Content, index: usize, health: &mut A
     let other_owner = if item.is_some() { view.new_owner(id) } else { view.other_owner(id) };
     let has_moved = other_owner.is_some();
     // A restore from backup has brought back the owner's record, and git may no longer have that app.
-    let is_unexamined = |owner: &App| matches!(owner.desired, Desired::Unknown) && !owner.is_passive();
+    let is_unexamined = |owner: &App| matches!(owner.asked(), Desired::Unknown) && !owner.is_passive();
     if view.app.desired_content().is_some() && !id.kind.is_foundation() && other_owner.is_some_and(is_unexamined) {
         view.requeue_on_other_apps();
         health.pending_check(id, "may be another app's");

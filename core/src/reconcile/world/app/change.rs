@@ -69,7 +69,9 @@ impl App {
             Desired::Content(_) => {
                 !self.changed_keys().is_empty() && record.before_change != Some(self.change_digest())
             }
-            Desired::Removed => !record.has_left_git && (record.current.is_some() || !record.inventory.is_empty()),
+            Desired::Removed => {
+                !record.has_left_git && (record.last_desired().is_some() || !record.inventory.is_empty())
+            }
             // A removed app that returns to git is a change even while faulty, as it would bring back pruned objects.
             Desired::Faulty(..) => record.has_left_git,
             Desired::Unknown => false,
