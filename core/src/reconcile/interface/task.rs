@@ -55,6 +55,10 @@ impl Task {
         }
     }
 
+    pub fn saves_record(&self) -> bool {
+        matches!(*self.job, Job::SaveApp { .. })
+    }
+
     pub fn erases_record(&self) -> bool {
         matches!(*self.job, Job::EraseApp(..))
     }

@@ -6,6 +6,7 @@ use std::rc::Rc;
 use futures::FutureExt;
 use futures::future::LocalBoxFuture;
 use trueup_core::reconcile::{Budget, Command, Event, LeaseState, Options, Reconciler, Role};
+use trueup_core::status::State;
 
 use super::lease::TRUSTED_FOR;
 use super::port::{Demand, time_at};
@@ -117,6 +118,9 @@ impl Simulation {
         let Some(ending) = ending else { return Ok(()) };
         self.process(pid).tasks.remove(&task);
         self.process(pid).steps.end(task);
+        if self.process(pid).knowledge.saving.contains_key(&task) {
+            Rc::make_mut(&mut self.process(pid).knowledge).saving.remove(&task);
+        }
         match ending {
             Ending::Loaded(Ok(reconciler)) => self.begin(pid, reconciler),
             Ending::Loaded(Err(why)) => self.abort(pid, why),
@@ -173,6 +177,9 @@ impl Simulation {
                     log!(self, "{site:?}{pid} runs {}", task.name());
                     let (serial, port, process) = (self.next_serial(), self.port.clone(), self.process(pid));
                     process.steps.begin(serial, &task, process.has_lapsed)?;
+                    if let Some(app) = task.app().filter(|_| task.saves_record()) {
+                        Rc::make_mut(&mut process.knowledge).saving.insert(serial, app.into());
+                    }
                     let run = async move { Ending::Event(Box::new(task.run(&*port).await)) };
                     self.spawn(pid, serial, run.boxed_local())?;
                 }
@@ -217,6 +224,8 @@ impl Simulation {
             let teams = commit.apps.iter().filter(|(_, app)| app.spec.is_teams).map(|(name, _)| name);
             let unlisted: Vec<_> = teams.skip(process.team_listed.map_or(usize::MAX, usize::from)).collect();
             report.apps.retain(|app| !unlisted.iter().any(|name| ***name == *app.name));
+            // Held is judged by the stored record.
+            report.apps.retain(|app| app.state != State::Held || !process.knowledge.is_saving(&app.name));
             self.truth.check_health(process.knowledge.site, commit, &report, &mut process.suspicions)?;
         }
         if is_excused || is_examining || !process.suspicions.is_empty() {

@@ -86,6 +86,10 @@ impl Truth {
     fn check_undeclared(&self, sender: &Knowledge, key: &Key, waived: &str) -> Verdict {
         let own = self.site(sender.site);
         let has = |digest: &String| own.repository.versions[digest].manifests.contains_key(key);
+        // What goes with a Namespace or a CRD was listed as a reason to keep that.
+        let is_named = self.live(key).is_some_and(|live| uid(live) == waived);
+        let reasons =
+            if is_named { &["AwaitsRender"][..] } else { &["AwaitsRender", "NamespaceInUse", "HasInstances"] };
         let declarer = match &sender.commit {
             // Without git, the records say what is declared.
             None => sender.records.iter().find_map(|(name, record)| {
@@ -101,13 +105,18 @@ impl Truth {
                 let is_unknown = sender.unrendered.contains(name)
                     && match app.spec.is_teams {
                         true => had_left(),
-                        false => own.holds.is_waived(waived, "AwaitsRender") || !self.may_have_moved(sender, key),
+                        false => {
+                            reasons.iter().any(|it| own.holds.is_waived(waived, it))
+                                || !self.may_have_moved(sender, key)
+                        }
                     };
                 // A delete hook does not exist until its app leaves.
                 let hook = app.spec.objects.get(key).and_then(|it| it.hook);
                 let is_dormant = matches!(hook, Some(Hook::PreDelete | Hook::PostDelete));
                 let is_in_git = app.manifests.contains_key(key) && !is_unknown && !is_dormant;
-                match sender.records.get(name).and_then(|record| record.rollback.as_ref()) {
+                // The save that is under way may end a rollback that never got the object back.
+                let record = sender.records.get(name).filter(|it| it.item(key).is_some() || !sender.is_saving(name));
+                match record.and_then(|record| record.rollback.as_ref()) {
                     Some(rollback) => has(&rollback.to.digest) || is_in_git && is_foundation(key),
                     None => is_in_git,
                 }
@@ -179,7 +188,10 @@ impl Truth {
             sender.commit.as_ref().and_then(|it| it.apps.get(name)).is_some_and(|app| app.spec.recreates)
                 || sender.records.get(name).is_some_and(|record| !record.settings.recreate.is_empty())
         };
-        let allowed = self.versions(sender).filter(|(name, _)| recreates(name));
+        let all = &self.site(sender.site).repository.versions;
+        let postponed =
+            sender.records.iter().flat_map(|(name, it)| it.before_waves().map(move |it| (name, &all[&it.digest])));
+        let allowed = self.versions(sender).chain(postponed).filter(|(name, _)| recreates(name));
         let manifests: Vec<Value> = allowed.filter_map(|(_, app)| app.manifests.get(key).cloned()).collect();
         manifests.iter().any(|manifest| {
             let objections = self.objections(key, manifest, sender.site);

@@ -72,15 +72,7 @@ impl Truth {
                 let is_taken = |(other, _): (&String, _)| {
                     other != name && own.records.get(other).is_some_and(|it| it.item(key).is_some())
                 };
-                // The other app may have left git since, while this app's save is still under way.
-                let mut since_stored = own.repository.history[..=commit.index]
-                    .iter()
-                    .rev()
-                    .take_while(|it| it.apps.get(name).is_none_or(|it| it.content.digest != app.content.digest));
-                let has_left_with_another = commit.declarers(key).next().is_none()
-                    && self.live(key).is_none_or(|live| is_terminating(live))
-                    && since_stored.any(|it| it.declarers(key).any(|(other, _)| other != name));
-                (commit.declarers(key).any(is_taken) || has_left_with_another) && self.has_dropped(site, name, key)
+                commit.declarers(key).any(is_taken) && self.has_dropped(site, name, key)
             };
             let flaw = if *state == State::Held { self.object_flaw(app, has_moved) } else { self.flaw(app) };
             let Some(flaw) = flaw.map(|flaw| format!("{flaw}, as of {}", commit.revision)) else { continue };

@@ -16,11 +16,17 @@ pub struct Knowledge {
     pub unrendered: BTreeSet<String>,
     /// As it last read or wrote them. A record that a fault has taken is still here.
     pub records: BTreeMap<String, Rc<Record>>,
+    /// The apps whose records it is saving, by task. It knows more of those than is stored.
+    pub saving: BTreeMap<u64, String>,
 }
 
 impl Knowledge {
     pub fn new(site: Site) -> Self {
-        Self { site, commit: None, unrendered: BTreeSet::new(), records: BTreeMap::new() }
+        Self { site, commit: None, unrendered: BTreeSet::new(), records: BTreeMap::new(), saving: BTreeMap::new() }
+    }
+
+    pub fn is_saving(&self, app: &str) -> bool {
+        self.saving.values().any(|name| name == app)
     }
 
     fn is_current(&self, commit: &Commit, name: &str) -> bool {

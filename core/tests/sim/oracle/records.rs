@@ -23,6 +23,7 @@ pub struct Record {
     pub has_left_git: bool,
     pub waiting: Option<Waiting>,
     is_proven: bool,
+    wave: Option<i32>,
     released: Option<IgnoredAny>,
     hook_run: Option<IgnoredAny>,
     inventory: BTreeMap<String, Item>,
@@ -127,6 +128,11 @@ impl Record {
         let may_roll_back = !self.is_proven && self.settings.on_failure.as_deref() == Some("rollback");
         let mut past = self.history.iter().map(|past| &past.content).filter(|_| may_roll_back);
         past.find(|it| self.current.as_ref().is_some_and(|current| current.digest != it.digest))
+    }
+
+    /// The earlier contents to which the objects of unopened waves are repaired.
+    pub fn before_waves(&self) -> impl Iterator<Item = &Content> {
+        self.superseded.iter().chain(self.history.iter().map(|past| &past.content)).filter(|_| self.wave.is_some())
     }
 
     /// What is live, or on its way.

@@ -34,7 +34,7 @@ impl Truth {
         // Until a rollback can begin, what is live is still repaired.
         let is_repair = |app: &String| {
             let record = sender.records.get(app).filter(|record| record.rollback.is_some());
-            record.and_then(|record| record.current.as_ref()).is_some_and(|current| is_from(&current.digest))
+            record.is_some_and(|it| it.current.iter().chain(it.before_waves()).any(|live| is_from(&live.digest)))
         };
         // So is what has left the app, until its new owner's gates open.
         let is_moving = |app: &String, digest: &String| {

@@ -361,3 +361,23 @@ fn a_rename_under_a_hold_runs_no_hook_again() {
         ],
     );
 }
+
+#[test]
+fn held_is_not_judged_by_a_record_that_is_being_saved() {
+    check(
+        900307,
+        &[
+            Git(A, Put("web", "ConfigMap/shop/a", 1, Plain)),
+            Git(A, Put("web", "ConfigMap/shop/b", 1, Plain)),
+            Wait(15000),
+            Git(A, Set("web", Gated(Approval))),
+            Git(A, Omit("web", "ConfigMap/shop/a")),
+            Wait(15000),
+            Arm(A, Saves, 0, ArrivesLate(25)),
+            Trueup(A, Approve("web")),
+            Wait(3000),
+            Git(A, Put("web", "ConfigMap/shop/b", 2, Plain)),
+            Kubectl(Delete, "ConfigMap/shop/a"),
+        ],
+    );
+}

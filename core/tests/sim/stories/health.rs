@@ -492,6 +492,43 @@ fn a_reader_sees_a_failing_webhook_beside_an_earlier_revisions_hook() {
 }
 
 #[test]
+fn an_object_of_a_later_wave_may_be_recreated_as_it_was() {
+    check(
+        900311,
+        &[
+            Git(A, Put("web", "Deployment/shop/web", 1, Immutable)),
+            Git(A, Set("web", Recreates(true))),
+            Wait(15000),
+            Git(A, Put("web", "Deployment/shop/web", 2, Plain)),
+            Git(A, Wave("web", "Deployment/shop/web", 1)),
+            Git(A, Put("web", "Deployment/shop/db", 1, Plain)),
+            Kubectl(Replace, "Deployment/shop/web"),
+        ],
+    );
+}
+
+#[test]
+fn an_object_of_a_later_wave_is_repaired_until_a_rollback_can_begin() {
+    check(
+        900410,
+        &[
+            Git(A, Put("web", "ConfigMap/shop/a", 1, Plain)),
+            Wait(15000),
+            Git(A, Put("web", "ConfigMap/shop/b", 2, Plain)),
+            Git(A, Put("web", "Deployment/shop/web", 1, Fails)),
+            Git(A, Put("web", "ConfigMap/shop/a", 2, Plain)),
+            Wait(15000),
+            Git(A, Wave("web", "ConfigMap/shop/b", 1)),
+            Wait(15000),
+            Admission("ConfigMap/shop/a", Errors, 30),
+            Trueup(A, Rollback("web")),
+            Wait(5000),
+            Kubectl(Delete, "ConfigMap/shop/b"),
+        ],
+    );
+}
+
+#[test]
 fn every_app_that_implies_a_namespace_hears_that_no_app_has_it() {
     check(
         43495,

@@ -581,19 +581,20 @@ fn what_was_laid_for_a_revision_that_never_went_live_awaits_no_health() {
 }
 
 #[test]
-fn a_namespace_is_not_empty_because_a_crds_watch_is_behind() {
+fn a_confirmed_namespace_takes_what_a_broken_app_may_declare() {
     check(
-        900319,
+        900301,
         &[
-            Git(A, Put("base", "ConfigMap/default/base", 1, Plain)),
             Git(A, Put("web", "ConfigMap/shop/a", 1, Plain)),
+            Git(A, Put("web", "Namespace/data", 1, Plain)),
+            Git(A, Put("web", "PersistentVolumeClaim/data/disk", 1, Plain)),
             Wait(15000),
-            Inject(A, Lag("", 70)),
-            Kubectl(Create, "CustomResourceDefinition/widgets.example.test"),
-            Wait(3000),
-            Kubectl(Create, "Widget/shop/w"),
+            Git(A, Move("PersistentVolumeClaim/data/disk", "db")),
+            Git(A, Set("db", Broken(true))),
             Wait(15000),
-            Git(A, Remove("web")),
+            Git(A, Omit("web", "Namespace/data")),
+            Wait(15000),
+            Trueup(A, PruneAll),
         ],
     );
 }
@@ -611,6 +612,43 @@ fn a_namespace_stays_for_the_hook_of_an_app_that_has_since_broken() {
             Git(A, Remove("api")),
             Wait(15000),
             Trueup(A, PruneAll),
+        ],
+    );
+}
+
+#[test]
+fn a_rollback_declares_nothing_while_its_end_is_being_saved() {
+    check(
+        900315,
+        &[
+            Git(A, Put("web", "ConfigMap/shop/a", 1, Plain)),
+            Git(A, Put("web", "ConfigMap/shop/b", 1, Plain)),
+            Wait(15000),
+            Git(A, Move("ConfigMap/shop/a", "db")),
+            Wait(15000),
+            Trueup(A, Rollback("web")),
+            Wait(15000),
+            Arm(A, Saves, 0, ArrivesLate(12)),
+            Trueup(A, Resume("web")),
+            Git(A, Remove("db")),
+        ],
+    );
+}
+
+#[test]
+fn a_namespace_is_not_empty_because_a_crds_watch_is_behind() {
+    check(
+        900319,
+        &[
+            Git(A, Put("base", "ConfigMap/default/base", 1, Plain)),
+            Git(A, Put("web", "ConfigMap/shop/a", 1, Plain)),
+            Wait(15000),
+            Inject(A, Lag("", 70)),
+            Kubectl(Create, "CustomResourceDefinition/widgets.example.test"),
+            Wait(3000),
+            Kubectl(Create, "Widget/shop/w"),
+            Wait(15000),
+            Git(A, Remove("web")),
         ],
     );
 }
