@@ -154,9 +154,7 @@ impl<'a> AppView<'a> {
 
     /// The content whose secrets the app's pods may print.
     pub fn running_content(&self) -> Option<&'a Arc<Content>> {
-        let (next, current) = (self.app.record.next.as_ref(), self.app.record.current.as_ref());
-        // A removed app runs the delete hooks of its current content.
-        if self.app.is_removed() { current.or(next) } else { next.or(current) }
+        self.app.record.next.as_ref().or(self.app.record.current.as_ref())
     }
 
     pub fn masker(&self) -> Option<&'a Arc<Masker>> {

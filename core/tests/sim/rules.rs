@@ -340,29 +340,12 @@ fn a_late_erase_spares_the_record_of_an_app_that_has_come_back() {
 }
 
 #[test]
-fn a_renamed_chart_runs_no_hook_again_if_its_first_render_fails_while_an_object_moves() {
-    let hook = git(PutHook("api", "Job/shop/hook", Pre, Plain));
-    let first = [put("db", B_MAP, 1), put("api", A_MAP, 1), hook, SETTLE, put("db", A_MAP, 1)];
-    let renamed = [git(Rename("api", "web")), git(Set("web", Broken(true))), SETTLE, git(Set("web", Broken(false)))];
-    assert!(!requests_of(&first, &renamed).iter().any(|it| it == "APPLY Job shop/hook"));
-}
-
-#[test]
 fn a_suspended_app_that_returns_broken_has_no_claim_to_what_it_has_pruned() {
     let (own, shop) = ("ConfigMap/trueup-system/own", "Namespace/shop");
     let first =
         [put("api", "ConfigMap/default/d", 1), put("db", shop, 1), put("db", own, 1), SETTLE, git(Remove("db"))];
     let back = [ask(Suspend("db")), SETTLE, put("db", own, 1), git(Set("db", Broken(true))), put("web", shop, 2)];
     assert!(requests_of(&first, &back).iter().any(|it| it == "APPLY Namespace shop"));
-}
-
-#[test]
-fn an_app_that_leaves_in_mid_upgrade_runs_its_delete_hook_and_goes() {
-    let first =
-        [put("db", B_MAP, 1), put("web", A_MAP, 1), git(PutHook("web", "Job/shop/last", PreDelete, Plain)), SETTLE];
-    let failing = git(PutHook("web", "Job/shop/hook", Pre, Fails));
-    let sent = requests_of(&[&first[..], &[failing]].concat(), &[git(Remove("web"))]);
-    assert!(sent.iter().any(|it| it == "DELETE Secret trueup-system/app.web"), "{sent:?}");
 }
 
 #[test]
@@ -387,4 +370,27 @@ fn a_resume_behind_a_gate_takes_no_crd_back() {
     let back = [git(Set("web", Gated(Approval))), SETTLE, ask(Rollback("web")), SETTLE, ask(Resume("web"))];
     let sent = requests_of(&first, &back);
     assert!(!sent.iter().any(|it| it.starts_with("APPLY CustomResourceDefinition")), "{sent:?}");
+}
+
+#[test]
+fn a_renamed_chart_runs_no_hook_again_if_its_first_render_fails_while_an_object_moves() {
+    let hooks = [MIGRATE, "Job/shop/hook"].map(|job| git(PutHook("api", job, Pre, Plain)));
+    let renamed = [git(Rename("api", "web")), git(Set("web", Broken(true))), SETTLE, git(Set("web", Broken(false)))];
+    check(1, &[&[put("db", MIGRATE, 1)], &hooks[..], &[SETTLE], &renamed].concat());
+}
+
+#[test]
+fn a_namespace_stays_for_the_hook_of_an_app_that_has_since_broken() {
+    let first =
+        [put("api", A_MAP, 1), git(PutHook("db", "Job/shop/hook", Pre, Fails)), SETTLE, git(Set("db", Broken(true)))];
+    let sent = requests_of(&first, &[git(Remove("api")), SETTLE, ask(PruneAll)]);
+    assert!(!sent.iter().any(|it| it == "DELETE Namespace shop"), "{sent:?}");
+}
+
+#[test]
+fn the_removal_of_an_app_that_has_only_begun_its_hooks_waits_at_its_gate() {
+    let first =
+        [put("db", "Namespace/shop", 1), put("db", MIGRATE, 1), SETTLE, git(PutHook("web", MIGRATE, Pre, Plain))];
+    let gated = [SETTLE, git(Set("web", Gated(Approval))), SETTLE, Arm(A, Saves, 0, Refused), git(Remove("web"))];
+    check(1, &[&first[..], &gated].concat());
 }

@@ -67,10 +67,9 @@ impl Simulation {
         let (began, mut resumed) = (self.now(), Vec::new());
         loop {
             self.run_until(self.now() + STEP)?;
-            self.sites().into_iter().for_each(|site| self.resume_what_is_unsure(site, &mut resumed));
-            // What was rolled back may have lacked something that the gate held.
-            if self.open_a_gate() {
-                resumed.clear();
+            // Gates come first, as what was rolled back may have lacked something that one of them holds.
+            if !self.open_a_gate() {
+                self.sites().into_iter().for_each(|site| self.resume_what_is_unsure(site, &mut resumed));
             }
             let is_last_chance = self.now() > began + LONGEST_RECOVERY;
             if self.last_write.0.max(began) + QUIET <= self.now() || is_last_chance {

@@ -381,3 +381,17 @@ fn held_is_not_judged_by_a_record_that_is_being_saved() {
         ],
     );
 }
+
+#[test]
+fn a_gated_change_that_always_fails_is_tried_only_once_more() {
+    check(
+        10893,
+        &[
+            Git(A, Put("web", "ConfigMap/shop/b", 1, Plain)),
+            Git(A, Set("web", RollsBack(true))),
+            Wait(15000),
+            Git(A, Set("web", Gated(Approval))),
+            Git(A, Put("web", "Deployment/shop/web", 1, Fails)),
+        ],
+    );
+}

@@ -600,23 +600,6 @@ fn a_confirmed_namespace_takes_what_a_broken_app_may_declare() {
 }
 
 #[test]
-fn a_namespace_stays_for_the_hook_of_an_app_that_has_since_broken() {
-    check(
-        900305,
-        &[
-            Git(A, Put("api", "ConfigMap/shop/a", 1, Plain)),
-            Git(A, PutHook("db", "Job/shop/hook", Pre, Fails)),
-            Wait(15000),
-            Git(A, Set("db", Broken(true))),
-            Wait(15000),
-            Git(A, Remove("api")),
-            Wait(15000),
-            Trueup(A, PruneAll),
-        ],
-    );
-}
-
-#[test]
 fn a_rollback_declares_nothing_while_its_end_is_being_saved() {
     check(
         900315,

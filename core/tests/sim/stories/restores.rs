@@ -326,7 +326,7 @@ fn a_restore_of_the_clusters_record_releases_no_app_that_left_with_all_others() 
 
 #[test]
 fn a_forget_goes_on_once_a_restore_has_been_mended() {
-    check(
+    let sent = check(
         83994,
         &[
             Git(A, Put("base", "ConfigMap/default/base", 1, Plain)),
@@ -341,6 +341,7 @@ fn a_forget_goes_on_once_a_restore_has_been_mended() {
             Restore,
         ],
     );
+    assert!(sent.iter().any(|it| it == "DELETE Secret trueup-system/app.db"), "{sent:?}");
 }
 
 #[test]
