@@ -112,10 +112,7 @@ impl<'a> Plan<'a> {
                 Request::Suspend { app: Some(app), span: None }
             }
             Action::Prune => {
-                let kept = record
-                    .inventory
-                    .iter()
-                    .filter_map(|(id, item)| Some(KeptObject::new(name, id, item.kept.as_ref()?)));
+                let kept = record.inventory.iter().filter_map(|(id, item)| item.as_kept(name, id));
                 let kept: Vec<KeptObject> = kept.filter(|kept| kept.prunable).collect();
                 losses.extend(kept.iter().map(|kept| (kept.object.replacen('/', " ", 1), kept.message.clone())));
                 if losses.is_empty() {

@@ -9,7 +9,7 @@ use super::gates::{Soak, Stamp, Waiting};
 use super::{Content, Entry, HookEvent, HookPhase};
 use crate::manifest::{Digest, GroupKind, ObjectId};
 use crate::spec::{AppName, Settings};
-use crate::status::{Attribution, Kept, Problem, State, list, short_revision};
+use crate::status::{Attribution, Kept, KeptObject, Problem, State, list, short_revision};
 
 /// All that is remembered of an app.
 ///
@@ -96,6 +96,11 @@ impl Item {
     /// Every reason for which the object is kept. The first is the one that is shown.
     pub fn reasons_kept(&self) -> impl Iterator<Item = &Kept> {
         self.kept.iter().chain(&self.also_kept)
+    }
+
+    /// How reports list the object, if it is kept.
+    pub fn as_kept(&self, app: &AppName, id: &ObjectId) -> Option<KeptObject> {
+        Some(KeptObject { uid: self.uid.clone(), ..KeptObject::new(app, id, self.kept.as_ref()?) })
     }
 
     /// An outcome counts too, because a hook may have run and then been deleted.

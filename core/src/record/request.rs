@@ -47,6 +47,9 @@ pub enum Request {
         app: Option<AppName>,
         /// What was listed when it was asked, as more may be by the time it is carried out. Earlier releases give None.
         listed: Option<BTreeSet<Digest>>,
+        /// The digests of their UIDs, as a name may have a newer object by then. None if they do not fit.
+        #[serde(skip)]
+        uids: Option<BTreeSet<Digest>>,
     },
     Forget {
         app: AppName,
@@ -62,7 +65,9 @@ impl Request {
     /// Confirms the deletion of `kept`, each for the reason that it gives.
     pub fn prune(app: Option<AppName>, kept: &[KeptObject]) -> Self {
         let confirmed = kept.iter().filter(|kept| kept.prunable && app.as_ref().is_none_or(|app| kept.app == *app));
-        Self::Prune { listed: Some(confirmed.take(MAX_LISTED).map(KeptObject::digest).collect()), app }
+        let listed: BTreeSet<Digest> = confirmed.clone().take(MAX_LISTED).map(KeptObject::digest).collect();
+        let uids = (listed.len() * 2 <= MAX_LISTED).then(|| confirmed.map(|kept| Digest::of(&kept.uid)).collect());
+        Self::Prune { listed: Some(listed), uids, app }
     }
 
     /// Names all that decides what this request does to an app.

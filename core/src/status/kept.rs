@@ -147,6 +147,9 @@ pub struct KeptObject {
     pub message: String,
     /// Whether `trueup prune --yes` deletes the object.
     pub prunable: bool,
+    /// The UID that the record has for the object.
+    #[serde(skip)]
+    pub uid: Option<String>,
 }
 
 impl KeptObject {
@@ -163,6 +166,7 @@ impl KeptObject {
             reason: kept.reason(),
             message,
             prunable: kept.yields_to_confirmation(),
+            uid: None,
         }
     }
 }

@@ -66,13 +66,16 @@ fn roll_back(app: &mut App, to: Option<&str>) -> Result<(), String> {
 }
 
 /// Waives the reason that is listed for each object, and no other. Says whether there was any.
-fn waive(app: &mut App, listed: Option<&BTreeSet<Digest>>) -> bool {
+fn waive(app: &mut App, listed: Option<&BTreeSet<Digest>>, uids: Option<&BTreeSet<Digest>>) -> bool {
     let mut has_waived = false;
     app.memos.deletions.clear();
     for (id, item) in app.record.inventory.iter_mut() {
         let was_seen =
             |kept: &Kept| listed.is_none_or(|it| it.contains(&KeptObject::new(&app.name, id, kept).digest()));
-        if let Some(kept) = item.kept.as_ref().filter(|kept| kept.yields_to_confirmation() && was_seen(kept)) {
+        let is_the_same = uids.is_none_or(|uids| uids.contains(&Digest::of(&item.uid)));
+        if let Some(kept) =
+            item.kept.as_ref().filter(|kept| kept.yields_to_confirmation() && is_the_same && was_seen(kept))
+        {
             let others = item.waived.iter().filter(|reason| **reason != kept.waiver()).cloned();
             (item.waived, has_waived) = (others.chain([kept.waiver()]).collect(), true);
         }
@@ -160,7 +163,7 @@ fn change_app(app: &mut App, request: &Request, entry: &mut PastRequest) -> Resu
                 app.name
             ));
         }
-        Request::Prune { listed, .. } => return Ok(waive(app, listed.as_ref())),
+        Request::Prune { listed, uids, .. } => return Ok(waive(app, listed.as_ref(), uids.as_ref())),
         _ => return Ok(false),
     }
     Ok(true)

@@ -216,7 +216,7 @@ impl World {
         let apps = self.apps.values().filter(|app| !app.is_passive());
         let kept = self.active_apps().filter(|app| !app.is_passive()).flat_map(|app| {
             let inventory = app.record.inventory.iter();
-            inventory.filter_map(|(id, item)| Some(KeptObject::new(&app.name, id, item.kept.as_ref()?)))
+            inventory.filter_map(|(id, item)| item.as_kept(&app.name, id))
         });
         let untracked = self.cluster.untracked.iter().filter(|_| self.process.only.is_none());
         Report {

@@ -41,6 +41,8 @@ pub enum Request {
         app: Option<Arc<str>>,
         #[serde(default, skip_serializing_if = "Option::is_none")]
         listed: Option<BTreeSet<Digest>>,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        uids: Option<BTreeSet<Digest>>,
     },
     Forget {
         app: Arc<str>,
@@ -61,7 +63,9 @@ impl From<&record::Request> for Request {
             record::Request::Approve { app, digest } => Self::Approve { app: app.clone(), digest: *digest },
             record::Request::Resume { app } => Self::Resume { app: app.clone() },
             record::Request::Rollback { app, to } => Self::Rollback { app: app.clone(), to: to.clone() },
-            record::Request::Prune { app, listed } => Self::Prune { app: app.clone(), listed: listed.clone() },
+            record::Request::Prune { app, listed, uids } => {
+                Self::Prune { app: app.clone(), listed: listed.clone(), uids: uids.clone() }
+            }
             record::Request::Forget { app } => Self::Forget { app: app.clone() },
             record::Request::Fetch => Self::Fetch,
             record::Request::Promote { revision } => Self::Promote { revision: revision.clone() },
@@ -79,7 +83,7 @@ impl From<Request> for record::Request {
             Request::Approve { app, digest } => Self::Approve { app, digest },
             Request::Resume { app } => Self::Resume { app },
             Request::Rollback { app, to } => Self::Rollback { app, to },
-            Request::Prune { app, listed } => Self::Prune { app, listed },
+            Request::Prune { app, listed, uids } => Self::Prune { app, listed, uids },
             Request::Forget { app } => Self::Forget { app },
             Request::Fetch => Self::Fetch,
             Request::Promote { revision } => Self::Promote { revision },

@@ -635,3 +635,23 @@ fn a_namespace_is_not_empty_because_a_crds_watch_is_behind() {
         ],
     );
 }
+
+#[test]
+fn a_late_confirmation_does_not_cover_a_reason_that_came_after_it() {
+    check(
+        50006950,
+        &[
+            Git(A, Put("web", "CustomResourceDefinition/widgets.example.test", 1, Plain)),
+            Wait(15000),
+            Git(A, Remove("web")),
+            Wait(15000),
+            Git(A, Put("api", "Widget/shop/w", 1, Plain)),
+            Wait(17),
+            Trueup(A, Prune("web")),
+            Wait(15000),
+            Inject(A, Lag("", 70)),
+            Trueup(A, PruneAll),
+            Git(A, Remove("api")),
+        ],
+    );
+}
