@@ -33,19 +33,27 @@ pub async fn diagnose(worker: &Worker<'_>, request: &DiagnoseRequest) -> Vec<Eff
         .map(|(id, health_policy)| look(worker, id, health_policy, request.settle, &masker))
         .collect();
     let looks = futures::future::join_all(looks).await.into_iter();
-    let effects = looks.map(|look| look.unwrap_or_else(|error| Effect::TransientError(error.problem())));
+    let effects = looks.zip(&request.objects).flat_map(|(look, (id, _))| match look {
+        Ok(Some(diagnosed)) => vec![diagnosed],
+        // No watch reports the end of an object that has lost its label. The error spaces the tries out.
+        Ok(None) => vec![
+            Effect::Verified { id: id.clone(), live: None, ignored: Vec::new(), drift: None },
+            Effect::TransientError(ApiError::unanswered(format!("{} has just gone", id.spoken())).problem()),
+        ],
+        Err(error) => vec![Effect::TransientError(error.problem())],
+    });
     effects.chain(request.contents.first().map(|newest| Effect::Masker(newest.digest, masker.clone()))).collect()
 }
 
+/// None if the object has gone.
 async fn look(
     worker: &Worker<'_>,
     id: &ObjectId,
     health_policy: &HealthPolicy,
     settle: Duration,
     masker: &Masker,
-) -> Result<Effect, ApiError> {
-    let object =
-        worker.get(id, "").await?.ok_or_else(|| ApiError::unanswered(format!("{} has just gone", id.spoken())))?;
+) -> Result<Option<Effect>, ApiError> {
+    let Some(object) = worker.get(id, "").await? else { return Ok(None) };
     let live = LiveObject::of(&object, &worker.context.identity, health_policy);
     let mut finding = match find(worker, id, object, &live, settle).await {
         Err(error) if error.code == 403 && !live.verdict.holds_app_back() => {
@@ -58,7 +66,7 @@ async fn look(
         add_log(worker, id, trouble).await;
         trouble.problem = trouble.problem.clone().masked(masker);
     }
-    Ok(Effect::Diagnosed { id: id.clone(), live, finding })
+    Ok(Some(Effect::Diagnosed { id: id.clone(), live, finding }))
 }
 
 async fn find(

@@ -496,3 +496,17 @@ fn two_removed_apps_take_turns_with_a_delete_hook_of_one_name() {
         ],
     );
 }
+
+#[test]
+fn an_unlabelled_hook_that_is_deleted_is_started_again() {
+    check(
+        900514,
+        &[
+            Git(A, PutHook("web", "Job/shop/last", Pre, Slow)),
+            Wait(5000),
+            Kubectl(Unlabel, "Job/shop/last"),
+            Wait(3000),
+            Kubectl(Delete, "Job/shop/last"),
+        ],
+    );
+}
