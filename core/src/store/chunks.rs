@@ -69,7 +69,8 @@ impl Chunks {
 
     pub async fn write(&self, api: &dyn Api, head: &Head, digest: Digest, bytes: &[u8]) -> Result<(), ApiError> {
         for (name, piece) in names(head, digest, bytes.len()).zip(bytes.chunks(CHUNK)) {
-            if locked(&self.stored).contains(&name) {
+            // The chunk is noted before it is sent, so that its loss counts even before the answer has come.
+            if !locked(&self.stored).insert(name.clone()) {
                 continue;
             }
             let secret = self.secrets.make(&name, "chunk", Map::from_iter([new_field("bytes", piece)]));
@@ -79,8 +80,8 @@ impl Chunks {
                     api.send(Call::put(self.secrets.path(&name), &secret).metadata_only()).await
                 }
                 created => created,
-            }?;
-            locked(&self.stored).insert(name);
+            }
+            .inspect_err(|_| _ = locked(&self.stored).remove(&name))?;
         }
         Ok(())
     }

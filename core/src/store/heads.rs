@@ -83,9 +83,17 @@ impl Heads {
 
     /// Whether the Secret still holds what was last read or written.
     pub async fn is_intact(&self, api: &dyn Api, head: &Head) -> Result<bool, ApiError> {
-        let found = self.get(api, head).await?;
-        let known = locked(&self.known).get(head).copied();
-        Ok(found.zip(known).is_some_and(|(found, known)| content_of(&found) == known.content))
+        let before = self.version(head);
+        let Some(found) = self.get(api, head).await? else { return Ok(false) };
+        let mut all = locked(&self.known);
+        let Some(known) = all.get_mut(head).filter(|known| known.content == content_of(&found)) else {
+            return Ok(false);
+        };
+        // A restore may have given the same content a lower version, and later changes are told by theirs.
+        if Some(known.version) == before {
+            known.version = LiveObject::version_of(&found);
+        }
+        Ok(true)
     }
 
     /// A write has conflicted with `found`. Fails if that is another writer's newer work.

@@ -364,3 +364,38 @@ fn a_stray_apply_after_the_slow_delete_of_an_object_with_no_recorded_uid_is_list
         ],
     );
 }
+
+#[test]
+fn damage_is_mended_after_a_restore_of_the_same_record() {
+    check(
+        900605,
+        &[
+            Git(A, Put("web", "ConfigMap/shop/a", 1, Plain)),
+            Wait(15000),
+            Backup,
+            Inject(A, LoseRecord("web")),
+            Wait(15000),
+            Restore,
+            Wait(15000),
+            Inject(A, DamageRecord("web")),
+        ],
+    );
+}
+
+#[test]
+fn a_chunk_that_is_lost_before_its_answer_is_written_again() {
+    check(
+        900608,
+        &[
+            Git(A, Put("web", "ConfigMap/shop/a", 1, Plain)),
+            Git(A, Set("web", Large)),
+            Wait(15000),
+            Arm(A, Saves, 0, ReplyLate(12)),
+            Git(A, Put("web", "ConfigMap/shop/a", 2, Plain)),
+            Wait(3000),
+            Inject(A, LoseChunks),
+            Wait(30000),
+            Kubectl(Annotate, "ConfigMap/shop/a"),
+        ],
+    );
+}
