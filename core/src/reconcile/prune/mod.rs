@@ -59,7 +59,10 @@ pub fn propose(view: &AppView, phase: &Phase, health: &Assessment, state: Option
             });
             return listing.or(Some(Proposal { intent: Intent::Prune, action }));
         }
-        Next::Held(why) => mark_unverified(view, &mut candidates, &why, false),
+        Next::Held(why) => {
+            let has_only_hooks = candidates.is_empty();
+            mark_unverified(view, &mut candidates, &why, has_only_hooks)
+        }
         Next::Failed(why) => mark_unverified(view, &mut candidates, &why, true),
         Next::Wait if view.is_suspended() => {
             add_hooks(view, &mut candidates, &PruneAction::Keep(vec![Kept::Suspended]))

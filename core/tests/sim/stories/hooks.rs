@@ -510,3 +510,39 @@ fn an_unlabelled_hook_that_is_deleted_is_started_again() {
         ],
     );
 }
+
+#[test]
+fn an_app_that_is_removed_in_mid_rename_runs_its_delete_hook_once() {
+    check(
+        900502,
+        &[
+            Git(A, Put("base", "ConfigMap/default/base", 1, Plain)),
+            Git(A, Put("web", "ConfigMap/shop/a", 1, Plain)),
+            Git(A, PutHook("web", "Job/shop/last", PostDelete, Plain)),
+            Wait(15000),
+            Admission("ConfigMap/shop/a", Unreachable, 30),
+            Git(A, Rename("web", "api")),
+            Wait(15000),
+            Git(A, Remove("api")),
+        ],
+    );
+}
+
+#[test]
+fn a_delete_hook_that_waits_for_a_blocked_app_is_listed() {
+    check(
+        900712,
+        &[
+            Git(A, Put("api", "CustomResourceDefinition/widgets.example.test", 1, Plain)),
+            Git(A, PutHook("api", "Job/shop/last", PreDelete, Plain)),
+            Git(A, Put("web", "Widget/shop/w", 1, Plain)),
+            Git(A, Put("web", "ConfigMap/shop/b", 1, Plain)),
+            Git(A, Put("db", "Deployment/shop/web", 1, Fails)),
+            Wait(15000),
+            Git(A, Omit("web", "Widget/shop/w")),
+            Git(A, Set("web", Needs(Some("db")))),
+            Git(A, Put("base", "CustomResourceDefinition/widgets.example.test", 1, Plain)),
+            Git(A, Remove("api")),
+        ],
+    );
+}
