@@ -22,18 +22,19 @@ pub struct Edge {
 
 impl World {
     /// The owner of an object, as `app` sees it. Among the apps that declare it, one whose record lists it wins, then
-    /// one that has it in git and no ServiceAccount, and then the first by name.
+    /// one with no ServiceAccount, and then the first by name. An app that only recalls it comes last of all.
     pub fn owner(&self, id: &ObjectId, app: &AppName) -> Option<&AppName> {
         let is_able = |name: &&AppName| {
             self.apps.get(*name).is_some_and(|app| !app.is_passive() && app.settings().service_account.is_none())
-                && !self.relations.has(id, ObjectRelation::Recalls, name)
         };
+        let is_in_git = |name: &&AppName| !self.relations.has(id, ObjectRelation::Recalls, name);
         let owner = [ObjectRelation::Declares, ObjectRelation::Implies].into_iter().find_map(|relation| {
             let (mut holders, claimants) =
-                (self.related(id, ObjectRelation::Holds, app), || self.related(id, relation, app));
+                (self.related(id, ObjectRelation::Holds, app), || self.related(id, relation, app).filter(is_in_git));
             let incumbent = holders.find(|holder| self.relations.has(id, relation, holder));
             incumbent.or_else(|| claimants().take(MAX_DECLARERS).find(is_able)).or_else(|| claimants().next())
         });
+        let owner = owner.or_else(|| self.related(id, ObjectRelation::Recalls, app).next());
         Some(self.apps.get_key_value(owner?)?.0)
     }
 

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use super::app::{App, Desired};
 use crate::manifest::stages::ApplyMode;
 use crate::manifest::{GroupKind, ObjectId};
-use crate::record::Role;
+use crate::record::{Entry, Role};
 use crate::spec::AppName;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -128,7 +128,8 @@ fn relations_of(app: &App) -> Vec<(ObjectId, ObjectRelation)> {
     // The app has no claim to what it has already pruned or handed over.
     let frozen = frozen.into_iter().flat_map(|it| &it.entries).filter(|it| app.record.inventory.contains_key(&it.id));
     let entries = contents.iter().flat_map(|content| &content.entries).chain(frozen);
-    for entry in entries.filter(|entry| entry.marks.apply != ApplyMode::Never) {
+    let is_managed = |entry: &&Entry| entry.marks.apply != ApplyMode::Never;
+    for entry in entries.filter(is_managed) {
         relations.push((
             entry.id.clone(),
             if entry.role == Role::Implied { ObjectRelation::Implies } else { ObjectRelation::Declares },
@@ -148,8 +149,7 @@ fn relations_of(app: &App) -> Vec<(ObjectId, ObjectRelation)> {
     }
     if app.record.rollback.is_some() || app.withheld.is_some() || matches!(app.desired, Desired::Faulty(..)) {
         let asked: HashSet<_> = app.asked_content().into_iter().flat_map(|it| &it.entries).map(|it| &it.id).collect();
-        let earlier =
-            target.into_iter().flat_map(|it| &it.entries).filter(|it| it.role != Role::Implied).map(|it| &it.id);
+        let earlier = target.into_iter().flat_map(|it| &it.entries).filter(is_managed).map(|it| &it.id);
         let unlisted = earlier.filter(|id| !app.record.inventory.contains_key(*id) && !asked.contains(id));
         relations.extend(unlisted.map(|id| (id.clone(), ObjectRelation::Recalls)));
     }

@@ -439,7 +439,7 @@ impl World {
             }
             // Once no app has a Namespace, any that implies it may be the one to make it.
             let is_claimed = || self.relations.any(&id, Holds) || self.relations.any(&id, Declares);
-            if matches!(relation, Holds | Declares) && id.is(GroupKind::NAMESPACE) && !is_claimed() {
+            if matches!(relation, Holds | Declares | Recalls) && id.is(GroupKind::NAMESPACE) && !is_claimed() {
                 self.changes.apps.extend(self.relations.apps(&id, Implies).cloned());
             }
             if relation == Holds {

@@ -547,3 +547,41 @@ fn every_app_that_implies_a_namespace_hears_that_no_app_has_it() {
         ],
     );
 }
+
+#[test]
+fn a_broken_app_does_not_keep_another_from_making_their_namespace() {
+    check(
+        900701,
+        &[
+            Git(A, Put("ops", "Namespace/shop", 1, Plain)),
+            Git(A, Put("ops", "ConfigMap/default/d", 1, Plain)),
+            Git(A, Put("db", "ConfigMap/shop/b", 1, Plain)),
+            Git(A, Put("web", "ConfigMap/shop/a", 1, Plain)),
+            Wait(15000),
+            Git(A, PutHook("db", "Job/shop/hook", Pre, Fails)),
+            Wait(15000),
+            Git(A, Omit("db", "ConfigMap/shop/b")),
+            Git(A, Omit("db", "Job/shop/hook")),
+            Git(A, Omit("ops", "Namespace/shop")),
+            Kubectl(Delete, "Namespace/shop"),
+        ],
+    );
+}
+
+#[test]
+fn a_blocked_rollback_does_not_keep_another_app_from_making_its_namespace() {
+    check(
+        900707,
+        &[
+            Git(A, Put("db", "Namespace/shop", 1, Plain)),
+            Git(A, Put("db", "ConfigMap/default/d", 1, Plain)),
+            Git(A, Put("web", "ConfigMap/shop/a", 1, Plain)),
+            Wait(15000),
+            Git(A, Omit("db", "Namespace/shop")),
+            Git(A, Put("db", "ConfigMap/default/d", 2, Immutable)),
+            Wait(15000),
+            Trueup(A, Rollback("db")),
+            Kubectl(Delete, "Namespace/shop"),
+        ],
+    );
+}
