@@ -66,6 +66,7 @@ impl Simulation {
         if let Some(letter) = self.replicas(site).letter.take_if(|letter| letter.name == name) {
             log!(self, "person: {:?} is done: {is_done:?}", letter.ask);
             self.truth.observe_answer(site, letter.ask, is_done, letter.commit);
+            self.replicas(site).given_up.extend(is_done.is_none().then_some(letter));
         }
         let path = format!("/api/v1/namespaces/{}/secrets/{name}", site.namespace());
         self.by_hand(&Request::delete(&path, serde_json::Value::Null));

@@ -156,6 +156,10 @@ impl Simulation {
         self.truth.observe_restore(taken_at);
         for site in Site::ALL {
             self.risk_unstored_holds(site);
+            // A backup that was taken while every record was lost does not say what else it has brought back.
+            if self.truth.live(&head(site, CLUSTER)).is_none() {
+                self.risk(site, None, false);
+            }
             // No one waits for the requests that have come back.
             let open = self.replicas(site).letter.as_ref().map(|letter| letter.name.clone());
             let names = self.secrets(site, "request.").into_iter().map(|key| key.name).chain(open);

@@ -163,6 +163,8 @@ pub struct Replicas {
     pub lease: Option<Lease>,
     pub is_campaigning: bool,
     pub letter: Option<Letter>,
+    /// Requests that no one waits for any longer. A watch that is behind may yet deliver them.
+    pub given_up: Vec<Letter>,
     pub armed: Vec<(Aim, u8, Mishap)>,
     pub loss: Option<Loss>,
     pub slow_renders_until: u64,

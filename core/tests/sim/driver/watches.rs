@@ -94,7 +94,8 @@ impl Simulation {
     /// A request to resume or roll back runs hooks again once it reaches a writer.
     fn notice_letter(&mut self, pid: Pid, name: &str) {
         let site = self.process(pid).knowledge.site;
-        let letter = self.replicas(site).letter.as_ref().filter(|letter| letter.name == name);
+        let late = self.replicas(site).given_up.extract_if(.., |letter| letter.name == name).next();
+        let letter = self.replicas(site).letter.as_ref().filter(|letter| letter.name == name).or(late.as_ref());
         if letter.is_some_and(|letter| matches!(letter.ask, Ask::Resume(_) | Ask::Rollback(_))) {
             self.truth.site_mut(site).runs.allow_retries();
         }

@@ -498,20 +498,6 @@ fn two_removed_apps_take_turns_with_a_delete_hook_of_one_name() {
 }
 
 #[test]
-fn an_unlabelled_hook_that_is_deleted_is_started_again() {
-    check(
-        900514,
-        &[
-            Git(A, PutHook("web", "Job/shop/last", Pre, Slow)),
-            Wait(5000),
-            Kubectl(Unlabel, "Job/shop/last"),
-            Wait(3000),
-            Kubectl(Delete, "Job/shop/last"),
-        ],
-    );
-}
-
-#[test]
 fn an_app_that_is_removed_in_mid_rename_runs_its_delete_hook_once() {
     check(
         900502,
@@ -524,6 +510,20 @@ fn an_app_that_is_removed_in_mid_rename_runs_its_delete_hook_once() {
             Git(A, Rename("web", "api")),
             Wait(15000),
             Git(A, Remove("api")),
+        ],
+    );
+}
+
+#[test]
+fn an_unlabelled_hook_that_is_deleted_is_started_again() {
+    check(
+        900514,
+        &[
+            Git(A, PutHook("web", "Job/shop/last", Pre, Slow)),
+            Wait(5000),
+            Kubectl(Unlabel, "Job/shop/last"),
+            Wait(3000),
+            Kubectl(Delete, "Job/shop/last"),
         ],
     );
 }
@@ -543,6 +543,19 @@ fn a_delete_hook_that_waits_for_a_blocked_app_is_listed() {
             Git(A, Set("web", Needs(Some("db")))),
             Git(A, Put("base", "CustomResourceDefinition/widgets.example.test", 1, Plain)),
             Git(A, Remove("api")),
+        ],
+    );
+}
+
+#[test]
+fn a_resume_that_was_given_up_may_still_run_a_hook_again() {
+    check(
+        900601,
+        &[
+            Git(A, PutHook("web", "Job/shop/hook", Pre, Fails)),
+            Wait(15000),
+            Inject(A, Lag("Secret", 70)),
+            Trueup(A, Resume("web")),
         ],
     );
 }

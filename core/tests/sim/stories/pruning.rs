@@ -637,21 +637,21 @@ fn a_namespace_is_not_empty_because_a_crds_watch_is_behind() {
 }
 
 #[test]
-fn a_late_confirmation_does_not_cover_a_reason_that_came_after_it() {
+fn a_late_confirmation_does_not_cover_a_newer_claim() {
     check(
-        50006950,
+        900623,
         &[
-            Git(A, Put("web", "CustomResourceDefinition/widgets.example.test", 1, Plain)),
+            Git(A, Put("web", "ConfigMap/shop/a", 1, Plain)),
+            Git(A, Put("web", "PersistentVolumeClaim/shop/disk", 1, Plain)),
             Wait(15000),
-            Git(A, Remove("web")),
+            Git(A, Omit("web", "PersistentVolumeClaim/shop/disk")),
             Wait(15000),
-            Git(A, Put("api", "Widget/shop/w", 1, Plain)),
-            Wait(17),
-            Trueup(A, Prune("web")),
-            Wait(15000),
-            Inject(A, Lag("", 70)),
+            Inject(A, Lag("Secret", 30)),
             Trueup(A, PruneAll),
-            Git(A, Remove("api")),
+            Kubectl(Delete, "PersistentVolumeClaim/shop/disk"),
+            Git(A, Put("web", "PersistentVolumeClaim/shop/disk", 1, Plain)),
+            Wait(10000),
+            Git(A, Omit("web", "PersistentVolumeClaim/shop/disk")),
         ],
     );
 }

@@ -366,6 +366,25 @@ fn a_stray_apply_after_the_slow_delete_of_an_object_with_no_recorded_uid_is_list
 }
 
 #[test]
+fn a_backup_with_no_records_leaves_objects_untracked() {
+    check(
+        900603,
+        &[
+            Git(A, Put("web", "ConfigMap/shop/a", 1, Plain)),
+            Git(A, Put("web", "Deployment/shop/web", 1, Plain)),
+            Wait(15000),
+            Inject(A, DeleteStateNamespace),
+            Wait(2000),
+            Backup,
+            Git(A, Omit("web", "Deployment/shop/web")),
+            Wait(60000),
+            Restore,
+            Inject(A, Crash(1)),
+        ],
+    );
+}
+
+#[test]
 fn damage_is_mended_after_a_restore_of_the_same_record() {
     check(
         900605,
