@@ -433,13 +433,17 @@ impl World {
             false => self.commit.unapplied.remove(name),
         };
         for (id, relation) in self.relations.update(app) {
-            use ObjectRelation::{Awaits, Declares, Holds, Implies, Recalls, Scales};
+            use ObjectRelation::{Awaits, Declares, Holds, Implies, Recalls, ResidesIn, Scales};
             if matches!(relation, Holds | Declares | Recalls | Implies | Scales | Awaits) {
                 self.touch(&id);
             }
+            // `touch` tells only the first app that implies a Namespace, which may not be its owner.
+            if id.is(GroupKind::NAMESPACE) && relation != ResidesIn {
+                self.changes.apps.extend(self.owner(&id, name).cloned());
+            }
             // Once no app has a Namespace, any that implies it may be the one to make it.
             let is_claimed = || self.relations.any(&id, Holds) || self.relations.any(&id, Declares);
-            if matches!(relation, Holds | Declares | Recalls) && id.is(GroupKind::NAMESPACE) && !is_claimed() {
+            if matches!(relation, Holds | Declares) && id.is(GroupKind::NAMESPACE) && !is_claimed() {
                 self.changes.apps.extend(self.relations.apps(&id, Implies).cloned());
             }
             if relation == Holds {

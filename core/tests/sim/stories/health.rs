@@ -585,3 +585,21 @@ fn a_blocked_rollback_does_not_keep_another_app_from_making_its_namespace() {
         ],
     );
 }
+
+#[test]
+fn the_owner_of_a_namespace_is_told_though_a_broken_app_comes_first_by_name() {
+    check(
+        29251,
+        &[
+            Git(A, Put("ops", "Namespace/shop", 1, Plain)),
+            Git(A, Put("ops", "ConfigMap/default/d", 1, Plain)),
+            Git(A, Put("db", "ConfigMap/shop/b", 1, Plain)),
+            Git(A, Put("web", "ConfigMap/shop/a", 1, Plain)),
+            Wait(15000),
+            Git(A, Omit("db", "ConfigMap/shop/b")),
+            Git(A, Omit("ops", "Namespace/shop")),
+            Wait(15000),
+            Kubectl(Delete, "ConfigMap/shop/a"),
+        ],
+    );
+}
