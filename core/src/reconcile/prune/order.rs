@@ -54,9 +54,6 @@ pub fn next_deletion(view: &AppView, candidates: &[PruneCandidate], health: &Ass
     if view.is_suspended() || candidates.is_empty() && !runs_hooks {
         return Next::Wait;
     }
-    if runs_hooks && is_uninstalled_by_another(view) {
-        return Next::Act(Action::Edit(Edit::EndHooks(None)));
-    }
     if view.world.commit.is_unexamined {
         view.requeue_on_other_apps();
         view.mark_work_due();
@@ -114,18 +111,6 @@ pub fn next_deletion(view: &AppView, candidates: &[PruneCandidate], health: &Ass
     }
     let check = pruning(of(PruneAction::Unchecked, true), Vec::new()).map(Step::CheckDelete);
     check.or_else(|| pruning(of(PruneAction::Delete, true), Vec::new()).map(Step::Delete)).map_or(Next::Wait, act)
-}
-
-/// In the middle of a rename, two apps have one release. If both then leave git, only the first runs its delete hooks.
-fn is_uninstalled_by_another(view: &AppView) -> bool {
-    let (world, record) = (view.world, &view.app.record);
-    let has_begun = |other: &App| {
-        other.record.has_left_git
-            && other.record.hook_run.is_some()
-            && other.record.released == record.released
-            && world.bears_on(&other.name, &view.app.name)
-    };
-    record.hook_run.is_none() && world.active_apps().any(has_begun)
 }
 
 /// Runs the delete hooks of one phase. Gives None once they have finished.

@@ -124,6 +124,7 @@ pub fn apply(world: &mut World, name: &AppName, edit: Edit, now: Now) {
         Edit::Track(pending) | Edit::Begin { pending, .. } => track(world, name, pending),
         Edit::Withhold | Edit::Admit(_) => return pass_gate(world, name, edit, now),
         Edit::EndPauses => end_cluster_pauses(world, now),
+        Edit::StartHooks { run, .. } if run.event == HookEvent::Delete => take_over_uninstall(world, name, now),
         Edit::Wait(_) => world.changes.mark(Aspect::OtherApps),
         _ => {}
     }
@@ -151,6 +152,25 @@ pub fn apply(world: &mut World, name: &AppName, edit: Edit, now: Now) {
         world.changes.mark(Aspect::WatchSet);
     }
     world.reindex(name);
+}
+
+/// In the middle of a rename, two apps have one release. If both then leave git, only the first runs its delete hooks.
+fn take_over_uninstall(world: &mut World, name: &AppName, now: Now) {
+    // The default stands for any release whose post hooks have not ended.
+    let released = world.apps.get(name).and_then(|app| app.record.released).filter(|it| *it != Digest::default());
+    let has_it_too = |other: &&App| {
+        released.is_some()
+            && other.name != *name
+            && other.is_removed()
+            && !other.is_passive()
+            && (other.record.released, &other.record.hook_run) == (released, &None)
+            && world.bears_on(name, &other.name)
+    };
+    for other in world.active_apps().filter(has_it_too).map(|app| app.name.clone()).collect::<Vec<_>>() {
+        let other = world.app_mut(&other);
+        other.record.released = None;
+        other.saving.touch(true, now.monotonic);
+    }
 }
 
 /// Withholds or admits a change. No save is needed, because the record is saved when the rollout begins.

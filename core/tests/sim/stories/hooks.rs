@@ -559,3 +559,22 @@ fn a_resume_that_was_given_up_may_still_run_a_hook_again() {
         ],
     );
 }
+
+#[test]
+fn a_delete_hook_runs_once_though_the_other_name_of_its_app_is_slow() {
+    check(
+        98619,
+        &[
+            Git(A, Put("base", "ConfigMap/default/base", 1, Plain)),
+            Git(A, Put("web", "ConfigMap/shop/a", 1, Plain)),
+            Git(A, PutHook("web", "Job/shop/last", PreDelete, Plain)),
+            Wait(15000),
+            Admission("ConfigMap/shop/a", Unreachable, 70),
+            Git(A, Rename("web", "api")),
+            Git(A, Rename("api", "ops")),
+            Wait(15000),
+            Git(A, Remove("ops")),
+            Arm(A, Reads, 1, ReplyLate(6)),
+        ],
+    );
+}
