@@ -394,3 +394,12 @@ fn the_removal_of_an_app_that_has_only_begun_its_hooks_waits_at_its_gate() {
     let gated = [SETTLE, git(Set("web", Gated(Approval))), SETTLE, Arm(A, Saves, 0, Refused), git(Remove("web"))];
     check(1, &[&first[..], &gated].concat());
 }
+
+#[test]
+fn a_failed_pre_delete_hook_keeps_what_both_names_of_a_renamed_app_list() {
+    let first = [put("db", B_MAP, 1), put("web", A_MAP, 1), git(PutHook("web", "Job/shop/last", PreDelete, Fails))];
+    let renamed = [Admission(A_MAP, Unreachable, 30), git(Rename("web", "api")), SETTLE, git(Remove("api"))];
+    let sent = requests_of(&first, &renamed);
+    assert_eq!(sent.iter().filter(|it| *it == "APPLY Job shop/last").count(), 1);
+    assert!(!sent.iter().any(|it| it == "DELETE ConfigMap shop/a"), "{sent:?}");
+}

@@ -14,6 +14,7 @@ use crate::reconcile::rollout::run_hooks;
 use crate::reconcile::view::AppView;
 use crate::reconcile::world::{App, Edit, Lifetime, ObjectRelation};
 use crate::record::{HookEvent, HookPhase, Item};
+use crate::spec::AppName;
 use crate::status::{Kept, State};
 use crate::step::{BATCH, CUSTOM_RANK, Pruning, Step, grants_rights, kind_rank};
 
@@ -87,6 +88,9 @@ pub fn next_deletion(view: &AppView, candidates: &[PruneCandidate], health: &Ass
     if let Some(next) = (runs_hooks && !is_past_pre).then(|| delete_hooks(view, HookPhase::Pre, health)).flatten() {
         return next;
     }
+    if let Some(other) = of(PruneAction::Delete, false).find_map(|it| awaited_uninstall(view, &it.deletion.id)) {
+        return Next::Held(format!("the app {other} has it too, and its pre-delete hooks come first"));
+    }
     let waves = waves(view);
     let rank_of = |candidate: &PruneCandidate| {
         let id = &candidate.deletion.id;
@@ -111,6 +115,16 @@ pub fn next_deletion(view: &AppView, candidates: &[PruneCandidate], health: &Ass
     }
     let check = pruning(of(PruneAction::Unchecked, true), Vec::new()).map(Step::CheckDelete);
     check.or_else(|| pruning(of(PruneAction::Delete, true), Vec::new()).map(Step::Delete)).map_or(Next::Wait, act)
+}
+
+/// Another removed app that lists the object, and has begun its pre-delete hooks. Of two such apps, neither waits.
+fn awaited_uninstall<'a>(view: &AppView<'a>, id: &'a ObjectId) -> Option<&'a AppName> {
+    let is_in_pre_delete = |app: &App| {
+        app.record.hook_run.as_ref().is_some_and(|it| (it.event, it.phase) == (HookEvent::Delete, HookPhase::Pre))
+    };
+    let mut holders = view.world.related(id, ObjectRelation::Holds, &view.app.name);
+    holders
+        .find(|name| !is_in_pre_delete(view.app) && view.world.apps.get(*name).is_some_and(|app| is_in_pre_delete(app)))
 }
 
 /// Runs the delete hooks of one phase. Gives None once they have finished.

@@ -200,9 +200,12 @@ fn advance(
     })
 }
 
-/// Another removed app whose delete hooks have taken this object, before this removed app has.
+/// Another removed app that is running a delete hook with this object, which this removed app has yet to start.
 fn earlier_remover<'a>(view: &AppView<'a>, id: &'a ObjectId) -> Option<&'a AppName> {
-    let is_removing = |app: &App| app.is_removed() && app.record.hook_run.is_some();
+    let is_removing = |app: &App| {
+        let is_running = app.record.inventory.get(id).is_some_and(|item| item.outcome.is_none());
+        app.is_removed() && app.record.hook_run.is_some() && is_running
+    };
     let mut holders = view.world.related(id, ObjectRelation::Holds, &view.app.name);
     let is_later = view.app.is_removed() && !view.app.record.inventory.contains_key(id);
     holders.find(|name| is_later && view.world.apps.get(*name).is_some_and(|app| is_removing(app)))

@@ -158,6 +158,11 @@ pub fn apply(world: &mut World, name: &AppName, edit: Edit, now: Now) {
 fn take_over_uninstall(world: &mut World, name: &AppName, now: Now) {
     // The default stands for any release whose post hooks have not ended.
     let released = world.apps.get(name).and_then(|app| app.record.released).filter(|it| *it != Digest::default());
+    let hooks = |app: &App| -> Vec<Digest> {
+        let entries = app.record.current.iter().flat_map(|content| &content.entries);
+        entries.filter(|entry| entry.hook().is_some()).map(|entry| entry.digest).collect()
+    };
+    let own_hooks = world.apps.get(name).map(|app| hooks(app));
     let has_it_too = |other: &&App| {
         released.is_some()
             && other.name != *name
@@ -165,6 +170,7 @@ fn take_over_uninstall(world: &mut World, name: &AppName, now: Now) {
             && !other.is_passive()
             && (other.record.released, &other.record.hook_run) == (released, &None)
             && world.bears_on(name, &other.name)
+            && Some(hooks(other)) == own_hooks
     };
     for other in world.active_apps().filter(has_it_too).map(|app| app.name.clone()).collect::<Vec<_>>() {
         let other = world.app_mut(&other);
