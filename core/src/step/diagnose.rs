@@ -35,9 +35,9 @@ pub async fn diagnose(worker: &Worker<'_>, request: &DiagnoseRequest) -> Vec<Eff
     let looks = futures::future::join_all(looks).await.into_iter();
     let effects = looks.zip(&request.objects).flat_map(|(look, (id, _))| match look {
         Ok(Some(diagnosed)) => vec![diagnosed],
-        // No watch reports the end of an object that has lost its label. The error spaces the tries out.
+        // The error spaces the tries out.
         Ok(None) => vec![
-            Effect::Verified { id: id.clone(), live: None, ignored: Vec::new(), drift: None },
+            Effect::Missing(id.clone()),
             Effect::TransientError(ApiError::unanswered(format!("{} has just gone", id.spoken())).problem()),
         ],
         Err(error) => vec![Effect::TransientError(error.problem())],

@@ -35,6 +35,8 @@ pub enum Effect {
         ignored: Vec<String>,
         drift: Option<Drift>,
     },
+    /// The object that was to be diagnosed is not there.
+    Missing(ObjectId),
     /// The server refused the dry run that would show whether the object has drifted.
     Unverifiable {
         id: ObjectId,

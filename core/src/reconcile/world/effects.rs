@@ -126,6 +126,10 @@ impl FinishedStep<'_> {
                 app.memos.drifts.entry(id.clone()).or_default().is_unverifiable = true;
                 self.verified(&id, Some(live), &ignored, None);
             }
+            // No watch reports the end of an object that has lost its label.
+            Effect::Missing(id) if self.world.live.get(&id).is_some_and(|live| !live.is_ours) => {
+                put(self.world, &id, Observation::Absent(None), Source::Step(self.began), self.now)
+            }
             Effect::DeleteChecked(id, check) => self.delete_checked(id, check),
             Effect::Diagnosed { id, live, finding } => self.diagnosed(&id, live, finding),
             Effect::Masker(digest, masker) => app.memos.masker = Some((digest, masker)),
@@ -156,7 +160,7 @@ impl FinishedStep<'_> {
                 app.saving.touch(true, now);
                 self.world.reindex(name);
             }
-            Effect::TransientError(_) => {}
+            Effect::Missing(_) | Effect::TransientError(_) => {}
         }
     }
 

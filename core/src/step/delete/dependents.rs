@@ -77,8 +77,11 @@ async fn instances(worker: &Worker<'_>, crd: &Value, leaving: &[ObjectId]) -> Re
 }
 
 async fn residents(worker: &Worker<'_>, namespace: &ObjectId, leaving: &[ObjectId]) -> Result<Dependents, ApiError> {
-    // The known kinds may lack a new CRD's, if its watch is behind.
-    let catalog = discover(worker.api).await?;
+    // The known kinds lack a new CRD's if its watch is behind, and a server that is starting may leave some out.
+    let mut catalog = discover(worker.api).await?;
+    for (kind, served) in &worker.context.catalog.kinds {
+        catalog.kinds.entry(kind.clone()).or_insert_with(|| served.clone());
+    }
     let stored = catalog
         .kinds
         .iter()
