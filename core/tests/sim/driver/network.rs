@@ -100,6 +100,9 @@ impl Simulation {
         if request.method != "GET" {
             self.requests.push((now, describe(&request, key.as_ref())));
         }
+        if let Some(app) = key.as_ref().filter(|_| is_write && is_save).and_then(Record::app_of) {
+            Rc::make_mut(&mut self.process(pid).knowledge).note_sent(app, &request.body);
+        }
         if is_write {
             key.filter(|_| !is_save).map_or(Ok(()), |key| self.truth.check_sending(&sender, &key, &request))?;
         }

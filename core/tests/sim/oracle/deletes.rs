@@ -39,8 +39,8 @@ impl Truth {
             let in_force = repository.history.iter().rfind(|it| it.made_at < self.protected_at[key]);
             let is_adopted = self.site(site).adopted.contains(uid(&live))
                 || !live["metadata"]["labels"][site.label()].is_null()
-                    && (is_listed && repository.versions.values().any(is_copy)
-                        || in_force.is_some_and(|commit| commit.apps.values().any(is_copy)));
+                    && repository.versions.values().any(is_copy)
+                    && (is_listed || in_force.is_some_and(|commit| commit.declarers(key).next().is_some()));
             if !is_adopted || self.forgotten.contains(uid(&live)) && !is_listed {
                 return Invariant::DeletedAnothersObject.broken(format!("{key} is a person's"));
             }
@@ -114,8 +114,7 @@ impl Truth {
                 let hook = app.spec.objects.get(key).and_then(|it| it.hook);
                 let is_dormant = matches!(hook, Some(Hook::PreDelete | Hook::PostDelete));
                 let is_in_git = app.manifests.contains_key(key) && !is_unknown && !is_dormant;
-                // The save that is under way may end a rollback that never got the object back.
-                let record = sender.records.get(name).filter(|it| it.item(key).is_some() || !sender.is_saving(name));
+                let record = sender.records.get(name).filter(|_| !sender.ending_rollbacks.contains(name));
                 match record.and_then(|record| record.rollback.as_ref()) {
                     Some(rollback) => has(&rollback.to.digest) || is_in_git && is_foundation(key),
                     None => is_in_git,

@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
+use serde_json::Value;
+
 use super::records::Record;
 use crate::api_server::Key;
 use crate::git::Commit;
@@ -18,11 +20,23 @@ pub struct Knowledge {
     pub records: BTreeMap<String, Rc<Record>>,
     /// The apps whose records it is saving, by task. It knows more of those than is stored.
     pub saving: BTreeMap<u64, String>,
+    /// The apps whose stored record has a rollback, while the one that it last sent has none.
+    pub ending_rollbacks: BTreeSet<String>,
 }
 
 impl Knowledge {
     pub fn new(site: Site) -> Self {
-        Self { site, commit: None, unrendered: BTreeSet::new(), records: BTreeMap::new(), saving: BTreeMap::new() }
+        let (unrendered, records, saving, ending_rollbacks) = Default::default();
+        Self { site, commit: None, unrendered, records, saving, ending_rollbacks }
+    }
+
+    /// It has sent this Secret as the app's record.
+    pub fn note_sent(&mut self, app: &str, secret: &Value) {
+        let has_rollback = self.records.get(app).is_some_and(|record| record.rollback.is_some());
+        match has_rollback && Record::read(secret).is_some_and(|record| record.rollback.is_none()) {
+            true => self.ending_rollbacks.insert(app.into()),
+            false => self.ending_rollbacks.remove(app),
+        };
     }
 
     pub fn is_saving(&self, app: &str) -> bool {

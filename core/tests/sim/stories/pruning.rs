@@ -655,3 +655,24 @@ fn a_late_confirmation_does_not_cover_a_newer_claim() {
         ],
     );
 }
+
+#[test]
+fn a_rollback_that_has_ended_declares_nothing_though_its_record_lists_the_object() {
+    check(
+        8477,
+        &[
+            Git(A, Put("base", "ConfigMap/default/base", 1, Plain)),
+            Git(A, Put("web", "ConfigMap/shop/a", 1, Plain)),
+            Git(A, Put("web", "ConfigMap/shop/b", 1, Plain)),
+            Wait(15000),
+            Git(A, Move("ConfigMap/shop/a", "db")),
+            Wait(26),
+            Trueup(A, Rollback("web")),
+            Wait(15000),
+            Arm(A, Saves, 0, ArrivesLate(12)),
+            Trueup(A, Resume("web")),
+            Wait(3000),
+            Git(A, Remove("db")),
+        ],
+    );
+}
