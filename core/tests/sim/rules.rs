@@ -403,3 +403,15 @@ fn a_failed_pre_delete_hook_keeps_what_both_names_of_a_renamed_app_list() {
     assert_eq!(sent.iter().filter(|it| *it == "APPLY Job shop/last").count(), 1);
     assert!(!sent.iter().any(|it| it == "DELETE ConfigMap shop/a"), "{sent:?}");
 }
+
+#[test]
+fn a_renamed_chart_lets_go_of_its_release_though_another_app_is_broken() {
+    let hook = git(PutHook("web", "Job/shop/hook", Pre, Plain));
+    let first = [put("db", B_MAP, 1), put("web", A_MAP, 1), hook, SETTLE, git(Rename("web", "api"))];
+    let broken_old = [git(Set("db", Broken(true))), put("api", A_MAP, 2)];
+    let broken_new = [put("ops", LOGIN, 1), git(Set("ops", Broken(true))), SETTLE, put("api", A_MAP, 2)];
+    for broken in [&broken_old[..], &broken_new] {
+        let sent = requests_of(&[&first[..], broken].concat(), &[put("api", A_MAP, 1)]);
+        assert_eq!(sent.iter().filter(|it| *it == "APPLY Job shop/hook").count(), 1, "{broken:?}");
+    }
+}

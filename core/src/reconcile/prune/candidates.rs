@@ -198,19 +198,32 @@ pub fn candidates<'a>(view: &AppView<'a>) -> Vec<PruneCandidate<'a>> {
     candidates
 }
 
+/// Giving any object to `new_owner` ends this app's Helm release, so a renamed app waits until its successor has the release.
+fn awaits_successor(view: &AppView, id: &ObjectId, new_owner: &App) -> bool {
+    let (world, app) = (view.world, view.app);
+    let has_release = app.is_removed() && app.record.released.is_some();
+    // A faulty app that is already installed is not a new name of this one.
+    let may_be_successor =
+        |name: &AppName| world.apps.get(name).is_none_or(|it| it.is_rendering || it.record.current.is_none());
+    let is_unknown = || {
+        new_owner.record.released != app.record.released
+            && world.unrendered_new_owners(id, &app.name).any(may_be_successor)
+    };
+    has_release && (view.is_without_git() || is_unknown())
+        || world.commit.unapplied.iter().any(|name| inherits_release(view, name))
+}
+
 fn action(view: &AppView, deletion: &Deletion) -> PruneAction {
     let id = &deletion.id;
     let has_taken = |new_owner: &&App| {
         new_owner.record.inventory.get(id).is_some_and(|item| item.is_written() || deletion.recorded_uid.is_none())
             && !new_owner.saving.is_urgent()
     };
-    // Moving any object ends this app's Helm release, so a renamed app waits until its successor has the release.
-    let awaits_successor = || {
-        let has_release = view.app.is_removed() && view.app.record.released.is_some();
-        has_release && (view.is_without_git() || view.world.unrendered_new_owner(id, &view.app.name).is_some())
-            || view.world.commit.unapplied.iter().any(|name| inherits_release(view, name))
-    };
-    if view.other_owner(id).filter(has_taken).is_some() && (id.kind.is_foundation() || !awaits_successor()) {
+    if view
+        .other_owner(id)
+        .filter(has_taken)
+        .is_some_and(|it| id.kind.is_foundation() || !awaits_successor(view, id, it))
+    {
         return PruneAction::Release { has_moved: !id.kind.is_foundation() };
     }
     if let Ruling::Keep(reasons) = rule(deletion, &Facts::default()) {

@@ -29,7 +29,8 @@ pub fn objections(view: &AppView, id: &ObjectId, item: &Item) -> Vec<Kept> {
         still_in_use(view, id),
         world.cluster.abandoned.contains(&app.name).then_some(Kept::NoAppRemains),
         world
-            .unrendered_new_owner(id, &app.name)
+            .unrendered_new_owners(id, &app.name)
+            .next()
             .or_else(|| unlisted_new_owner(view, item))
             .cloned()
             .map(Kept::AwaitsRender),

@@ -51,15 +51,19 @@ impl World {
         self.relations.apps(id, ObjectRelation::Awaits).find(|other| *other != app && self.bears_on(other, app))
     }
 
-    /// An app that has not rendered, and to which an object of `app` may have moved.
-    pub(crate) fn unrendered_new_owner(&self, id: &ObjectId, app: &AppName) -> Option<&AppName> {
-        let may_have_it = |(name, inputs): &(&AppName, &Option<Digest>)| {
+    /// The apps that have not rendered, and to which an object of `app` may have moved.
+    pub(crate) fn unrendered_new_owners<'a>(
+        &'a self,
+        id: &'a ObjectId,
+        app: &'a AppName,
+    ) -> impl Iterator<Item = &'a AppName> {
+        let may_have_it = move |(name, inputs): &(&AppName, &Option<Digest>)| {
             let fault = self.cluster.faults.get(*name);
             fault.is_none_or(|fault| Some(fault.inputs) != **inputs || fault.departures.contains(id))
                 || self.relations.has(id, ObjectRelation::Holds, name)
         };
         let faulty = self.commit.faulty.iter().filter(may_have_it).map(|(name, _)| name);
-        self.commit.rendering.iter().chain(faulty).find(|other| self.bears_on(other, app))
+        self.commit.rendering.iter().chain(faulty).filter(move |other| self.bears_on(other, app))
     }
 
     /// A tenant may not take over an object from outside its team, or it could keep what is meant to be pruned.
