@@ -240,7 +240,7 @@ impl<'a> AppView<'a> {
             content.is_some_and(|it| it.entries.iter().any(|it| it.digest == entry.digest))
         };
         // While git's content waits at a gate, the desired content may be one that a rollback has restored.
-        let is_asked = || !self.app.record.was_restored || has_it(self.app.asked_content());
+        let is_asked = || !self.app.record.was_restored || self.is_applied(entry) || has_it(self.app.asked_content());
         entry.definition().is_some()
             && self.world.live.get(&entry.id).is_some()
             && !(has_it(self.app.desired_content()) && is_asked())

@@ -415,3 +415,14 @@ fn a_renamed_chart_lets_go_of_its_release_though_another_app_is_broken() {
         assert_eq!(sent.iter().filter(|it| *it == "APPLY Job shop/hook").count(), 1, "{broken:?}");
     }
 }
+
+#[test]
+fn a_crd_that_no_revision_has_changed_is_repaired_after_a_rollback_behind_a_gate() {
+    let crd = "CustomResourceDefinition/widgets.example.test";
+    let first = [put("web", A_MAP, 1), put("web", crd, 1), SETTLE, put("web", A_MAP, 2), SETTLE, ask(Rollback("web"))];
+    let gated = [SETTLE, git(Set("web", Gated(Approval))), put("web", crd, 2), SETTLE, ask(Resume("web")), SETTLE];
+    let applies =
+        |story: &[Action]| check(1, story).iter().filter(|it| it.starts_with("APPLY CustomResourceDefinition")).count();
+    let story = [&first[..], &gated].concat();
+    assert_eq!(applies(&[&story[..], &[Kubectl(Unlabel, crd)]].concat()), applies(&story) + 1);
+}
