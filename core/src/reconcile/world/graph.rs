@@ -29,10 +29,11 @@ impl World {
         };
         let is_in_git = |name: &&AppName| !self.relations.has(id, ObjectRelation::Recalls, name);
         let owner = [ObjectRelation::Declares, ObjectRelation::Implies].into_iter().find_map(|relation| {
-            let (mut holders, claimants) =
-                (self.related(id, ObjectRelation::Holds, app), || self.related(id, relation, app).filter(is_in_git));
+            let (mut holders, claimants) = (self.related(id, ObjectRelation::Holds, app), || {
+                self.related(id, relation, app).take(MAX_DECLARERS).filter(is_in_git)
+            });
             let incumbent = holders.find(|holder| self.relations.has(id, relation, holder));
-            incumbent.or_else(|| claimants().take(MAX_DECLARERS).find(is_able)).or_else(|| claimants().next())
+            incumbent.or_else(|| claimants().find(is_able)).or_else(|| claimants().next())
         });
         let owner = owner.or_else(|| self.related(id, ObjectRelation::Recalls, app).next());
         Some(self.apps.get_key_value(owner?)?.0)
