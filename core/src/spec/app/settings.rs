@@ -11,6 +11,8 @@ use crate::spec::generator::PREVIEW_BINDING;
 use crate::spec::{AppName, Generated, Imposed, Trust};
 
 /// They are recorded, so they apply even while git is unreachable.
+///
+/// An approval names a digest of their JSON. A new field must be skipped at its default, or an upgrade voids approvals.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Settings {

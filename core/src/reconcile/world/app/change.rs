@@ -200,3 +200,38 @@ impl App {
         asked.into_iter().chain(&mut self.record.current).chain(waiting)
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    /// If one of these changed, an upgrade would void the approvals that records hold.
+    #[test]
+    fn the_digest_of_a_change_never_changes() {
+        let digest = |desired: Desired, settings: Settings| {
+            App { desired, new_settings: Some(settings.into()), ..App::default() }.change_digest().to_string()
+        };
+        let (expect, health, ignore) = serde_json::from_value(json!([
+            ["Secret/login"],
+            [{"kind": "Widget", "healthy": "true"}],
+            [{"kind": "Deployment", "paths": ["/spec/replicas"]}],
+        ]))
+        .unwrap();
+        let with_rules = Settings { expect, health, ignore, ..Settings::default() };
+        let digests = [
+            digest(Desired::Content(Arc::default()), Settings::default()),
+            digest(Desired::Content(Arc::default()), with_rules),
+            digest(Desired::Removed, Settings::default()),
+        ];
+        assert_eq!(
+            digests,
+            [
+                "8c30346b245d00ed9cde0e673b1361ab",
+                "5ae2cc0b5bd6d17e9fa60a50a454add8",
+                "1dfe401298fc8a6decc6fb64296bf81c"
+            ]
+        );
+    }
+}
