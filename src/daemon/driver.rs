@@ -174,7 +174,11 @@ impl Driver {
             timeout: None,
             only: None,
         };
-        let mut engine = Engine::start(api.clone(), options).await?;
+        let mut stopped = self.stopped.clone();
+        let mut engine = tokio::select! {
+            engine = Engine::start(api.clone(), options) => engine?,
+            _ = stopped.changed() => return Ok(()),
+        };
         tracing::info!("driving {}", api.server);
         term.announced = engine
             .world()
@@ -185,8 +189,7 @@ impl Driver {
                 (app.name.clone(), (State::Healthy, None, app.record.current.as_ref().map(|it| it.revision.clone())))
             })
             .collect();
-        let (mut heads, mut proved, mut stopped) =
-            (self.shared.head.subscribe(), self.shared.proved.subscribe(), self.stopped.clone());
+        let (mut heads, mut proved) = (self.shared.head.subscribe(), self.shared.proved.subscribe());
         heads.mark_changed();
         let (contact, mut questions) = Contact::new(api.clone());
         let mut console_keys = std::pin::pin!(console_keys(self.shared.config.subscribe()));

@@ -209,13 +209,14 @@ impl Engine {
         self.poll()
     }
 
-    /// Collects watch events until `until` or until a task ends, so that one decision covers the burst of events from a
-    /// large app's writes.
+    /// Collects watch events until `until`, the end of a task or a change of the Lease, so that one decision covers
+    /// the burst of events from a large app's writes.
     async fn gather_events(&mut self, until: Instant) -> Result<()> {
         while Instant::now() + SHORTEST_GATHERING < until {
             tokio::select! {
                 Some(done) = self.tasks.join_next() => return self.finish(done),
                 Some((id, event)) = self.watch_events.recv() => self.handle(Event::Watch(id, event)),
+                () = self.lease.changed() => break,
                 () = sleep_until(until) => {}
             }
         }
