@@ -21,9 +21,9 @@ use super::publisher::{PUBLISH_GAP, Publisher};
 use super::shared::Shared;
 use super::standby;
 use crate::cluster::{Attempt, Connection, Contender, EventRecorder, Lease, Target, now};
-use crate::engine::after::Progress;
 use crate::engine::{Engine, log_change};
 use crate::process::{release_startup_pages, return_free_memory};
+use crate::repository::after::Progress;
 use crate::serve::{Contact, signing_key};
 use crate::source::locked;
 

@@ -11,7 +11,7 @@ use trueup_core::status::{Reason, Refusal, short_revision};
 
 use super::shared::{Good, Shared};
 use crate::engine::Engine;
-use crate::engine::after::{self, Allowed, Progress, Upstream};
+use crate::repository::after::{self, Allowed, Progress, Upstream};
 use crate::repository::{Repository, Touched};
 use crate::source::Outcome;
 

@@ -7,7 +7,7 @@ use trueup_core::spec::IMPLICIT_CLUSTER;
 use trueup_core::status::{ClusterView, Duty};
 
 use super::shared::Shared;
-use crate::engine::after::Upstream;
+use crate::repository::after::Upstream;
 use crate::serve::Contact;
 use crate::source::locked;
 

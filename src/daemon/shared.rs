@@ -7,9 +7,9 @@ use tokio::sync::{Notify, watch};
 use trueup_core::spec::Config;
 use trueup_core::status::{Board, Refusal};
 
-use crate::engine::after::Upstream;
 use crate::render::Pool;
 use crate::repository::Repository;
+use crate::repository::after::Upstream;
 use crate::serve::Contact;
 use crate::source::{Fetcher, Origin};
 

@@ -1,6 +1,5 @@
 //! Runs one cluster's reconciler: turns its commands into tasks, and their results into events.
 
-pub mod after;
 mod freshness;
 mod generators;
 mod live_facts;

@@ -1,5 +1,6 @@
 //! From a repository's files to each cluster's apps and their specs. It blocks, like `source`.
 
+pub mod after;
 mod app;
 mod changes;
 mod cluster;

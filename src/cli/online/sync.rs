@@ -13,9 +13,9 @@ use crate::cli::context::Opened;
 use crate::cli::output::{Display, print, print_json};
 use crate::cli::{Ending, show};
 use crate::cluster::{Attempt, Connection, Contender, Lease};
-use crate::engine::after::{self, Allowed, Progress};
 use crate::engine::peers::Peers;
 use crate::engine::{Engine, log_change};
+use crate::repository::after::{self, Allowed, Progress};
 
 const REDRAW: Duration = Duration::from_millis(120);
 /// A run that ends does not wait longer than this for an API server that has gone.

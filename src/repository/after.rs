@@ -6,7 +6,8 @@ use trueup_core::record::ClusterRecord;
 use trueup_core::spec::AppName;
 use trueup_core::status::{list, short_revision};
 
-use crate::repository::{Cluster, Repository};
+use super::cluster::Cluster;
+use super::layout::Repository;
 use crate::source::{Origin, Outcome};
 
 /// How far the earlier cluster has come.
@@ -39,7 +40,7 @@ pub struct Allowed {
     pub ends_promotion: bool,
 }
 
-/// The newest of `passed` that is on the branch. A cluster moves back only when the branch itself has been rewound.
+/// The newest proved or promoted commit that is on the branch. A cluster moves back only when the branch itself has been rewound.
 fn choose<'a>(
     newest: &'a str,
     live: Option<&'a str>,
