@@ -42,6 +42,16 @@ fn write_migrating(s: &Scenario, gate: &Server, value: &str) {
     write_app_chart(s, "migrating", &objects);
 }
 
+fn write_shop(s: &Scenario, value: &str) {
+    let objects = [
+        hook(job("prepare", "true"), "pre-install,pre-upgrade"),
+        opaque_secret("login", "{{ randAlphaNum 24 }}"),
+        config_map("shop", value),
+        hook(job("announce", "true"), "post-install,post-upgrade"),
+    ];
+    write_app_chart(s, "shop", &objects);
+}
+
 /// The manifests go into chunks. So does the record itself, as it names each of the chart's values.
 fn write_large(s: &Scenario, value: &str) {
     write_app_chart(s, "large", &[config_map("large", value), config_map("bulk", &noise(200_000))]);
@@ -87,12 +97,7 @@ impl Installation {
         let root = s.dir.join("gate");
         let gate = Server::start_at("10.244.0.1:0", move |request| Reply::file(&root, request));
         let [www, git] = write_pinned(&s);
-        let shop = [
-            hook(job("prepare", "true"), "pre-install,pre-upgrade"),
-            opaque_secret("login", "{{ randAlphaNum 24 }}"),
-            hook(job("announce", "true"), "post-install,post-upgrade"),
-        ];
-        write_app_chart(&s, "shop", &shop);
+        write_shop(&s, "one");
         s.app("jobs", &[job("seed", "true"), with(job("expiring", "true"), "/spec/ttlSecondsAfterFinished", 0)]);
         create_lazy_class(&s);
         s.app("db", &[deployment("db", ""), claim("data", &s.ns)]);
@@ -204,6 +209,20 @@ impl Installation {
         until("the Secret is repaired", || s.exists("secret/login"));
         self.assert_nothing_ran_again();
     }
+
+    /// A changed chart draws its random values again, as under Helm. The rollback needs those that the release stored.
+    fn assert_the_chart_upgrades_and_rolls_back(&self, settle: impl Fn()) {
+        let s = &self.s;
+        write_shop(s, "two");
+        s.commit();
+        settle();
+        assert_eq!(setting(s, "shop"), "two");
+        assert_eq!(["prepare", "announce"].map(|name| job_runs(s, name)), [2, 2]);
+        assert_ne!(s.get("secret/login")["data"], self.password);
+        s.trueup("rollback shop").ok();
+        assert_eq!(setting(s, "shop"), "one");
+        assert_eq!(s.get("secret/login")["data"], self.password);
+    }
 }
 
 #[test]
@@ -216,7 +235,9 @@ fn sync_takes_over_from_the_release_and_only_finishes_its_rollout() {
     assert_eq!(s.status().has("migrating", "Healthy").json["revision"], installation.commit);
     installation.assert_only_the_rollout_was_finished(&[]);
     installation.assert_the_lock_is_accepted();
-    installation.assert_the_records_can_be_acted_on(|| drop(s.sync().all_healthy()));
+    let settle = || drop(s.sync().all_healthy());
+    installation.assert_the_records_can_be_acted_on(settle);
+    installation.assert_the_chart_upgrades_and_rolls_back(settle);
 }
 
 #[test]
@@ -227,6 +248,8 @@ fn a_daemon_takes_over_from_the_release_and_only_finishes_its_rollout() {
     s.await_verdict("migrating", "Healthy");
     catch_up(s);
     installation.assert_only_the_rollout_was_finished(&["canary"]);
-    installation.assert_the_records_can_be_acted_on(|| drop(s.await_healthy(&s.git("rev-parse HEAD"))));
+    let settle = || drop(s.await_healthy(&s.git("rev-parse HEAD")));
+    installation.assert_the_records_can_be_acted_on(settle);
+    installation.assert_the_chart_upgrades_and_rolls_back(settle);
     daemon.stop();
 }
