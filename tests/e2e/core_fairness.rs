@@ -20,11 +20,22 @@ fn assert_repaired_promptly(s: &Scenario, app: &str) {
 
 #[test]
 fn drift_is_repaired_while_a_webhook_holds_the_requests_of_other_apps() {
-    let s = Scenario::new("starved-repair");
+    repair_beside_a_hanging_webhook("starved-repair", true);
+}
+
+#[test]
+fn drift_is_repaired_while_a_webhook_holds_only_the_real_writes_of_other_apps() {
+    repair_beside_a_hanging_webhook("starved-by-writes", false);
+}
+
+fn repair_beside_a_hanging_webhook(name: &str, holds_dry_runs: bool) {
+    let s = Scenario::new(name);
     let gate = Gate::default();
     let wait = gate.waiter();
-    let _webhook = Admission::start(&s, move |_| {
-        wait();
+    let _webhook = Admission::start(&s, move |review| {
+        if holds_dry_runs || !review.is_dry_run {
+            wait();
+        }
         Answer::Allow
     });
     let bystanders = ["first", "second", "third"];

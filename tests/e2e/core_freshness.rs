@@ -163,6 +163,7 @@ fn a_failing_write_backs_off_although_the_apps_pods_crash() {
         assert!(pauses.len() < 16, "the back-off starts again: {pauses:.1?}");
         if pauses.iter().any(|pause| pause.as_secs() >= 8) { Ok(()) } else { Err(format!("{pauses:.1?}")) }
     });
+    assert!(s.requests().iter().any(|it| it.verb == "list" && it.resource == "pods"), "the crash was never diagnosed");
 }
 
 #[test]
