@@ -4,7 +4,7 @@ use std::mem::discriminant;
 
 use super::gates;
 use super::gates::Answer;
-use super::proposal::{Action, Hold, Intent, Proposal};
+use super::proposal::{Action, Blocker, Intent, Proposal};
 use super::view::AppView;
 use super::world::{Desired, Edit, Lane, Role, StepKind};
 use crate::status::{Problem, Reason};
@@ -21,8 +21,8 @@ pub enum Access {
 
 pub enum Wait {
     Render,
-    Gate(Hold),
-    Needs(Hold),
+    Gate(Blocker),
+    Needs(Blocker),
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -56,7 +56,7 @@ pub fn access(view: &AppView) -> Access {
         && (view.is_without_git() || matches!(app.desired, Desired::Faulty(..)))
     {
         let problem = Problem::new(Reason::NotReady, "its hooks wait for the repository");
-        return Access::Repair(Wait::Gate(Hold::waiting(problem)));
+        return Access::Repair(Wait::Gate(Blocker::waiting(problem)));
     }
     // A rollback passes every gate, and so does content that the record already has as current.
     if record.rollback.is_some() || !view.has_new_target() {

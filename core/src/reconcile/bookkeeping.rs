@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::assess::Assessment;
 use super::phase::Phase;
-use super::proposal::{Hold, Intent, Proposal};
+use super::proposal::{Blocker, Intent, Proposal};
 use super::rollout::Stage;
 use super::verdict::Verdict;
 use super::view::AppView;
@@ -111,15 +111,16 @@ pub fn release_ttls(view: &AppView) -> Option<Proposal> {
 }
 
 /// Records what holds the app back, because readers have no repository from which to work that out.
-pub fn record_obstacle(view: &AppView, hold: Option<&Hold>) -> Option<Proposal> {
+pub fn record_obstacle(view: &AppView, blocker: Option<&Blocker>) -> Option<Proposal> {
     let is_slow = || {
         let running = view.app.lanes.running(Lane::Change);
         view.has_new_target() && running.is_some_and(|running| view.has_passed(running.since, SLOW_STEP))
     };
-    if !view.is_writer() || hold.is_some_and(|hold| hold.is_transient && !is_slow()) {
+    if !view.is_writer() || blocker.is_some_and(|blocker| blocker.is_transient && !is_slow()) {
         return None;
     }
-    let obstacle = hold.map(|it| Obstacle { problem: view.masked(it.obstacle.problem.clone()), ..it.obstacle.clone() });
+    let obstacle =
+        blocker.map(|it| Obstacle { problem: view.masked(it.obstacle.problem.clone()), ..it.obstacle.clone() });
     if obstacle == view.app.record.obstacle || view.wants_masker() {
         return None;
     }

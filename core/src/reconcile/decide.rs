@@ -97,7 +97,7 @@ fn find(view: &AppView, access: &Access) -> Findings {
         bookkeeping::record_silence(&health),
         bookkeeping::record_soak(view, &verdict),
         is_whole.then(|| bookkeeping::release_ttls(view)).flatten(),
-        bookkeeping::record_obstacle(view, verdict.hold.as_ref()),
+        bookkeeping::record_obstacle(view, verdict.blocker.as_ref()),
         verdict::note_failure(view, &phase, &health, &verdict),
         rollout::run_failure_hooks(view, &health),
         verdict::prove_or_roll_back(view, &phase, &health, &verdict),
@@ -131,8 +131,8 @@ fn conclude(view: &AppView, verdict: verdict::Verdict, choice: &Choice, is_pruni
     let is_busy = choice.has_work || app.lanes.may_be_writing() || app.lanes.is_busy(Lane::Save);
     let is_idle = !is_busy && is_judged && !view.has_work_due() && !app.is_rendering && !world.process.is_lease_lapsed;
     let has_given_up = app.lanes.has_failed(TRIES) && (world.role != Role::Writer || verdict::is_overdue(view));
-    let is_recorded =
-        (verdict.hold.is_none_or(|hold| !hold.is_transient) || app.is_up_to_date()) && app.is_withholding_recorded();
+    let is_recorded = (verdict.blocker.is_none_or(|blocker| !blocker.is_transient) || app.is_up_to_date())
+        && app.is_withholding_recorded();
     let unwell_since = match (app.record.is_proven && verdict.is_unwell, is_judged) {
         (true, _) => old.unwell_since.or(Some(view.now.wall)),
         (false, true) => None,

@@ -50,13 +50,13 @@ impl Intent {
 
 /// Why what should be live is not all applied.
 #[derive(Clone, Debug)]
-pub struct Hold {
+pub struct Blocker {
     pub obstacle: Obstacle,
-    /// The hold is likely to end in a moment, and so is not worth recording.
+    /// The blocker is likely to end in a moment, and so is not worth recording.
     pub is_transient: bool,
 }
 
-impl Hold {
+impl Blocker {
     pub fn recorded(obstacle: Obstacle) -> Self {
         Self { obstacle, is_transient: false }
     }
@@ -73,7 +73,7 @@ impl Hold {
         Self { is_transient: true, ..Self::waiting(Problem::new(Reason::NotReady, what)) }
     }
 
-    /// Whether the hold comes from the app's `needs`, rather than from one object's wait for another app.
+    /// Whether the blocker comes from the app's `needs`, rather than from one object's wait for another app.
     pub fn is_needs(&self) -> bool {
         self.obstacle.problem.reason == Reason::WaitingForApp && self.obstacle.problem.object.is_none()
     }
@@ -81,17 +81,17 @@ impl Hold {
 
 /// Where unfinished work stands.
 pub struct Progress {
-    pub hold: Hold,
+    pub blocker: Blocker,
     /// None while there is only waiting to do.
     pub next: Option<Action>,
 }
 
 impl Progress {
-    pub fn held(hold: Hold) -> Self {
-        Self { hold, next: None }
+    pub fn blocked(blocker: Blocker) -> Self {
+        Self { blocker, next: None }
     }
 
     pub fn working(what: &str, next: Option<Action>) -> Self {
-        Self { hold: Hold::working(what), next }
+        Self { blocker: Blocker::working(what), next }
     }
 }

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::api::Catalog;
-use crate::reconcile::proposal::Hold;
+use crate::reconcile::proposal::Blocker;
 use crate::reconcile::view::AppView;
 use crate::reconcile::world::{App, World};
 use crate::spec::{Range, Requires, parse_version};
@@ -35,12 +35,12 @@ fn unmet(requires: &Requires, catalog: &Catalog, distributions: &[String]) -> Op
     (!missing.is_empty()).then(|| format!("it requires the API {}, which the cluster does not serve", list(missing)))
 }
 
-pub fn requirements(view: &AppView) -> Option<Hold> {
+pub fn requirements(view: &AppView) -> Option<Blocker> {
     let (world, settings) = (view.world, view.app.settings());
     if !settings.needs.is_empty() {
         view.requeue_on_other_apps();
         if let Some(problem) = world.cycle_problem(view.app) {
-            return Some(Hold::blocked(problem, true));
+            return Some(Blocker::blocked(problem, true));
         }
     }
     let wants_distribution = !settings.requires.distribution.is_empty();
@@ -48,14 +48,14 @@ pub fn requirements(view: &AppView) -> Option<Hold> {
         view.want_distribution();
     }
     if awaits_distribution(view) {
-        return Some(Hold::working("the cluster's distribution is being read"));
+        return Some(Blocker::working("the cluster's distribution is being read"));
     }
     let message = unmet(&settings.requires, &world.catalog, world.distributions.as_deref().unwrap_or_default())?;
     if wants_distribution {
         view.has_passed(view.now.monotonic, DISTRIBUTION_GAP);
     }
     let hint = "leave the app out of this cluster's `apps`, or correct `requires`";
-    Some(Hold::blocked(Problem::new(Reason::RequirementNotMet, message).with_hint(hint), true))
+    Some(Blocker::blocked(Problem::new(Reason::RequirementNotMet, message).with_hint(hint), true))
 }
 
 pub fn awaits_distribution(view: &AppView) -> bool {
@@ -72,15 +72,15 @@ fn unmet_need<'a>(world: &'a World, app: &'a App) -> Option<Result<&'a App, &'a 
     needs.filter(|need| !need.is_ok_and(is_met)).min_by_key(|need| need.ok().and_then(App::state))
 }
 
-/// Holds the app until its `needs` are met. The hold names no cause, so that the record is not saved again whenever a
+/// Holds the app until its `needs` are met. The blocker names no cause, so that the record is not saved again whenever a
 /// needed app changes state.
-pub fn needs(view: &AppView) -> Option<Hold> {
+pub fn needs(view: &AppView) -> Option<Blocker> {
     let need = unmet_need(view.world, view.app)?;
     view.requeue_on_other_apps();
     let problem = Problem::new(Reason::WaitingForApp, format!("needs {}", list(&view.app.settings().needs)));
     let is_transient =
         need.is_ok_and(|need| !need.status.is_judged && need.state().is_none_or(|state| state.is_well()));
-    Some(Hold { is_transient, ..Hold::blocked(problem, false) })
+    Some(Blocker { is_transient, ..Blocker::blocked(problem, false) })
 }
 
 /// Follows `needs` to the app at the root of the chain, and gives that app too if it is known.

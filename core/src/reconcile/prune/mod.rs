@@ -59,7 +59,7 @@ pub fn propose(view: &AppView, phase: &Phase, health: &Assessment, state: Option
             });
             return listing.or(Some(Proposal { intent: Intent::Prune, action }));
         }
-        Next::Held(why) => {
+        Next::Blocked(why) => {
             // A running hook is not listed, or `prune --yes` would take it for a stuck one.
             let has_only_hooks = candidates.is_empty() && record.inventory.values().all(|item| item.outcome.is_some());
             mark_unverified(view, &mut candidates, &why, has_only_hooks)

@@ -25,7 +25,7 @@ pub enum Next {
     Act(Action),
     Wait,
     /// Deletion waits for the given reason, and that may take long.
-    Held(String),
+    Blocked(String),
     /// A delete hook has failed, or has not ended in time.
     Failed(String),
 }
@@ -77,7 +77,7 @@ pub fn next_deletion(view: &AppView, candidates: &[PruneCandidate], health: &Ass
         it.kept().is_some_and(|kept| !matches!(kept, Kept::Annotated | Kept::InUse(_) | Kept::Terminating { .. }))
     };
     if runs_hooks && candidates.iter().any(|it| !it.is_foundation() && is_held(it)) {
-        return Next::Held("the app's delete hooks wait until all of it can go".into());
+        return Next::Blocked("the app's delete hooks wait until all of it can go".into());
     }
     let is_past_pre = view
         .app
@@ -89,7 +89,7 @@ pub fn next_deletion(view: &AppView, candidates: &[PruneCandidate], health: &Ass
         return next;
     }
     if let Some(other) = of(PruneAction::Delete, false).find_map(|it| awaited_uninstall(view, &it.deletion.id)) {
-        return Next::Held(format!("the app {other} has it too, and its pre-delete hooks come first"));
+        return Next::Blocked(format!("the app {other} has it too, and its pre-delete hooks come first"));
     }
     let waves = waves(view);
     let rank_of = |candidate: &PruneCandidate| {
@@ -99,7 +99,7 @@ pub fn next_deletion(view: &AppView, candidates: &[PruneCandidate], health: &Ass
     let rank = of(PruneAction::Delete, false).filter_map(rank_of).max();
     let awaited = app_still_deleting(view).filter(|_| rank.is_none_or(|(_, kind)| kind < CUSTOM_RANK));
     if let Some(other) = awaited.filter(|other| other.state() == Some(State::Blocked)) {
-        return Next::Held(format!("the app {} is Blocked, and has yet to delete its custom resources", other.name));
+        return Next::Blocked(format!("the app {} is Blocked, and has yet to delete its custom resources", other.name));
     }
     let revokes = of(PruneAction::Delete, false).any(|it| rank_of(it) == rank && grants_rights(&it.deletion.id.kind));
     let earlier = candidates.iter().filter(|it| rank_of(it) > rank || rank.is_none());
@@ -135,7 +135,7 @@ fn delete_hooks(view: &AppView, phase: HookPhase, health: &Assessment) -> Option
         return Some(Next::Act(action));
     }
     let (obstacle, started) =
-        (progress.hold.obstacle, record.hook_run.as_ref().map_or(view.now.wall, |run| run.started));
+        (progress.blocker.obstacle, record.hook_run.as_ref().map_or(view.now.wall, |run| run.started));
     if obstacle.state != State::Progressing || view.has_come(later(started, view.world.timeout_of(view.app))) {
         return Some(Next::Failed(view.masked(obstacle.problem).sentence()));
     }

@@ -7,7 +7,7 @@ use crate::deletion::{Deletion, Purpose, Ruling, rule};
 use crate::health::{is_builtin, later};
 use crate::manifest::{Digest, ObjectId};
 use crate::reconcile::assess::{Assessment, Concern};
-use crate::reconcile::proposal::{Action, Hold, Intent, Progress, Proposal};
+use crate::reconcile::proposal::{Action, Blocker, Intent, Progress, Proposal};
 use crate::reconcile::view::AppView;
 use crate::reconcile::world::{App, Edit, ObjectRelation};
 use crate::record::{Content, Entry, Hook, HookEvent, HookPhase, HookRun, Item, Obstacle, Outcome};
@@ -120,7 +120,9 @@ pub fn run_hooks(
             (!is(|it| it.is_final), next.is_none(), !is(|it| it.is_failing))
         };
         match (unfinished.into_iter().min_by_key(urgency), worst) {
-            (Some((Some(_), next)), Some(worst)) => return Some(Progress { hold: hook_hold(view, worst, run), next }),
+            (Some((Some(_), next)), Some(worst)) => {
+                return Some(Progress { blocker: hook_blocker(view, worst, run), next });
+            }
             (Some((_, next)), _) => return Some(working(next)),
             (None, _) => finished += group.len(),
         }
@@ -130,7 +132,7 @@ pub fn run_hooks(
 
 /// Waits, up to the timeout, for a running hook of an earlier revision. A migration that is killed half way may leave a
 /// database that no revision can use.
-pub fn await_earlier_hooks(view: &AppView, content: &Content, health: &Assessment) -> Option<Hold> {
+pub fn await_earlier_hooks(view: &AppView, content: &Content, health: &Assessment) -> Option<Blocker> {
     let (record, earlier) = (&view.app.record, view.running_content().filter(|it| it.digest != content.digest)?);
     let run = record.hook_run.as_ref().filter(|run| run.phase != HookPhase::Post && record.rollback.is_none())?;
     let is_running = |entry: &&Entry| {
@@ -146,7 +148,9 @@ pub fn await_earlier_hooks(view: &AppView, content: &Content, health: &Assessmen
         "this hook of {} is still running, and the newer revision waits for it",
         short_revision(&earlier.revision)
     );
-    Some(Hold::waiting(Problem::new(Reason::NotReady, message).about(&hook.id).with_hint("delete it to go on at once")))
+    Some(Blocker::waiting(
+        Problem::new(Reason::NotReady, message).about(&hook.id).with_hint("delete it to go on at once"),
+    ))
 }
 
 fn has_timed_out(view: &AppView, run: &HookRun) -> bool {
@@ -212,7 +216,7 @@ fn earlier_remover<'a>(view: &AppView<'a>, id: &'a ObjectId) -> Option<&'a AppNa
 }
 
 /// For a reader: the hook that the record says is running, as it is now.
-pub fn running_hook_hold(view: &AppView, health: &Assessment) -> Option<Hold> {
+pub fn running_hook_blocker(view: &AppView, health: &Assessment) -> Option<Blocker> {
     let (run, content) = view.app.record.hook_run.as_ref().zip(view.running_content())?;
     let running = content.entries.iter().filter(|entry| health.hooks.contains_key(&entry.id));
     let concerns = running.filter_map(|entry| started(view, run, entry).and(health.hooks.get(&entry.id)));
@@ -229,15 +233,15 @@ pub fn running_hook_hold(view: &AppView, health: &Assessment) -> Option<Hold> {
     let concern = concerns
         .min_by_key(|concern| !concern.is_failing)
         .filter(|_| !view.app.record.obstacle.as_ref().is_some_and(stands))?;
-    Some(hook_hold(view, concern.clone(), run))
+    Some(hook_blocker(view, concern.clone(), run))
 }
 
-fn hook_hold(view: &AppView, concern: Concern, run: &HookRun) -> Hold {
+fn hook_blocker(view: &AppView, concern: Concern, run: &HookRun) -> Blocker {
     let Concern { mut problem, is_failing, is_final, .. } = concern;
     problem.message = format!("the {} hook: {}", run.phase.name(run.event), problem.message);
     // Another app owns the hook's object, so the hook has not run and `trueup resume` would not help.
     if problem.reason == Reason::OwnedByAnotherApp && is_failing {
-        return Hold::blocked(problem, is_final);
+        return Blocker::blocked(problem, is_final);
     }
     if is_final {
         problem.reason = Reason::HookFailed;
@@ -246,11 +250,11 @@ fn hook_hold(view: &AppView, concern: Concern, run: &HookRun) -> Hold {
     if !is_failing && has_timed_out(view, run) {
         problem.hint.get_or_insert("the app's `timeout` has passed; raise it if the hook needs longer".into());
     }
-    let mut hold = if is_failing { Hold::blocked(problem, is_final) } else { Hold::waiting(problem) };
+    let mut blocker = if is_failing { Blocker::blocked(problem, is_final) } else { Blocker::waiting(problem) };
     if is_failing && run.phase != HookPhase::Pre {
-        hold.obstacle.state = State::Degraded;
+        blocker.obstacle.state = State::Degraded;
     }
-    hold
+    blocker
 }
 
 fn is_also_lasting(content: &Content, entry: &Entry) -> bool {
@@ -329,7 +333,7 @@ pub fn clean_up_rollout(view: &AppView, content: &Content, has_succeeded: bool) 
 pub fn run_failure_hooks(view: &AppView, health: &Assessment) -> Option<Proposal> {
     let (run, content) = view.app.record.failure().filter(|_| view.is_writer() && !view.is_suspended())?;
     let progress = run_hooks(view, content, HookPhase::Post, HookEvent::Failure, health);
-    let is_running = progress.as_ref().is_some_and(|progress| progress.hold.obstacle.state == State::Progressing);
+    let is_running = progress.as_ref().is_some_and(|progress| progress.blocker.obstacle.state == State::Progressing);
     let action = progress.and_then(|progress| progress.next);
     let action = action.or_else(|| if is_running { None } else { clean_up_rollout(view, content, false) });
     if action.is_none() && !is_running || has_timed_out(view, run) {

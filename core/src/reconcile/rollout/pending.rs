@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::readiness::{ApplyReadiness, obstruction, readiness};
 use crate::health::{chain_position, is_builtin};
 use crate::manifest::{Digest, ObjectId};
-use crate::reconcile::proposal::{Action, Hold};
+use crate::reconcile::proposal::{Action, Blocker};
 use crate::reconcile::view::AppView;
 use crate::reconcile::world::Edit;
 use crate::record::{Content, Entry, HookEvent, HookPhase};
@@ -74,14 +74,14 @@ pub fn first_problem(pending: &[Pending], pick: impl Fn(&ApplyReadiness) -> Opti
     Problem::first_of(problems.into_iter().cloned())
 }
 
-pub fn refusals(pending: &[Pending]) -> Option<Hold> {
+pub fn refusals(pending: &[Pending]) -> Option<Blocker> {
     let problem =
         first_problem(
             pending,
             |it| if let ApplyReadiness::Blocked { problem, .. } = it { Some(problem) } else { None },
         )?;
     let is_final = pending.iter().any(|it| matches!(it.readiness, ApplyReadiness::Blocked { is_final: true, .. }));
-    Some(Hold::blocked(problem, is_final))
+    Some(Blocker::blocked(problem, is_final))
 }
 
 /// Dry-runs the objects that have never been checked, and those that are due for another try.

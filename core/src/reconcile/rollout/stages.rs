@@ -10,7 +10,7 @@ use super::readiness::ApplyReadiness;
 use crate::health::later;
 use crate::reconcile::assess::Assessment;
 use crate::reconcile::gates;
-use crate::reconcile::proposal::{Action, Hold, Intent, Progress, Proposal};
+use crate::reconcile::proposal::{Action, Blocker, Intent, Progress, Proposal};
 use crate::reconcile::view::AppView;
 use crate::reconcile::world::{App, Edit, ObjectRelation};
 use crate::record::{Content, Entry, HookEvent, HookPhase};
@@ -126,7 +126,7 @@ pub fn has_smoke_tests(view: &AppView, content: &Content) -> bool {
 impl Rollout<'_> {
     fn unfinished(&self, stage: Stage) -> Option<Progress> {
         match stage {
-            Stage::EarlierHooks => await_earlier_hooks(self.view, self.content, self.health).map(Progress::held),
+            Stage::EarlierHooks => await_earlier_hooks(self.view, self.content, self.health).map(Progress::blocked),
             Stage::DryRun => self.dry_run(),
             Stage::Foundations => self.foundations(),
             Stage::PreHooks => self.is_new.then(|| self.pre_hooks())?,
@@ -150,9 +150,9 @@ impl Rollout<'_> {
         if self.pending.iter().any(Pending::is_unchecked) {
             return Some(Progress::working("it is being checked", None));
         }
-        let mut hold = refusals(&self.pending)?;
-        hold.obstacle.state = if self.is_new { State::Blocked } else { State::Degraded };
-        Some(Progress::held(hold))
+        let mut blocker = refusals(&self.pending)?;
+        blocker.obstacle.state = if self.is_new { State::Blocked } else { State::Degraded };
+        Some(Progress::blocked(blocker))
     }
 
     fn foundations(&self) -> Option<Progress> {
@@ -168,10 +168,10 @@ impl Rollout<'_> {
             return Some(Progress::working("what stands in the way of the rest is applied first", Some(action)));
         }
         if self.content.is_provisional() {
-            let again = || Hold::working("it is rendered again once its kinds are served");
-            return Some(Progress::held(self.whole_app_wait().or_else(|| self.deferred()).unwrap_or_else(again)));
+            let again = || Blocker::working("it is rendered again once its kinds are served");
+            return Some(Progress::blocked(self.whole_app_wait().or_else(|| self.deferred()).unwrap_or_else(again)));
         }
-        self.is_new.then(|| self.whole_app_wait())?.map(Progress::held)
+        self.is_new.then(|| self.whole_app_wait())?.map(Progress::blocked)
     }
 
     /// Runs the app's own hooks. A rollback runs none, because it must not repeat an old migration.
@@ -237,7 +237,7 @@ impl Rollout<'_> {
         if self.pending.is_empty() || self.pending.iter().all(awaits_webhook) && has_webhook() {
             return None;
         }
-        self.deferred().or_else(|| self.whole_app_wait()).map(Progress::held)
+        self.deferred().or_else(|| self.whole_app_wait()).map(Progress::blocked)
     }
 
     fn post_hooks(&self) -> Option<Progress> {
@@ -245,7 +245,7 @@ impl Rollout<'_> {
         let end = || Progress::working("its hooks are done", Some(Action::Edit(Edit::EndHooks(release))));
         run_chart_hooks(self.view, self.content, HookPhase::Post, self.health)
             .or_else(|| (record.released != release || record.hook_run.is_some() && !self.is_smoke_testing()).then(end))
-            .or_else(|| self.deferred().map(Progress::held))
+            .or_else(|| self.deferred().map(Progress::blocked))
     }
 
     fn next_wave(&self) -> Option<i32> {
@@ -269,12 +269,12 @@ impl Rollout<'_> {
         })
     }
 
-    fn deferred(&self) -> Option<Hold> {
+    fn deferred(&self) -> Option<Blocker> {
         first_problem(&self.pending, |it| if let ApplyReadiness::Deferred(why) = it { Some(why) } else { None })
-            .map(Hold::waiting)
+            .map(Blocker::waiting)
     }
 
-    fn whole_app_wait(&self) -> Option<Hold> {
+    fn whole_app_wait(&self) -> Option<Blocker> {
         let problem =
             first_problem(
                 &self.pending,
@@ -282,10 +282,10 @@ impl Rollout<'_> {
             )?;
         let has_lasted = self.view.has_come(later(self.view.app.changed_at, A_MOMENT));
         Some(match &self.health.failing_crd {
-            Some(failure) => Hold::blocked(failure.clone(), false),
-            None if self.view.awaits_renders() => Hold::working("it waits for other apps to render"),
-            None if has_lasted => Hold::waiting(problem),
-            None => Hold::working(&problem.sentence()),
+            Some(failure) => Blocker::blocked(failure.clone(), false),
+            None if self.view.awaits_renders() => Blocker::working("it waits for other apps to render"),
+            None if has_lasted => Blocker::waiting(problem),
+            None => Blocker::working(&problem.sentence()),
         })
     }
 }
@@ -318,5 +318,5 @@ pub fn apply_foundations_for_others(view: &AppView, awaits_needs: bool) -> Optio
 pub fn refusal(view: &AppView) -> Option<Problem> {
     let content = view.app.target()?;
     let unmet = view.has_new_target().then(|| gates::requirements(view)).flatten();
-    unmet.or_else(|| refusals(&pending(view, content))).map(|hold| hold.obstacle.problem.bounded())
+    unmet.or_else(|| refusals(&pending(view, content))).map(|blocker| blocker.obstacle.problem.bounded())
 }

@@ -2,20 +2,20 @@
 
 use crate::health::chain_position;
 use crate::reconcile::assess::{Assessment, Concern};
-use crate::reconcile::proposal::Hold;
+use crate::reconcile::proposal::Blocker;
 use crate::reconcile::view::AppView;
 use crate::status::{Reason, State};
 
 pub const WORKLOADS: &[&str] = &["Deployment", "StatefulSet", "DaemonSet", "ReplicaSet", "CronJob", "Pod"];
 
 /// The concern to report: failing ones come first, and then the earliest in the chain of causes.
-pub fn cause(view: &AppView, hold: Option<&Hold>, health: &Assessment) -> Option<Concern> {
-    let held = hold.map(|Hold { obstacle, .. }| Concern {
+pub fn cause(view: &AppView, blocker: Option<&Blocker>, health: &Assessment) -> Option<Concern> {
+    let blocking = blocker.map(|Blocker { obstacle, .. }| Concern {
         is_failing: obstacle.state != State::Progressing,
         is_final: obstacle.is_final,
         ..Concern::waiting(obstacle.problem.clone())
     });
-    let concerns = || held.iter().chain(&health.concerns);
+    let concerns = || blocking.iter().chain(&health.concerns);
     let is_starting = |kinds: &[&str]| {
         let is_one = |it: &Concern| {
             !it.is_failing && it.problem.object.as_ref().is_some_and(|id| kinds.contains(&id.kind.kind()))

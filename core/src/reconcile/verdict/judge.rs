@@ -1,13 +1,13 @@
-//! Puts an app's hold, state and report together.
+//! Puts an app's blocker, state and report together.
 
 use super::held::with_held_change;
 use super::timeout::is_overdue;
-use super::{hold, report, state};
+use super::{blocker, report, state};
 use crate::reconcile::assess::Assessment;
 use crate::reconcile::gates;
 use crate::reconcile::gates::Answer;
 use crate::reconcile::phase::Phase;
-use crate::reconcile::proposal::Hold;
+use crate::reconcile::proposal::Blocker;
 use crate::reconcile::view::AppView;
 use crate::status::{AppReport, State};
 use crate::time::Instant;
@@ -16,7 +16,7 @@ use crate::time::Instant;
 pub struct Verdict {
     /// None for an app that has left git.
     pub report: Option<AppReport>,
-    pub hold: Option<Hold>,
+    pub blocker: Option<Blocker>,
     /// Something must be found out before the report can be relied on.
     pub is_undecided: bool,
     /// Something is wrong with what is live.
@@ -36,8 +36,8 @@ pub fn judge(view: &AppView, phase: &Phase, health: &Assessment, gates: &Answer)
     if view.app.is_removed() && !matches!(phase, Phase::AwaitingInstall) {
         return Verdict { is_undecided: health.pending_check.is_some(), is_at_rest: true, ..Verdict::default() };
     }
-    let hold = hold::hold_of(view, phase);
-    let judged = state::state_of(view, hold.as_ref(), health);
+    let blocker = blocker::blocker_of(view, phase);
+    let judged = state::state_of(view, blocker.as_ref(), health);
     let is_undecided = judged.is_undecided
         || gates.is_pending
         || health.pending_check.is_some()
@@ -47,12 +47,13 @@ pub fn judge(view: &AppView, phase: &Phase, health: &Assessment, gates: &Answer)
             && view.has_new_target()
             && gates::awaits_distribution(view);
     // Time that an app spends waiting for another app, or for renders, does not count towards its timeout.
-    let is_excused = hold.as_ref().is_some_and(|hold| hold.is_needs() || hold.is_transient && view.awaits_renders());
+    let is_excused =
+        blocker.as_ref().is_some_and(|blocker| blocker.is_needs() || blocker.is_transient && view.awaits_renders());
     let is_at_rest = judged.is_final || !view.is_writer() || !is_excused && is_overdue(view);
     let is_unwell = judged.is_unwell;
     Verdict {
         report: Some(with_held_change(view, report::report(view, judged, health))),
-        hold,
+        blocker,
         is_undecided,
         is_unwell,
         is_at_rest,

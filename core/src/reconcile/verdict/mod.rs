@@ -1,8 +1,8 @@
 //! From an app's phase and health to one state, one cause and a next step.
 
+mod blocker;
 mod cause;
 mod held;
-mod hold;
 mod judge;
 mod report;
 mod state;

@@ -4,7 +4,7 @@ use super::cause::cause;
 use super::timeout::{is_late, lateness};
 use crate::reconcile::assess::Assessment;
 use crate::reconcile::gates::explain_needs;
-use crate::reconcile::proposal::Hold;
+use crate::reconcile::proposal::Blocker;
 use crate::reconcile::view::AppView;
 use crate::reconcile::world::{App, Lane};
 use crate::record::{Controls, Pause};
@@ -26,7 +26,7 @@ impl Judged {
     }
 }
 
-pub fn state_of(view: &AppView, hold: Option<&Hold>, health: &Assessment) -> Judged {
+pub fn state_of(view: &AppView, blocker: Option<&Blocker>, health: &Assessment) -> Judged {
     let (app, record) = (view.app, &view.app.record);
     if view.is_suspended() {
         return Judged::new(State::Suspended, suspension(view), true);
@@ -36,18 +36,18 @@ pub fn state_of(view: &AppView, hold: Option<&Hold>, health: &Assessment) -> Jud
         return Judged { is_unwell: true, ..Judged::new(state, error.problem.clone(), false) };
     }
     let is_unapplied = record.next.is_some() || app.target().is_none() || view.has_new_target();
-    match hold {
+    match blocker {
         // The server keeps failing a request.
-        Some(Hold { obstacle, .. })
+        Some(Blocker { obstacle, .. })
             if (obstacle.state, obstacle.problem.reason) == (State::Degraded, Reason::ApiUnavailable) =>
         {
             let judged = Judged::new(State::Degraded, obstacle.problem.clone(), false);
             Judged { note: live_failure(view, health), is_unwell: true, ..judged }
         }
-        Some(hold) if is_unapplied || hold.obstacle.state == State::Blocked => {
-            Judged { note: live_failure(view, health), ..held(view, hold) }
+        Some(blocker) if is_unapplied || blocker.obstacle.state == State::Blocked => {
+            Judged { note: live_failure(view, health), ..blocked(view, blocker) }
         }
-        _ => live(view, hold, health),
+        _ => live(view, blocker, health),
     }
 }
 
@@ -80,8 +80,8 @@ fn live_failure(view: &AppView, health: &Assessment) -> Option<String> {
 }
 
 /// The state of an app whose target is held back.
-fn held(view: &AppView, hold: &Hold) -> Judged {
-    if hold.is_needs() {
+fn blocked(view: &AppView, blocker: &Blocker) -> Judged {
+    if blocker.is_needs() {
         let (problem, root) = explain_needs(view);
         let (is_final, is_undecided) = match root {
             // A reader that has given up on the needed app will never judge it.
@@ -93,17 +93,17 @@ fn held(view: &AppView, hold: &Hold) -> Judged {
         };
         return Judged { is_undecided, ..Judged::new(State::Blocked, problem, is_final) };
     }
-    let is_blocked = hold.obstacle.state != State::Progressing || !hold.is_transient && is_late(view);
+    let is_blocked = blocker.obstacle.state != State::Progressing || !blocker.is_transient && is_late(view);
     Judged::new(
         if is_blocked { State::Blocked } else { State::Progressing },
-        hold.obstacle.problem.clone(),
-        hold.obstacle.is_final,
+        blocker.obstacle.problem.clone(),
+        blocker.obstacle.is_final,
     )
 }
 
 /// The state of an app whose target is its current content.
-fn live(view: &AppView, hold: Option<&Hold>, health: &Assessment) -> Judged {
-    let Some(cause) = cause(view, hold, health) else {
+fn live(view: &AppView, blocker: Option<&Blocker>, health: &Assessment) -> Judged {
+    let Some(cause) = cause(view, blocker, health) else {
         return match &health.pending_check {
             Some(pending_check) => Judged::new(State::Progressing, Problem::new(Reason::NotReady, pending_check), true),
             None => Judged {
@@ -121,7 +121,7 @@ fn live(view: &AppView, hold: Option<&Hold>, health: &Assessment) -> Judged {
     let others: Vec<String> =
         others.filter(|other| Some(*other) != problem.object.as_ref()).map(|id| id.spoken()).collect();
     let note = (!others.is_empty()).then(|| format!("also not ready: {}", list(others)));
-    let is_late = !cause.is_failing && !hold.is_some_and(|hold| hold.is_transient) && is_late(view);
+    let is_late = !cause.is_failing && !blocker.is_some_and(|blocker| blocker.is_transient) && is_late(view);
     problem.evidence.extend(is_late.then(|| lateness(view)));
     let state = if cause.is_failing || is_late { State::Degraded } else { State::Progressing };
     Judged { note, is_unwell: true, ..Judged::new(state, problem, cause.is_final) }

@@ -26,7 +26,7 @@ fn failure(view: &AppView, phase: &Phase, health: &Assessment, verdict: &Verdict
         return None;
     }
     verdict.report.as_ref().filter(|it| it.state == State::Degraded && it.reason != Some(Reason::Drifted))?;
-    let cause = cause(view, verdict.hold.as_ref(), health)?;
+    let cause = cause(view, verdict.blocker.as_ref(), health)?;
     // With no git, an object that is moving here looks as if both apps declared it.
     let needs_git = view.is_without_git()
         && cause.problem.reason == Reason::OwnedByAnotherApp
@@ -39,9 +39,9 @@ pub fn note_failure(view: &AppView, phase: &Phase, health: &Assessment, verdict:
     let record = &view.app.record;
     let may_fail = !matches!(phase, Phase::Proven) && record.failure().is_none();
     let content = view.running_content().filter(|it| may_fail && it.has_own_hooks())?;
-    let has_failed = match (phase, &verdict.hold) {
-        (Phase::RollingOut(Stage::PreHooks, progress), Some(hold)) => {
-            let is_stuck = hold.obstacle.state == State::Blocked && (hold.obstacle.is_final || is_late(view));
+    let has_failed = match (phase, &verdict.blocker) {
+        (Phase::RollingOut(Stage::PreHooks, progress), Some(blocker)) => {
+            let is_stuck = blocker.obstacle.state == State::Blocked && (blocker.obstacle.is_final || is_late(view));
             is_stuck && progress.next.is_none() && record.next.is_some() && record.rollback.is_none()
         }
         _ => failure(view, phase, health, verdict).is_some(),
