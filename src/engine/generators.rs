@@ -23,7 +23,7 @@ pub struct Reply {
 }
 
 #[derive(Default)]
-struct Asked {
+struct GeneratorState {
     question: Digest,
     answer: Answer,
     is_under_way: bool,
@@ -33,13 +33,13 @@ struct Asked {
 
 #[derive(Default)]
 pub struct Generators {
-    asked: BTreeMap<AppName, Asked>,
+    asked: BTreeMap<AppName, GeneratorState>,
     pub replies: JoinSet<Result<Reply, JoinError>>,
 }
 
 fn running_pull_requests(world: &World, generator: &AppName) -> Vec<PullRequest> {
-    let makers = world.makers().into_iter().filter(|(_, maker)| maker.as_ref() == Some(generator));
-    makers.filter_map(|(app, _)| world.generated(&app)?.pull_request.clone()).collect()
+    let own = world.generators_by_app().into_iter().filter(|(_, it)| it.as_ref() == Some(generator));
+    own.filter_map(|(app, _)| world.generated(&app)?.pull_request.clone()).collect()
 }
 
 impl Generators {
@@ -48,7 +48,7 @@ impl Generators {
         let mut earlier = std::mem::take(&mut self.asked);
         for (name, question) in cluster.generators.iter().filter_map(|it| Some((it.name(), it.question()?))) {
             let known = earlier.remove(name).filter(|asked| asked.question == question);
-            self.asked.insert(name.clone(), Asked { question, is_due: true, ..known.unwrap_or_default() });
+            self.asked.insert(name.clone(), GeneratorState { question, is_due: true, ..known.unwrap_or_default() });
         }
     }
 
@@ -103,6 +103,6 @@ impl Generators {
             return cluster.clone();
         }
         let answers = self.asked.iter().map(|(name, asked)| (name.clone(), asked.answer.clone())).collect();
-        Arc::new(cluster.with_answers(&answers, &world.makers()))
+        Arc::new(cluster.with_answers(&answers, &world.generators_by_app()))
     }
 }

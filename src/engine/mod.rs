@@ -56,7 +56,7 @@ pub struct Engine {
     peers: peers::Peers,
 }
 
-/// Logs a change of state, unless it is only a step on the way. Says whether it did.
+/// Logs a change of state, except routine progress. Returns whether it logged.
 pub fn log_change(report: &AppReport) -> bool {
     let line = format!("{} is {}: {}", report.name, report.verdict(), report.sentence());
     match (report.state, report.reason) {

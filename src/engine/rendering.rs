@@ -44,7 +44,7 @@ pub struct Rendering {
     running: HashMap<u64, Running>,
     /// Each tenant's own permits, by the name of its generator.
     tenant_permits: HashMap<AppName, Arc<Semaphore>>,
-    unfetched: HashSet<AppName>,
+    failed_fetches: HashSet<AppName>,
 }
 
 struct Running {
@@ -83,9 +83,10 @@ impl Rendering {
         let earlier = self.variables.as_ref().filter(|(revision, _)| *revision == cluster.repository.revision);
         let earlier = earlier.map(|(_, earlier)| earlier.clone());
         // A team that pushes all the time must not restart the renders of others.
-        let goes_on =
+        let is_still_valid =
             |it: &&Running| !Arc::ptr_eq(&it.cluster, &cluster) && it.cluster.has_same_input(&cluster, &it.app);
-        let under_way: HashSet<AppName> = self.running.values().filter(goes_on).map(|it| it.app.clone()).collect();
+        let under_way: HashSet<AppName> =
+            self.running.values().filter(is_still_valid).map(|it| it.app.clone()).collect();
         tasks.spawn(async move {
             let examine = move || {
                 // This waits for any read that a render has under way, so it must stay off the engine's loop.
@@ -111,7 +112,7 @@ impl Rendering {
             permits.or_insert_with(|| Semaphore::new(PERMITS_PER_TENANT).into()).clone()
         });
         let permits = match request.is_remote {
-            _ if tenant.is_some() => &TENANT_PERMITS[usize::from(self.unfetched.contains(&app))],
+            _ if tenant.is_some() => &TENANT_PERMITS[usize::from(self.failed_fetches.contains(&app))],
             true => &*REMOTE_PERMITS,
             false => &*LOCAL_PERMITS,
         };
@@ -143,8 +144,8 @@ impl Rendering {
                 if let Event::Rendered(rendered) = &event {
                     self.running.remove(&rendered.serial);
                     match rendered.result.as_ref().is_err_and(|it| it.problem.reason == Reason::FetchFailed) {
-                        true => self.unfetched.insert(rendered.app.clone()),
-                        false => self.unfetched.remove(&rendered.app),
+                        true => self.failed_fetches.insert(rendered.app.clone()),
+                        false => self.failed_fetches.remove(&rendered.app),
                     };
                 }
                 Ok(event)

@@ -120,11 +120,11 @@ pub fn rule(deletion: &Deletion, facts: &Facts) -> Ruling {
     // One object that holds data keeps all of a removed app's objects, so each is always checked for data.
     let must_know_data = deletion.purpose == Purpose::RemoveApp && !deletion.id.kind.is_foundation();
     // A Job that has expired must stay on record until its next app has rendered, or it would run again.
-    let is_passing = |kept: &Kept| {
+    let is_transient = |kept: &Kept| {
         matches!(kept, Kept::AwaitsApply(_)) || matches!(kept, Kept::AwaitsRender(_)) && !deletion.id.is(GroupKind::JOB)
     };
     // Under `prune: false` the object is still looked at, so that its record ends when someone else deletes it.
-    let allows_a_look = |kept: &Kept| *kept == Kept::PruneOff || must_know_data && is_passing(kept);
+    let allows_a_look = |kept: &Kept| *kept == Kept::PruneOff || must_know_data && is_transient(kept);
     let mut reasons = deletion.unwaived(deletion.objections.iter().cloned());
     if !reasons.iter().all(allows_a_look) {
         return keep(reasons);

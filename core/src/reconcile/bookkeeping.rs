@@ -64,7 +64,7 @@ pub fn inherit(view: &AppView, phase: &Phase) -> Option<Proposal> {
     let mut unwritten = declared.filter(|id| !app.record.inventory.get(*id).is_some_and(Item::is_written));
     unwritten.find_map(|id| {
         let mut holders = world.relations.apps(id, ObjectRelation::Holds);
-        let holder = holders.find(|holder| **holder != app.name && world.bears_on(&app.name, holder))?;
+        let holder = holders.find(|holder| **holder != app.name && world.can_affect(&app.name, holder))?;
         let item = world.apps.get(holder)?.record.inventory.get(id)?;
         world.owner(id, &app.name).filter(|owner| **owner == app.name)?;
         if !item.is_written() && app.record.inventory.contains_key(id) {

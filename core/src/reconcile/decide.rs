@@ -37,7 +37,7 @@ struct Findings {
     proposals: Vec<Option<Proposal>>,
     verdict: verdict::Verdict,
     pods: Vec<PodWatch>,
-    noteworthy: Option<Box<[usize]>>,
+    to_recheck: Option<Box<[usize]>>,
 }
 
 impl Decision {
@@ -58,17 +58,21 @@ pub fn decide(world: &World, app: &App, extent: &Extent, now: Now) -> Decision {
     let decision = decide_on(&view);
     // Debug builds, and so the simulator, check each focused decision against a full one.
     if cfg!(debug_assertions) && view.focus.is_some() {
-        assert_eq!(decision.outline(), decide_on(&AppView::new(world, app, now)).outline(), "{extent:?} is not all");
+        assert_eq!(
+            decision.outline(),
+            decide_on(&AppView::new(world, app, now)).outline(),
+            "the focus on {extent:?} changes the decision"
+        );
     }
     decision
 }
 
 fn decide_on(view: &AppView) -> Decision {
     let (app, access) = (view.app, arbiter::access(view));
-    let Findings { proposals, verdict, pods, noteworthy } = match view.world.role {
+    let Findings { proposals, verdict, pods, to_recheck } = match view.world.role {
         Role::Rehearsal if !app.is_passive() => {
             let (proposal, verdict) = preview::rehearse(view);
-            Findings { proposals: vec![proposal], verdict, pods: Vec::new(), noteworthy: None }
+            Findings { proposals: vec![proposal], verdict, pods: Vec::new(), to_recheck: None }
         }
         _ => find(view, &access),
     };
@@ -77,7 +81,7 @@ fn decide_on(view: &AppView) -> Decision {
         Ok(choice) => choice,
         Err(edit) => return Decision::Edit(edit),
     };
-    let status = Status { noteworthy, ..conclude(view, verdict, &choice, is_pruning) };
+    let status = Status { to_recheck, ..conclude(view, verdict, &choice, is_pruning) };
     Decision::Act(Plan { choice, status, triggers: view.triggers(), pods })
 }
 
@@ -114,7 +118,7 @@ fn find(view: &AppView, access: &Access) -> Findings {
         && !view.triggers().requeues_on_other_apps
         && proposals.iter().flatten().all(|it| matches!(it.intent, Intent::Repair | Intent::Read));
     proposals.extend([save, phase.into_proposal()]);
-    Findings { proposals, verdict, pods: health.pods, noteworthy: is_settled.then(|| health.noteworthy.into()) }
+    Findings { proposals, verdict, pods: health.pods, to_recheck: is_settled.then(|| health.to_recheck.into()) }
 }
 
 fn conclude(view: &AppView, verdict: verdict::Verdict, choice: &Choice, is_pruning: bool) -> Status {
@@ -147,6 +151,6 @@ fn conclude(view: &AppView, verdict: verdict::Verdict, choice: &Choice, is_pruni
         unwell_since,
         unjudged_since,
         awaiting_status_since: verdict.awaiting_status_since,
-        noteworthy: None,
+        to_recheck: None,
     }
 }

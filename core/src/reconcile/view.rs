@@ -16,7 +16,7 @@ use crate::step::{BATCH, Batch, Method, ObjectTask, Refusal, Scaling};
 use crate::time::{Instant, Now, backoff};
 
 /// For this long after a commit, another app's write is a reason to try a refused object again.
-const EAGER: Duration = Duration::from_secs(120);
+const EAGER_RETRY_WINDOW: Duration = Duration::from_secs(120);
 
 /// What makes an app be decided again, besides a change to its own objects.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -47,17 +47,17 @@ impl<'a> AppView<'a> {
         Self { world, app, now, focus: None, triggers: Cell::default(), triggers_noted: Cell::default() }
     }
 
-    /// Narrows the view to the changed objects and the last decision's noteworthy ones, if only live objects have
+    /// Narrows the view to the changed objects and the last decision's to_recheck ones, if only live objects have
     /// changed.
     pub fn focused(self, extent: &Extent) -> Self {
-        let (Extent::Objects(changed), Some(noteworthy), Some(current)) =
-            (extent, &self.app.status.noteworthy, &self.app.record.current)
+        let (Extent::Objects(changed), Some(to_recheck), Some(current)) =
+            (extent, &self.app.status.to_recheck, &self.app.record.current)
         else {
             return self;
         };
         let is_known =
-            |id: &&ObjectId| noteworthy.iter().any(|index| current.entries.get(*index).is_some_and(|it| it.id == **id));
-        let mut focus = noteworthy.to_vec();
+            |id: &&ObjectId| to_recheck.iter().any(|index| current.entries.get(*index).is_some_and(|it| it.id == **id));
+        let mut focus = to_recheck.to_vec();
         for id in changed.iter().filter(|id| !is_known(id)) {
             // A hook may have the name of an object that lasts.
             let named = current.entries.iter().enumerate().filter(|(_, it)| it.id == *id);
@@ -266,7 +266,7 @@ impl<'a> AppView<'a> {
         };
         self.requeue_on_other_apps();
         let crd_change = world.catalog.crd_of(&entry.id.kind).and_then(|crd| world.live.crd_changes.get(&crd));
-        let is_eager = !world.process.is_lasting() || self.now.wall < later(self.app.changed_at, EAGER);
+        let is_eager = !world.process.is_lasting() || self.now.wall < later(self.app.changed_at, EAGER_RETRY_WINDOW);
         let has_cause_changed = crd_change.is_some_and(|at| *at > check.at)
             || is_eager && check.writes != world.counts.writes && !refusal.is_wait;
         if has_cause_changed {
@@ -283,7 +283,7 @@ impl<'a> AppView<'a> {
         )
     }
 
-    /// None if the count of replicas is simply git's.
+    /// How the object's replicas are managed. None if git's count applies.
     fn scaling(&self, id: &ObjectId) -> Option<Scaling> {
         let relations = &self.world.relations;
         let may_lose_claims = id.is("StatefulSet.apps")

@@ -66,7 +66,7 @@ pub struct Assessment {
     /// Pods that keep a StatefulSet from its newest revision.
     pub stuck_pods: Vec<Deletion>,
     /// The positions of the objects that caused a finding or a trigger. A focused decision looks at these again.
-    pub noteworthy: Vec<usize>,
+    pub to_recheck: Vec<usize>,
     pub(super) pending_checks: usize,
 }
 

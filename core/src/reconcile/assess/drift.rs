@@ -97,7 +97,8 @@ fn plan_repair<'a>(view: &AppView<'a>, content: &Content, index: usize) -> Repai
     let (world, entry) = (view.world, &content.entries[index]);
     // An object that a hook of the next content replaces is not repaired, or each would keep undoing the other.
     let mut next = view.app.record.next.iter().flat_map(|next| &next.entries);
-    // Neither is one that has left this app in git and that another app lists too, but for a missing Namespace or CRD.
+    // An object that git has taken from this app is not repaired while another app lists it. A missing Namespace or
+    // CRD is still made again.
     let is_given_up = (!entry.id.kind.is_foundation() || world.live.get(&entry.id).is_some())
         && !world.relations.has(&entry.id, ObjectRelation::Declares, &view.app.name)
         && world.related(&entry.id, ObjectRelation::Holds, &view.app.name).any(|other| *other != view.app.name);

@@ -74,7 +74,7 @@ pub fn assess_content(view: &AppView, content: &Content, health: &mut Assessment
         health.concerns.extend(concern);
         // What is said of a Namespace or a CRD also depends on the other apps that declare it.
         if health.findings() + view.triggers_noted() + silent.len() != before || id.kind.is_foundation() {
-            health.noteworthy.push(index);
+            health.to_recheck.push(index);
         }
     }
     health.unverified += silent.len();
@@ -150,8 +150,8 @@ fn entry_concern(view: &AppView, content: &Content, index: usize, health: &mut A
     }
 }
 
-/// An object that another app owns is no concern once it is leaving this app. While this app still declares and lists
-/// it, nothing vouches for it. A reader cannot tell that from a move under way, so the cause is left to the writer.
+/// An app is not Healthy while it declares and lists an object that another app owns. The concern names no cause,
+/// because only the writer can tell a conflict from a move.
 fn contested_concern(view: &AppView, id: &ObjectId) -> Option<Concern> {
     let record = &view.app.record;
     let is_claimed = view.app.is_up_to_date() && record.rollback.is_none() && record.inventory.contains_key(id);

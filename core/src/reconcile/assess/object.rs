@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::concern::{Assessment, Concern};
-use super::silence::doubt_concern;
+use super::silence::missing_status_concern;
 use crate::api::LiveObject;
 use crate::deletion::{Deletion, Purpose};
 use crate::health::{Finding, later};
@@ -100,7 +100,7 @@ pub fn live_concern(
     health: &mut Assessment,
 ) -> Option<Concern> {
     let verdict = &live.verdict;
-    if let Some(concern) = verdict.doubt.as_ref().and_then(|doubt| doubt_concern(view, id, **doubt, health)) {
+    if let Some(concern) = verdict.doubt.as_ref().and_then(|doubt| missing_status_concern(view, id, **doubt, health)) {
         return Some(concern);
     }
     let is_well = !verdict.holds_app_back() && !is_unserved;

@@ -16,12 +16,12 @@ fn waiting(id: &ObjectId, message: &str) -> Concern {
 }
 
 /// A wait that is only a precaution ends with the app's timeout, so it never makes the app Degraded.
-fn may_take_precautions(view: &AppView) -> bool {
+fn is_within_first_timeout(view: &AppView) -> bool {
     let applied_at = view.app.record.applied_at.filter(|_| !view.app.record.is_proven);
     applied_at.is_some_and(|at| !view.has_come(later(at, view.world.timeout_of(view.app))))
 }
 
-pub fn doubt_concern(view: &AppView, id: &ObjectId, doubt: Doubt, health: &mut Assessment) -> Option<Concern> {
+pub fn missing_status_concern(view: &AppView, id: &ObjectId, doubt: Doubt, health: &mut Assessment) -> Option<Concern> {
     match (doubt, view.world.live.hints.get(&id.kind)) {
         (Doubt::Silent, Some(StatusHint::Expected)) => Some(waiting(id, "no controller has written its status")),
         (Doubt::Silent, Some(StatusHint::Possible)) if !view.world.cluster.silent_kinds.contains(&id.kind) => {
@@ -32,7 +32,7 @@ pub fn doubt_concern(view: &AppView, id: &ObjectId, doubt: Doubt, health: &mut A
         (Doubt::Undated(changed_at), _) => {
             // The server's times are whole seconds.
             let ends_at = later(changed_at, view.app.settings().settle + Duration::from_secs(1));
-            (!view.has_come(ends_at) && may_take_precautions(view))
+            (!view.has_come(ends_at) && is_within_first_timeout(view))
                 .then(|| waiting(id, "its status may be from before the change"))
         }
     }
@@ -56,7 +56,7 @@ pub fn await_first_statuses(view: &AppView, health: &mut Assessment) {
     let is_awaiting_status = health.concerns.is_empty() && !health.without_status.iter().any(is_provider_starting);
     health.awaiting_status_since =
         is_awaiting_status.then(|| view.app.status.awaiting_status_since.unwrap_or(view.now.monotonic));
-    if may_take_precautions(view)
+    if is_within_first_timeout(view)
         && !health.awaiting_status_since.is_some_and(|since| view.has_passed(since, FIRST_STATUS))
     {
         health.concerns.extend(health.without_status.iter().map(|id| waiting(id, "it may yet be given a status")));

@@ -68,7 +68,7 @@ fn previous_owners<'a>(
     let is_taken = |id: &ObjectId| !app.record.inventory.contains_key(id) || world.relations.is_shared(id);
     ids.filter(move |id| !id.kind.is_foundation() && is_taken(id)).filter_map(move |id| {
         let mut holders = world.relations.apps(id, ObjectRelation::Holds);
-        let giver = holders.find(|holder| **holder != app.name && world.bears_on(&app.name, holder))?;
+        let giver = holders.find(|holder| **holder != app.name && world.can_affect(&app.name, holder))?;
         let has =
             |content: Option<&Arc<Content>>| content.is_some_and(|it| it.entries.iter().any(|entry| entry.id == *id));
         let giver =

@@ -68,12 +68,12 @@ fn unmet_need<'a>(world: &'a World, app: &'a App) -> Option<Result<&'a App, &'a 
     // `needs` is skipped if either app awaits adoption: another tool still runs it, and adopting changes nothing that
     // runs.
     let needs = needs.filter(|need| app.adoption().is_none() && !need.is_ok_and(|need| need.adoption().is_some()));
-    let is_met = |need: &App| need.is_dependable() || need.is_held_and_healthy() && app.approval().is_some();
+    let is_met = |need: &App| need.is_healthy_and_current() || need.is_held_and_healthy() && app.approval().is_some();
     needs.filter(|need| !need.is_ok_and(is_met)).min_by_key(|need| need.ok().and_then(App::state))
 }
 
-/// Holds the app until its `needs` are met. The blocker names no cause, so that the record is not saved again whenever a
-/// needed app changes state.
+/// Blocks the app until its `needs` are met. The blocker names no cause, so that the record is not saved again whenever
+/// a needed app changes state.
 pub fn needs(view: &AppView) -> Option<Blocker> {
     let need = unmet_need(view.world, view.app)?;
     view.requeue_on_other_apps();

@@ -13,7 +13,7 @@ const GAP: Duration = Duration::from_secs(5);
 /// The gap grows once more than a hundred apps wait, as each costs a request.
 const GAP_PER_APP: Duration = Duration::from_millis(50);
 /// A reading stops opening gates once the next read is overdue by this much.
-const LATEST: Duration = Duration::from_secs(30);
+const MAX_OVERDUE: Duration = Duration::from_secs(30);
 
 #[derive(Default)]
 struct Reading {
@@ -66,7 +66,7 @@ impl Peers {
         if !world.peers.get(&cluster).is_some_and(is_same) {
             world.changes.apps.extend(reading.wanted.iter().cloned());
         }
-        world.peers.insert(cluster, Peer { records, stale_at: due_at + LATEST });
+        world.peers.insert(cluster, Peer { records, stale_at: due_at + MAX_OVERDUE });
         world.changes.mark(Aspect::Sweep);
     }
 

@@ -305,7 +305,7 @@ impl Renders {
                 Freshness::Stale { unless_moved, is_remote } => {
                     // An earlier render holds secrets, so it is never shared with another tenant, or between tenant and
                     // platform.
-                    let is_same_tenant = |old: &AppName| world.bears_on(old, &name) && world.bears_on(&name, old);
+                    let is_same_tenant = |old: &AppName| world.can_affect(old, &name) && world.can_affect(&name, old);
                     let renamed: Vec<Earlier> =
                         renamed.iter().filter(|(old, _)| is_same_tenant(old)).map(|it| it.1.clone()).collect();
                     let app = world.app_mut(&name);

@@ -72,8 +72,8 @@ pub fn has_delete_hooks(view: &AppView) -> bool {
     let Some(content) = record.current.as_ref().filter(|it| delete_hooks(it).next().is_some()) else { return false };
     // An app with the same release declares the chart's objects, so no other app needs a look.
     let has_successor = |entry: &Entry| {
-        let apps =
-            [ObjectRelation::Declares, ObjectRelation::Awaits].map(|it| view.world.relations.apps(&entry.id, it));
+        let apps = [ObjectRelation::Declares, ObjectRelation::DeclaresBehindGate]
+            .map(|it| view.world.relations.apps(&entry.id, it));
         apps.into_iter().flatten().any(|name| inherits_release(view, name))
     };
     // A preview's delete hooks never run, because they come from an untrusted pull request.
@@ -87,7 +87,7 @@ fn inherits_release(view: &AppView, name: &AppName) -> bool {
     let release = || view.world.apps.get(name).and_then(|other| other.asked_content()?.release());
     view.app.is_removed()
         && *name != view.app.name
-        && view.world.bears_on(name, &view.app.name)
+        && view.world.can_affect(name, &view.app.name)
         && release().is_some_and(|release| Some(release) == view.app.record.released)
 }
 

@@ -110,8 +110,8 @@ fn forget(view: &AppView) -> Option<Proposal> {
     Intent::Forget.step(if own.is_empty() { Step::Erase } else { Step::Unlabel(own) })
 }
 
-/// Keeps objects in the record until their kinds are sure to stay watched, as a late write may yet land. Gives None
-/// once they are, and until then what to propose.
+/// Keeps objects in the record until their kinds are recorded as watched, because a late write may yet land. None means
+/// that the objects may be dropped now.
 fn until_watched<'a>(
     view: &AppView,
     intent: Intent,

@@ -41,7 +41,7 @@ pub fn objections(view: &AppView, id: &ObjectId, item: &Item) -> Vec<Kept> {
         // `prune: false` takes effect at once, even while its commit waits at a gate.
         (!app.settings().prune || !app.asked_settings().prune).then_some(Kept::PruneOff),
     ];
-    let mut all = last_writers(view, item);
+    let mut all = recorded_reasons(view, item);
     for kept in found.into_iter().flatten() {
         if !all.contains(&kept) {
             all.push(kept);
@@ -67,7 +67,7 @@ fn unlisted_new_owner<'a>(view: &AppView<'a>, item: &'a Item) -> Option<&'a AppN
 }
 
 /// With no commit read, the reasons that the last writer recorded for keeping the object still apply.
-fn last_writers(view: &AppView, item: &Item) -> Vec<Kept> {
+fn recorded_reasons(view: &AppView, item: &Item) -> Vec<Kept> {
     if !matches!(view.app.desired, Desired::Unknown) {
         return Vec::new();
     }
@@ -86,7 +86,7 @@ fn last_writers(view: &AppView, item: &Item) -> Vec<Kept> {
 /// Keeps a Namespace or a CRD whose deletion would take declared objects with it.
 fn still_in_use(view: &AppView, id: &ObjectId) -> Option<Kept> {
     let first = |key: &ObjectId, relation| {
-        view.world.relations.apps(key, relation).find(|other| view.world.bears_on(other, &view.app.name))
+        view.world.relations.apps(key, relation).find(|other| view.world.can_affect(other, &view.app.name))
     };
     match id.kind.as_str() {
         GroupKind::NAMESPACE => {
@@ -120,7 +120,7 @@ fn awaited_new_owner(view: &AppView, id: &ObjectId, item: &Item) -> Option<Kept>
             || rollout::refusal(&AppView::new(world, other, view.now)).is_some()
     };
     let others =
-        world.commit.unapplied.iter().filter(|name| **name != view.app.name && world.bears_on(name, &view.app.name));
+        world.commit.unapplied.iter().filter(|name| **name != view.app.name && world.can_affect(name, &view.app.name));
     let new_owner = others.filter_map(|name| Some(&**world.apps.get(name)?)).filter(may_be_new_owner).find(is_held)?;
     Some(Kept::AwaitsApply(new_owner.name.clone()))
 }

@@ -88,7 +88,7 @@ pub fn next_deletion(view: &AppView, candidates: &[PruneCandidate], health: &Ass
     if let Some(next) = (runs_hooks && !is_past_pre).then(|| delete_hooks(view, HookPhase::Pre, health)).flatten() {
         return next;
     }
-    if let Some(other) = of(PruneAction::Delete, false).find_map(|it| awaited_uninstall(view, &it.deletion.id)) {
+    if let Some(other) = of(PruneAction::Delete, false).find_map(|it| other_app_in_pre_delete(view, &it.deletion.id)) {
         return Next::Blocked(format!("the app {other} has it too, and its pre-delete hooks come first"));
     }
     let waves = waves(view);
@@ -118,7 +118,7 @@ pub fn next_deletion(view: &AppView, candidates: &[PruneCandidate], health: &Ass
 }
 
 /// Another removed app that lists the object, and has begun its pre-delete hooks. Of two such apps, neither waits.
-fn awaited_uninstall<'a>(view: &AppView<'a>, id: &'a ObjectId) -> Option<&'a AppName> {
+fn other_app_in_pre_delete<'a>(view: &AppView<'a>, id: &'a ObjectId) -> Option<&'a AppName> {
     let is_in_pre_delete = |app: &App| {
         app.record.hook_run.as_ref().is_some_and(|it| (it.event, it.phase) == (HookEvent::Delete, HookPhase::Pre))
     };

@@ -36,7 +36,7 @@ pub fn has_chart_hooks(view: &AppView, content: &Content, phase: HookPhase) -> b
         && !is_past
         && !has_installed(view.app)
         && hooks_of(content, phase, hook_event(view, content)).iter().any(|(_, entry)| entry.own_hook().is_none())
-        && !view.world.apps.values().any(|app| app.has_left_git() && has_installed(app))
+        && !view.world.apps.values().any(|app| app.is_absent_from_git() && has_installed(app))
 }
 
 /// Runs Helm's hooks of this phase, if they are due. The app's own pre hooks run together with Helm's.

@@ -18,7 +18,7 @@ use crate::status::{Problem, Reason, State};
 use crate::step::hooks_of;
 
 /// A wait for another app or the server is recorded once it has lasted this long.
-const A_MOMENT: Duration = Duration::from_secs(5);
+const RECORD_WAIT_AFTER: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Stage {
@@ -103,21 +103,21 @@ pub fn progress(view: &AppView, content: &Arc<Content>, health: &Assessment) -> 
 fn is_renamed(view: &AppView, content: &Content) -> bool {
     let had_it = |app: &App| {
         // An app that has left git counts as rendering until its removal may be stored.
-        (app.has_left_git() || app.is_rendering)
+        (app.is_absent_from_git() || app.is_rendering)
             && app.record.is_proven
             && app.is_current(content)
-            && view.world.bears_on(&view.app.name, &app.name)
+            && view.world.can_affect(&view.app.name, &app.name)
     };
     content.has_own_hooks() && view.app.record.current.is_none() && view.world.apps.values().any(|app| had_it(app))
 }
 
-fn is_on_trial(view: &AppView) -> bool {
+fn is_unproven(view: &AppView) -> bool {
     !view.app.record.is_proven && view.app.record.rollback.is_none()
 }
 
 /// Whether the current `content` has yet to pass `post` hooks of its own.
 pub fn has_smoke_tests(view: &AppView, content: &Content) -> bool {
-    is_on_trial(view)
+    is_unproven(view)
         && !view.app.record.inherits_hooks(content)
         && content.has_own_hooks()
         && !hooks_of(content, HookPhase::Post, HookEvent::Sync).is_empty()
@@ -142,7 +142,7 @@ impl Rollout<'_> {
             Stage::Health => {
                 (has_smoke_tests(self.view, self.content) && !self.is_smoke_testing()).then(|| self.health())?
             }
-            Stage::SmokeTests => is_on_trial(self.view).then(|| self.smoke_tests())?,
+            Stage::SmokeTests => is_unproven(self.view).then(|| self.smoke_tests())?,
         }
     }
 
@@ -259,7 +259,7 @@ impl Rollout<'_> {
     fn is_smoke_testing(&self) -> bool {
         let own = (self.content.digest, HookPhase::Post, HookEvent::Sync);
         let run = self.view.app.record.hook_run.as_ref();
-        is_on_trial(self.view) && run.is_some_and(|run| (run.release, run.phase, run.event) == own)
+        is_unproven(self.view) && run.is_some_and(|run| (run.release, run.phase, run.event) == own)
     }
 
     fn smoke_tests(&self) -> Option<Progress> {
@@ -280,7 +280,7 @@ impl Rollout<'_> {
                 &self.pending,
                 |it| if let ApplyReadiness::HoldsWholeApp(why) = it { Some(why) } else { None },
             )?;
-        let has_lasted = self.view.has_come(later(self.view.app.changed_at, A_MOMENT));
+        let has_lasted = self.view.has_come(later(self.view.app.changed_at, RECORD_WAIT_AFTER));
         Some(match &self.health.failing_crd {
             Some(failure) => Blocker::blocked(failure.clone(), false),
             None if self.view.awaits_renders() => Blocker::working("it waits for other apps to render"),

@@ -13,7 +13,7 @@ use crate::record::{HookEvent, HookPhase, HookRun};
 use crate::spec::OnFailure;
 use crate::status::{Problem, Reason, State};
 
-fn is_on_trial(view: &AppView, phase: &Phase, verdict: &Verdict) -> bool {
+fn is_unproven(view: &AppView, phase: &Phase, verdict: &Verdict) -> bool {
     matches!(phase, Phase::AwaitingHealth | Phase::RollingOut(..))
         && !view.has_new_target()
         && !view.app.record.is_proven
@@ -22,7 +22,7 @@ fn is_on_trial(view: &AppView, phase: &Phase, verdict: &Verdict) -> bool {
 
 /// Why the current content has failed, once that is certain.
 fn failure(view: &AppView, phase: &Phase, health: &Assessment, verdict: &Verdict) -> Option<Problem> {
-    if !is_on_trial(view, phase, verdict) || view.app.record.rollback.is_some() || view.app.lanes.has_error() {
+    if !is_unproven(view, phase, verdict) || view.app.record.rollback.is_some() || view.app.lanes.has_error() {
         return None;
     }
     verdict.report.as_ref().filter(|it| it.state == State::Degraded && it.reason != Some(Reason::Drifted))?;
@@ -52,7 +52,7 @@ pub fn note_failure(view: &AppView, phase: &Phase, health: &Assessment, verdict:
 }
 
 pub fn prove_or_roll_back(view: &AppView, phase: &Phase, health: &Assessment, verdict: &Verdict) -> Option<Proposal> {
-    if matches!(phase, Phase::AwaitingHealth) && is_on_trial(view, phase, verdict) && health.concerns.is_empty() {
+    if matches!(phase, Phase::AwaitingHealth) && is_unproven(view, phase, verdict) && health.concerns.is_empty() {
         return Intent::Judge.edit(Edit::Prove);
     }
     let past = view.app.record.previous().filter(|_| view.app.settings().on_failure == OnFailure::Rollback)?;

@@ -124,7 +124,7 @@ pub fn apply(world: &mut World, name: &AppName, edit: Edit, now: Now) {
         Edit::Track(pending) | Edit::Begin { pending, .. } => track(world, name, pending),
         Edit::Withhold | Edit::Admit(_) => return pass_gate(world, name, edit, now),
         Edit::EndPauses => end_cluster_pauses(world, now),
-        Edit::StartHooks { run, .. } if run.event == HookEvent::Delete => take_over_uninstall(world, name, now),
+        Edit::StartHooks { run, .. } if run.event == HookEvent::Delete => take_over_delete_hooks(world, name, now),
         Edit::Wait(_) => world.changes.mark(Aspect::OtherApps),
         _ => {}
     }
@@ -155,8 +155,8 @@ pub fn apply(world: &mut World, name: &AppName, edit: Edit, now: Now) {
 }
 
 /// In the middle of a rename, two apps have one release. If both then leave git, only the first runs its delete hooks.
-fn take_over_uninstall(world: &mut World, name: &AppName, now: Now) {
-    // The default stands for any release whose post hooks have not ended.
+fn take_over_delete_hooks(world: &mut World, name: &AppName, now: Now) {
+    // A default digest means that the release's post hooks have not ended.
     let released = world.apps.get(name).and_then(|app| app.record.released).filter(|it| *it != Digest::default());
     let hooks = |app: &App| -> Vec<Digest> {
         let entries = app.record.current.iter().flat_map(|content| &content.entries);
@@ -169,7 +169,7 @@ fn take_over_uninstall(world: &mut World, name: &AppName, now: Now) {
             && other.is_removed()
             && !other.is_passive()
             && (other.record.released, &other.record.hook_run) == (released, &None)
-            && world.bears_on(name, &other.name)
+            && world.can_affect(name, &other.name)
             && Some(hooks(other)) == own_hooks
     };
     for other in world.active_apps().filter(has_it_too).map(|app| app.name.clone()).collect::<Vec<_>>() {

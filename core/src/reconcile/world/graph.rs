@@ -22,12 +22,12 @@ pub struct Edge {
 
 impl World {
     /// The owner of an object, as `app` sees it. Among the apps that declare it, one whose record lists it wins, then
-    /// one with no ServiceAccount, and then the first by name. An app that only recalls it comes last of all.
+    /// one with no ServiceAccount, and then the first by name. An app that only declared it earlier comes last of all.
     pub fn owner(&self, id: &ObjectId, app: &AppName) -> Option<&AppName> {
         let is_able = |name: &&AppName| {
             self.apps.get(*name).is_some_and(|app| !app.is_passive() && app.settings().service_account.is_none())
         };
-        let is_in_git = |name: &&AppName| !self.relations.has(id, ObjectRelation::Recalls, name);
+        let is_in_git = |name: &&AppName| !self.relations.has(id, ObjectRelation::DeclaredEarlier, name);
         let owner = [ObjectRelation::Declares, ObjectRelation::Implies].into_iter().find_map(|relation| {
             let (mut holders, claimants) = (self.related(id, ObjectRelation::Holds, app), || {
                 self.related(id, relation, app).take(MAX_DECLARERS).filter(is_in_git)
@@ -35,7 +35,7 @@ impl World {
             let incumbent = holders.find(|holder| self.relations.has(id, relation, holder));
             incumbent.or_else(|| claimants().find(is_able)).or_else(|| claimants().next())
         });
-        let owner = owner.or_else(|| self.related(id, ObjectRelation::Recalls, app).next());
+        let owner = owner.or_else(|| self.related(id, ObjectRelation::DeclaredEarlier, app).next());
         Some(self.apps.get_key_value(owner?)?.0)
     }
 
@@ -43,13 +43,15 @@ impl World {
     pub(crate) fn definition(&self, kind: &GroupKind, app: &AppName) -> Option<(&App, &Entry)> {
         let entry_in = |name: &AppName| self.apps.get(name).and_then(|it| Some((&**it, it.definition_of(kind)?)));
         let definers = self.relations.apps(&kind_key(kind), ObjectRelation::Defines);
-        let first = definers.filter(|other| self.bears_on(other, app)).find_map(entry_in)?;
+        let first = definers.filter(|other| self.can_affect(other, app)).find_map(entry_in)?;
         self.owner(&first.1.id, app).and_then(entry_in).or(Some(first))
     }
 
     /// Another app that is to take the object over, once its own gates are open.
     pub(crate) fn held_new_owner(&self, id: &ObjectId, app: &AppName) -> Option<&AppName> {
-        self.relations.apps(id, ObjectRelation::Awaits).find(|other| *other != app && self.bears_on(other, app))
+        self.relations
+            .apps(id, ObjectRelation::DeclaresBehindGate)
+            .find(|other| *other != app && self.can_affect(other, app))
     }
 
     /// The apps that have not rendered, and to which an object of `app` may have moved.
@@ -64,14 +66,14 @@ impl World {
                 || self.relations.has(id, ObjectRelation::Holds, name)
         };
         let faulty = self.commit.faulty.iter().filter(may_have_it).map(|(name, _)| name);
-        self.commit.rendering.iter().chain(faulty).filter(move |other| self.bears_on(other, app))
+        self.commit.rendering.iter().chain(faulty).filter(move |other| self.can_affect(other, app))
     }
 
     /// A tenant may not take over an object from outside its team, or it could keep what is meant to be pruned.
     fn inheritance_problem(&self, app: &App, id: &ObjectId) -> Option<Problem> {
         let mut holders = self.related(id, ObjectRelation::Holds, &app.name);
         let is_new = self.is_tenant(&app.name) && !app.record.inventory.contains_key(id);
-        let holder = holders.find(|holder| is_new && !self.bears_on(&app.name, holder))?;
+        let holder = holders.find(|holder| is_new && !self.can_affect(&app.name, holder))?;
         let hint = format!("wait until it is pruned, or have the platform release it with `trueup forget {holder}`");
         Some(Problem::new(Reason::OwnedByAnotherApp, format!("the app {holder} has it")).about(id).with_hint(hint))
     }
@@ -88,7 +90,7 @@ impl World {
             return Some(Problem::new(Reason::OwnedByAnotherApp, message).about(&entry.id));
         }
         let problem = Problem::new(Reason::OwnedByAnotherApp, format!("the app {owner} declares it too, and owns it"));
-        let hint = match self.bears_on(&app.name, owner) {
+        let hint = match self.can_affect(&app.name, owner) {
             true => "remove it from one of the two; moving it in one commit deletes nothing".into(),
             false => format!("to hand it over, set `prune: false` on {owner}, remove that app, and `trueup forget` it"),
         };

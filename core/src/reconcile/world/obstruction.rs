@@ -50,9 +50,9 @@ fn is_leaving(world: &World, id: &ObjectId) -> bool {
         let is_declared = holder.target().is_some_and(|target| target.entries.iter().any(|entry| entry.id == *id));
         let stays = |item: &Item| {
             let is_from_hook = item.outcome.is_some() && !id.kind.runs_to_an_end();
-            let is_passing =
+            let is_transient =
                 |kept: &Kept| matches!(kept, Kept::AwaitsHealth | Kept::AwaitsApply(_) | Kept::Terminating { .. });
-            is_from_hook || !item.kept.as_ref().is_none_or(is_passing)
+            is_from_hook || !item.kept.as_ref().is_none_or(is_transient)
         };
         !is_declared
             && !holder.record.inventory.get(id).is_some_and(stays)

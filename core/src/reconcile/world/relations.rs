@@ -14,9 +14,9 @@ pub enum ObjectRelation {
     Holds,
     Declares,
     /// Only an earlier revision declares the object, under a rollback, a gate or a fault, and the record does not list it.
-    Recalls,
+    DeclaredEarlier,
     /// Content that waits at a gate declares the object, or this kind's CRD.
-    Awaits,
+    DeclaresBehindGate,
     /// The object is the Namespace that the app's `namespace:` names.
     Implies,
     /// The app declares something in this Namespace.
@@ -151,11 +151,12 @@ fn relations_of(app: &App) -> Vec<(ObjectId, ObjectRelation)> {
         let asked: HashSet<_> = app.asked_content().into_iter().flat_map(|it| &it.entries).map(|it| &it.id).collect();
         let earlier = target.into_iter().flat_map(|it| &it.entries).filter(is_managed).map(|it| &it.id);
         let unlisted = earlier.filter(|id| !app.record.inventory.contains_key(*id) && !asked.contains(id));
-        relations.extend(unlisted.map(|id| (id.clone(), ObjectRelation::Recalls)));
+        relations.extend(unlisted.map(|id| (id.clone(), ObjectRelation::DeclaredEarlier)));
     }
     for entry in app.withheld_content().into_iter().flat_map(|content| &content.entries) {
         let defined = entry.definition().map(|definition| kind_key(&definition.kind));
-        relations.extend([entry.id.clone()].into_iter().chain(defined).map(|id| (id, ObjectRelation::Awaits)));
+        relations
+            .extend([entry.id.clone()].into_iter().chain(defined).map(|id| (id, ObjectRelation::DeclaresBehindGate)));
         kinds.insert(&entry.id.kind);
         namespaces.extend(Some(&entry.id.namespace).filter(|name| !name.is_empty()));
     }

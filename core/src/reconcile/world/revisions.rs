@@ -85,7 +85,7 @@ pub fn note_revision(world: &mut World, revision: &str) {
         return;
     }
     cluster.unproved.extend(changed);
-    let has_proved = |app: &App| app.is_removed() && app.withheld.is_none() || app.is_dependable();
+    let has_proved = |app: &App| app.is_removed() && app.withheld.is_none() || app.is_healthy_and_current();
     if cluster.unproved.iter().filter_map(|name| apps.get(name)).all(|app| has_proved(app)) {
         cluster.unproved.clear();
         cluster.proved = Some(revision.into());
@@ -162,7 +162,7 @@ pub fn note_untracked(world: &mut World) {
     let is_known = |id: &ObjectId| world.live.is_current(&id.kind) || !world.catalog.kinds.contains_key(&id.kind);
     let unseen = world.cluster.untracked.iter().filter(|id| !is_known(id));
     let seen = world.unheld.iter().filter(|id| is_known(id));
-    let claims = [ObjectRelation::Declares, ObjectRelation::Implies, ObjectRelation::Awaits];
+    let claims = [ObjectRelation::Declares, ObjectRelation::Implies, ObjectRelation::DeclaresBehindGate];
     let is_declared = |id: &ObjectId| claims.into_iter().any(|claim| world.relations.any(id, claim));
     let all = unseen.chain(seen).filter(|id| !is_declared(id));
     let untracked: BTreeSet<ObjectId> = all.take(MAX_UNTRACKED).cloned().collect();

@@ -433,8 +433,8 @@ impl World {
             false => self.commit.unapplied.remove(name),
         };
         for (id, relation) in self.relations.update(app) {
-            use ObjectRelation::{Awaits, Declares, Holds, Implies, Recalls, ResidesIn, Scales};
-            if matches!(relation, Holds | Declares | Recalls | Implies | Scales | Awaits) {
+            use ObjectRelation::{DeclaredEarlier, Declares, DeclaresBehindGate, Holds, Implies, ResidesIn, Scales};
+            if matches!(relation, Holds | Declares | DeclaredEarlier | Implies | Scales | DeclaresBehindGate) {
                 self.touch(&id);
             }
             // `touch` tells only the first app that implies a Namespace, which may not be its owner.

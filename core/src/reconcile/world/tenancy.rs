@@ -18,7 +18,7 @@ impl World {
     }
 
     /// The generator of each app that has not left git. It is None for an app with a spec of its own.
-    pub fn makers(&self) -> BTreeMap<AppName, Option<AppName>> {
+    pub fn generators_by_app(&self) -> BTreeMap<AppName, Option<AppName>> {
         let present = self.apps.values().filter(|app| !app.is_removed());
         present.map(|app| (app.name.clone(), self.generated(&app.name).map(|it| it.generator.clone()))).collect()
     }
@@ -52,7 +52,7 @@ impl World {
     }
 
     /// Whether `app` must take into account what `other` declares, or may be about to declare.
-    pub(crate) fn bears_on(&self, other: &AppName, app: &AppName) -> bool {
+    pub(crate) fn can_affect(&self, other: &AppName, app: &AppName) -> bool {
         let Some(Generated { generator, trust, .. }) = self.generated(other) else { return true };
         let is_teammate = || generator != other && self.generated(app).is_some_and(|own| own.generator == *generator);
         other == app || *trust == Trust::Platform || *trust == Trust::Team && is_teammate()
@@ -67,14 +67,14 @@ impl World {
     ) -> impl Iterator<Item = &'a AppName> {
         let has_written = |other: &App| other.record.inventory.get(id).is_some_and(|item| item.uid.is_some());
         let counts = move |other: &&AppName| {
-            self.bears_on(other, app) || self.apps.get(*other).is_some_and(|it| has_written(it))
+            self.can_affect(other, app) || self.apps.get(*other).is_some_and(|it| has_written(it))
         };
         self.relations.apps(id, relation).filter(counts)
     }
 
     /// Whether an app that can affect `app` is being rendered.
     pub(crate) fn is_rendering_for(&self, app: &AppName) -> bool {
-        self.commit.rendering.iter().any(|other| self.bears_on(other, app))
+        self.commit.rendering.iter().any(|other| self.can_affect(other, app))
     }
 
     /// The apps on record whose generator has not given its whole list, and which therefore stay as they are.

@@ -26,7 +26,7 @@ impl App {
     }
 
     /// Whether the app has left git, though its removal may still wait at a gate.
-    pub fn has_left_git(&self) -> bool {
+    pub fn is_absent_from_git(&self) -> bool {
         self.is_removed() || matches!(self.asked(), Desired::Removed)
     }
 

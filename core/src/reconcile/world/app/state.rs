@@ -78,7 +78,7 @@ pub struct Status {
     pub awaiting_status_since: Option<Instant>,
     /// The positions in the current content of the objects that the next focused decision must look at. None unless the
     /// app had nothing to roll out or to prune, and waited for no other app.
-    pub noteworthy: Option<Box<[usize]>>,
+    pub to_recheck: Option<Box<[usize]>>,
 }
 
 impl App {
@@ -183,7 +183,7 @@ impl App {
     pub(crate) fn is_idle(&self) -> bool {
         let is_settled = self.status.is_acknowledged && self.status.is_at_rest && self.record.is_proven;
         is_settled
-            && self.is_dependable()
+            && self.is_healthy_and_current()
             && !self.is_passive()
             && !self.has_change()
             && self.record.inventory.values().all(|item| item.kept.is_none())
@@ -197,7 +197,7 @@ impl App {
     }
 
     /// Healthy, with no change to come.
-    pub fn is_dependable(&self) -> bool {
+    pub fn is_healthy_and_current(&self) -> bool {
         self.status.is_judged
             && !self.is_rendering
             && self.state() == Some(State::Healthy)
