@@ -1,23 +1,13 @@
 //! One decision for one app: judge its health, find its phase, collect proposals, and let the arbiter choose.
 
-use std::sync::Arc;
-use std::time::Duration;
-
 use super::arbiter::{self, Access, Choice, Wait};
 use super::assess::assess;
 use super::phase::{Phase, phase_of};
 use super::proposal::{Intent, Proposal};
 use super::view::{AppView, Triggers};
-use super::world::{App, Edit, Extent, Lane, PodWatch, Role, Status, World};
+use super::world::{App, Edit, Extent, PodWatch, Role, Status, World};
 use super::{bookkeeping, drift, preview, prune, rollout, verdict};
-use crate::status::AppReport;
 use crate::time::Now;
-
-/// A Healthy report is kept for this long while a check is pending, so that a routine relist or repair changes no
-/// state.
-const GRACE: Duration = Duration::from_secs(3);
-/// A run that ends gives up on an app after this many transient errors in a row.
-const TRIES: u32 = 4;
 
 pub enum Decision {
     /// The app is decided again after the edit, so that several edits share one save.
@@ -81,15 +71,14 @@ fn decide_on(view: &AppView) -> Decision {
         Ok(choice) => choice,
         Err(edit) => return Decision::Edit(edit),
     };
-    let status = Status { to_recheck, ..conclude(view, verdict, &choice, is_pruning) };
+    let status = Status { to_recheck, ..verdict::conclude(view, verdict, &choice, is_pruning) };
     Decision::Act(Plan { choice, status, triggers: view.triggers(), pods })
 }
 
 fn find(view: &AppView, access: &Access) -> Findings {
     let mut health = assess(view);
-    // A decision is focused only for a Proven app with nothing to prune, and no live object can change that phase.
     let is_whole = view.focus.is_none();
-    let phase = if is_whole { phase_of(view, access, &health) } else { Phase::Proven };
+    let phase = phase_of(view, access, &health);
     let (gates, admission) = arbiter::admit(view);
     let verdict = verdict::judge(view, &phase, &health, &gates);
     let mut proposals = vec![
@@ -119,38 +108,4 @@ fn find(view: &AppView, access: &Access) -> Findings {
         && proposals.iter().flatten().all(|it| matches!(it.intent, Intent::Repair | Intent::Read));
     proposals.extend([save, phase.into_proposal()]);
     Findings { proposals, verdict, pods: health.pods, to_recheck: is_settled.then(|| health.to_recheck.into()) }
-}
-
-fn conclude(view: &AppView, verdict: verdict::Verdict, choice: &Choice, is_pruning: bool) -> Status {
-    let (world, app, old) = (view.world, view.app, &view.app.status);
-    let is_judged = !verdict.is_undecided && !view.wants_masker();
-    let unjudged_since = (!is_judged).then(|| old.unjudged_since.unwrap_or(view.now.monotonic));
-    let is_routine = |since| {
-        let is_steady = app.is_up_to_date() && app.record.is_proven && !app.lanes.has_error();
-        is_steady && app.state().is_some_and(|state| !state.claims_health() || !view.has_passed(since, GRACE))
-    };
-    let keeps_report = unjudged_since.is_some_and(is_routine) || old.report.as_deref() == verdict.report.as_ref();
-    let report: Option<Arc<AppReport>> = if keeps_report { old.report.clone() } else { verdict.report.map(Arc::new) };
-
-    let is_busy = choice.has_work || app.lanes.may_be_writing() || app.lanes.is_busy(Lane::Save);
-    let is_idle = !is_busy && is_judged && !view.has_work_due() && !app.is_rendering && !world.process.is_lease_lapsed;
-    let has_given_up = app.lanes.has_failed(TRIES) && (world.role != Role::Writer || verdict::is_overdue(view));
-    let is_recorded = (verdict.blocker.is_none_or(|blocker| !blocker.is_transient) || app.is_up_to_date())
-        && app.is_withholding_recorded();
-    let unwell_since = match (app.record.is_proven && verdict.is_unwell, is_judged) {
-        (true, _) => old.unwell_since.or(Some(view.now.wall)),
-        (false, true) => None,
-        (false, false) => old.unwell_since,
-    };
-    Status {
-        report,
-        is_judged,
-        is_acknowledged: is_recorded && !choice.has_waiting_edit && !app.saving.is_urgent() && !app.is_rendering,
-        is_at_rest: verdict.is_at_rest && is_idle || has_given_up,
-        is_pruning: is_pruning || view.has_work_due() || app.is_rendering,
-        unwell_since,
-        unjudged_since,
-        awaiting_status_since: verdict.awaiting_status_since,
-        to_recheck: None,
-    }
 }

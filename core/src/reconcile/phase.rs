@@ -29,6 +29,8 @@ pub enum Phase {
 pub fn phase_of(view: &AppView, access: &Access, health: &Assessment) -> Phase {
     let app = view.app;
     let unfinished = match access {
+        // A decision is focused only for a Proven app with nothing to prune, and no live object can change that phase.
+        _ if view.focus.is_some() => Some(Phase::Proven),
         _ if view.is_forgotten() => Some(Phase::Forgetting),
         _ if app.is_rendering && view.is_writer() => Some(Phase::Rendering),
         _ if app.awaits_install() => Some(Phase::AwaitingInstall),

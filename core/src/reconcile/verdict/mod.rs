@@ -6,10 +6,11 @@ mod held;
 mod judge;
 mod report;
 mod state;
+mod status;
 mod timeout;
 mod trial;
 
 pub use judge::{Verdict, judge};
 pub use report::detail;
-pub use timeout::is_overdue;
+pub use status::conclude;
 pub use trial::{note_failure, prove_or_roll_back};
