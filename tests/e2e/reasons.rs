@@ -301,6 +301,30 @@ fn a_custom_resources_crd_tells_whether_a_status_is_worth_waiting_for() {
 }
 
 #[test]
+fn status_knows_that_an_app_which_was_healthy_has_been_unready_for_longer_than_its_timeout() {
+    let s = Scenario::new("late-on-record");
+    let (group, thing) = ("late-on-record.example.test", "widgets.late-on-record.example.test/thing");
+    s.app("shop", &[crd_with_status(group), widget(group, "thing")]);
+    s.write_spec("shop", "timeout: 2s");
+    let commit = s.commit();
+    let daemon = s.daemon();
+    until("the Widget exists", || s.try_kubectl(&["get", thing]).code == 0);
+    report_ready(&s, thing, "True", json!(1));
+    s.await_healthy(&commit);
+
+    report_ready(&s, thing, "Unknown", json!(1));
+    s.await_verdict("shop", "Degraded/NotReady").tells("shop", "its timeout of 2s has passed");
+    daemon.stop();
+    s.status().has("shop", "Degraded/NotReady");
+
+    // The next trouble gets a timeout of its own.
+    report_ready(&s, thing, "True", json!(1));
+    s.sync().all_healthy();
+    report_ready(&s, thing, "Unknown", json!(1));
+    s.status().has("shop", "Progressing/NotReady");
+}
+
+#[test]
 fn a_pod_that_passes_its_probe_between_crashes_is_not_healthy() {
     let s = Scenario::new("reason-between");
     let probe = json!({"exec": {"command": ["true"]}, "periodSeconds": 1});

@@ -101,6 +101,18 @@ pub fn record_soak(view: &AppView, verdict: &Verdict) -> Option<Proposal> {
     })
 }
 
+/// A reader or a new writer needs this time to tell that a proven app's timeout has passed.
+pub fn record_unwell_since(view: &AppView, verdict: &Verdict) -> Option<Proposal> {
+    let (app, recorded) = (view.app, view.app.record.unwell_since);
+    let since = match verdict.state() {
+        _ if verdict.is_undecided || app.lanes.has_error() => recorded,
+        _ if !app.record.is_proven || !verdict.is_unwell => None,
+        Some(State::Degraded) => recorded.or(app.status.unwell_since).or(Some(view.now.wall)),
+        _ => recorded,
+    };
+    (since != recorded).then(|| Intent::RecordObstacle.edit(Edit::UnwellSince(since)))?
+}
+
 /// A Job gets its TTL only once its outcome is saved, so that it cannot vanish unrecorded.
 pub fn release_ttls(view: &AppView) -> Option<Proposal> {
     let finished =

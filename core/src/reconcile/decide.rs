@@ -89,6 +89,7 @@ fn find(view: &AppView, access: &Access) -> Findings {
         bookkeeping::record_outcome(&health),
         bookkeeping::record_silence(&health),
         bookkeeping::record_soak(view, &verdict),
+        bookkeeping::record_unwell_since(view, &verdict),
         is_whole.then(|| bookkeeping::release_ttls(view)).flatten(),
         bookkeeping::record_obstacle(view, verdict.blocker.as_ref()),
         verdict::note_failure(view, &phase, &health, &verdict),

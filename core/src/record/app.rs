@@ -61,6 +61,8 @@ pub struct Record {
     /// Names what git asked for before a change whose settings are in force, and whose content has not begun.
     pub before_change: Option<Digest>,
     pub soak: Soak,
+    /// When a proven app stopped being Healthy. It is recorded only once the app is Degraded.
+    pub unwell_since: Option<Timestamp>,
     /// When it last came into line with git.
     pub settled: Option<Box<Stamp>>,
 }

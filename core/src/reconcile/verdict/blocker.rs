@@ -1,6 +1,6 @@
 //! Why an app's target is not all applied. The writer records this, so that a reader comes to the same verdict.
 
-use super::timeout::{is_late, lateness};
+use super::timeout::is_late;
 use crate::reconcile::phase::Phase;
 use crate::reconcile::proposal::Blocker;
 use crate::reconcile::view::AppView;
@@ -29,16 +29,6 @@ pub fn blocker_of(view: &AppView, phase: &Phase) -> Option<Blocker> {
         Some(error) => Some(once_late(view, Blocker::waiting(error.problem.clone()), State::Degraded)),
         None if is_only_waiting && view.has_new_target() && !view.is_suspended() => {
             blocker.map(|it| once_late(view, it, State::Blocked))
-        }
-        // A reader does not know since when a proven app has waited.
-        None if is_only_waiting && matches!(phase, Phase::RollingOut(..)) && view.app.record.is_proven => {
-            blocker.map(|blocker| {
-                let mut late = blocker.clone();
-                late.obstacle.problem.evidence.push(lateness(view));
-                Some(once_late(view, late, State::Degraded))
-                    .filter(|it| it.obstacle.state == State::Degraded)
-                    .unwrap_or(blocker)
-            })
         }
         None => blocker,
     }

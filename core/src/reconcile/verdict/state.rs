@@ -1,7 +1,7 @@
 //! An app's state. It is Healthy only with nothing in its way, nothing wrong and no check pending.
 
 use super::cause::cause;
-use super::timeout::{is_late, lateness};
+use super::timeout::{is_late, is_late_on_record, lateness};
 use crate::reconcile::assess::Assessment;
 use crate::reconcile::gates::explain_needs;
 use crate::reconcile::proposal::Blocker;
@@ -121,7 +121,9 @@ fn live(view: &AppView, blocker: Option<&Blocker>, health: &Assessment) -> Judge
     let others: Vec<String> =
         others.filter(|other| Some(*other) != problem.object.as_ref()).map(|id| id.spoken()).collect();
     let note = (!others.is_empty()).then(|| format!("also not ready: {}", list(others)));
-    let is_late = !cause.is_failing && !blocker.is_some_and(|blocker| blocker.is_transient) && is_late(view);
+    // The app may have recovered since the record was written, so that counts only once every check has ended.
+    let has_timed_out = || is_late(view) || health.pending_check.is_none() && is_late_on_record(view);
+    let is_late = !cause.is_failing && !blocker.is_some_and(|blocker| blocker.is_transient) && has_timed_out();
     problem.evidence.extend(is_late.then(|| lateness(view)));
     let state = if cause.is_failing || is_late { State::Degraded } else { State::Progressing };
     Judged { note, is_unwell: true, ..Judged::new(state, problem, cause.is_final) }

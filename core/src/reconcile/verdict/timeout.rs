@@ -24,6 +24,11 @@ pub fn is_late(view: &AppView) -> bool {
     view.has_come(later(since(view), view.world.timeout_of(view.app)))
 }
 
+/// Whether the record shows that a proven app has been unwell for longer than its timeout.
+pub fn is_late_on_record(view: &AppView) -> bool {
+    view.app.record.unwell_since.is_some_and(|since| view.has_come(later(since, view.world.timeout_of(view.app))))
+}
+
 /// The evidence that is shown for an app that is late.
 pub fn lateness(view: &AppView) -> String {
     format!("its timeout of {} has passed", humantime::format_duration(view.world.timeout_of(view.app)))

@@ -3,6 +3,8 @@
 use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
+use jiff::Timestamp;
+
 use super::app::{App, Desired};
 use super::changes::Aspect;
 use super::relations::ObjectRelation;
@@ -28,6 +30,7 @@ pub enum Edit {
     /// Ends the holds and suspensions whose time is up, the cluster's too.
     EndPauses,
     Soak(Soak),
+    UnwellSince(Option<Timestamp>),
     /// Fills in the commit of a record that settled before git had been read.
     Restamp,
     TakeSettings,
@@ -90,6 +93,7 @@ impl Edit {
                 | Self::Defer(_)
                 | Self::EndPauses
                 | Self::Soak(_)
+                | Self::UnwellSince(_)
                 | Self::Restamp
                 | Self::TakeSettings
                 | Self::UpdateInputs(_)
@@ -213,6 +217,7 @@ fn change_record(app: &mut App, edit: Edit, now: Now) {
             app.changed_at = now.wall;
         }
         Edit::Soak(soak) => record.soak = soak,
+        Edit::UnwellSince(since) => record.unwell_since = since,
         Edit::TakeSettings => app.take_settings(),
         Edit::LeftGit(has_left) => {
             (record.has_left_git, record.obstacle, record.rollback, record.hook_run) = (has_left, None, None, None);
@@ -342,7 +347,8 @@ fn begin(app: &mut App, content: Arc<Content>, is_released: bool, now: Now) {
     superseded.retain(|old| record.wave.is_some() && old.digest != content.digest && old.entries.iter().any(is_live));
     record.superseded = superseded.into_iter().take(MAX_SUPERSEDED).collect();
     (record.current, record.next, record.obstacle) = (Some(content), None, None);
-    (record.applied_at, record.is_proven, app.status.unwell_since) = (Some(now.wall), false, None);
+    (record.applied_at, record.is_proven) = (Some(now.wall), false);
+    (record.unwell_since, app.status.unwell_since) = (None, None);
     app.memos.deletions.clear();
     app.memos.drifts.clear();
 }

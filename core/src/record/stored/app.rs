@@ -60,6 +60,8 @@ pub struct Record {
     #[serde(skip_serializing_if = "Option::is_none")]
     soak: Option<Soak>,
     #[serde(skip_serializing_if = "Option::is_none")]
+    unwell_since: Option<Timestamp>,
+    #[serde(skip_serializing_if = "Option::is_none")]
     settled: Option<Stamp>,
     #[serde(skip_serializing_if = "Option::is_none")]
     before_change: Option<Digest>,
@@ -94,6 +96,7 @@ impl From<&record::Record> for Record {
             approval,
             untried,
             soak,
+            unwell_since,
             settled,
             before_change,
             deferred,
@@ -122,6 +125,7 @@ impl From<&record::Record> for Record {
             approval: approval.as_deref().map(Into::into),
             untried: untried.to_vec(),
             soak: Soak::of(*soak),
+            unwell_since: *unwell_since,
             settled: settled.as_deref().map(Into::into),
             before_change: *before_change,
             deferred: deferred.as_deref().map(Into::into),
@@ -161,6 +165,7 @@ impl From<Record> for record::Record {
             approval,
             untried,
             soak,
+            unwell_since,
             settled,
             before_change,
             deferred,
@@ -187,6 +192,7 @@ impl From<Record> for record::Record {
             approval: approval.map(|it| Box::new(it.into())),
             untried: untried.into(),
             soak: Soak::load(soak),
+            unwell_since,
             settled: settled.map(|it| Box::new(it.into())),
             before_change,
             deferred: deferred.map(|content| Arc::new(content.into())),
