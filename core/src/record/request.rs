@@ -88,7 +88,10 @@ impl Request {
                 json!([live, record.to_restore(to.as_deref()).ok().map(|it| it.content.digest)])
             }
             Self::Prune { .. } => {
-                let kept = record.inventory.iter().filter_map(|(id, item)| Some((id, item.kept.as_ref()?.to_string())));
+                let kept = record
+                    .inventory
+                    .iter()
+                    .filter_map(|(id, item)| Some((id, &item.uid, item.kept.as_ref()?.to_string())));
                 json!(kept.collect::<Vec<_>>())
             }
             Self::Forget { .. } | Self::Fetch | Self::Promote { .. } => Value::Null,

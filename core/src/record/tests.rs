@@ -121,3 +121,12 @@ fn stored_digests_never_change() {
     ]}});
     assert_eq!(fields::fingerprint(&live, "trueup").to_string(), "8665ff89413ad393e20ba1b13059c3d7");
 }
+
+#[test]
+fn the_basis_of_a_prune_changes_when_a_kept_object_is_replaced() {
+    let kept =
+        |uid: &str| record_with(Item { uid: Some(uid.into()), kept: Some(Kept::AppHoldsData), ..Item::default() });
+    let prune = Request::prune(Some("web".into()), &[]);
+    assert_eq!(prune.basis(&kept("first")), prune.basis(&kept("first")));
+    assert_ne!(prune.basis(&kept("first")), prune.basis(&kept("second")));
+}
