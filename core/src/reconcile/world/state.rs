@@ -478,7 +478,13 @@ impl World {
             (verdict(&old), verdict(&app.status), app.state().is_some_and(State::claims_health));
         if is_healthy && app.status.is_judged {
             app.memos.masker = None;
-            (app.memos.checks, app.memos.once_awaited, app.memos.cleared) = Default::default();
+            (app.memos.once_awaited, app.memos.cleared) = Default::default();
+            // An object that waits to move is still repaired, and that repair backs off by its refusal.
+            let is_kept = |id: &ObjectId| app.record.inventory.get(id).is_some_and(|item| item.kept.is_some());
+            app.memos.checks.retain(|_, check| {
+                check.result.as_ref().is_err_and(|it| it.problem.object.as_ref().is_some_and(is_kept))
+            });
+            app.memos.checks.shrink_to_fit();
         }
         // Time spent waiting for another app does not count towards this app's timeout.
         if before == Some((State::Blocked, Some(Reason::WaitingForApp))) && app.state() == Some(State::Progressing) {

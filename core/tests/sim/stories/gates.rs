@@ -395,3 +395,22 @@ fn a_gated_change_that_always_fails_is_tried_only_once_more() {
         ],
     );
 }
+
+#[test]
+fn the_refused_repair_of_an_object_that_waits_to_move_backs_off() {
+    check(
+        20200,
+        &[
+            Git(A, Put("web", "Namespace/data", 1, Plain)),
+            Git(A, Put("web", "ConfigMap/data/c", 1, Plain)),
+            Git(A, Put("web", "ConfigMap/shop/a", 1, Plain)),
+            Wait(15000),
+            Trueup(A, Hold("db")),
+            Git(A, Move("ConfigMap/data/c", "db")),
+            Git(A, Omit("web", "Namespace/data")),
+            Wait(15000),
+            Git(A, Set("db", Broken(true))),
+            Kubectl(Delete, "Namespace/data"),
+        ],
+    );
+}
