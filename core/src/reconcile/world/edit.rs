@@ -255,10 +255,15 @@ fn change_record(app: &mut App, edit: Edit, now: Now) {
             record.inventory.insert(id, *item);
         }
         Edit::Finished(id, outcome) => {
-            // Each wave of pre hooks has the whole timeout.
-            let mut next = record.next.iter().flat_map(|next| &next.entries);
-            if outcome == Outcome::Succeeded && next.any(|entry| entry.id == id && entry.own_hook().is_some()) {
-                app.changed_at = now.wall;
+            // As in Helm, the next hook has the whole timeout again.
+            let has_hook = |content: &Arc<Content>| content.entries.iter().any(|it| it.id == id && it.hook().is_some());
+            let phase = record.hook_run.as_ref().map(|run| run.phase).filter(|_| outcome == Outcome::Succeeded);
+            match phase {
+                Some(HookPhase::Pre) if record.next.as_ref().is_some_and(has_hook) => app.changed_at = now.wall,
+                Some(HookPhase::Post) if record.current.as_ref().is_some_and(has_hook) => {
+                    record.applied_at = Some(now.wall)
+                }
+                _ => {}
             }
             record.inventory.entry(id).and_modify(|item| item.outcome = Some(outcome));
         }

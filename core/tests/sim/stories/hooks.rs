@@ -578,3 +578,17 @@ fn a_delete_hook_runs_once_though_the_other_name_of_its_app_is_slow() {
         ],
     );
 }
+
+#[test]
+fn two_slow_post_hooks_each_have_the_whole_timeout() {
+    check(
+        20400,
+        &[
+            Git(A, Put("web", "ConfigMap/shop/a", 1, Plain)),
+            Git(A, Set("web", RollsBack(true))),
+            Wait(15000),
+            Git(A, PutHook("web", "Job/shop/hook", Post, Slow)),
+            Git(A, PutHook("web", "Job/shop/last", Post, Slow)),
+        ],
+    );
+}
