@@ -110,7 +110,9 @@ fn watch(view: &AppView, entry: &Entry) -> Option<ApplyReadiness> {
 
 /// The whole app waits while `provider` is about to apply what is awaited. Once that is stuck, only the object waits.
 fn awaiting(view: &AppView, provider: &App, problem: Problem) -> ApplyReadiness {
-    let is_stuck = provider.status.report.as_ref().filter(|_| provider.status.is_judged).is_some_and(|report| {
+    // A provider whose checks keep failing is never judged.
+    let is_known = provider.status.is_judged || provider.lanes.has_failed(2);
+    let is_stuck = provider.status.report.as_ref().filter(|_| is_known).is_some_and(|report| {
         !matches!(report.state, State::Progressing | State::Healthy) && report.reason != Some(Reason::WaitingForApp)
     });
     if provider.name == view.app.name || !is_stuck && !provider.is_passive() {

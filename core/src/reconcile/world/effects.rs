@@ -54,7 +54,9 @@ pub fn lose_manifests(world: &mut World, name: &AppName, digest: Digest, now: No
     app.memos.lost_manifests.push(digest);
     let newest = app.record.last_desired().map(|content| content.digest);
     let is_useless = |past: &mut Past| past.content.manifests.digest == digest && Some(past.content.digest) != newest;
-    if is_writer && app.record.history.extract_if(.., is_useless).count() > 0 {
+    if is_writer {
+        app.record.history.retain_mut(|past| !is_useless(past));
+        // A reader now needs the newest fingerprints, because it cannot dry-run the objects.
         app.saving.touch(true, now.monotonic);
     }
     world.changes.mark(Aspect::Contents);

@@ -418,3 +418,38 @@ fn a_chunk_that_is_lost_before_its_answer_is_written_again() {
         ],
     );
 }
+
+#[test]
+fn a_reader_needs_no_lost_manifests_for_what_the_writer_has_checked() {
+    check(
+        21100,
+        &[
+            Git(A, Put("web", "Deployment/shop/web", 1, Plain)),
+            Git(A, Set("web", Large)),
+            Wait(15000),
+            Inject(A, Crash(1)),
+            Trueup(A, HoldAll),
+            Git(A, Remove("web")),
+            Kubectl(Annotate, "Deployment/shop/web"),
+            Wait(15000),
+            Inject(A, LoseChunks),
+        ],
+    );
+}
+
+#[test]
+fn a_served_kind_is_used_though_its_provider_has_lost_its_manifests() {
+    check(
+        21200,
+        &[
+            Git(A, Put("db", "CustomResourceDefinition/widgets.example.test", 1, Plain)),
+            Git(A, Set("db", Large)),
+            Wait(15000),
+            Git(A, Put("db", "CustomResourceDefinition/widgets.example.test", 2, Denied)),
+            Inject(A, Crash(1)),
+            Inject(A, LoseChunks),
+            Kubectl(Annotate, "CustomResourceDefinition/widgets.example.test"),
+            Git(A, Put("web", "Widget/shop/w", 2, Plain)),
+        ],
+    );
+}
