@@ -76,6 +76,20 @@ pub fn inherit(view: &AppView, phase: &Phase) -> Option<Proposal> {
     })
 }
 
+/// Copies the outcome of a Job from another app that lists it too. The Job may be gone, and would then run again.
+pub fn inherit_outcome(view: &AppView) -> Option<Proposal> {
+    let world = view.world;
+    let unfinished =
+        view.app.record.inventory.iter().filter(|(id, item)| item.outcome.is_none() && id.kind.runs_to_an_end());
+    unfinished.filter(|(id, _)| world.relations.is_shared(id)).find_map(|(id, own)| {
+        view.requeue_on_other_apps();
+        let holders = world.relations.apps(id, ObjectRelation::Holds).filter_map(|name| world.apps.get(name));
+        let mut items = holders.filter_map(|holder| holder.record.inventory.get(id));
+        let outcome = items.find(|other| own.lacks_outcome_of(other))?.outcome.clone()?;
+        Intent::RecordOutcome.edit(Edit::Finished(id.clone(), outcome))
+    })
+}
+
 pub fn record_outcome(health: &Assessment) -> Option<Proposal> {
     let (id, outcome) = health.finished.first()?.clone();
     Intent::RecordOutcome.edit(Edit::Finished(id, outcome))

@@ -87,6 +87,7 @@ fn find(view: &AppView, access: &Access) -> Findings {
         is_whole.then(|| bookkeeping::inherit(view, &phase)).flatten(),
         bookkeeping::record_deferred(view),
         bookkeeping::record_outcome(&health),
+        is_whole.then(|| bookkeeping::inherit_outcome(view)).flatten(),
         bookkeeping::record_silence(&health),
         bookkeeping::record_soak(view, &verdict),
         bookkeeping::record_unwell_since(view, &verdict),

@@ -109,6 +109,12 @@ impl Item {
     pub fn is_written(&self) -> bool {
         self.uid.is_some() || self.outcome.is_some()
     }
+
+    /// Whether both items are of one run of a Job, and only `other` says how it ended.
+    pub fn lacks_outcome_of(&self, other: &Self) -> bool {
+        let is_same_run = self.uid.is_some() && (&self.uid, self.applied) == (&other.uid, other.applied);
+        is_same_run && self.outcome.is_none() && other.outcome.is_some()
+    }
 }
 
 /// How a Job or a Pod ended.

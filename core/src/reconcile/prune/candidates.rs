@@ -215,8 +215,12 @@ fn awaits_successor(view: &AppView, id: &ObjectId, new_owner: &App) -> bool {
 
 fn action(view: &AppView, deletion: &Deletion) -> PruneAction {
     let id = &deletion.id;
+    let has_outcome_to_give = |theirs: &Item| {
+        id.kind.runs_to_an_end() && view.app.record.inventory.get(id).is_some_and(|own| theirs.lacks_outcome_of(own))
+    };
     let has_taken = |new_owner: &&App| {
-        new_owner.record.inventory.get(id).is_some_and(|item| item.is_written() || deletion.recorded_uid.is_none())
+        let theirs = new_owner.record.inventory.get(id);
+        theirs.is_some_and(|item| (item.is_written() || deletion.recorded_uid.is_none()) && !has_outcome_to_give(item))
             && !new_owner.saving.is_urgent()
     };
     if view

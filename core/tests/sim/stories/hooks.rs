@@ -592,3 +592,37 @@ fn two_slow_post_hooks_each_have_the_whole_timeout() {
         ],
     );
 }
+
+#[test]
+fn a_job_that_ends_in_another_app_does_not_run_again_when_it_moves_back() {
+    check(
+        30100,
+        &[
+            Git(A, Put("web", "ConfigMap/shop/a", 1, Plain)),
+            Wait(15000),
+            Arm(A, Applies, 0, ReplyLate(25)),
+            Git(A, Put("web", "Job/shop/migrate", 2, Expires)),
+            Wait(3000),
+            Git(A, Move("Job/shop/migrate", "db")),
+            Wait(8000),
+            Git(A, Move("Job/shop/migrate", "web")),
+        ],
+    );
+}
+
+#[test]
+fn a_job_that_ends_in_another_app_does_not_run_again_when_its_old_app_breaks() {
+    check(
+        30300,
+        &[
+            Git(A, Put("api", "ConfigMap/shop/a", 1, Plain)),
+            Wait(15000),
+            Arm(A, Applies, 0, ReplyLate(25)),
+            Git(A, Put("api", "Job/shop/migrate", 2, Expires)),
+            Wait(3000),
+            Git(A, Move("Job/shop/migrate", "db")),
+            Wait(8000),
+            Git(A, Set("api", Broken(true))),
+        ],
+    );
+}
