@@ -128,7 +128,17 @@ pub fn apply(world: &mut World, name: &AppName, edit: Edit, now: Now) {
         Edit::Track(pending) | Edit::Begin { pending, .. } => track(world, name, pending),
         Edit::Withhold | Edit::Admit(_) => return pass_gate(world, name, edit, now),
         Edit::EndPauses => end_cluster_pauses(world, now),
-        Edit::StartHooks { run, .. } if run.event == HookEvent::Delete => take_over_delete_hooks(world, name, now),
+        Edit::StartHooks { run, .. } if run.event == HookEvent::Delete => {
+            let skipping = apps_that_skip_delete_hooks(world, name);
+            for other in &skipping {
+                let app = world.app_mut(other);
+                app.record.released = None;
+                app.saving.touch(true, now.monotonic);
+            }
+            if skipping.contains(name) {
+                return;
+            }
+        }
         Edit::Wait(_) => world.changes.mark(Aspect::OtherApps),
         _ => {}
     }
@@ -159,28 +169,32 @@ pub fn apply(world: &mut World, name: &AppName, edit: Edit, now: Now) {
 }
 
 /// In the middle of a rename, two apps have one release. If both then leave git, only the first runs its delete hooks.
-fn take_over_delete_hooks(world: &mut World, name: &AppName, now: Now) {
+/// Gives the apps that must skip theirs, now that the app `name` is about to begin.
+fn apps_that_skip_delete_hooks(world: &World, name: &AppName) -> Vec<AppName> {
     // A default digest means that the release's post hooks have not ended.
-    let released = world.apps.get(name).and_then(|app| app.record.released).filter(|it| *it != Digest::default());
+    let Some(app) = world.apps.get(name).filter(|app| app.record.released.is_some_and(|it| it != Digest::default()))
+    else {
+        return Vec::new();
+    };
     let hooks = |app: &App| -> Vec<Digest> {
         let entries = app.record.current.iter().flat_map(|content| &content.entries);
         entries.filter(|entry| entry.hook().is_some()).map(|entry| entry.digest).collect()
     };
-    let own_hooks = world.apps.get(name).map(|app| hooks(app));
     let has_it_too = |other: &&App| {
-        released.is_some()
+        other.record.released == app.record.released
             && other.name != *name
             && other.is_removed()
             && !other.is_passive()
-            && (other.record.released, &other.record.hook_run) == (released, &None)
             && world.can_affect(name, &other.name)
-            && Some(hooks(other)) == own_hooks
+            && hooks(other) == hooks(app)
     };
-    for other in world.active_apps().filter(has_it_too).map(|app| app.name.clone()).collect::<Vec<_>>() {
-        let other = world.app_mut(&other);
-        other.record.released = None;
-        other.saving.touch(true, now.monotonic);
+    let others = world.active_apps().filter(has_it_too);
+    // The other app may have begun just before a crash, which lost this app's save.
+    let has_begun = |app: &App| app.record.hook_run.as_ref().is_some_and(|run| run.event == HookEvent::Delete);
+    if !has_begun(app) && others.clone().any(has_begun) {
+        return vec![name.clone()];
     }
+    others.filter(|other| other.record.hook_run.is_none()).map(|other| other.name.clone()).collect()
 }
 
 /// Withholds or admits a change. No save is needed, because the record is saved when the rollout begins.

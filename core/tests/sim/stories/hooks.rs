@@ -626,3 +626,21 @@ fn a_job_that_ends_in_another_app_does_not_run_again_when_its_old_app_breaks() {
         ],
     );
 }
+
+#[test]
+fn both_names_of_a_removed_app_run_one_delete_hook_through_a_crash() {
+    check(
+        30800,
+        &[
+            Git(A, Put("base", "ConfigMap/default/base", 1, Plain)),
+            Git(A, Put("web", "ConfigMap/shop/a", 1, Plain)),
+            Git(A, PutHook("web", "Job/shop/last", PreDelete, Plain)),
+            Wait(15000),
+            Admission("ConfigMap/shop/a", Unreachable, 70),
+            Git(A, Rename("web", "api")),
+            Wait(15000),
+            Arm(A, Saves, 1, CrashAfter),
+            Git(A, Remove("api")),
+        ],
+    );
+}
