@@ -251,7 +251,13 @@ impl<'a> AppView<'a> {
         let record = &self.app.record;
         // The revision stays after its rollback while git's content waits at a gate, does not render or is unread.
         let stays_restored = || record.was_restored && !self.has_new_target() && !self.app.is_current_asked();
-        entry.id.is(GroupKind::JOB) && (record.rollback.is_some() || stays_restored())
+        // A removed app that returns broken gets its last revision back, which may have a Job that was pruned.
+        let was_pruned = || {
+            matches!(self.app.desired, Desired::Faulty(..))
+                && record.wave.is_none()
+                && !record.inventory.contains_key(&entry.id)
+        };
+        entry.id.is(GroupKind::JOB) && (record.rollback.is_some() || stays_restored() || was_pruned())
     }
 
     pub fn refusal(&self, entry: &Entry) -> Option<&'a Refusal> {

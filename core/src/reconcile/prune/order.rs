@@ -76,7 +76,9 @@ pub fn next_deletion(view: &AppView, candidates: &[PruneCandidate], health: &Ass
     let is_held = |it: &PruneCandidate| {
         it.kept().is_some_and(|kept| !matches!(kept, Kept::Annotated | Kept::InUse(_) | Kept::Terminating { .. }))
     };
-    if runs_hooks && candidates.iter().any(|it| !it.is_foundation() && is_held(it)) {
+    if runs_hooks
+        && (candidates.iter().any(|it| !it.is_foundation() && is_held(it)) || foundations_hold_hooks(view, candidates))
+    {
         return Next::Blocked("the app's delete hooks wait until all of it can go".into());
     }
     let is_past_pre = view
@@ -115,6 +117,14 @@ pub fn next_deletion(view: &AppView, candidates: &[PruneCandidate], health: &Ass
     }
     let check = pruning(of(PruneAction::Unchecked, true), Vec::new()).map(Step::CheckDelete);
     check.or_else(|| pruning(of(PruneAction::Delete, true), Vec::new()).map(Step::Delete)).map_or(Next::Wait, act)
+}
+
+/// A chart may have nothing but hooks, Namespaces and CRDs. Only those then show that its removal is in doubt.
+fn foundations_hold_hooks(view: &AppView, candidates: &[PruneCandidate]) -> bool {
+    let is_in_doubt = |kept: &Kept| matches!(kept, Kept::NoAppRemains | Kept::AwaitsRender(_) | Kept::PruneOff);
+    view.app.record.hook_run.is_none()
+        && candidates.iter().all(PruneCandidate::is_foundation)
+        && candidates.iter().filter_map(PruneCandidate::kept).any(is_in_doubt)
 }
 
 /// Another removed app that lists the object, and has begun its pre-delete hooks. Of two such apps, neither waits.

@@ -108,7 +108,10 @@ fn is_renamed(view: &AppView, content: &Content) -> bool {
             && app.is_current(content)
             && view.world.can_affect(&view.app.name, &app.name)
     };
-    content.has_own_hooks() && view.app.record.current.is_none() && view.world.apps.values().any(|app| had_it(app))
+    // The name may be that of an app whose objects are all pruned, but whose record is not erased yet.
+    let is_new =
+        || view.app.record.current.is_none() || view.app.record.inventory.keys().all(|id| id.kind.is_foundation());
+    content.has_own_hooks() && is_new() && view.world.apps.values().any(|app| had_it(app))
 }
 
 fn is_unproven(view: &AppView) -> bool {

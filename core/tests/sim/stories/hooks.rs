@@ -644,3 +644,59 @@ fn both_names_of_a_removed_app_run_one_delete_hook_through_a_crash() {
         ],
     );
 }
+
+#[test]
+fn an_app_that_takes_the_name_of_one_being_erased_runs_no_hook_again() {
+    check(
+        31100,
+        &[
+            Git(A, Put("db", "ConfigMap/default/d", 1, Plain)),
+            Git(A, PutHook("web", "Job/shop/hook", Pre, Plain)),
+            Git(A, Set("web", OwnHooks)),
+            Wait(15000),
+            Arm(A, Saves, 2, ReplyLate(12)),
+            Git(A, Remove("db")),
+            Wait(6000),
+            Git(A, Rename("web", "db")),
+        ],
+    );
+}
+
+#[test]
+fn an_app_that_returns_broken_runs_no_pruned_job() {
+    check(
+        31600,
+        &[
+            Git(A, Put("base", "ConfigMap/default/base", 1, Plain)),
+            Git(A, Put("web", "ConfigMap/shop/a", 1, Annotated)),
+            Admission("Job/shop/migrate", Unreachable, 8),
+            Git(A, Put("web", "Job/shop/migrate", 1, Plain)),
+            Wait(2000),
+            Git(A, Omit("web", "Job/shop/migrate")),
+            Git(A, Set("web", Broken(true))),
+            Wait(25000),
+            Git(A, Remove("web")),
+            Wait(10000),
+            Git(A, Put("web", "ConfigMap/shop/b", 1, Plain)),
+            Git(A, Set("web", Broken(true))),
+        ],
+    );
+}
+
+#[test]
+fn a_chart_of_hooks_alone_runs_no_delete_hook_while_its_new_name_does_not_render() {
+    check(
+        31700,
+        &[
+            Git(A, PutHook("web", "Job/shop/last", PreDelete, Plain)),
+            Wait(15000),
+            Git(A, Rename("web", "api")),
+            Git(A, Set("api", Broken(true))),
+            Wait(10000),
+            Git(A, Set("api", Broken(false))),
+            Wait(15000),
+            Git(A, Rename("api", "ops")),
+            Git(A, Set("ops", Broken(true))),
+        ],
+    );
+}
