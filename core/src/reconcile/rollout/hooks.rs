@@ -9,7 +9,7 @@ use crate::manifest::{Digest, ObjectId};
 use crate::reconcile::assess::{Assessment, Concern};
 use crate::reconcile::proposal::{Action, Blocker, Intent, Progress, Proposal};
 use crate::reconcile::view::AppView;
-use crate::reconcile::world::{App, Edit, ObjectRelation};
+use crate::reconcile::world::{App, Desired, Edit, ObjectRelation};
 use crate::record::{Content, Entry, Hook, HookEvent, HookPhase, HookRun, Item, Obstacle, Outcome};
 use crate::spec::AppName;
 use crate::status::{Health, Problem, Reason, State, short_revision};
@@ -261,6 +261,20 @@ fn is_also_lasting(content: &Content, entry: &Entry) -> bool {
     content.lasting().any(|(_, other)| other.id == entry.id)
 }
 
+/// Another app that has written the object, and that declares it behind a gate or has not rendered. A hook would
+/// delete it.
+fn undecided_holder<'a>(view: &AppView<'a>, id: &'a ObjectId) -> Option<&'a AppName> {
+    let world = view.world;
+    let has_written = |app: &App| app.record.inventory.get(id).is_some_and(|item| item.uid.is_some());
+    let may_declare = |app: &App| match app.asked() {
+        Desired::Faulty(..) => true,
+        Desired::Unknown => !app.is_removed(),
+        _ => app.is_rendering || world.relations.has(id, ObjectRelation::DeclaresBehindGate, &app.name),
+    };
+    let mut holders = world.relations.apps(id, ObjectRelation::Holds).filter(|_| !has_written(view.app));
+    holders.find(|name| world.apps.get(*name).is_some_and(|app| has_written(app) && may_declare(app)))
+}
+
 fn start_hook(view: &AppView, content: &Arc<Content>, index: usize, mark: Digest) -> (Option<Concern>, Option<Action>) {
     let entry = &content.entries[index];
     match obstruction(view, entry) {
@@ -271,6 +285,11 @@ fn start_hook(view: &AppView, content: &Arc<Content>, index: usize, mark: Digest
             return (Some(Concern::waiting(problem)), None);
         }
         _ => {}
+    }
+    if let Some(other) = undecided_holder(view, &entry.id) {
+        view.requeue_on_other_apps();
+        let message = format!("the app {other} has it, and may still declare it");
+        return (Some(Concern::waiting(Problem::new(Reason::OwnedByAnotherApp, message).about(&entry.id))), None);
     }
     let refusal = view.refusal(entry);
     let next = if !view.app.record.inventory.contains_key(&entry.id) {

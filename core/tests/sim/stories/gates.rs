@@ -414,3 +414,24 @@ fn the_refused_repair_of_an_object_that_waits_to_move_backs_off() {
         ],
     );
 }
+
+#[test]
+fn a_hook_does_not_replace_what_another_app_declares_behind_its_gate() {
+    check(
+        11200,
+        &[
+            Git(A, Put("web", "ConfigMap/shop/a", 1, Plain)),
+            Git(A, Set("web", Prunes(false))),
+            Wait(15000),
+            Git(A, Set("web", Gated(Approval))),
+            Git(A, Put("web", "Secret/shop/login", 1, Plain)),
+            Wait(3000),
+            Trueup(A, Approve("web")),
+            Wait(15000),
+            Trueup(A, Rollback("web")),
+            Wait(15000),
+            Trueup(A, Resume("web")),
+            Git(A, PutHook("db", "Secret/shop/login", Pre, Plain)),
+        ],
+    );
+}

@@ -700,3 +700,21 @@ fn a_chart_of_hooks_alone_runs_no_delete_hook_while_its_new_name_does_not_render
         ],
     );
 }
+
+#[test]
+fn a_hook_does_not_replace_what_a_broken_app_may_still_declare() {
+    check(
+        11000,
+        &[
+            Git(A, Put("web", "ConfigMap/shop/a", 1, Plain)),
+            Wait(15000),
+            Git(A, Put("web", "Job/shop/migrate", 1, Plain)),
+            Wait(15000),
+            Trueup(A, Rollback("web")),
+            Git(A, Set("web", Broken(true))),
+            Wait(3000),
+            Trueup(A, Resume("web")),
+            Git(A, PutHook("db", "Job/shop/migrate", Pre, Plain)),
+        ],
+    );
+}
