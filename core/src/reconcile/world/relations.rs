@@ -149,7 +149,9 @@ fn relations_of(app: &App) -> Vec<(ObjectId, ObjectRelation)> {
     }
     if app.record.rollback.is_some() || app.withheld.is_some() || matches!(app.desired, Desired::Faulty(..)) {
         let asked: HashSet<_> = app.asked_content().into_iter().flat_map(|it| &it.entries).map(|it| &it.id).collect();
-        let earlier = target.into_iter().flat_map(|it| &it.entries).filter(is_managed).map(|it| &it.id);
+        // What a rollback has restored stays safe from pruning while the app is suspended.
+        let restored = app.target().filter(|_| app.record.rollback.is_some());
+        let earlier = restored.or(target).into_iter().flat_map(|it| &it.entries).filter(is_managed).map(|it| &it.id);
         let unlisted = earlier.filter(|id| !app.record.inventory.contains_key(*id) && !asked.contains(id));
         relations.extend(unlisted.map(|id| (id.clone(), ObjectRelation::DeclaredEarlier)));
     }

@@ -676,3 +676,21 @@ fn a_rollback_that_has_ended_declares_nothing_though_its_record_lists_the_object
         ],
     );
 }
+
+#[test]
+fn what_a_suspended_rollback_declares_outlives_the_app_that_it_had_moved_to() {
+    check(
+        10100,
+        &[
+            Git(A, Put("web", "ConfigMap/shop/a", 1, Plain)),
+            Git(A, Put("web", "ConfigMap/shop/b", 1, Plain)),
+            Wait(15000),
+            Git(A, Move("ConfigMap/shop/a", "db")),
+            Wait(15000),
+            Trueup(A, Rollback("web")),
+            Wait(15000),
+            Trueup(A, Suspend("web")),
+            Git(A, Remove("db")),
+        ],
+    );
+}
