@@ -106,6 +106,10 @@ impl Simulation {
         let (own, is_hit) = (self.truth.site(site), |name: &&String| app.is_none_or(|app| app == *name));
         let loss = self.replicas[site as usize].loss.get_or_insert_default();
         loss.objects.extend(own.records.iter().filter(|(name, _)| is_hit(name)).flat_map(|(_, record)| record.keys()));
+        let live = own.records.iter().filter(|(name, _)| is_hit(name)).flat_map(|(_, record)| &record.current);
+        for app in live.map(|content| &own.repository.versions[&content.digest]) {
+            loss.hooks.extend(app.manifests.keys().filter(|key| app.is_hook(key)).cloned());
+        }
         // What a restore or a late write has brought is listed in the cluster's record alone.
         let owned = self.truth.server.storage.all().filter(|(_, object)| app.is_none() && is_owned_by(object, site));
         loss.objects.extend(owned.map(|(key, _)| key.clone()));

@@ -97,7 +97,7 @@ impl Simulation {
         let Some(loss) = self.replicas(site).loss.take() else { return };
         let (now, own) = (self.now(), self.truth.site_mut(site));
         own.lost_memory_at = Some(now);
-        own.runs.0.retain(|key, _| !loss.objects.contains(key));
+        own.runs.0.retain(|key, _| !loss.objects.contains(key) && !loss.hooks.contains(key));
         own.untracked.extend(loss.objects);
         loss.holds.iter().for_each(|app| own.holds.of(app).make_unsure());
         own.holds.on_hold.retain(|app, _| !loss.holds.contains(app));

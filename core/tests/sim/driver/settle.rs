@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use trueup_core::reconcile::Role;
 use trueup_core::record::Waiting;
-use trueup_core::status::{AppReport, Report, State};
+use trueup_core::status::{AppReport, Reason, Report, State};
 
 use super::state::{SECOND, Simulation, log};
 use crate::oracle::{Invariant, Record, Truth, Verdict};
@@ -140,8 +140,11 @@ impl Simulation {
         let is_restored = |name: &str| own.records.get(name).is_some_and(|record| record.rollback.is_some());
         // A damaged record turns a rollback into a suspension.
         let is_stopped = |app: &AppReport| app.state == State::RolledBack || app.sentence().contains("was damaged");
-        let restored = report.apps.iter().filter(|app| is_stopped(app) || is_restored(&app.name));
-        let restored = restored.map(|app| &*app.name).filter(may_roll_back);
+        let mut restored: Vec<_> = report.apps.iter().filter(|app| is_stopped(app) || is_restored(&app.name)).collect();
+        // An app that lacked a Namespace or a kind is tried after those that may bring it.
+        let lacks = [Reason::MissingReference, Reason::UnknownKind, Reason::WaitingForApp, Reason::WaitingForKind];
+        restored.sort_by_key(|app| app.reason.is_some_and(|reason| lacks.contains(&reason)));
+        let restored = restored.into_iter().map(|app| &*app.name).filter(may_roll_back);
         let restored = restored.filter(|name| !resumed.contains(&(site, name.to_string())));
         let Some(name) = unsure.chain(restored).find(|name| !is_promised(name)).map(String::from) else { return };
         // The end of a suspension is no second try, and may lead to a first rollback.

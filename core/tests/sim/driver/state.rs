@@ -154,6 +154,8 @@ pub struct Letter {
 #[derive(Default)]
 pub struct Loss {
     pub objects: BTreeSet<Key>,
+    /// After a rename, only the new name's record says that these have run, though it may not list them yet.
+    pub hooks: BTreeSet<Key>,
     pub holds: BTreeSet<String>,
 }
 

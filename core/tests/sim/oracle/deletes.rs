@@ -115,8 +115,16 @@ impl Truth {
                 let is_dormant = matches!(hook, Some(Hook::PreDelete | Hook::PostDelete));
                 let is_in_git = app.manifests.contains_key(key) && !is_unknown && !is_dormant;
                 let record = sender.records.get(name).filter(|_| !sender.ending_rollbacks.contains(name));
+                // The save that ends the rollback may wait behind a slow one.
+                let is_overtaken =
+                    record.and_then(|it| it.begun()).is_some_and(|it| *it != app.content.digest.to_string());
+                let may_have_ended = sender.is_saving(name)
+                    && own.holds.rolled_back_to(name).is_none()
+                    && (own.holds.may_be_held(name) || is_overtaken);
                 match record.and_then(|record| record.rollback.as_ref()) {
-                    Some(rollback) => has(&rollback.to.digest) || is_in_git && is_foundation(key),
+                    Some(rollback) => {
+                        has(&rollback.to.digest) && (is_in_git || !may_have_ended) || is_in_git && is_foundation(key)
+                    }
                     None => is_in_git,
                 }
                 .then_some(name)
@@ -175,8 +183,13 @@ impl Truth {
             restored.is_some_and(|it| !repository.versions[&it.to.digest].manifests.contains_key(key))
                 || repository.history.iter().map(|it| declares(it, name, key)).skip_while(|has| !has).any(|has| !has)
         };
+        let recorded_uid = |name: &String| sender.records.get(name)?.item(key)?.uid.as_deref();
         let is_anothers = |own: &String| {
-            declarers().any(|(name, app)| name != own && !app.is_hook(key) && is_holder(name) && !has_let_go(name))
+            // In the middle of a move, the new app lists the object before it has written it.
+            let has_yet_to_take = |name: &String| recorded_uid(name).is_none() && recorded_uid(own) == Some(uid(live));
+            declarers().any(|(name, app)| {
+                name != own && !app.is_hook(key) && is_holder(name) && !has_let_go(name) && !has_yet_to_take(name)
+            })
         };
         self.versions(sender).any(|(name, app)| app.is_hook(key) && !(is_lasting && is_anothers(name)))
     }
@@ -221,7 +234,8 @@ impl Truth {
         // The object was laid for a revision that never went live, and no newer one renders.
         let versions = &self.site(sender.site).repository.versions;
         let lacks_it = |digest: &String| !versions[digest].manifests.contains_key(key);
-        let is_unneeded = app.is_some_and(|app| app.fault().is_some()) && record.proven().is_some_and(lacks_it);
+        let is_unrendered = app.is_some_and(|app| app.fault().is_some() || sender.unrendered.contains(name));
+        let is_unneeded = is_unrendered && record.proven().is_some_and(lacks_it);
         let awaits_health = never_worked_without(history, name, key) && !begun.is_some_and(has_worked) && !is_unneeded;
         reasons.extend((record.rollback.is_none() && awaits_health).then_some("AwaitsHealth"));
         let is_data = |claim: Key| {

@@ -435,3 +435,22 @@ fn a_hook_does_not_replace_what_another_app_declares_behind_its_gate() {
         ],
     );
 }
+
+#[test]
+fn an_app_that_lacked_a_namespace_is_resumed_after_the_one_that_brings_it() {
+    check(
+        20700,
+        &[
+            Git(A, Put("web", "ConfigMap/shop/a", 1, Plain)),
+            Git(A, Put("api", "ConfigMap/shop/b", 1, Plain)),
+            Git(A, Set("web", RollsBack(true))),
+            Git(A, Set("api", RollsBack(true))),
+            Wait(15000),
+            Admission("Namespace/data", Unreachable, 70),
+            Git(A, Put("web", "Namespace/data", 1, Plain)),
+            Git(A, Put("api", "ConfigMap/data/c", 1, Plain)),
+            Wait(60000),
+            Git(A, Set("web", Gated(Approval))),
+        ],
+    );
+}

@@ -718,3 +718,19 @@ fn a_hook_does_not_replace_what_a_broken_app_may_still_declare() {
         ],
     );
 }
+
+#[test]
+fn a_hook_may_replace_an_object_that_another_app_has_only_listed() {
+    check(
+        10800,
+        &[
+            Git(A, Put("api", "ConfigMap/shop/a", 1, Plain)),
+            Git(A, Put("api", "Secret/shop/login", 1, Plain)),
+            Wait(15000),
+            Arm(A, Applies, 0, ArrivesLate(25)),
+            Git(A, Move("Secret/shop/login", "db")),
+            Wait(3000),
+            Git(A, PutHook("api", "Secret/shop/login", Post, Plain)),
+        ],
+    );
+}

@@ -694,3 +694,42 @@ fn what_a_suspended_rollback_declares_outlives_the_app_that_it_had_moved_to() {
         ],
     );
 }
+
+#[test]
+fn a_namespace_of_a_refused_revision_may_be_pruned_while_renders_fail() {
+    check(
+        10400,
+        &[
+            Git(A, Put("web", "ConfigMap/shop/a", 1, Plain)),
+            Wait(15000),
+            Git(A, Put("web", "Namespace/data", 1, Plain)),
+            Git(A, Put("web", "ConfigMap/data/c", 1, Denied)),
+            Wait(15000),
+            Inject(A, FailRenders(70)),
+            Git(A, Omit("web", "Namespace/data")),
+            Wait(15000),
+            Trueup(A, PruneAll),
+        ],
+    );
+}
+
+#[test]
+fn a_resume_counts_while_its_save_waits_behind_a_slow_one() {
+    check(
+        11500,
+        &[
+            Git(A, Put("web", "ConfigMap/shop/a", 1, Plain)),
+            Git(A, Put("web", "ConfigMap/shop/b", 1, Plain)),
+            Wait(15000),
+            Git(A, Move("ConfigMap/shop/a", "db")),
+            Wait(15000),
+            Trueup(A, Rollback("web")),
+            Wait(15000),
+            Arm(A, Saves, 0, ArrivesLate(25)),
+            Git(A, Put("web", "ConfigMap/shop/b", 2, Plain)),
+            Wait(2000),
+            Trueup(A, Resume("web")),
+            Git(A, Remove("db")),
+        ],
+    );
+}

@@ -453,3 +453,21 @@ fn a_served_kind_is_used_though_its_provider_has_lost_its_manifests() {
         ],
     );
 }
+
+#[test]
+fn a_hook_may_run_again_if_the_record_of_its_new_name_is_lost_in_mid_rename() {
+    check(
+        30600,
+        &[
+            Git(A, Put("web", "ConfigMap/shop/a", 1, Plain)),
+            Git(A, Put("web", "ConfigMap/shop/b", 1, Plain)),
+            Git(A, PutHook("web", "Job/shop/hook", Pre, Plain)),
+            Wait(15000),
+            Admission("ConfigMap/shop/a", Unreachable, 30),
+            Git(A, Rename("web", "api")),
+            Wait(8000),
+            Inject(A, DamageRecord("api")),
+            Inject(A, Crash(1)),
+        ],
+    );
+}
