@@ -131,9 +131,20 @@ pub struct HookRun {
     pub phase: HookPhase,
     /// The start time distinguishes this run's hook objects from those of an earlier run.
     pub started: Timestamp,
+    /// When one of its hooks last succeeded.
+    pub advanced: Option<Timestamp>,
 }
 
 impl HookRun {
+    pub fn new(release: Digest, event: HookEvent, phase: HookPhase, started: Timestamp) -> Self {
+        Self { release, event, phase, started, advanced: None }
+    }
+
+    /// From when the timeout counts. As in Helm, each hook has all of it.
+    pub fn waiting_since(&self) -> Timestamp {
+        self.advanced.unwrap_or(self.started)
+    }
+
     /// A digest that identifies the object which this run, in its current phase, makes from a hook's entry.
     ///
     /// The mark is stored in the inventory, so what is hashed must never change.

@@ -111,7 +111,7 @@ fn stored_digests_never_change() {
     assert_eq!(entry.to_string(), "6b6e36a5776c7f69be9725703b1250b1");
 
     let time = "2026-01-02T03:04:05.678Z";
-    let run = |phase| HookRun { release: entry, event: HookEvent::Install, phase, started: time.parse().unwrap() };
+    let run = |phase| HookRun::new(entry, HookEvent::Install, phase, time.parse().unwrap());
     assert_eq!(run(HookPhase::Pre).mark(entry).to_string(), "077343701fa898fef107139ecb8a381c");
     assert_eq!(run(HookPhase::Post).mark(entry).to_string(), "1a190f7f0685df97a14308096cdcfc5d");
 

@@ -13,7 +13,7 @@ use crate::reconcile::proposal::Action;
 use crate::reconcile::rollout::run_hooks;
 use crate::reconcile::view::AppView;
 use crate::reconcile::world::{App, Edit, Lifetime, ObjectRelation};
-use crate::record::{HookEvent, HookPhase, Item};
+use crate::record::{HookEvent, HookPhase, HookRun, Item};
 use crate::spec::AppName;
 use crate::status::{Kept, State};
 use crate::step::{BATCH, CUSTOM_RANK, Pruning, Step, grants_rights, kind_rank};
@@ -145,7 +145,7 @@ fn delete_hooks(view: &AppView, phase: HookPhase, health: &Assessment) -> Option
         return Some(Next::Act(action));
     }
     let (obstacle, started) =
-        (progress.blocker.obstacle, record.hook_run.as_ref().map_or(view.now.wall, |run| run.started));
+        (progress.blocker.obstacle, record.hook_run.as_ref().map_or(view.now.wall, HookRun::waiting_since));
     if obstacle.state != State::Progressing || view.has_come(later(started, view.world.timeout_of(view.app))) {
         return Some(Next::Failed(view.masked(obstacle.problem).sentence()));
     }

@@ -83,7 +83,7 @@ pub fn run_hooks(
     let mut runs = record.hook_run.iter().chain(record.failure_run.as_deref());
     let Some(run) = runs.find(|run| (run.release, run.event, run.phase) == (release, event, phase)) else {
         let next = (phase == HookPhase::Pre && event != HookEvent::Delete).then(|| content.clone());
-        let run = HookRun { release, event, phase, started: view.now.wall };
+        let run = HookRun::new(release, event, phase, view.now.wall);
         return Some(working(Some(Action::Edit(Edit::StartHooks { run, next }))));
     };
     // The app's own hooks may need each other until the whole rollout ends.
@@ -154,7 +154,7 @@ pub fn await_earlier_hooks(view: &AppView, content: &Content, health: &Assessmen
 }
 
 fn has_timed_out(view: &AppView, run: &HookRun) -> bool {
-    view.has_come(later(run.started, view.world.timeout_of(view.app)))
+    view.has_come(later(run.waiting_since(), view.world.timeout_of(view.app)))
 }
 
 /// The hook's item, if this run has started it.

@@ -5,11 +5,12 @@ use jiff::Timestamp;
 use crate::health::later;
 use crate::reconcile::view::AppView;
 use crate::reconcile::world::Lifetime;
+use crate::record::HookRun;
 
 /// From when the timeout counts.
 fn since(view: &AppView) -> Timestamp {
     let (app, record) = (view.app, &view.app.record);
-    let hooks_began = record.hook_run.as_ref().map(|run| run.started);
+    let hooks_began = record.hook_run.as_ref().map(HookRun::waiting_since);
     match record.applied_at {
         _ if app.target().is_none() || view.has_new_target() => {
             hooks_began.map_or(app.changed_at, |at| at.max(app.changed_at))

@@ -46,8 +46,7 @@ pub fn note_failure(view: &AppView, phase: &Phase, health: &Assessment, verdict:
         }
         _ => failure(view, phase, health, verdict).is_some(),
     };
-    let run =
-        HookRun { release: content.digest, event: HookEvent::Failure, phase: HookPhase::Post, started: view.now.wall };
+    let run = HookRun::new(content.digest, HookEvent::Failure, HookPhase::Post, view.now.wall);
     has_failed.then(|| Intent::RunFailureHooks.edit(Edit::StartFailureHooks(run)))?
 }
 

@@ -11,7 +11,8 @@ use super::relations::ObjectRelation;
 use super::state::World;
 use crate::manifest::{Digest, GroupKind, ObjectId};
 use crate::record::{
-    ChartTrace, Content, Entry, HookEvent, HookPhase, HookRun, Item, Obstacle, Outcome, Past, Rollback, Soak, Waiting,
+    ChartTrace, Content, Entry, HookEvent, HookPhase, HookRun, Item, Obstacle, Outcome, Past, Record, Rollback, Soak,
+    Waiting,
 };
 use crate::spec::AppName;
 use crate::status::{Kept, Problem};
@@ -269,15 +270,8 @@ fn change_record(app: &mut App, edit: Edit, now: Now) {
             record.inventory.insert(id, *item);
         }
         Edit::Finished(id, outcome) => {
-            // As in Helm, the next hook has the whole timeout again.
-            let has_hook = |content: &Arc<Content>| content.entries.iter().any(|it| it.id == id && it.hook().is_some());
-            let phase = record.hook_run.as_ref().map(|run| run.phase).filter(|_| outcome == Outcome::Succeeded);
-            match phase {
-                Some(HookPhase::Pre) if record.next.as_ref().is_some_and(has_hook) => app.changed_at = now.wall,
-                Some(HookPhase::Post) if record.current.as_ref().is_some_and(has_hook) => {
-                    record.applied_at = Some(now.wall)
-                }
-                _ => {}
+            if outcome == Outcome::Succeeded {
+                restart_timeout(record, &id, now);
             }
             record.inventory.entry(id).and_modify(|item| item.outcome = Some(outcome));
         }
@@ -315,6 +309,18 @@ fn change_record(app: &mut App, edit: Edit, now: Now) {
                 (record.released, record.hook_run) = (None, None);
             }
         }
+    }
+}
+
+/// Gives the next hook the whole timeout, if the object that has succeeded is a hook of the run under way.
+fn restart_timeout(record: &mut Record, id: &ObjectId, now: Now) {
+    let applied = record.inventory.get(id).and_then(|item| item.applied);
+    let mut entries = record.next.iter().chain(&record.current).flat_map(|content| &content.entries);
+    let is_its_hook = |run: &&mut HookRun| entries.any(|it| it.id == *id && applied == Some(run.mark(it.digest)));
+    let Some(run) = record.hook_run.as_mut().filter(is_its_hook) else { return };
+    run.advanced = Some(now.wall);
+    if run.phase == HookPhase::Post && run.event != HookEvent::Delete {
+        record.applied_at = Some(now.wall);
     }
 }
 

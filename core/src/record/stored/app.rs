@@ -320,19 +320,27 @@ pub struct HookRun {
     event: HookEvent,
     phase: HookPhase,
     started: Timestamp,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    advanced: Option<Timestamp>,
 }
 
 impl From<&record::HookRun> for HookRun {
     fn from(run: &record::HookRun) -> Self {
-        let record::HookRun { release, event, phase, started } = run;
-        Self { release: *release, event: (*event).into(), phase: (*phase).into(), started: *started }
+        let record::HookRun { release, event, phase, started, advanced } = run;
+        Self {
+            release: *release,
+            event: (*event).into(),
+            phase: (*phase).into(),
+            started: *started,
+            advanced: *advanced,
+        }
     }
 }
 
 impl From<HookRun> for record::HookRun {
     fn from(run: HookRun) -> Self {
-        let HookRun { release, event, phase, started } = run;
-        Self { release, event: event.into(), phase: phase.into(), started }
+        let HookRun { release, event, phase, started, advanced } = run;
+        Self { release, event: event.into(), phase: phase.into(), started, advanced }
     }
 }
 
