@@ -100,7 +100,7 @@ impl Deletion {
     }
 
     /// A waiver covers the reason that it names, and no other.
-    fn unwaived(&self, reasons: impl Iterator<Item = Kept>) -> Vec<Kept> {
+    pub fn unwaived(&self, reasons: impl Iterator<Item = Kept>) -> Vec<Kept> {
         let is_waived = |kept: &Kept| kept.yields_to_confirmation() && self.waived.contains(&kept.waiver());
         reasons.filter(|kept| !is_waived(kept)).collect()
     }

@@ -253,9 +253,11 @@ impl<'a> AppView<'a> {
         let stays_restored = || record.was_restored && !self.has_new_target() && !self.app.is_current_asked();
         // A removed app that returns broken gets its last revision back, which may have a Job that was pruned.
         let was_pruned = || {
-            matches!(self.app.desired, Desired::Faulty(..))
-                && record.wave.is_none()
-                && !record.inventory.contains_key(&entry.id)
+            let is_unrendered =
+                matches!(self.app.desired, Desired::Faulty(..)) || self.is_writer() && self.is_without_git();
+            // Later waves are not listed yet, and neither is what a tenant's account has yet to dry-run.
+            let lists_all = record.wave.is_none() && (record.is_proven || !self.app.settings().trust().is_tenant());
+            is_unrendered && lists_all && !record.inventory.contains_key(&entry.id)
         };
         entry.id.is(GroupKind::JOB) && (record.rollback.is_some() || stays_restored() || was_pruned())
     }

@@ -426,3 +426,13 @@ fn a_crd_that_no_revision_has_changed_is_repaired_after_a_rollback_behind_a_gate
     let story = [&first[..], &gated].concat();
     assert_eq!(applies(&[&story[..], &[Kubectl(Unlabel, crd)]].concat()), applies(&story) + 1);
 }
+
+#[test]
+fn a_chart_of_hooks_alone_runs_no_delete_hook_under_prune_false() {
+    let hook = git(PutHook("web", "Job/shop/last", PreDelete, Plain));
+    let first = [put("db", "ConfigMap/default/d", 1), git(Set("db", Home("default"))), hook];
+    for prunes in [true, false] {
+        let sent = requests_of(&[&first[..], &[git(Set("web", Prunes(prunes)))]].concat(), &[git(Remove("web"))]);
+        assert_eq!(sent.iter().any(|it| it == "APPLY Job shop/last"), prunes);
+    }
+}

@@ -124,7 +124,10 @@ fn foundations_hold_hooks(view: &AppView, candidates: &[PruneCandidate]) -> bool
     let is_in_doubt = |kept: &Kept| matches!(kept, Kept::NoAppRemains | Kept::AwaitsRender(_) | Kept::PruneOff);
     view.app.record.hook_run.is_none()
         && candidates.iter().all(PruneCandidate::is_foundation)
-        && candidates.iter().filter_map(PruneCandidate::kept).any(is_in_doubt)
+        && candidates
+            .iter()
+            .flat_map(|it| it.deletion.unwaived(it.deletion.objections.iter().cloned()))
+            .any(|it| is_in_doubt(&it))
 }
 
 /// Another removed app that lists the object, and has begun its pre-delete hooks. Of two such apps, neither waits.
