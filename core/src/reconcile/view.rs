@@ -332,7 +332,13 @@ impl<'a> AppView<'a> {
             withholds_ttl: item.is_none_or(|item| item.outcome.is_none() || item.applied != Some(entry.digest)),
             may_replace: entry.marks.may_recreate || settings.recreate.iter().any(|kind| entry.id.kind.is_named(kind)),
             may_write: true,
-            job_uid: self.world.live.get(&entry.id).filter(|_| entry.id.is(GroupKind::JOB)).map(|job| job.uid.clone()),
+            // No watch covers a Job that has lost its label, so the cached one may be gone.
+            job_uid: self
+                .world
+                .live
+                .get(&entry.id)
+                .filter(|job| job.is_ours && entry.id.is(GroupKind::JOB))
+                .map(|job| job.uid.clone()),
         }
     }
 

@@ -734,3 +734,17 @@ fn a_hook_may_replace_an_object_that_another_app_has_only_listed() {
         ],
     );
 }
+
+#[test]
+fn a_job_is_applied_after_an_unlabelled_hook_of_its_name_has_gone() {
+    check(
+        50200,
+        &[
+            Git(A, PutHook("web", "Job/shop/migrate", Post, Expires)),
+            Wait(1000),
+            Kubectl(Unlabel, "Job/shop/migrate"),
+            Wait(15000),
+            Git(A, Put("web", "Job/shop/migrate", 2, Plain)),
+        ],
+    );
+}
