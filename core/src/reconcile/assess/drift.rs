@@ -12,7 +12,7 @@ use crate::spec;
 use crate::status::{Problem, Reason, list};
 use crate::step::{Drift, KEPT_REPLICAS, ObjectTask, Refusal};
 
-const POLL_GAP: Duration = Duration::from_secs(10);
+pub const POLL_GAP: Duration = Duration::from_secs(10);
 const FOREIGN_POLL_GAP: Duration = Duration::from_secs(300);
 
 fn describe(id: &ObjectId, drift: &Drift) -> Problem {

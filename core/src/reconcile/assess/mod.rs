@@ -8,7 +8,7 @@ mod silence;
 
 pub use concern::{Assessment, Concern, watch_concern};
 use drift::drift_concern;
-use object::{live_concern, object_concern};
+use object::{hook_concern, live_concern, object_concern};
 
 use super::view::AppView;
 use super::world::{App, Desired, WatchState};
@@ -30,7 +30,7 @@ pub fn assess(view: &AppView) -> Assessment {
     health.postponed = view.focus.is_none().then(|| postponed::drifted(view)).flatten();
     let runs = app.record.hook_run.as_ref().zip(view.running_content()).into_iter().chain(app.record.failure());
     for entry in runs.flat_map(|(run, content)| running_hooks(view, run, content)) {
-        let concern = object_concern(view, entry, &mut health);
+        let concern = hook_concern(view, entry, &mut health);
         health.hooks.extend(concern.map(|concern| (entry.id.clone(), concern)));
     }
     let applied = app.target().filter(|_| view.is_writer()).into_iter().flat_map(|target| &target.entries);

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::concern::{Assessment, Concern};
+use super::drift::POLL_GAP;
 use super::silence::missing_status_concern;
 use crate::api::LiveObject;
 use crate::deletion::{Deletion, Purpose};
@@ -40,6 +41,17 @@ pub fn object_concern(view: &AppView, entry: &Entry, health: &mut Assessment) ->
         health.finished.push((id.clone(), Outcome::Failed { problem, expires }));
     }
     Some(concern)
+}
+
+/// What a running hook waits for. A check of the hook itself counts, and a check of another object does not.
+pub fn hook_concern(view: &AppView, entry: &Entry, health: &mut Assessment) -> Option<Concern> {
+    let (id, checks) = (&entry.id, health.pending_checks);
+    let is_poll_due = || view.app.memos.diagnoses.get(id).is_none_or(|it| view.has_passed(it.at.monotonic, POLL_GAP));
+    if view.world.live.get(id).is_some_and(LiveObject::is_unwatched) && is_poll_due() {
+        health.to_diagnose.insert(id.clone());
+    }
+    let being_checked = || Concern::waiting(Problem::new(Reason::NotReady, "it is being checked").about(id));
+    object_concern(view, entry, health).or_else(|| (health.pending_checks > checks).then(being_checked))
 }
 
 /// Each diagnosis leads to at most one try at deleting the pod that it names.

@@ -179,7 +179,7 @@ fn advance(
     let live = view.world.live.get(id).filter(|live| item.is_some_and(|it| it.uid.as_deref() == Some(&live.uid)));
     let finish = |outcome: Outcome| (None, Some(Action::Edit(Edit::Finished(id.clone(), outcome))));
     // Helm waits only for Jobs and Pods.
-    let is_well = entry.own_hook().is_none() || live.is_some() && concern.is_none() && health.pending_check.is_none();
+    let is_well = entry.own_hook().is_none() || live.is_some() && concern.is_none();
     // A custom resource, such as an Argo Workflow, can fail for good as a Job does.
     let has_failed = !is_builtin(&id.kind) && live.is_some_and(|live| live.verdict.health == Health::Failed);
     Some(match (item.map(|item| &item.outcome), concern) {

@@ -14,7 +14,7 @@ use crate::api::LiveObject;
 use crate::deletion::Lookup;
 use crate::health::Finding;
 use crate::manifest::{Digest, ObjectId};
-use crate::record::{Item, Past};
+use crate::record::{HookRun, Item, Past, Record};
 use crate::spec::AppName;
 use crate::status::{Problem, Reason};
 use crate::step::{DeleteCheck, Drift, Effect, Passed, Refusal, RefusalCause};
@@ -72,6 +72,15 @@ fn note_checked(item: &mut Item, live: &LiveObject, ignored: &[String]) {
     item.rewrite_check = live.rewrite_check();
 }
 
+/// The digest under which an object's refusal is kept. A hook is applied under its run's mark instead.
+fn entry_digest(record: &Record, id: &ObjectId, applied: Digest) -> Digest {
+    let of_run = |run: &HookRun| {
+        let mut entries = record.contents().flat_map(|content| &content.entries);
+        entries.find(|it| it.hook().is_some() && it.id == *id && run.mark(it.digest) == applied).map(|it| it.digest)
+    };
+    record.hook_run.iter().chain(record.failure_run.as_deref()).find_map(of_run).unwrap_or(applied)
+}
+
 struct FinishedStep<'a> {
     world: &'a mut World,
     name: &'a AppName,
@@ -105,7 +114,7 @@ impl FinishedStep<'_> {
                     true => app.record.warnings.remove(&id),
                     false => app.record.warnings.insert(id.clone(), warnings.clone()),
                 };
-                app.memos.checks.remove(&digest);
+                app.memos.checks.remove(&entry_digest(&app.record, &id, digest));
                 app.memos.deletions.remove(&id);
                 let has_only_fingerprint = is_repair && earlier.unwrap_or_default() == warnings;
                 if !(has_only_fingerprint && is_lasting && app.record.inventory.len() > LARGE_RECORD) {

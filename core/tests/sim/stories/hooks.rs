@@ -748,3 +748,34 @@ fn a_job_is_applied_after_an_unlabelled_hook_of_its_name_has_gone() {
         ],
     );
 }
+
+#[test]
+fn a_terminating_hook_with_no_label_is_read_until_it_has_gone() {
+    check(
+        50700,
+        &[
+            Git(A, PutHook("web", "Job/shop/hook", Pre, Slow)),
+            Wait(5000),
+            Kubectl(AddFinalizer, "Job/shop/hook"),
+            Kubectl(Delete, "Job/shop/hook"),
+            Kubectl(Unlabel, "Job/shop/hook"),
+        ],
+    );
+}
+
+#[test]
+fn a_hook_does_not_wait_for_the_check_of_another_object() {
+    check(
+        51000,
+        &[
+            Git(A, Put("web", "ConfigMap/shop/a", 1, Plain)),
+            Git(A, Set("web", Large)),
+            Wait(15000),
+            Inject(A, LoseChunks),
+            Inject(A, Crash(1)),
+            Git(A, PutHook("web", "Secret/shop/login", Pre, Plain)),
+            Git(A, Set("web", OwnHooks)),
+            Kubectl(Delete, "ConfigMap/shop/a"),
+        ],
+    );
+}
