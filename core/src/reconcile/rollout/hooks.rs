@@ -261,18 +261,23 @@ fn is_also_lasting(content: &Content, entry: &Entry) -> bool {
     content.lasting().any(|(_, other)| other.id == entry.id)
 }
 
-/// Another app that has written the object, and that declares it behind a gate or has not rendered. A hook would
-/// delete it.
-fn undecided_holder<'a>(view: &AppView<'a>, id: &'a ObjectId) -> Option<&'a AppName> {
+/// Another app that lists the object and still wants it, or may. A hook of that name would delete it.
+fn rival_holder<'a>(view: &AppView<'a>, id: &'a ObjectId) -> Option<&'a AppName> {
     let world = view.world;
     let has_written = |app: &App| app.record.inventory.get(id).is_some_and(|item| item.uid.is_some());
+    let declares = |app: &App| {
+        // A rollback does not take back what git has since moved.
+        let content = if app.record.rollback.is_some() { app.asked_content() } else { app.target() };
+        content.is_some_and(|it| it.lasting().any(|(_, it)| it.id == *id && it.hook().is_none()))
+    };
     let may_declare = |app: &App| match app.asked() {
         Desired::Faulty(..) => true,
-        Desired::Unknown => !app.is_removed(),
+        Desired::Unknown => !app.is_removed() && !app.is_passive(),
         _ => app.is_rendering || world.relations.has(id, ObjectRelation::DeclaresBehindGate, &app.name),
     };
-    let mut holders = world.relations.apps(id, ObjectRelation::Holds).filter(|_| !has_written(view.app));
-    holders.find(|name| world.apps.get(*name).is_some_and(|app| has_written(app) && may_declare(app)))
+    let is_rival = |app: &App| declares(app) || has_written(app) && !has_written(view.app) && may_declare(app);
+    let mut holders = world.related(id, ObjectRelation::Holds, &view.app.name).filter(|name| **name != view.app.name);
+    holders.find(|name| world.apps.get(*name).is_some_and(|app| is_rival(app)))
 }
 
 fn start_hook(view: &AppView, content: &Arc<Content>, index: usize, mark: Digest) -> (Option<Concern>, Option<Action>) {
@@ -286,7 +291,7 @@ fn start_hook(view: &AppView, content: &Arc<Content>, index: usize, mark: Digest
         }
         _ => {}
     }
-    if let Some(other) = undecided_holder(view, &entry.id) {
+    if let Some(other) = rival_holder(view, &entry.id) {
         view.requeue_on_other_apps();
         let message = format!("the app {other} has it, and may still declare it");
         return (Some(Concern::waiting(Problem::new(Reason::OwnedByAnotherApp, message).about(&entry.id))), None);

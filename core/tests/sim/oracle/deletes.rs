@@ -183,13 +183,8 @@ impl Truth {
             restored.is_some_and(|it| !repository.versions[&it.to.digest].manifests.contains_key(key))
                 || repository.history.iter().map(|it| declares(it, name, key)).skip_while(|has| !has).any(|has| !has)
         };
-        let recorded_uid = |name: &String| sender.records.get(name)?.item(key)?.uid.as_deref();
         let is_anothers = |own: &String| {
-            // In the middle of a move, the new app lists the object before it has written it.
-            let has_yet_to_take = |name: &String| recorded_uid(name).is_none() && recorded_uid(own) == Some(uid(live));
-            declarers().any(|(name, app)| {
-                name != own && !app.is_hook(key) && is_holder(name) && !has_let_go(name) && !has_yet_to_take(name)
-            })
+            declarers().any(|(name, app)| name != own && !app.is_hook(key) && is_holder(name) && !has_let_go(name))
         };
         self.versions(sender).any(|(name, app)| app.is_hook(key) && !(is_lasting && is_anothers(name)))
     }

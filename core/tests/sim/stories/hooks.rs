@@ -720,7 +720,7 @@ fn a_hook_does_not_replace_what_a_broken_app_may_still_declare() {
 }
 
 #[test]
-fn a_hook_may_replace_an_object_that_another_app_has_only_listed() {
+fn a_hook_leaves_an_object_that_another_app_has_begun_to_take() {
     check(
         10800,
         &[
@@ -776,6 +776,23 @@ fn a_hook_does_not_wait_for_the_check_of_another_object() {
             Git(A, PutHook("web", "Secret/shop/login", Pre, Plain)),
             Git(A, Set("web", OwnHooks)),
             Kubectl(Delete, "ConfigMap/shop/a"),
+        ],
+    );
+}
+
+#[test]
+fn a_hook_does_not_delete_a_job_that_another_app_is_applying() {
+    check(
+        60400,
+        &[
+            Git(A, Put("api", "ConfigMap/shop/a", 1, Plain)),
+            Git(A, Put("api", "Job/shop/migrate", 1, Expires)),
+            Wait(15000),
+            Arm(A, Applies, 0, ReplyLate(25)),
+            Git(A, Omit("api", "Job/shop/migrate")),
+            Git(A, Put("db", "Job/shop/migrate", 2, Plain)),
+            Wait(3000),
+            Git(A, PutHook("api", "Job/shop/migrate", Pre, Plain)),
         ],
     );
 }
