@@ -152,8 +152,11 @@ fn relations_of(app: &App) -> Vec<(ObjectId, ObjectRelation)> {
         // What a rollback has restored stays safe from pruning while the app is suspended.
         let restored = app.target().filter(|_| app.record.rollback.is_some());
         let earlier = restored.or(target).into_iter().flat_map(|it| &it.entries).filter(is_managed).map(|it| &it.id);
-        let unlisted = earlier.filter(|id| !app.record.inventory.contains_key(*id) && !asked.contains(id));
-        relations.extend(unlisted.map(|id| (id.clone(), ObjectRelation::DeclaredEarlier)));
+        for id in earlier.filter(|id| !app.record.inventory.contains_key(*id) && !asked.contains(id)) {
+            relations.push((id.clone(), ObjectRelation::DeclaredEarlier));
+            kinds.insert(&id.kind);
+            namespaces.extend(Some(&id.namespace).filter(|name| !name.is_empty()));
+        }
     }
     for entry in app.withheld_content().into_iter().flat_map(|content| &content.entries) {
         let defined = entry.definition().map(|definition| kind_key(&definition.kind));

@@ -733,3 +733,24 @@ fn a_resume_counts_while_its_save_waits_behind_a_slow_one() {
         ],
     );
 }
+
+#[test]
+fn a_waiver_does_not_take_the_namespace_of_what_a_suspended_rollback_declares() {
+    check(
+        60600,
+        &[
+            Git(A, Put("db", "Namespace/data", 1, Plain)),
+            Git(A, Put("web", "ConfigMap/data/c", 1, Plain)),
+            Git(A, Put("web", "ConfigMap/shop/a", 1, Plain)),
+            Wait(15000),
+            Git(A, Move("ConfigMap/data/c", "db")),
+            Wait(15000),
+            Trueup(A, Rollback("web")),
+            Wait(15000),
+            Trueup(A, Suspend("web")),
+            Git(A, Remove("db")),
+            Wait(15000),
+            Trueup(A, PruneAll),
+        ],
+    );
+}
