@@ -93,7 +93,10 @@ impl Truth {
         let declarer = match &sender.commit {
             // Without git, the records say what is declared.
             None => sender.records.iter().find_map(|(name, record)| {
-                (!record.has_left_git && record.current.as_ref().is_some_and(|it| has(&it.digest))).then_some(name)
+                // A suspended app has no claim to what it has handed over.
+                let has_let_go = record.is_suspended && record.rollback.is_none() && record.item(key).is_none();
+                (!record.has_left_git && !has_let_go && record.current.as_ref().is_some_and(|it| has(&it.digest)))
+                    .then_some(name)
             }),
             Some(commit) => commit.apps.iter().find_map(|(name, app)| {
                 // A team's app that had left may come back while its list cannot be read.
@@ -148,7 +151,12 @@ impl Truth {
             if is_systems || is_terminating(object) {
                 continue;
             }
-            self.check_undeclared(sender, &victim, uid(live))?;
+            // An app that had not rendered when the delete was sent may have made the object since.
+            let declarers: Vec<_> = sender.commit.iter().flat_map(|commit| commit.declarers(&victim)).collect();
+            let is_unrendered = !declarers.is_empty() && declarers.iter().all(|it| sender.unrendered.contains(it.0));
+            if !is_unrendered || self.protected_at[&victim] < sent_at {
+                self.check_undeclared(sender, &victim, uid(live))?;
+            }
             if self.protected_at[&victim] + FACT_AGE >= sent_at {
                 continue;
             }

@@ -21,6 +21,7 @@ pub struct Record {
     pub history: Vec<Past>,
     pub superseded: Vec<Content>,
     pub has_left_git: bool,
+    pub is_suspended: bool,
     pub waiting: Option<Waiting>,
     is_proven: bool,
     wave: Option<i32>,

@@ -754,3 +754,42 @@ fn a_waiver_does_not_take_the_namespace_of_what_a_suspended_rollback_declares() 
         ],
     );
 }
+
+#[test]
+fn a_late_delete_of_an_empty_namespace_may_meet_what_a_mended_app_has_made_since() {
+    check(
+        60900,
+        &[
+            Git(A, Put("web", "ConfigMap/shop/a", 1, Plain)),
+            Git(A, Put("web", "Namespace/data", 1, Plain)),
+            Wait(15000),
+            Git(A, Put("db", "ConfigMap/data/c", 1, Plain)),
+            Git(A, Set("db", Broken(true))),
+            Wait(15000),
+            Arm(A, Deletes, 0, ArrivesLate(25)),
+            Git(A, Omit("web", "Namespace/data")),
+            Wait(8000),
+            Git(A, Set("db", Broken(false))),
+        ],
+    );
+}
+
+#[test]
+fn with_no_git_a_suspended_app_has_no_claim_to_what_it_has_handed_over() {
+    check(
+        61200,
+        &[
+            Git(A, Put("db", "ConfigMap/shop/a", 1, Plain)),
+            Git(A, Put("web", "ConfigMap/default/d", 1, Plain)),
+            Wait(15000),
+            Git(A, Move("ConfigMap/shop/a", "web")),
+            Git(A, Put("db", "ConfigMap/shop/b", 2, Denied)),
+            Wait(15000),
+            Trueup(A, Suspend("db")),
+            Wait(3000),
+            Inject(A, GitAway(70)),
+            Inject(A, Crash(1)),
+            Trueup(A, Rollback("web")),
+        ],
+    );
+}
