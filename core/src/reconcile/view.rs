@@ -251,15 +251,16 @@ impl<'a> AppView<'a> {
         let record = &self.app.record;
         // The revision stays after its rollback while git's content waits at a gate, does not render or is unread.
         let stays_restored = || record.was_restored && !self.has_new_target() && !self.app.is_current_asked();
-        // A removed app that returns broken gets its last revision back, which may have a Job that was pruned.
-        let was_pruned = || {
-            let is_unrendered =
-                matches!(self.app.desired, Desired::Faulty(..)) || self.is_writer() && self.is_without_git();
-            // Later waves are not listed yet, and neither is what a tenant's account has yet to dry-run.
-            let lists_all = record.wave.is_none() && (record.is_proven || !self.app.settings().trust().is_tenant());
-            is_unrendered && lists_all && !record.inventory.contains_key(&entry.id)
-        };
-        entry.id.is(GroupKind::JOB) && (record.rollback.is_some() || stays_restored() || was_pruned())
+        entry.id.is(GroupKind::JOB) && (record.rollback.is_some() || stays_restored())
+    }
+
+    /// Whether a Job may have run and been pruned, before its app returned to git and failed to render.
+    pub fn may_have_been_pruned(&self, entry: &Entry) -> bool {
+        let record = &self.app.record;
+        entry.id.is(GroupKind::JOB)
+            && (matches!(self.app.desired, Desired::Faulty(..)) || self.is_without_git())
+            && record.wave.is_none_or(|open| entry.wave() < Some(open))
+            && !record.inventory.contains_key(&entry.id)
     }
 
     pub fn refusal(&self, entry: &Entry) -> Option<&'a Refusal> {

@@ -45,6 +45,9 @@ pub fn readiness(view: &AppView, entry: &Entry) -> ApplyReadiness {
         return Done;
     }
     obstruction(view, entry).unwrap_or_else(|| match view.app.memos.checks.get(&entry.digest).map(|it| &it.result) {
+        _ if view.may_have_been_pruned(entry) => Deferred(
+            Problem::new(Reason::NotReady, "it waits for the repository, as it may have run before").about(&entry.id),
+        ),
         None => Unchecked,
         Some(Ok(passed)) => Ready(passed.method.clone()),
         Some(Err(refusal)) => refused(view, entry, refusal),
