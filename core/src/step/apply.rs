@@ -16,7 +16,7 @@ use crate::manifest::fields::in_one_version;
 use crate::manifest::workload::REPLICAS;
 use crate::manifest::{Digest, GroupKind, Json, set_pointer};
 use crate::record::Entry;
-use crate::status::{Problem, Reason};
+use crate::status::{Kept, Problem, Reason};
 
 const RUN_KEY: &str = "trueup/run";
 const CONFLICTS: usize = 6;
@@ -148,11 +148,16 @@ async fn delete_if_immutable(
         return Ok(());
     }
     let deletion = Deletion { recorded_uid: Some(uid), ..Deletion::new(&entry.id, Purpose::Recreate) };
-    delete_for_replacement(worker, entry, deletion).await
+    delete_for_replacement(worker, entry, deletion).await.map(drop)
 }
 
-/// Deletes an object so that it can be made again, and waits a while for it to go. One that must be kept is left.
-async fn delete_for_replacement(worker: &Worker<'_>, entry: &Entry, deletion: Deletion) -> Result<(), Failure> {
+/// Deletes an object so that it can be made again, and waits a while for it to go. One that must be kept is left,
+/// and the reason is given.
+async fn delete_for_replacement(
+    worker: &Worker<'_>,
+    entry: &Entry,
+    deletion: Deletion,
+) -> Result<Option<Kept>, Failure> {
     let (id, failed) = (&entry.id, |error: ApiError| Failure::of(&entry.id, &error));
     let facts = delete(worker, &deletion).await.map_err(failed)?;
     match rule(&deletion, &facts) {
@@ -162,11 +167,12 @@ async fn delete_for_replacement(worker: &Worker<'_>, entry: &Entry, deletion: De
         }
         Ruling::Foreign(other_installation) => return Err(Failure::foreign(id, &other_installation)),
         Ruling::Terminating(_) => {}
-        _ => return Ok(()),
+        Ruling::Keep(reasons) => return Ok(reasons.into_iter().next()),
+        _ => return Ok(None),
     }
     for attempt in 0..6 {
         if worker.get(id, &entry.version).await.map_err(failed)?.is_none() {
-            return Ok(());
+            return Ok(None);
         }
         worker.api.sleep(Duration::from_millis(50 << attempt)).await;
     }
@@ -195,7 +201,12 @@ pub async fn start_hook(
             return Ok(vec![applied(worker, work, task, mark, &live, Vec::new(), ttl)]);
         }
         if task.may_replace {
-            delete_for_replacement(worker, entry, Deletion::new(&entry.id, Purpose::ReplaceHook)).await?;
+            let kept = delete_for_replacement(worker, entry, Deletion::new(&entry.id, Purpose::ReplaceHook)).await?;
+            // An apply over the old Job would run nothing, and its old outcome would count for this run.
+            if let Some(kept) = kept.filter(|_| entry.id.kind.runs_to_an_end()) {
+                let message = format!("it cannot run until you delete its last run, which is kept: {kept}");
+                return Err(Failure::refused(Problem::new(Reason::Rejected, message).about(&entry.id)));
+            }
         }
     }
     let (object, warnings) = write(worker, entry, task, manifest, &Method::Plain).await.map_err(failed)?;

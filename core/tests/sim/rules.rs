@@ -436,3 +436,12 @@ fn a_chart_of_hooks_alone_runs_no_delete_hook_under_prune_false() {
         assert_eq!(sent.iter().any(|it| it == "APPLY Job shop/last"), prunes);
     }
 }
+
+#[test]
+fn a_hook_whose_last_run_must_be_kept_holds_the_rollout_until_that_is_deleted() {
+    let hook = "Job/shop/hook";
+    let first = [put("web", A_MAP, 1), git(PutHook("web", hook, Pre, Plain)), SETTLE, Kubectl(Annotate, hook)];
+    let is_applied = |then: &[Action]| requests_of(&first, then).iter().any(|it| it == "APPLY ConfigMap shop/a");
+    assert!(!is_applied(&[put("web", A_MAP, 2)]));
+    assert!(is_applied(&[put("web", A_MAP, 2), SETTLE, Kubectl(Delete, hook)]));
+}
