@@ -143,9 +143,13 @@ pub fn rule(deletion: &Deletion, facts: &Facts) -> Ruling {
     }
     let holds_data = deletion.id.is("PersistentVolumeClaim") || deletion.id.is("PersistentVolume");
     let forbids = |protection| protection == Protection::FromAnyDeletion || deletion.purpose.is_for_good();
+    // trueup does not run on a hook's Job or Pod, even one in its own namespace.
+    let is_hook_run = matches!(deletion.purpose, Purpose::ReplaceHook | Purpose::CleanUpHook)
+        && deletion.id.kind.runs_to_an_end()
+        && object.is_managed;
     let own_reasons = [
         (object.protection.is_some_and(forbids) && !is_uninstall).then_some(Kept::Annotated),
-        (object.is_own_installation && !is_uninstall).then_some(Kept::OwnInstallation),
+        (object.is_own_installation && !is_uninstall && !is_hook_run).then_some(Kept::OwnInstallation),
         (object.has_succeeded && deletion.purpose == Purpose::AbandonJob)
             .then(|| Kept::Unverified("it has just finished".into())),
         holds_data.then(|| Kept::HoldsData { claims: Vec::new() }),

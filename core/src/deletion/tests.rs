@@ -83,6 +83,19 @@ fn a_mark_against_pruning_lets_an_object_be_replaced() {
 }
 
 #[test]
+fn of_what_is_in_the_state_namespace_only_a_hooks_own_job_may_be_replaced() {
+    let known = |is_managed| {
+        facts(ObjectFacts { is_own_installation: true, is_managed, ..Default::default() }, Default::default())
+    };
+    for purpose in APP_PURPOSES {
+        let is_hook = matches!(purpose, Purpose::ReplaceHook | Purpose::CleanUpHook);
+        assert_eq!(reasons(&deletion("Job.batch", purpose, &[]), &known(true)).is_empty(), is_hook);
+        assert_eq!(reasons(&deletion("Job.batch", purpose, &[]), &known(false)), ["OwnInstallation"]);
+        assert_eq!(reasons(&deletion("Secret", purpose, &[]), &known(true)), ["OwnInstallation"]);
+    }
+}
+
+#[test]
 fn an_object_made_again_under_the_same_name_is_not_pruned() {
     for recorded_uid in [Some("u0".into()), None] {
         let deletion = Deletion { recorded_uid, ..deletion("ConfigMap", Purpose::Prune, &[]) };
