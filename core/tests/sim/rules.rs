@@ -445,3 +445,16 @@ fn a_hook_whose_last_run_must_be_kept_holds_the_rollout_until_that_is_deleted() 
     assert!(!is_applied(&[put("web", A_MAP, 2)]));
     assert!(is_applied(&[put("web", A_MAP, 2), SETTLE, Kubectl(Delete, hook)]));
 }
+
+#[test]
+fn prune_skips_a_delete_hook_whose_last_run_must_be_kept() {
+    let (hook, base) = ("Job/shop/hook", put("db", B_MAP, 1));
+    let installed =
+        [base, put("web", A_MAP, 1), git(PutHook("web", hook, Pre, Plain)), SETTLE, Kubectl(Annotate, hook)];
+    let removed = [git(PutHook("web", hook, PreDelete, Plain)), SETTLE, git(Remove("web")), SETTLE];
+    let deletes = |then: &[Action]| {
+        check(1, &[&installed, &removed[..], then].concat()).iter().any(|it| it.starts_with("DELETE ConfigMap shop/a"))
+    };
+    assert!(!deletes(&[]));
+    assert!(deletes(&[ask(Prune("web"))]));
+}

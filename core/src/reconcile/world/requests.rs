@@ -10,20 +10,22 @@ use super::process::Lifetime;
 use super::state::World;
 use crate::health::later;
 use crate::manifest::Digest;
-use crate::record::{Controls, Item, Obstacle, Outcome, Pause, Request, Rollback, Waiting};
+use crate::record::{Controls, Entry, Obstacle, Outcome, Pause, Request, Rollback, Waiting};
 use crate::spec::{AppName, unknown_name};
 use crate::status::{Attribution, Kept, KeptObject, PastRequest, Problem, Reason, State, short_revision};
 use crate::time::Now;
 
 /// Whether a hook has failed, or is listed as holding up its app's removal.
 fn has_failed_hook(app: &App) -> bool {
-    let hooks = app.record.contents().flat_map(|content| &content.entries).filter(|entry| entry.hook().is_some());
-    let mut items = hooks.filter_map(|entry| app.record.inventory.get(&entry.id));
-    let has_failed = |item: &Item| {
-        let is_stuck = item.outcome.is_none() && matches!(item.kept, Some(Kept::Unverified(_)));
+    let Some(run) = &app.record.hook_run else { return false };
+    let has_failed = |entry: &Entry| {
+        let Some((hook, item)) = entry.hook().zip(app.record.inventory.get(&entry.id)) else { return false };
+        // A hook that cannot be started still has the outcome of its last run.
+        let is_unstarted = hook.runs(run.phase, run.event) && item.applied != Some(run.mark(entry.digest));
+        let is_stuck = (item.outcome.is_none() || is_unstarted) && matches!(item.kept, Some(Kept::Unverified(_)));
         is_stuck || matches!(item.outcome, Some(Outcome::Failed { .. }))
     };
-    app.record.hook_run.is_some() && items.any(has_failed)
+    app.record.contents().flat_map(|content| &content.entries).any(has_failed)
 }
 
 /// Makes a chart's content stale, so that its `lookup` reads the cluster again.
