@@ -458,3 +458,14 @@ fn prune_skips_a_delete_hook_whose_last_run_must_be_kept() {
     assert!(!deletes(&[]));
     assert!(deletes(&[ask(Prune("web"))]));
 }
+
+#[test]
+fn a_job_that_waits_for_git_does_not_roll_its_app_back() {
+    let (map, job) = ("ConfigMap/default/team-a", "Job/default/migrate");
+    let team = [put("team.a", map, 1), git(Set("team.a", Team)), git(Set("team.a", RollsBack(true))), SETTLE];
+    let upgrade = [Admission(job, Unreachable, 20), put("team.a", map, 2), put("team.a", job, 1), Wait(5000)];
+    let outage = [Inject(A, GitAway(200)), Inject(A, Crash(1)), Wait(250_000)];
+    let sent = check(1, &[&team[..], &upgrade, &outage].concat());
+    let applies = |object: &str| sent.iter().filter(|it| **it == format!("APPLY {object}")).count();
+    assert_eq!((applies("ConfigMap default/team-a"), applies("Job default/migrate")), (2, 1), "{sent:#?}");
+}

@@ -28,9 +28,11 @@ fn failure(view: &AppView, phase: &Phase, health: &Assessment, verdict: &Verdict
     verdict.report.as_ref().filter(|it| it.state == State::Degraded && it.reason != Some(Reason::Drifted))?;
     let cause = cause(view, verdict.blocker.as_ref(), health)?;
     // With no git, an object that is moving here looks as if both apps declared it.
-    let needs_git = view.is_without_git()
+    let may_be_moving = view.is_without_git()
         && cause.problem.reason == Reason::OwnedByAnotherApp
         && cause.problem.object.as_ref().is_some_and(|id| view.other_owner(id).is_some());
+    let mut entries = view.app.record.current.iter().flat_map(|content| content.lasting());
+    let needs_git = may_be_moving || entries.any(|(_, entry)| view.may_have_been_pruned(entry));
     (!needs_git && (cause.is_final || cause.is_persistent || is_late(view))).then_some(cause.problem)
 }
 
