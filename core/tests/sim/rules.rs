@@ -469,3 +469,18 @@ fn a_job_that_waits_for_git_does_not_roll_its_app_back() {
     let applies = |object: &str| sent.iter().filter(|it| **it == format!("APPLY {object}")).count();
     assert_eq!((applies("ConfigMap default/team-a"), applies("Job default/migrate")), (2, 1), "{sent:#?}");
 }
+
+#[test]
+fn a_request_neither_skips_nor_repeats_delete_hooks_that_have_not_failed() {
+    let (before, after) = ("Job/shop/before", "Job/shop/after");
+    let hooks = [git(PutHook("web", before, PreDelete, Slow)), git(PutHook("web", after, PostDelete, Plain))];
+    let upgraded = [SETTLE, git(PutHook("web", before, PreDelete, Plain)), put("web", A_MAP, 2), SETTLE];
+    let refusals = [0, 1, 2, 3, 4, 5].map(|earlier| Arm(A, Deletes, earlier, Refused));
+    let removed = [&refusals[..], &[git(Remove("web")), Wait(5000)]].concat();
+    for request in [Prune("web"), Resume("web")] {
+        let installed = [put("db", B_MAP, 1), put("web", A_MAP, 1)];
+        let sent = check(1, &[&installed[..], &hooks, &upgraded, &removed, &[ask(request)]].concat());
+        let runs = |name: &str| sent.iter().filter(|it| **it == format!("APPLY Job shop/{name}")).count();
+        assert_eq!((runs("before"), runs("after")), (1, 1), "{request:?}: {sent:#?}");
+    }
+}

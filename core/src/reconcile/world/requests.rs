@@ -10,22 +10,33 @@ use super::process::Lifetime;
 use super::state::World;
 use crate::health::later;
 use crate::manifest::Digest;
-use crate::record::{Controls, Entry, Obstacle, Outcome, Pause, Request, Rollback, Waiting};
+use crate::record::{Controls, Entry, HookEvent, Item, Obstacle, Outcome, Pause, Request, Rollback, Waiting};
 use crate::spec::{AppName, unknown_name};
 use crate::status::{Attribution, Kept, KeptObject, PastRequest, Problem, Reason, State, short_revision};
 use crate::time::Now;
 
 /// Whether a hook has failed, or is listed as holding up its app's removal.
 fn has_failed_hook(app: &App) -> bool {
-    let Some(run) = &app.record.hook_run else { return false };
-    let has_failed = |entry: &Entry| {
-        let Some((hook, item)) = entry.hook().zip(app.record.inventory.get(&entry.id)) else { return false };
-        // A hook that cannot be started still has the outcome of its last run.
-        let is_unstarted = hook.runs(run.phase, run.event) && item.applied != Some(run.mark(entry.digest));
-        let is_stuck = (item.outcome.is_none() || is_unstarted) && matches!(item.kept, Some(Kept::Unverified(_)));
-        is_stuck || matches!(item.outcome, Some(Outcome::Failed { .. }))
+    let record = &app.record;
+    let Some(run) = &record.hook_run else { return false };
+    let is_stuck = |item: &Item| matches!(item.kept, Some(Kept::Unverified(_)));
+    let has_failed = |item: &Item| match item.outcome {
+        None => is_stuck(item),
+        Some(Outcome::Failed { .. }) => true,
+        Some(_) => false,
     };
-    app.record.contents().flat_map(|content| &content.entries).any(has_failed)
+    // A delete hook that cannot be started still has the outcome of its last run.
+    let cannot_start = |entry: &Entry| {
+        entry.hook().is_some_and(|hook| hook.runs(run.phase, run.event))
+            && record
+                .inventory
+                .get(&entry.id)
+                .is_some_and(|it| is_stuck(it) && it.applied != Some(run.mark(entry.digest)))
+    };
+    let hooks = record.contents().flat_map(|content| &content.entries).filter(|entry| entry.hook().is_some());
+    hooks.filter_map(|entry| record.inventory.get(&entry.id)).any(has_failed)
+        || run.event == HookEvent::Delete
+            && record.current.iter().flat_map(|content| &content.entries).any(cannot_start)
 }
 
 /// Makes a chart's content stale, so that its `lookup` reads the cluster again.
