@@ -48,6 +48,8 @@ pub struct Truth {
     pub protected_at: BTreeMap<Key, u64>,
     /// The Jobs that have succeeded, each with its stamp.
     pub succeeded: BTreeSet<(Key, String)>,
+    /// The stamp with which each Job was created, by UID.
+    first_stamps: BTreeMap<String, String>,
     /// The versions of objects that have ever been ready.
     pub ready: BTreeSet<(Key, String)>,
     /// The UIDs of objects that `forget` has let go.
@@ -81,8 +83,8 @@ pub fn is_subset(manifest: &Value, live: &Value) -> bool {
 
 impl Truth {
     pub fn new(server: ApiServer) -> Self {
-        let (sites, protected_at, succeeded, ready, forgotten, pruned) = Default::default();
-        Self { now: 0, server, sites, protected_at, succeeded, ready, forgotten, pruned }
+        let (sites, protected_at, succeeded, first_stamps, ready, forgotten, pruned) = Default::default();
+        Self { now: 0, server, sites, protected_at, succeeded, first_stamps, ready, forgotten, pruned }
     }
 
     pub fn site(&self, site: Site) -> &Installation {
@@ -137,11 +139,12 @@ impl Truth {
         if change.after.is_some() && (key.kind != DEPLOYMENT || has_condition(after, "Available")) && key.kind != JOB {
             self.ready.insert((key.clone(), stamp(after).into()));
         }
-        if key.kind == JOB && has_condition(after, "Complete") {
-            // A stray apply may have changed the stamp since, but not what the Job ran.
-            let runs = self.sites.iter().filter_map(|site| site.runs.0.get(key)).filter(|run| run.uid == uid(after));
-            let stamps: Vec<String> = runs.map(|run| run.stamp.clone()).chain([stamp(after).into()]).collect();
-            self.succeeded.extend(stamps.into_iter().map(|stamp| (key.clone(), stamp)));
+        if key.kind == JOB && change.after.is_some() {
+            // A stray apply may change the stamp, but not what the Job runs.
+            let first = self.first_stamps.entry(uid(after).into()).or_insert_with(|| stamp(after).into());
+            if has_condition(after, "Complete") {
+                self.succeeded.extend([first.clone(), stamp(after).into()].map(|stamp| (key.clone(), stamp)));
+            }
         }
         for site in Site::ALL {
             match (is_owned_by(before, site), is_owned_by(after, site)) {

@@ -796,3 +796,21 @@ fn a_hook_does_not_delete_a_job_that_another_app_is_applying() {
         ],
     );
 }
+
+#[test]
+fn a_hook_counts_as_run_after_a_stray_apply_and_the_loss_of_its_record() {
+    check(
+        1300123234,
+        &[
+            Git(A, PutHook("ops", "Job/shop/last", Pre, Plain)),
+            Git(A, Set("ops", OwnHooks)),
+            Git(A, Rename("ops", "db")),
+            Wait(15000),
+            Arm(A, Applies, 0, Strays(2)),
+            Git(A, Put("db", "ConfigMap/shop/a", 7, Plain)),
+            Wait(2000),
+            Git(A, Put("db", "ConfigMap/shop/a", 8, Plain)),
+            Inject(A, DeleteStateNamespace),
+        ],
+    );
+}
