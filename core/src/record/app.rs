@@ -157,6 +157,11 @@ impl HookRun {
         };
         Digest::of(&(self.started, phase, entry_digest))
     }
+
+    /// Whether this run made the item's object from the hook's entry.
+    pub fn has_started(&self, entry_digest: Digest, item: &Item) -> bool {
+        item.applied == Some(self.mark(entry_digest))
+    }
 }
 
 /// Why an app's desired content is not fully applied.

@@ -44,7 +44,7 @@ pub fn assess(view: &AppView) -> Assessment {
 fn running_hooks<'a>(view: &AppView, run: &HookRun, content: &'a Content) -> Vec<&'a Entry> {
     let is_running = |entry: &&Entry| {
         let item = view.app.record.inventory.get(&entry.id);
-        item.is_some_and(|item| item.applied == Some(run.mark(entry.digest)) && item.outcome.is_none())
+        item.is_some_and(|item| run.has_started(entry.digest, item) && item.outcome.is_none())
     };
     hooks_of(content, run.phase, run.event).into_iter().map(|(_, entry)| entry).filter(is_running).collect()
 }

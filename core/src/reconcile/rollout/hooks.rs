@@ -159,7 +159,7 @@ fn has_timed_out(view: &AppView, run: &HookRun) -> bool {
 
 /// The hook's item, if this run has started it.
 fn started<'a>(view: &AppView<'a>, run: &HookRun, entry: &Entry) -> Option<&'a Item> {
-    view.app.record.inventory.get(&entry.id).filter(|item| item.applied == Some(run.mark(entry.digest)))
+    view.app.record.inventory.get(&entry.id).filter(|item| run.has_started(entry.digest, item))
 }
 
 fn outcome<'a>(view: &AppView<'a>, run: &HookRun, entry: &Entry) -> Option<&'a Outcome> {

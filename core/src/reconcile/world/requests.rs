@@ -28,10 +28,7 @@ fn has_failed_hook(app: &App) -> bool {
     // A delete hook that cannot be started still has the outcome of its last run.
     let cannot_start = |entry: &Entry| {
         entry.hook().is_some_and(|hook| hook.runs(run.phase, run.event))
-            && record
-                .inventory
-                .get(&entry.id)
-                .is_some_and(|it| is_stuck(it) && it.applied != Some(run.mark(entry.digest)))
+            && record.inventory.get(&entry.id).is_some_and(|it| is_stuck(it) && !run.has_started(entry.digest, it))
     };
     let hooks = record.contents().flat_map(|content| &content.entries).filter(|entry| entry.hook().is_some());
     hooks.filter_map(|entry| record.inventory.get(&entry.id)).any(has_failed)
